@@ -1,0 +1,36 @@
+//! Waiting for conditions.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+/// How long any wait may take. It only bounds a failure, so it allows for a badly overloaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Calls `probe` until it gives a value or `limit` has passed.
+pub fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return Some(value);
+        }
+        if start.elapsed() > limit {
+            return None;
+        }
+        sleep((start.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+    }
+}
+
+/// The first value that `probe` gives. Panics, naming `what` was awaited, after [`PATIENCE`].
+#[track_caller]
+pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    match poll(PATIENCE, probe) {
+        Some(value) => value,
+        None => panic!("waited {PATIENCE:?} in vain for {what}"),
+    }
+}
+
+/// [`eventually`], for a condition.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    eventually(what, || condition().then_some(()));
+}
