@@ -1,0 +1,83 @@
+// What every dashboard has: its variables, its links and its grid.
+
+import * as grafana from "@grafana/schema";
+import { datasource, type Tile } from "./panels.js";
+
+const GRID_WIDTH = 24;
+
+function labelVariable(name: string, label: string, series: string): grafana.VariableModel {
+  return {
+    type: "query",
+    name,
+    label,
+    datasource,
+    query: `label_values(${series}, ${name})`,
+    refresh: grafana.VariableRefresh.onTimeRangeChanged,
+    sort: grafana.VariableSort.alphabeticalAsc,
+    multi: true,
+    includeAll: true,
+    // Unlike a list of the values, this also matches series that lack the label.
+    allValue: ".*",
+    current: { text: "All", value: "$__all" },
+  };
+}
+
+const pageURL = "http://localhost:9753";
+
+const variables: grafana.VariableModel[] = [
+  { type: "datasource", name: "datasource", label: "Data source", query: "prometheus" },
+  labelVariable("cluster", "Cluster", "plumbline_ready"),
+  labelVariable("namespace", "Namespace", 'plumbline_findings{cluster=~"$cluster"}'),
+  {
+    type: "textbox",
+    name: "page",
+    label: "Plumbline's page",
+    description: "Where the links lead. The default works while kubectl port-forward runs.",
+    query: pageURL,
+    current: { text: pageURL, value: pageURL },
+  },
+];
+
+/** The tiles of a row share its width. */
+function layOut(rows: Tile[][]): grafana.Panel[] {
+  const panels: grafana.Panel[] = [];
+  let y = 0;
+  for (const row of rows) {
+    const w = GRID_WIDTH / row.length;
+    const h = Math.max(...row.map((tile) => tile.height));
+    row.forEach(({ panel }, column) => {
+      panels.push({ id: panels.length + 1, gridPos: { x: column * w, y, w, h }, ...panel });
+    });
+    y += h;
+  }
+  return panels;
+}
+
+export function dashboard(name: string, title: string, description: string, rows: Tile[][]): grafana.Dashboard {
+  return {
+    uid: `plumbline-${name}`,
+    title: `Plumbline / ${title}`,
+    description,
+    tags: ["plumbline"],
+    schemaVersion: 39,
+    editable: true,
+    graphTooltip: grafana.DashboardCursorSync.Crosshair,
+    refresh: "1m",
+    time: { from: "now-6h", to: "now" },
+    links: [
+      {
+        type: "dashboards",
+        title: "Plumbline",
+        tags: ["plumbline"],
+        asDropdown: false,
+        includeVars: true,
+        keepTime: true,
+        targetBlank: false,
+        icon: "external link",
+        tooltip: "",
+      },
+    ],
+    templating: { list: variables },
+    panels: layOut(rows),
+  };
+}

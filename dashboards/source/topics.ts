@@ -1,0 +1,139 @@
+// The dashboards that each cover a few checks.
+
+import { dashboard } from "./dashboard.js";
+import { findingCount, findings, findingTable, findingTrend, inCluster, inScope, orZero, unseen } from "./findings.js";
+import { badAboveZero, stat, table, trend } from "./panels.js";
+
+const checks = (...names: string[]): string => `check=~"${names.join("|")}"`;
+
+const ownerChecks = checks("broken-owner-reference", "orphaned-child");
+const stuckChecks = checks("stuck-deletion", "stuck-rollout");
+
+export const ownership = dashboard(
+  "ownership",
+  "Ownership and stuck objects",
+  "Children that will leak or have lost their owner, and deletions and rollouts that do not finish.",
+  [
+    [
+      findingCount("Broken references", "References that the garbage collector cannot follow.", checks("broken-owner-reference")),
+      findingCount("Lost owners", "Owners that are gone while their children stay.", checks("orphaned-child")),
+      findingCount("Stuck deletions", "Causes that hold up one deletion or more.", checks("stuck-deletion")),
+      findingCount("Stuck rollouts", "Workloads whose rollout makes no progress.", checks("stuck-rollout")),
+    ],
+    [
+      findingTable({
+        title: "Ownership",
+        description: "One row for each owner. Count is the number of its children.",
+        matchers: ownerChecks,
+      }),
+    ],
+    [
+      findingTable({
+        title: "Stuck",
+        description: "One row for each cause. Count is the number of objects that wait for it.",
+        matchers: stuckChecks,
+      }),
+    ],
+    [
+      findingTrend(ownerChecks, "check", "Ownership over time"),
+      findingTrend(stuckChecks, "check", "Stuck over time"),
+      unseen,
+    ],
+  ],
+);
+
+/** The rise in five minutes. increase() alone misses a counter that is born above zero. */
+function rise(metric: string, by: string): string {
+  const series = `${metric}{${inScope}}`;
+  const each = `(${series} unless last_over_time(${series}[1h] offset 5m)) or increase(${series}[5m])`;
+  return `sum by (${by}) (max without (instance, pod) (${each}))`;
+}
+
+const stormChecks = checks("rollout-storm", "event-storm");
+
+export const storms = dashboard(
+  "storms",
+  "Force deletes and storms",
+  "Pods deleted with no grace period, workloads that roll over and over, and floods of Events.",
+  [
+    [
+      findingCount("Force deletes", "Findings still held. Each is one actor in one workload.", checks("force-delete")),
+      findingCount("Rollout storms", "Workloads that are changed over and over.", checks("rollout-storm")),
+      findingCount("Event storms", "Events that repeat or flood.", checks("event-storm")),
+      unseen,
+    ],
+    [
+      findingTable({
+        title: "Force deletes",
+        description: "Count is the number of pods. The actor is known with an audit log or the webhook.",
+        matchers: checks("force-delete"),
+      }),
+    ],
+    [findingTable({ title: "Storms", description: "What sets each storm off.", matchers: stormChecks })],
+    [
+      trend({
+        title: "Pods force-deleted",
+        description: "In the five minutes before each point, by reason.",
+        unit: "short",
+        stacked: true,
+        series: { "{{reason}}": rise("plumbline_force_deletes_total", "reason") },
+      }),
+      trend({
+        title: "Rollouts",
+        description: "Template changes in the five minutes before each point, in the ten busiest namespaces.",
+        unit: "short",
+        series: { "{{namespace}}": `topk(10, ${rise("plumbline_rollouts_total", "namespace")} > 0)` },
+      }),
+      trend({
+        title: "Events",
+        description: "Events in all namespaces, each repetition counted.",
+        unit: "ops",
+        stacked: true,
+        series: {
+          "{{type}}": `sum by (type) (max by (cluster, job, type) (rate(plumbline_events_total{${inCluster}}[$__rate_interval])))`,
+        },
+      }),
+    ],
+  ],
+);
+
+const removed = checks("removed-api");
+const blocking = `${removed}, severity!="info"`;
+
+export const upgrade = dashboard("upgrade", "Upgrade readiness", "Who still calls an API that a coming release removes.", [
+  [
+    findingCount("Will break", "Callers of an API that the target release no longer serves.", blocking, "red"),
+    findingCount("For later", "Later removals, and clients that only follow discovery.", `${removed}, severity="info"`, "blue"),
+    stat({
+      title: "Missing sources",
+      description: "Evidence that Plumbline has no source for. Without one for API use, zero callers proves nothing.",
+      expr: orZero(`count(max by (cluster, resource) (plumbline_coverage_gap_info{${inCluster}, reason="no-source"}))`),
+      scale: badAboveZero("orange"),
+    }),
+    unseen,
+  ],
+  [
+    findingTable({
+      title: "Calls to APIs that are being removed",
+      description: "The cause names the caller, where a source gives it.",
+      matchers: removed,
+      labels: { name: "API", namespace: "Caller in" },
+    }),
+  ],
+  [
+    table({
+      title: "Clusters",
+      description: "Each cluster's release, the one to be ready for, and what stands in the way.",
+      labels: { cluster: "Cluster", version: "Release", target: "Target" },
+      values: [
+        {
+          title: "Will break",
+          expr: `max by (cluster, version, target) (plumbline_kubernetes_info{${inCluster}}) * on (cluster) group_left () (${orZero(findings(blocking, "cluster"), "cluster")})`,
+          scale: badAboveZero("red"),
+        },
+      ],
+      sortBy: { displayName: "Will break", desc: true },
+    }),
+    findingTrend(removed, "severity", "Callers over time"),
+  ],
+]);

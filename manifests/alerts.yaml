@@ -1,0 +1,207 @@
+# Made from manifests/chart by scripts/generate. Do not edit.
+groups:
+  - name: plumbline-findings
+    rules:
+      # One series for each finding that alerts. The rule reads its own last result, so that an
+      # alert outlives the process that reported it. It is one expression because a scrape can
+      # land between two rules.
+      - record: plumbline:alerting_finding:info
+        expr: |
+          # Still reported: keep the labels that it fired with, even if the wording has changed.
+          (
+            plumbline:alerting_finding:info
+            and ignoring (cause, kind, name, reason)
+            max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (
+              plumbline_finding_info{severity!="info"}
+              or plumbline_findings_omitted{severity!="info"} > 0
+            )
+          )
+          # New: take it from one replica.
+          or on (cluster, job, id) topk by (cluster, job, id) (
+            1,
+            max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (
+              plumbline_finding_info{severity!="info"}
+              or plumbline_findings_omitted{severity!="info"} > 0
+            )
+          )
+          # No longer reported: keep it while no replica can know that it is over.
+          or on (cluster, job, id) (
+            plumbline:alerting_finding:info
+            and on (cluster, job, id) (
+              # No replica has run long enough to have found it again.
+              (
+                last_over_time(plumbline_finding_since_timestamp_seconds[6h])
+                unless on (cluster, job) plumbline_settled == 1
+              )
+              # An incident or a storm has not run out, and each replica started after it began.
+              # A storm gets 30 minutes more, in which a new process can measure it again.
+              or (
+                (
+                  last_over_time(plumbline_finding_expires_timestamp_seconds[6h]) > time()
+                  or last_over_time(plumbline_finding_expires_timestamp_seconds{check=~".+-storm"}[6h]) > time() - 1800
+                )
+                unless on (cluster, job, id) (
+                  last_over_time(plumbline_finding_since_timestamp_seconds[6h])
+                  >= on (cluster, job) group_left () min by (cluster, job) (plumbline_start_timestamp_seconds)
+                )
+              )
+            )
+          )
+      - alert: PlumblineBrokenOwnerReference
+        expr: plumbline:alerting_finding:info{check="broken-owner-reference"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} has a broken owner reference: {{ $labels.cause }}.
+            {{- else }}More broken-owner-reference findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            The garbage collector leaks such a child, or deletes it while its owner lives.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain broken-owner-reference
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineBrokenOwnerReference"
+      - alert: PlumblineOrphanedChild
+        expr: plumbline:alerting_finding:info{check="orphaned-child"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} has lost its owner: {{ $labels.cause }}.
+            {{- else }}More orphaned-child findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            Nothing manages it or will clean it up, and an orphaned pod can stop a drain.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain orphaned-child
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineOrphanedChild"
+      - alert: PlumblineStuckDeletion
+        expr: plumbline:alerting_finding:info{check="stuck-deletion"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}The deletion of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+            {{- else }}More stuck-deletion findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            Its name stays taken, and whatever waits for it is stuck too.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain stuck-deletion
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineStuckDeletion"
+      - alert: PlumblineStuckRollout
+        expr: plumbline:alerting_finding:info{check="stuck-rollout"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}The rollout of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+            {{- else }}More stuck-rollout findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            The version that was asked for is not the one that runs.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain stuck-rollout
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineStuckRollout"
+      - alert: PlumblineForceDelete
+        expr: plumbline:alerting_finding:info{check="force-delete"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} was force-deleted: {{ $labels.cause }}.
+            {{- else }}More force-delete findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            Its processes may run on beside those of its replacement.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain force-delete
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineForceDelete"
+      - alert: PlumblineRolloutStorm
+        expr: plumbline:alerting_finding:info{check="rollout-storm"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is changed over and over: {{ $labels.cause }}.
+            {{- else }}More rollout-storm findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            Its pods are replaced again and again.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain rollout-storm
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineRolloutStorm"
+      - alert: PlumblineEventStorm
+        expr: plumbline:alerting_finding:info{check="event-storm"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is in an event storm: {{ $labels.cause }}.
+            {{- else }}More event-storm findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            The Events load etcd and bury those that matter.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain event-storm
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineEventStorm"
+      - alert: PlumblineRemovedApi
+        expr: plumbline:alerting_finding:info{check="removed-api"}
+        annotations:
+          summary: >-
+            {{ if $labels.name }}A client still calls {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}: {{ $labels.cause }}.
+            {{- else }}More removed-api findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+          description: >-
+            {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
+            {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+            The client breaks on a Kubernetes release that no longer serves this API.
+            {{- else }}Plumbline's page lists them.{{ end }}
+            For what to do, run: plumbline explain removed-api
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          runbook_url: "http://localhost:9753/runbooks/PlumblineRemovedApi"
+  - name: plumbline-health
+    rules:
+      # One alert however much is missing. The five-minute ranges carry it over a restart.
+      - alert: PlumblineBlind
+        expr: |
+          count by (cluster, job) (
+            max by (cluster, job, resource) (max_over_time(plumbline_resource_covered[5m])) == 0
+          )
+          or max by (cluster, job) (max_over_time(plumbline_coverage_complete[5m])) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Plumbline cannot see all of {{ with $labels.cluster }}cluster {{ . }}{{ else }}the cluster{{ end }}.
+          description: >-
+            Faults in what it cannot read go unreported.
+            {{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{job=%q, cluster=%q, blinding=%q})" $labels.job $labels.cluster "true" | query | sortByLabel "resource" }}
+            {{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}
+            {{- end }}
+            For a forbidden resource, run: plumbline rbac
+          runbook_url: "http://localhost:9753/runbooks/PlumblineBlind"
+      - alert: PlumblineDown
+        expr: |
+          # No replica answers.
+          max by (cluster, job) (up{job=~".*plumbline.*"}) == 0
+          # None is left of those that answered within a day.
+          or (
+            max by (cluster, job) (max_over_time(plumbline_ready[1d]))
+            unless on (cluster, job) plumbline_ready
+          )
+          # Every replica keeps restarting, and so answers now and then.
+          or min by (cluster, job) (
+            changes(plumbline_start_timestamp_seconds[30m]) and plumbline_ready
+          ) >= 3
+          # None was ever scraped.
+          or (absent_over_time(plumbline_ready[1d]) unless on () up{job=~".*plumbline.*"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Plumbline is down{{ with $labels.cluster }} in cluster {{ . }}{{ end }}.
+          description: >-
+            No replica stays up and answers Prometheus, so no new fault is reported. Check the pods, their
+            last exit, and whether the NetworkPolicy admits Prometheus:
+            kubectl describe pods,networkpolicies -A -l app.kubernetes.io/name=plumbline
+          runbook_url: "http://localhost:9753/runbooks/PlumblineDown"

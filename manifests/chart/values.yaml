@@ -1,0 +1,122 @@
+image:
+  # No image is published. Build and push one (docs/install.md), and name it here.
+  repository: localhost/plumbline
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:…; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Replicas work side by side with no leader. The rules make one alert of them.
+replicas: 1
+
+# Watch only these namespaces, with a Role in each and no ClusterRole. Empty: the whole cluster.
+namespaces: []
+
+# The config file (docs/configuration.md). A change is picked up without a restart.
+config: {}
+
+logFormat: json
+extraArgs: []
+
+# The address at which people reach Plumbline's page, for the links in alerts and dashboards.
+# The default works while `kubectl port-forward service/plumbline 9753` runs.
+externalURL: http://localhost:9753
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+
+rbac:
+  # false: bind a role of your own to the service account.
+  create: true
+  # API groups to read besides those of Kubernetes itself. `plumbline rbac` shows which a cluster has.
+  extraApiGroups: []
+
+networkPolicy:
+  enabled: true
+  # Peers that may read the metrics, the page and the report, which name objects of every tenant.
+  from:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  # Peers that may reach the intake port. Empty admits all: no selector matches an API server.
+  intakeFrom: []
+  # Egress rules. Empty leaves egress open, since the API server's address differs by cluster.
+  egress: []
+
+# These two need the Prometheus operator's CRDs. `labels` are what its Prometheus selects them by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  relabelings: []
+prometheusRule:
+  enabled: false
+  labels: {}
+
+alerts:
+  # Where the runbooks are; {alert} stands for the alert's name. Empty: Plumbline serves them.
+  runbookURL: ""
+  # Grafana's address, for a dashboard_url on each alert.
+  grafanaURL: ""
+  # Labels to add to every alert.
+  labels: {}
+  # Labels that your scrape adds and that differ between pods, besides the usual ones.
+  extraReplicaLabels: []
+
+# ConfigMaps for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  # Empty: the release's namespace.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+openshift:
+  # user-workload or platform: the stack that scrapes and alerts. Either turns on the ServiceMonitor
+  # and the PrometheusRule.
+  monitoring: none
+
+# Two ways to learn who force-deleted a pod. The audit log also names the callers of removed APIs.
+intake:
+  audit:
+    enabled: false
+    # A Secret whose key `token` holds the bearer token that senders must present.
+    tokenSecret: ""
+  admission:
+    enabled: false
+  tls:
+    # helm (a CA made at install and kept on upgrade), cert-manager, openshift, or secret.
+    source: helm
+    # With `secret`: a kubernetes.io/tls Secret, and the PEM of the CA that signed it.
+    secretName: ""
+    caBundle: ""
+    # With `cert-manager`: the issuer. Empty: a self-signed one.
+    issuerRef: {}
+    # More names and addresses for the certificate, for audit senders outside the pod network.
+    extraDNSNames: []
+    extraIPs: []
+
+# A ValidatingAdmissionPolicy against force deletes by automation. Needs Kubernetes 1.30.
+forceDeletePolicy:
+  enabled: false
+  # Warn or Deny.
+  action: Warn
+  # Also judge evictions that ask for grace period 0. The policy cannot see an evicted pod, so
+  # these count even where the pod has finished or its own spec says 0.
+  evictions: true
+  # Users who may force deletes. `*` matches any text.
+  exemptUsers: []
