@@ -1,0 +1,223 @@
+//! A finding, as the JSON report has it, and the description of a check.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::model::object::OwnerRef;
+use crate::model::table::Entry;
+use crate::model::time::Wall;
+
+/// How many objects a finding lists beside its own, chains apart.
+pub const MOST_RELATED: usize = 20;
+
+/// The one source of a check's name, `explain` text, runbook and SARIF rule.
+#[derive(Debug)]
+pub struct Descriptor {
+    pub name: &'static str,
+    /// The Prometheus alert, after which the runbook is named too.
+    pub alert: &'static str,
+    /// One line.
+    pub title: &'static str,
+    pub reasons: &'static [&'static str],
+    /// What one look at a cluster cannot show of it, if anything.
+    pub needs_time: Option<&'static str>,
+    /// Markdown.
+    pub runbook: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(into = "&'static str")]
+pub enum Severity {
+    Info,
+    #[default]
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl From<Severity> for &'static str {
+    fn from(severity: Severity) -> Self {
+        severity.name()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    #[default]
+    Observed,
+    Inferred,
+}
+
+/// Its text holds names from the cluster as they are: every output must escape it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    /// Sixteen hex digits.
+    pub id: String,
+    pub check: &'static str,
+    pub reason: &'static str,
+    pub severity: Severity,
+    pub object: ObjectRef,
+    /// The namespace whose people it concerns: the object's, a Namespace's own name, or a caller's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub count: u64,
+    pub since: Wall,
+    /// For incidents and storms: when it ends unless more happens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Wall>,
+    pub summary: String,
+    pub cause: String,
+    /// The cause in a few words, without figures that change, for a metric's label.
+    pub short_cause: String,
+    pub confidence: Confidence,
+    pub stale: bool,
+    pub related: Vec<Related>,
+    pub actors: Vec<Actor>,
+    pub fix: Fix,
+    /// Team labels, under the names that the config gives them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// A storm's latest changes, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Moment>,
+    /// Set only on the findings under `ignored`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ignored_because: Option<String>,
+}
+
+/// Empty fields are unknown or do not apply, and are left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub api_version: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Related {
+    pub role: Role,
+    #[serde(flatten)]
+    pub object: ObjectRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// The owner that the finding's object names, or named.
+    Owner,
+    /// The object that now has the lost owner's name.
+    Replacement,
+    /// Another object with the same fault.
+    Sibling,
+    /// The next link of a deletion's chain, in order from the finding's object down.
+    WaitsFor,
+    /// What stands at the end of a chain or holds up a rollout: a node, a pod, an APIService.
+    Blocker,
+    Workload,
+    /// The ConfigMap or Secret whose changes start the rollouts.
+    Trigger,
+    SharesTrigger,
+    /// A calling pod or its workload.
+    Caller,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Actor {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub impersonating: Option<String>,
+    /// A field manager or an Event's source: the client's own choice of name, not an identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manager: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    /// As `Deployment/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Fix {
+    pub text: String,
+    /// Quoted for a POSIX shell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Moment {
+    pub at: Wall,
+    pub what: String,
+}
+
+impl Actor {
+    pub fn manager(name: &str) -> Self {
+        Self { manager: Some(name.to_owned()), ..Self::default() }
+    }
+}
+
+impl ObjectRef {
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            uid: String::new(),
+        }
+    }
+
+    /// An owner as its child's reference describes it.
+    pub fn named_by(owner: &OwnerRef, namespace: &str) -> Self {
+        Self {
+            uid: owner.uid_text(),
+            ..Self::new(&owner.api_version, &owner.kind, namespace, &owner.name)
+        }
+    }
+
+    pub fn in_role(self, role: Role) -> Related {
+        Related { role, object: self }
+    }
+}
+
+impl From<Entry<'_>> for ObjectRef {
+    fn from(Entry { api, object }: Entry<'_>) -> Self {
+        let named = Self::new(&api.api_version(), &api.kind, object.namespace(), &object.name);
+        Self { uid: object.uid_text(), ..named }
+    }
+}
+
+/// `Deployment ops/web`, or `Node worker-1`.
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let space = if self.kind.is_empty() { "" } else { " " };
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{space}{}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}

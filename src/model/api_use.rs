@@ -1,0 +1,121 @@
+//! Evidence that an API version is being called.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::Name;
+
+/// A Kubernetes minor release, such as 1.25.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Release {
+    pub major: u16,
+    pub minor: u16,
+}
+
+impl Release {
+    pub const fn v1(minor: u16) -> Self {
+        Self { major: 1, minor }
+    }
+
+    pub fn next(self) -> Self {
+        Self { minor: self.minor.saturating_add(1), ..self }
+    }
+}
+
+impl FromStr for Release {
+    type Err = String;
+
+    /// Takes `1.25`, and the longer forms that servers report: `v1.25.3-eks-1`, `1.25+`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (major, rest) = text.trim_start_matches('v').split_once('.')?;
+            let minor = rest.split(['.', '+', '-']).next()?;
+            Some(Self { major: major.parse().ok()?, minor: minor.parse().ok()? })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not a Kubernetes release such as 1.35"))
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// One version of one resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ApiName {
+    pub group: Name,
+    pub version: Name,
+    pub resource: Name,
+}
+
+impl ApiName {
+    /// From `resource.version.group`, the name of an APIRequestCount.
+    pub fn parse(name: &str) -> Option<Self> {
+        let mut parts = name.splitn(3, '.');
+        let (resource, version) = (parts.next()?.into(), parts.next()?.into());
+        Some(Self { resource, version, group: parts.next().unwrap_or_default().into() })
+    }
+
+    pub fn api_version(&self) -> String {
+        super::catalog::api_version(&self.group, &self.version)
+    }
+}
+
+impl fmt::Display for ApiName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dot = if self.group.is_empty() { "" } else { "." };
+        write!(f, "{}.{}{dot}{}", self.resource, self.version, self.group)
+    }
+}
+
+/// An APIRequestCount for an API that is due for removal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiCounts {
+    pub api: ApiName,
+    pub removed_in: Release,
+    /// The slots that `currentHour` may be a copy of, as a bit for each hour of the day.
+    pub current_slots: u32,
+    pub callers: Vec<CountedCaller>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CountedCaller {
+    /// `None` stands for the requests beyond the top users that the object lists.
+    pub user: Option<Name>,
+    pub agents: Vec<Name>,
+    pub verbs: Vec<Name>,
+    /// Requests in each hour of the day.
+    pub by_hour: [u32; 24],
+}
+
+/// What the API server's own metrics say of one deprecated API. They name no caller.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerCount {
+    pub api: ApiName,
+    pub removed_in: Release,
+    /// `apiserver_request_total` by its `verb` label, in lower case.
+    pub by_verb: Vec<(Name, u64)>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_compare_as_numbers() {
+        assert!("1.9".parse::<Release>().unwrap() < "v1.25.3-eks-1".parse().unwrap());
+        assert_eq!("1.27+".parse(), Ok(Release::v1(27)));
+        assert!("1.x".parse::<Release>().is_err());
+    }
+
+    #[test]
+    fn a_name_splits_at_its_first_two_dots() {
+        for name in ["ingresses.v1beta1.networking.k8s.io", "pods.v1"] {
+            assert_eq!(ApiName::parse(name).unwrap().to_string(), name);
+        }
+        let api = ApiName::parse("ingresses.v1beta1.networking.k8s.io").unwrap();
+        assert_eq!(api.api_version(), "networking.k8s.io/v1beta1");
+    }
+}

@@ -1,0 +1,132 @@
+//! The model as a whole.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Name;
+use super::catalog::Catalog;
+use super::coverage::{Coverage, Feed};
+use super::event::{Counted, Event, EventCounts};
+use super::object::{Object, value_hash};
+use super::pool::Pool;
+use super::table::{Entry, Table};
+use super::uid::Uid;
+
+pub const EVENTS: &str = "events";
+pub const NAMESPACES: &str = "namespaces";
+pub const NODES: &str = "nodes";
+pub const PODS: &str = "pods";
+
+#[derive(Debug, Default)]
+pub struct Cluster {
+    pub catalog: Arc<Catalog>,
+    pub coverage: Coverage,
+    pub events: EventCounts,
+    tables: BTreeMap<Name, Table>,
+    pool: Pool,
+    shared_after_tidying: usize,
+}
+
+impl Cluster {
+    pub fn table(&self, resource: &str) -> Option<&Table> {
+        self.tables.get(resource)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.values()
+    }
+
+    pub fn get(&self, resource: &str, uid: Uid) -> Option<Entry<'_>> {
+        self.table(resource)?.get(uid)
+    }
+
+    /// Under whatever type it has.
+    pub fn find_uid(&self, uid: Uid) -> Option<Entry<'_>> {
+        self.tables().find_map(|table| table.get(uid))
+    }
+
+    /// Reads the whole table; for many look-ups use [`super::ownership::Index`].
+    pub fn find_name(&self, resource: &str, namespace: &str, name: &str) -> Option<Entry<'_>> {
+        self.entries(resource)
+            .find(|it| &*it.object.name == name && it.object.namespace() == namespace)
+    }
+
+    pub fn entries<'a>(&'a self, resource: &str) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.table(resource).into_iter().flat_map(Table::entries)
+    }
+
+    pub fn all_entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.tables().flat_map(Table::entries)
+    }
+
+    pub fn count(&self, resource: &str) -> usize {
+        match resource {
+            EVENTS => self.events.len(),
+            _ => self.table(resource).map_or(0, Table::len),
+        }
+    }
+
+    /// Returns whether anything changed.
+    pub fn put(&mut self, feed: &Feed, mut object: Object) -> bool {
+        self.pool.share(&mut object);
+        let epoch = self.coverage.epoch(feed);
+        let table = self.tables.entry(feed.api.resource.clone());
+        let table = table.or_insert_with(|| Table::new(feed.api.clone()));
+        if !Arc::ptr_eq(&table.api, &feed.api) {
+            table.api = feed.api.clone();
+        }
+        let changed = table.put(object, epoch);
+        if self.pool.len() > self.shared_after_tidying * 2 + 1024 {
+            self.tidy();
+        }
+        changed
+    }
+
+    /// Returns what was known of the Event before.
+    pub fn put_event(&mut self, feed: &Feed, event: &Event) -> Option<Counted> {
+        self.events.record(event, value_hash(&feed.namespace), self.coverage.epoch(feed))
+    }
+
+    pub fn remove(&mut self, feed: &Feed, uid: Uid) {
+        if let Some(table) = self.tables.get_mut(&feed.api.resource) {
+            table.remove(uid);
+        }
+    }
+
+    pub fn start_list(&mut self, feed: &Feed) {
+        let state = self.coverage.state_mut(feed);
+        state.epoch = state.epoch.wrapping_add(1).max(1);
+        state.undecodable = 0;
+    }
+
+    pub fn finish_list(&mut self, feed: &Feed) {
+        let state = self.coverage.state_mut(feed);
+        state.listed = true;
+        let epoch = state.epoch;
+        if epoch == 0 {
+            return;
+        }
+        if feed.api.resource == EVENTS {
+            self.events.drop_unlisted(value_hash(&feed.namespace), epoch);
+        } else if let Some(table) = self.tables.get_mut(&feed.api.resource) {
+            let in_feed =
+                |it: &Object| feed.namespace.is_empty() || *it.namespace() == feed.namespace;
+            table.remove_where(|object, seen| seen != epoch && in_feed(object));
+        }
+    }
+
+    pub fn retire(&mut self, feed: &Feed) {
+        self.start_list(feed);
+        self.finish_list(feed);
+        self.coverage.remove(feed);
+        if !self.coverage.has(&feed.api.resource) {
+            self.tables.remove(&feed.api.resource);
+        }
+    }
+
+    /// Frees the shared values that no object uses any longer.
+    pub fn tidy(&mut self) {
+        self.pool.free_unused();
+        self.shared_after_tidying = self.pool.len();
+    }
+}

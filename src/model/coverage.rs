@@ -1,0 +1,148 @@
+//! What can be seen, and what cannot.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Name;
+use super::catalog::ApiType;
+
+/// One stream of objects: a resource, in one namespace or in all.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Feed {
+    pub api: Arc<ApiType>,
+    /// Empty for all namespaces, and for a cluster-scoped resource.
+    pub namespace: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Gap {
+    pub resource: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub reason: GapReason,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "&'static str")]
+pub enum GapReason {
+    Forbidden,
+    /// The server, or the API behind it, does not answer or answers with errors.
+    Unavailable,
+    Syncing,
+    /// A file or stream that should have been read is broken or cut off.
+    Unreadable,
+    /// Single objects or lines were skipped; the rest is covered.
+    Undecodable,
+    /// Left out on purpose.
+    Excluded,
+    /// Nothing that was given can show it.
+    NoSource,
+}
+
+impl GapReason {
+    /// Whether something that should have been seen is not.
+    pub fn is_blindness(self) -> bool {
+        matches!(self, Self::Forbidden | Self::Unavailable | Self::Syncing | Self::Unreadable)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Forbidden => "forbidden",
+            Self::Unavailable => "unavailable",
+            Self::Syncing => "syncing",
+            Self::Unreadable => "unreadable",
+            Self::Undecodable => "undecodable",
+            Self::Excluded => "excluded",
+            Self::NoSource => "no-source",
+        }
+    }
+}
+
+impl From<GapReason> for &'static str {
+    fn from(reason: GapReason) -> Self {
+        reason.name()
+    }
+}
+
+impl Gap {
+    pub fn new(resource: impl Into<String>, reason: GapReason, detail: impl Into<String>) -> Self {
+        Self { resource: resource.into(), namespace: None, reason, detail: detail.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Sight {
+    #[default]
+    Syncing,
+    Current,
+    Blind(GapReason, String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FeedState {
+    pub sight: Sight,
+    /// A whole list has been read once, so that a missing object means something.
+    pub listed: bool,
+    /// Counts the lists begun. Objects that the newest one did not touch are gone.
+    pub epoch: u32,
+    pub undecodable: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Coverage {
+    /// By resource, then namespace.
+    feeds: BTreeMap<Name, BTreeMap<Name, FeedState>>,
+}
+
+impl Coverage {
+    pub fn state_mut(&mut self, feed: &Feed) -> &mut FeedState {
+        let namespaces = self.feeds.entry(feed.api.resource.clone()).or_default();
+        namespaces.entry(feed.namespace.clone()).or_default()
+    }
+
+    pub fn epoch(&self, feed: &Feed) -> u32 {
+        self.state(&feed.api.resource, &feed.namespace).map_or(0, |state| state.epoch)
+    }
+
+    pub fn remove(&mut self, feed: &Feed) {
+        if let Some(namespaces) = self.feeds.get_mut(&feed.api.resource) {
+            namespaces.remove(&feed.namespace);
+            if namespaces.is_empty() {
+                self.feeds.remove(&feed.api.resource);
+            }
+        }
+    }
+
+    fn state(&self, resource: &str, namespace: &str) -> Option<&FeedState> {
+        let namespaces = self.feeds.get(resource)?;
+        namespaces.get(namespace).or_else(|| namespaces.get(""))
+    }
+
+    /// Whether an object that is missing there was missing from the cluster too, at the last look.
+    pub fn is_listed(&self, resource: &str, namespace: &str) -> bool {
+        self.state(resource, namespace).is_some_and(|state| state.listed)
+    }
+
+    /// Whether that view should be current and is not. An empty namespace stands for any.
+    pub fn is_behind(&self, resource: &str, namespace: &str) -> bool {
+        let behind = |state: &FeedState| state.sight != Sight::Current;
+        match namespace {
+            "" => self.feeds.get(resource).is_some_and(|all| all.values().all(behind)),
+            _ => self.state(resource, namespace).is_some_and(behind),
+        }
+    }
+
+    pub fn has(&self, resource: &str) -> bool {
+        self.feeds.contains_key(resource)
+    }
+
+    /// Resource, namespace and state of every feed.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Name, &FeedState)> {
+        self.feeds.iter().flat_map(|(resource, namespaces)| {
+            namespaces.iter().map(move |(namespace, state)| (resource, namespace, state))
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Events. They own nothing and are owned by nothing, so only their counts are kept.
+
+use hashbrown::HashMap;
+
+use super::Name;
+use super::time::Wall;
+use super::uid::Uid;
+
+/// Above the busiest clusters' hour of Events, at about 25 bytes each.
+const MOST_COUNTED: usize = 200_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub uid: Uid,
+    /// Where the Event itself is stored.
+    pub namespace: Name,
+    pub regarding: Regarding,
+    pub reason: Name,
+    pub source: Name,
+    pub warning: bool,
+    /// `series.count` or `count`; at least 1.
+    pub count: u32,
+    /// Counted through `series`, which is written only every half hour.
+    pub is_series: bool,
+    pub first: Option<Wall>,
+    pub last: Option<Wall>,
+    /// A readiness or startup probe failed, as they do while a pod starts or stops.
+    pub is_readiness_probe: bool,
+    /// Kept only for the reasons whose message is a cause.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Regarding {
+    pub api_version: Name,
+    pub kind: Name,
+    pub namespace: Name,
+    pub name: Name,
+    pub uid: Option<Uid>,
+}
+
+/// How far an Event had counted when it was last seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    pub count: u32,
+    /// Seconds since 1970 of its last occurrence; 0 if unknown.
+    pub last: u32,
+    feed: u32,
+    epoch: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct EventCounts {
+    by_uid: HashMap<u64, Counted>,
+    /// Events that found the table full.
+    pub dropped: u64,
+}
+
+impl EventCounts {
+    /// Returns what was known of the Event before.
+    pub fn record(&mut self, event: &Event, feed: u32, epoch: u32) -> Option<Counted> {
+        let key = event.uid.short_hash();
+        if self.by_uid.len() >= MOST_COUNTED && !self.by_uid.contains_key(&key) {
+            self.dropped += 1;
+            return None;
+        }
+        let last = event.last.and_then(|last| last.timestamp().try_into().ok()).unwrap_or(0);
+        self.by_uid.insert(key, Counted { count: event.count, last, feed, epoch })
+    }
+
+    pub fn forget(&mut self, uid: Uid) {
+        self.by_uid.remove(&uid.short_hash());
+    }
+
+    pub fn drop_unlisted(&mut self, feed: u32, epoch: u32) {
+        self.by_uid.retain(|_, counted| counted.feed != feed || counted.epoch == epoch);
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_uid.len()
+    }
+}

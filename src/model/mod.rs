@@ -1,0 +1,34 @@
+//! What Plumbline knows of a cluster. No kube, no async, no clock.
+//!
+//! ```text
+//! Observation ──▶ Cluster ─┬─ Catalog     which types the server serves
+//!                          ├─ Coverage    which of them we can see
+//!                          ├─ Table…      the objects of one resource, by uid
+//!                          └─ EventCounts how far each Event has counted
+//! ```
+
+pub mod api_use;
+pub mod catalog;
+pub mod cluster;
+pub mod coverage;
+pub mod event;
+pub mod object;
+pub mod observation;
+pub mod ownership;
+pub mod pod;
+mod pool;
+pub mod removals;
+pub mod request;
+pub mod table;
+pub mod template;
+pub mod time;
+pub mod uid;
+pub mod workload;
+
+/// A string that many objects can share: one pointer wide, freed with its last user.
+pub type Name = arcstr::ArcStr;
+
+/// A hash that is the same in every process and release, so that it can name things.
+pub fn stable_hash(bytes: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes)
+}

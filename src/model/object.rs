@@ -1,0 +1,170 @@
+//! The compact record that stands for one object.
+
+use std::sync::Arc;
+
+use super::api_use::ApiCounts;
+use super::pod::Pod;
+use super::time::Wall;
+use super::uid::Uid;
+use super::workload::{Revision, Workload};
+use super::{Name, stable_hash};
+
+/// Kept small on purpose: there is one for every object in the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub uid: Uid,
+    pub name: Box<str>,
+    pub created: Option<Wall>,
+    pub family: Arc<Family>,
+    pub deletion: Option<Box<Deletion>>,
+    pub detail: Detail,
+}
+
+/// The metadata that siblings have in common, and so share one copy of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Family {
+    /// Empty for a cluster-scoped object.
+    pub namespace: Name,
+    pub owners: Box<[OwnerRef]>,
+    pub finalizers: Box<[Name]>,
+    /// Only the labels that the config names.
+    pub labels: Box<[(Name, Name)]>,
+    /// The value of the ignore annotation.
+    pub ignore: Option<Name>,
+    pub former_controller: Option<Box<FormerController>>,
+    pub irregular_uid: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OwnerRef {
+    pub api_version: Name,
+    pub kind: Name,
+    pub name: Name,
+    pub uid: Uid,
+    pub irregular_uid: Option<Name>,
+    pub controller: bool,
+    pub blocks_deletion: bool,
+}
+
+/// The controller that made an object which now has none, going by the marks it left.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FormerController {
+    /// A plain ReplicaSet and a ReplicationController leave the same marks.
+    pub kind: Option<&'static str>,
+    pub name: Name,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Deletion {
+    /// `deletionTimestamp`, which already includes the grace period.
+    pub deadline: Wall,
+    pub grace_seconds: Option<i64>,
+    /// Finalizers, each with the field manager that added it, where one is recorded.
+    pub finalizer_managers: Box<[(Name, Name)]>,
+}
+
+/// What the checks need beyond metadata, for the few kinds where they need more.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detail {
+    None,
+    Pod(Pod),
+    Workload(Box<Workload>),
+    Revision(Revision),
+    Config(ConfigWrite),
+    Node(Node),
+    /// The API groups whose discovery fails, by the namespace controller's word.
+    Namespace {
+        undiscoverable: Option<Name>,
+    },
+    /// Why the aggregated API is unavailable, if it is.
+    ApiService {
+        outage: Option<Name>,
+    },
+    ApiCounts(Box<ApiCounts>),
+}
+
+/// The last write to a ConfigMap or Secret. Never its content.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConfigWrite {
+    /// [`value_hash`] of the resourceVersion, which some operators copy into a pod template.
+    pub version: u32,
+    pub manager: Option<Name>,
+    pub at: Option<Wall>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// False if the Ready condition is anything but True.
+    pub ready: bool,
+    pub out_of_service: bool,
+    /// A real kubelet of 1.27 or later ends a pod's phase before it sends the final delete.
+    pub ends_phase_first: bool,
+}
+
+/// Stands in for a value that must be compared but never kept.
+pub fn value_hash(text: &str) -> u32 {
+    stable_hash(text.as_bytes()) as u32
+}
+
+impl Object {
+    pub fn namespace(&self) -> &Name {
+        &self.family.namespace
+    }
+
+    pub fn uid_text(&self) -> String {
+        self.uid.text(self.family.irregular_uid.as_ref())
+    }
+
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.family.owners.iter().find(|owner| owner.controller)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.family.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    pub fn grace_seconds(&self) -> Option<i64> {
+        self.deletion.as_ref()?.grace_seconds
+    }
+
+    pub fn pod(&self) -> Option<&Pod> {
+        match &self.detail {
+            Detail::Pod(pod) => Some(pod),
+            _ => None,
+        }
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        match &self.detail {
+            Detail::Workload(workload) => Some(workload),
+            _ => None,
+        }
+    }
+}
+
+impl Family {
+    pub fn label(&self, key: &str) -> Option<&Name> {
+        self.labels.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+}
+
+impl OwnerRef {
+    pub fn uid_text(&self) -> String {
+        self.uid.text(self.irregular_uid.as_ref())
+    }
+}
+
+impl Deletion {
+    pub fn manager_of(&self, finalizer: &str) -> Option<&Name> {
+        let entry = self.finalizer_managers.iter().find(|(name, _)| name == finalizer);
+        entry.map(|(_, manager)| manager)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_record_stays_within_its_memory_budget() {
+        assert!(size_of::<super::Object>() <= 96, "{}", size_of::<super::Object>());
+    }
+}

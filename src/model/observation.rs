@@ -1,0 +1,109 @@
+//! Everything that a source can tell the engine, and what the engine can ask in return.
+
+use std::sync::Arc;
+
+use super::Name;
+use super::api_use::ServerCount;
+use super::catalog::{ApiType, Catalog};
+use super::coverage::{Feed, Gap, GapReason};
+use super::event::Event;
+use super::object::Object;
+use super::request::Request;
+use super::workload::Authorship;
+
+#[derive(Debug)]
+pub enum Observation {
+    /// A discovery has just finished, changed or not. Announce its new feeds first: the engine
+    /// is ready once it has a catalog and no feed is still syncing.
+    Catalog(Arc<Catalog>),
+    Feed(Arc<Feed>, FeedEvent),
+    Request(Box<Request>),
+    /// One reading of the API server's own metrics.
+    ServerCounts(Vec<ServerCount>),
+    /// Requests will be reported from now on, so a force delete waits a moment for its actor.
+    RequestSource(RequestSource),
+    /// A gap that belongs to no feed. It replaces an earlier one for the same `resource`.
+    /// Under the name [`DISCOVERY`] it also makes every verdict on types unknown.
+    GapOpened(Gap),
+    GapClosed(String),
+    Answer(Read, Answer),
+}
+
+/// The gap that stands while discovery as a whole fails.
+pub const DISCOVERY: &str = "discovery";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestSource {
+    Audit,
+    Admission,
+}
+
+#[derive(Debug)]
+pub enum FeedEvent {
+    /// The feed exists and has yet to sync.
+    Expected,
+    /// May repeat without a `ListDone`. A dump never sends it, so that nothing is dropped.
+    ListStarted,
+    Listed(Item),
+    /// The list is whole: what it did not hold is gone. A dump sends it only for a complete list.
+    ListDone,
+    /// The watch is open, or the dump is read: the view is current.
+    Current,
+    /// From an unbroken watch, in order and never merged.
+    Changed(Item),
+    Deleted(Item),
+    /// One object was skipped, or read only in part.
+    Undecodable,
+    /// The view is no longer current. Its objects are kept.
+    Blind(GapReason, String),
+    /// The resource is no longer served or wanted. Its objects are dropped.
+    Retired,
+}
+
+#[derive(Clone, Debug)]
+pub enum Item {
+    Object(Object, Option<Box<Authorship>>),
+    Event(Box<Event>),
+}
+
+/// What the engine asks of a live source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Want {
+    /// Always gets an [`Observation::Answer`], if only [`Answer::Failed`].
+    Read(Read),
+    /// Gets an [`Observation::Catalog`] from a discovery begun after the asking.
+    Discovery,
+    /// A read contradicted this resource's view.
+    Relist(Name),
+}
+
+/// A fresh, consistent list selected by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Read {
+    pub api: Arc<ApiType>,
+    pub namespace: Name,
+    pub name: Name,
+    /// The whole object is wanted, not only its metadata.
+    pub whole: bool,
+}
+
+impl std::hash::Hash for Read {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (&self.api.resource, &self.namespace, &self.name).hash(state);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    Found(Box<Object>),
+    /// The list succeeded and was empty. A 404 proves nothing, and is `Failed`.
+    Absent,
+    Failed,
+}
+
+impl Read {
+    pub fn of(entry: super::table::Entry) -> Self {
+        let (namespace, name) = (entry.object.namespace().clone(), (*entry.object.name).into());
+        Self { api: entry.api.clone(), namespace, name, whole: false }
+    }
+}

@@ -1,0 +1,188 @@
+//! What the garbage collector makes of an owner reference.
+//!
+//! It resolves `apiVersion` and `kind` to a resource, looks for `name` in the child's namespace,
+//! and only then compares uids. If the first step fails it retries for ever and never acts; if a
+//! later one fails it deletes the child.
+
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::catalog::{Access, ApiType, Extent, Resolution, split_api_version};
+use super::cluster::{Cluster, NODES};
+use super::object::{Detail, Node, Object, OwnerRef};
+use super::table::Entry;
+use super::uid::Uid;
+
+/// Real chains of controllers are three or four long; a cycle must end too.
+const LONGEST_CHAIN: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Verdict<'a> {
+    /// The reference is sound and its owner exists.
+    Present(Entry<'a>),
+    /// The reference is sound and its owner does not exist: the child is due for collection.
+    Absent(&'a Arc<ApiType>),
+    /// The uid belongs to a living object that the reference's type, name or namespace misses.
+    /// The collector takes the owner for gone, and deletes the child.
+    Misdirected(Entry<'a>),
+    /// The collector cannot follow the reference, so it never touches the child.
+    Frozen(Flaw, Owner<'a>),
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    UnresolvableType,
+    /// A cluster-scoped child names a namespaced owner.
+    NamespacedOwner,
+}
+
+/// The object that a frozen reference was meant for.
+#[derive(Clone, Copy, Debug)]
+pub enum Owner<'a> {
+    Alive(Entry<'a>),
+    /// With the type that it had, if that is still served.
+    Gone(Option<&'a Arc<ApiType>>),
+    Unknown,
+}
+
+impl Cluster {
+    /// Judges by the last view of each resource, current or not.
+    pub fn verdict(&self, namespace: &str, owner: &OwnerRef) -> Verdict<'_> {
+        let api = match self.catalog.resolve(&owner.api_version, &owner.kind) {
+            Resolution::Served(api) => api,
+            Resolution::Unserved => {
+                return Verdict::Frozen(Flaw::UnresolvableType, self.meant(namespace, owner));
+            }
+            Resolution::Unknown => return self.verdict_without_discovery(owner),
+        };
+        if api.namespaced && namespace.is_empty() {
+            return Verdict::Frozen(Flaw::NamespacedOwner, self.meant(namespace, owner));
+        }
+        let home = if api.namespaced { namespace } else { "" };
+        let at_address =
+            |it: &Entry| *it.object.name == *owner.name && it.object.namespace() == home;
+        if let Some(found) = self.get(&api.resource, owner.uid) {
+            return if at_address(&found) {
+                Verdict::Present(found)
+            } else {
+                Verdict::Misdirected(found)
+            };
+        }
+        let never_exists = api.access == Access::CreateOnly;
+        let listed = never_exists || self.coverage.is_listed(&api.resource, home);
+        match self.find_uid(owner.uid) {
+            Some(found) if listed => Verdict::Misdirected(found),
+            // One object under two types, as an OpenShift Project is a Namespace.
+            Some(found) if at_address(&found) => Verdict::Present(found),
+            None if listed => Verdict::Absent(api),
+            _ => Verdict::Unknown,
+        }
+    }
+
+    /// A dump has no discovery, but a child that lives beside its owner shows the collector's
+    /// view: had the wrong type resolved, the child would have been deleted.
+    fn verdict_without_discovery(&self, owner: &OwnerRef) -> Verdict<'_> {
+        let Some(found) = self.find_uid(owner.uid) else { return Verdict::Unknown };
+        let same_type = found.api.group == split_api_version(&owner.api_version).0
+            && (found.api.kind == owner.kind || found.api.kind.to_lowercase() == *owner.kind);
+        match (same_type, &self.catalog.extent) {
+            (true, _) => Verdict::Present(found),
+            (false, Extent::Groups(_)) if found.api.answers_to(&owner.kind) => {
+                Verdict::Frozen(Flaw::UnresolvableType, Owner::Alive(found))
+            }
+            (false, _) => Verdict::Unknown,
+        }
+    }
+
+    fn meant(&self, namespace: &str, owner: &OwnerRef) -> Owner<'_> {
+        if let Some(found) = self.find_uid(owner.uid) {
+            return Owner::Alive(found);
+        }
+        let listed = |api: &&Arc<ApiType>| {
+            self.coverage.is_listed(&api.resource, if api.namespaced { namespace } else { "" })
+        };
+        let candidates = || self.catalog.types().iter().filter(|api| api.answers_to(&owner.kind));
+        match candidates().next() {
+            Some(first) if candidates().all(|api| listed(&api)) => Owner::Gone(Some(first)),
+            // No type has that name, as when its definition was deleted, and nothing has the uid.
+            None if self.catalog.extent == Extent::Everything
+                && self.coverage.iter().all(|(_, _, state)| state.listed) =>
+            {
+                Owner::Gone(None)
+            }
+            _ => Owner::Unknown,
+        }
+    }
+
+    /// The living owner that a reference stands for, sound or not.
+    pub fn owner(&self, namespace: &str, owner: &OwnerRef) -> Option<Entry<'_>> {
+        match self.verdict(namespace, owner) {
+            Verdict::Present(found)
+            | Verdict::Misdirected(found)
+            | Verdict::Frozen(_, Owner::Alive(found)) => Some(found),
+            _ => None,
+        }
+    }
+
+    /// An object's controller, that one's controller and so on, as far as they exist.
+    pub fn controllers<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = Entry<'a>> {
+        let above = |object: &Object| self.owner(object.namespace(), object.controller()?);
+        std::iter::successors(above(object), move |entry| above(entry.object)).take(LONGEST_CHAIN)
+    }
+
+    /// The Deployment, StatefulSet or DaemonSet above an object, or else its topmost controller.
+    pub fn workload_of<'a>(&'a self, object: &'a Object) -> Option<Entry<'a>> {
+        let workload = self.controllers(object).find(|it| it.object.workload().is_some());
+        workload.or_else(|| self.controllers(object).last())
+    }
+}
+
+type ByName<'a> = HashMap<(&'a str, &'a str), Entry<'a>>;
+
+/// Look-ups that the model keeps no memory for. Each is built on its first use.
+pub struct Index<'a> {
+    cluster: &'a Cluster,
+    by_name: RefCell<HashMap<&'a str, ByName<'a>>>,
+    /// Sorted by the owner's uid.
+    children: OnceCell<Vec<(&'a OwnerRef, Entry<'a>)>>,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, by_name: RefCell::default(), children: OnceCell::new() }
+    }
+
+    pub fn named(&self, resource: &str, namespace: &str, name: &str) -> Option<Entry<'a>> {
+        let table = self.cluster.table(resource)?;
+        let mut by_name = self.by_name.borrow_mut();
+        let names = by_name.entry(&table.api.resource).or_insert_with(|| {
+            let address = |it: Entry<'a>| (it.object.namespace().as_str(), &*it.object.name);
+            table.entries().map(|it| (address(it), it)).collect()
+        });
+        names.get(&(namespace, name)).copied()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&'a Node> {
+        match &self.named(NODES, "", name)?.object.detail {
+            Detail::Node(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// Every object that names this uid as an owner, with its reference.
+    pub fn children(&self, owner: Uid) -> &[(&'a OwnerRef, Entry<'a>)] {
+        let all = self.children.get_or_init(|| {
+            let references =
+                |it: Entry<'a>| it.object.family.owners.iter().map(move |owner| (owner, it));
+            let mut all: Vec<_> = self.cluster.all_entries().flat_map(references).collect();
+            all.sort_unstable_by_key(|(owner, child)| (owner.uid, &child.object.name));
+            all
+        });
+        let start = all.partition_point(|(it, _)| it.uid < owner);
+        let end = all.partition_point(|(it, _)| it.uid <= owner);
+        &all[start..end]
+    }
+}

@@ -1,0 +1,61 @@
+//! What is kept of a pod's spec and status.
+
+use std::sync::Arc;
+
+use super::Name;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub spec: Arc<PodSpec>,
+    pub node: Option<Name>,
+    /// Why a container or the scheduler waits, such as `ImagePullBackOff`.
+    pub waiting: Option<Name>,
+    pub phase: Phase,
+    pub readiness: Readiness,
+    pub disruption: Disruption,
+}
+
+/// The part that a workload's pods have in common.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodSpec {
+    pub service_account: Name,
+    pub images: Box<[Name]>,
+    pub claims: Box<[Name]>,
+    /// `terminationGracePeriodSeconds` is 0.
+    pub zero_grace: bool,
+    pub mirror: bool,
+    pub uses_empty_dir: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    Running,
+    /// Succeeded or Failed.
+    Finished,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// Not ready, and the Ready condition has not moved since the pod started.
+    NeverReady,
+    NoLongerReady,
+}
+
+/// The reason on the DisruptionTarget condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disruption {
+    None,
+    Eviction,
+    PodCollection,
+    Other,
+}
+
+impl Pod {
+    /// Its containers may be running on a node.
+    pub fn is_live(&self) -> bool {
+        self.node.is_some() && self.phase != Phase::Finished && !self.spec.mirror
+    }
+}

@@ -1,0 +1,78 @@
+//! Lets equal values share one allocation, and frees it after its last user has gone.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+
+use super::Name;
+use super::object::{Detail, Family, Object};
+use super::pod::PodSpec;
+
+#[derive(Debug, Default)]
+pub struct Pool {
+    names: Names,
+    families: HashSet<Arc<Family>>,
+    pod_specs: HashSet<Arc<PodSpec>>,
+}
+
+#[derive(Debug, Default)]
+struct Names(HashSet<Name>);
+
+impl Names {
+    fn share<'a>(&mut self, names: impl IntoIterator<Item = &'a mut Name>) {
+        for name in names {
+            match self.0.get(name.as_str()) {
+                Some(shared) => *name = shared.clone(),
+                None => drop(self.0.insert(name.clone())),
+            }
+        }
+    }
+}
+
+impl Pool {
+    pub fn share(&mut self, object: &mut Object) {
+        let names = &mut self.names;
+        share(&mut self.families, &mut object.family, |family| {
+            names.share([&mut family.namespace]);
+            names.share(&mut family.finalizers);
+            names.share(family.labels.iter_mut().flat_map(|(key, value)| [key, value]));
+            names
+                .share(family.owners.iter_mut().flat_map(|it| [&mut it.api_version, &mut it.kind]));
+        });
+        match &mut object.detail {
+            Detail::Pod(pod) => {
+                names.share(pod.node.iter_mut().chain(&mut pod.waiting));
+                share(&mut self.pod_specs, &mut pod.spec, |spec| {
+                    names.share(spec.images.iter_mut().chain([&mut spec.service_account]));
+                });
+            }
+            Detail::Config(write) => names.share(&mut write.manager),
+            _ => {}
+        }
+    }
+
+    /// Names go last, since the other two hold some.
+    pub fn free_unused(&mut self) {
+        self.families.retain(|family| Arc::strong_count(family) > 1);
+        self.pod_specs.retain(|spec| Arc::strong_count(spec) > 1);
+        self.names.0.retain(|name| Name::strong_count(name).is_some_and(|count| count > 1));
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.0.len() + self.families.len() + self.pod_specs.len()
+    }
+}
+
+fn share<T: Clone + Eq + Hash>(
+    known: &mut HashSet<Arc<T>>,
+    value: &mut Arc<T>,
+    share_parts: impl FnOnce(&mut T),
+) {
+    if let Some(shared) = known.get(&**value) {
+        *value = shared.clone();
+    } else {
+        share_parts(Arc::make_mut(value));
+        known.insert(value.clone());
+    }
+}

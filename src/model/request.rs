@@ -1,0 +1,76 @@
+//! Requests to the API server, as an audit log or an admission webhook saw them.
+
+use super::Name;
+use super::api_use::{ApiName, Release};
+use super::time::Wall;
+use super::uid::Uid;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    /// [`super::stable_hash`] of the audit id. A repeated id counts once.
+    pub id: Option<u64>,
+    pub received: Wall,
+    pub completed: Wall,
+    pub caller: Caller,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Caller {
+    /// The authenticated user, which under impersonation is the real one.
+    pub user: Name,
+    pub impersonating: Option<Name>,
+    pub agent: Option<Name>,
+    /// From a pod-bound token. The pod is in the service account's namespace.
+    pub pod: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Only requests that succeeded, or reached admission, and were no dry run.
+    DeletePods(PodDelete),
+    CallApi(ApiCall),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodDelete {
+    pub namespace: Name,
+    /// `None` for an audit record of a deletecollection, which names no pods.
+    pub name: Option<Name>,
+    pub uid: Option<Uid>,
+    pub route: DeleteRoute,
+    pub grace: Grace,
+    /// Whether the pod was scheduled, unfinished and no mirror, if the record holds the pod.
+    pub was_live: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeleteRoute {
+    Direct,
+    Eviction,
+    Collection,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grace {
+    Zero,
+    /// The record shows the request's options, and they do not ask for 0.
+    NotZero,
+    /// Logged at Metadata level.
+    Unseen,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiCall {
+    pub api: ApiName,
+    pub verb: Name,
+    /// From the server's annotation, or else from [`super::removals`].
+    pub removed_in: Release,
+    /// Answered 404 without the deprecation annotation, as an API that is gone is.
+    pub unserved: bool,
+}
+
+/// A service account's namespace and name.
+pub fn service_account(user: &str) -> Option<(&str, &str)> {
+    user.strip_prefix("system:serviceaccount:")?.split_once(':')
+}

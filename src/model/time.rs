@@ -1,0 +1,55 @@
+//! The two clocks: one to compare with the server's timestamps, one to measure waits.
+
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+pub type Wall = DateTime<Utc>;
+
+/// Monotonic milliseconds since the start. Negative for what happened before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Steady(i64);
+
+impl Steady {
+    pub fn plus(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(millis(span)))
+    }
+
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub steady: Steady,
+    /// The API server's time of day, as near as it is known.
+    pub wall: Wall,
+}
+
+impl Now {
+    pub fn new(since_start: Duration, wall: Wall) -> Self {
+        Self { steady: Steady(millis(since_start)), wall }
+    }
+
+    pub fn steady_at(self, wall: Wall) -> Steady {
+        Steady(self.steady.0.saturating_add((wall - self.wall).num_milliseconds()))
+    }
+
+    pub fn wall_at(self, steady: Steady) -> Wall {
+        TimeDelta::try_milliseconds(steady.0.saturating_sub(self.steady.0))
+            .and_then(|offset| self.wall.checked_add_signed(offset))
+            .unwrap_or(self.wall)
+    }
+
+    /// Zero for a time in the future.
+    pub fn age_of(self, wall: Wall) -> Duration {
+        (self.wall - wall).to_std().unwrap_or_default()
+    }
+}
+
+fn millis(span: Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}

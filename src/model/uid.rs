@@ -1,0 +1,73 @@
+//! Object identities in sixteen bytes.
+
+use super::Name;
+
+/// A UUID's bytes, or the hash of a uid of any other form, which the API server also accepts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Uid([u8; 16]);
+
+const DASHES: [usize; 4] = [8, 13, 18, 23];
+
+impl Uid {
+    /// Also returns the text, if the bytes cannot give it back.
+    pub fn parse(text: &str) -> (Self, Option<Name>) {
+        match uuid_bits(text) {
+            Some(bits) => (Self(bits.to_be_bytes()), None),
+            None => {
+                let hash = xxhash_rust::xxh3::xxh3_128(text.as_bytes());
+                (Self(hash.to_be_bytes()), Some(text.into()))
+            }
+        }
+    }
+
+    pub fn of(text: &str) -> Self {
+        Self::parse(text).0
+    }
+
+    /// `irregular` is the second value that [`Uid::parse`] returned.
+    pub fn text(self, irregular: Option<&Name>) -> String {
+        if let Some(text) = irregular {
+            return text.to_string();
+        }
+        let mut text = format!("{:032x}", u128::from_be_bytes(self.0));
+        for position in DASHES {
+            text.insert(position, '-');
+        }
+        text
+    }
+
+    pub fn short_hash(self) -> u64 {
+        super::stable_hash(&self.0)
+    }
+}
+
+/// Only the canonical lower-case form: Kubernetes compares uids as strings.
+fn uuid_bits(text: &str) -> Option<u128> {
+    if text.len() != 36 {
+        return None;
+    }
+    text.bytes().enumerate().try_fold(0, |bits, (position, byte)| {
+        match (DASHES.contains(&position), byte) {
+            (true, b'-') => Some(bits),
+            (false, b'0'..=b'9') => Some(bits << 4 | u128::from(byte - b'0')),
+            (false, b'a'..=b'f') => Some(bits << 4 | u128::from(byte - b'a' + 10)),
+            _ => None,
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_uid_gives_its_text_back() {
+        let uuid = "003898e1-f9ec-4175-904c-44dd74922fc0";
+        for text in [uuid, &uuid.to_uppercase(), "not-a-uuid", ""] {
+            let (uid, irregular) = Uid::parse(text);
+            assert_eq!(uid.text(irregular.as_ref()), text);
+            assert_eq!(irregular.is_none(), text == uuid);
+        }
+        assert_ne!(Uid::of(uuid), Uid::of(&uuid.to_uppercase()));
+    }
+}

@@ -1,0 +1,75 @@
+//! What is kept of Deployments, StatefulSets, DaemonSets and their revisions.
+
+use super::Name;
+use super::template::{Field, Template};
+use super::time::Wall;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub kind: WorkloadKind,
+    pub generation: i64,
+    pub observed_generation: i64,
+    /// `spec.replicas`; for a DaemonSet, the nodes that should run it.
+    pub desired: i32,
+    pub updated: i32,
+    pub ready: i32,
+    /// A StatefulSet's current and update revisions differ.
+    pub between_revisions: bool,
+    /// The controller's own count of templates; 0 where it keeps none.
+    pub revision: u32,
+    pub pace: Pace,
+    pub template: Template,
+    pub trouble: Option<Box<Trouble>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+}
+
+/// How a changed template reaches the pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Rolling,
+    Partitioned,
+    /// Paused, or the OnDelete strategy: a change rolls nothing.
+    Held,
+}
+
+/// A Deployment's failing conditions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trouble {
+    pub deadline_exceeded: Option<Condition>,
+    pub replica_failure: Option<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub since: Option<Wall>,
+    pub message: String,
+}
+
+/// A ReplicaSet or ControllerRevision.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    /// 0 if unknown: a ControllerRevision's is not in its metadata.
+    pub number: u32,
+    /// Only where the whole object was read.
+    pub template: Option<Box<(Template, Vec<Field>)>>,
+}
+
+/// What a workload's change is named by. Read on arrival and not kept.
+#[derive(Clone, Debug, Default)]
+pub struct Authorship {
+    /// One for each leaf of the template, in the same order.
+    pub fields: Vec<Field>,
+    pub replicas_writer: Option<Writer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Writer {
+    pub manager: Name,
+    pub through_scale: bool,
+}

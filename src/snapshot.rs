@@ -1,0 +1,111 @@
+//! The engine's state at one moment. Every output reads this and nothing else.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::finding::{Finding, Severity};
+use crate::model::Name;
+use crate::model::api_use::Release;
+use crate::model::coverage::Gap;
+use crate::model::time::Wall;
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub generated_at: Wall,
+    /// Every resource has synced or failed and the first sweep is done. Stays so.
+    pub ready: bool,
+    /// The suspicions found at the start have all had their time, so that what was firing before
+    /// a restart is firing again or is over. Stays so.
+    pub settled: bool,
+    /// Suspicions that wait for their settle time or for a confirming read.
+    pub pending: usize,
+    /// Firing and not ignored; worst first, then by check, namespace and name.
+    pub findings: Vec<Arc<Finding>>,
+    pub ignored: Vec<Arc<Finding>>,
+    /// Firing findings beyond `limits.findingsPerCheck`, by check. `tally` counts them.
+    pub omitted: BTreeMap<&'static str, u64>,
+    /// The exact number of findings that are firing and not ignored.
+    pub tally: BTreeMap<TallyKey, u64>,
+    /// The exact number of ignored findings, by check.
+    pub ignored_tally: BTreeMap<&'static str, u64>,
+    /// The checks that are switched on.
+    pub checks: Vec<&'static str>,
+    /// From the config: how many findings may have a series of their own.
+    pub series_limit: usize,
+    pub coverage: CoverageReport,
+    pub resources: Vec<ResourceStatus>,
+    pub counters: Counters,
+    pub server: Option<Release>,
+    pub target: Option<Release>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TallyKey {
+    pub check: &'static str,
+    pub severity: Severity,
+    pub namespace: String,
+    /// Team labels.
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct CoverageReport {
+    pub complete: bool,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResourceStatus {
+    pub resource: Name,
+    pub covered: bool,
+    pub objects: usize,
+}
+
+/// Totals since the start.
+#[derive(Clone, Debug, Default)]
+pub struct Counters {
+    /// By namespace and reason.
+    pub force_deletes: Trend,
+    /// By namespace and kind.
+    pub rollouts: Trend,
+    pub normal_events: u64,
+    pub warning_events: u64,
+    /// What a full collection or a decoder left out, by its name.
+    pub dropped: BTreeMap<&'static str, u64>,
+    pub sweeps: u64,
+    /// Zero from the engine, which reads no clock: its driver fills it in.
+    pub sweep_time: Duration,
+}
+
+/// A count by namespace and one more label, with a bounded number of series.
+#[derive(Clone, Debug, Default)]
+pub struct Trend(BTreeMap<(Name, &'static str), u64>);
+
+impl Trend {
+    const MOST_SERIES: usize = 150;
+    /// No namespace can have this name.
+    const OVERFLOW: &str = "(other)";
+
+    pub fn add(&mut self, namespace: &Name, label: &'static str, count: u64) {
+        let mut key = (namespace.clone(), label);
+        if self.0.len() >= Self::MOST_SERIES && !self.0.contains_key(&key) {
+            key.0 = Self::OVERFLOW.into();
+        }
+        *self.0.entry(key).or_default() += count;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &'static str, u64)> {
+        self.0.iter().map(|((namespace, label), count)| (namespace.as_str(), *label, *count))
+    }
+}
+
+impl Counters {
+    pub fn drop(&mut self, what: &'static str, count: usize) {
+        if count > 0 {
+            *self.dropped.entry(what).or_default() += count as u64;
+        }
+    }
+}
