@@ -1,0 +1,130 @@
+//! Small serde types that borrow from the input and take `null` for empty.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use chrono::DateTime;
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
+
+use crate::model::Name;
+use crate::model::time::Wall;
+
+/// Longer than the API server allows for any name, reason or manager.
+const LONGEST_NAME: usize = 512;
+const LONGEST_MESSAGE: usize = 400;
+
+#[derive(Debug, Default)]
+pub struct Text<'a>(Cow<'a, str>);
+
+impl Text<'_> {
+    pub fn name(&self) -> Name {
+        shorten(self, LONGEST_NAME).into()
+    }
+
+    pub fn name_if_any(&self) -> Option<Name> {
+        (!self.is_empty()).then(|| self.name())
+    }
+
+    pub fn time(&self) -> Option<Wall> {
+        DateTime::parse_from_rfc3339(self).ok().map(Wall::from)
+    }
+
+    /// A controller's message, up to the point where the API server would quote a rejected value.
+    pub fn message(&self) -> String {
+        let quoting =
+            ["Invalid value", "Unsupported value", "Duplicate value", "denied the request"];
+        match quoting.iter().filter_map(|mark| Some(self.find(mark)? + mark.len())).min() {
+            Some(end) => format!("{} (details left out)", shorten(&self[..end], LONGEST_MESSAGE)),
+            None => shorten(self, LONGEST_MESSAGE).to_owned(),
+        }
+    }
+}
+
+fn shorten(text: &str, most: usize) -> &str {
+    &text[..text.floor_char_boundary(most)]
+}
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Expect;
+        impl<'de> Visitor<'de> for Expect {
+            type Value = Text<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<Text<'de>, E> {
+                Ok(Text(Cow::Borrowed(text)))
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Text<'de>, E> {
+                Ok(Text(Cow::Owned(text.to_owned())))
+            }
+
+            /// YAML that a person has edited may have lost the quotes around a version.
+            fn visit_u64<E: Error>(self, number: u64) -> Result<Text<'de>, E> {
+                self.visit_str(&number.to_string())
+            }
+
+            fn visit_bool<E: Error>(self, flag: bool) -> Result<Text<'de>, E> {
+                self.visit_borrowed_str(if flag { "True" } else { "False" })
+            }
+
+            fn visit_unit<E: Error>(self) -> Result<Text<'de>, E> {
+                Ok(Text::default())
+            }
+        }
+        input.deserialize_any(Expect)
+    }
+}
+
+/// A list or struct that may be `null`.
+#[derive(Debug, Default)]
+pub struct OrEmpty<T>(pub T);
+
+pub type List<T> = OrEmpty<Vec<T>>;
+
+impl<T> Deref for OrEmpty<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::deserialize(input)?.unwrap_or_default()))
+    }
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RawCondition<'a> {
+    #[serde(borrow, rename = "type")]
+    pub kind: Text<'a>,
+    pub status: Text<'a>,
+    pub reason: Text<'a>,
+    pub message: Text<'a>,
+    pub last_transition_time: Text<'a>,
+}
+
+impl<'a> List<RawCondition<'a>> {
+    pub fn find(&self, kind: &str) -> Option<&RawCondition<'a>> {
+        self.iter().find(|condition| *condition.kind == *kind)
+    }
+
+    pub fn with(&self, kind: &str, status: &str) -> Option<&RawCondition<'a>> {
+        self.find(kind).filter(|condition| *condition.status == *status)
+    }
+}

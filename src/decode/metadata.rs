@@ -1,0 +1,246 @@
+//! The metadata that every object has.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::KeptLabels;
+use super::json::{List, OrEmpty, Text};
+use crate::model::Name;
+use crate::model::catalog::ApiType;
+use crate::model::object::{
+    ConfigWrite, Deletion, Detail, Family, FormerController, Object, OwnerRef, value_hash,
+};
+use crate::model::uid::Uid;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Text<'a>,
+    pub namespace: Text<'a>,
+    uid: Text<'a>,
+    pub resource_version: Text<'a>,
+    generate_name: Text<'a>,
+    pub generation: Option<i64>,
+    pub creation_timestamp: Text<'a>,
+    deletion_timestamp: Text<'a>,
+    deletion_grace_period_seconds: Option<i64>,
+    /// Parsed only when a label is wanted.
+    labels: Option<&'a RawValue>,
+    pub annotations: OrEmpty<Annotations<'a>>,
+    owner_references: List<RawOwner<'a>>,
+    finalizers: List<Text<'a>>,
+    pub managed_fields: List<ManagedFields<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Annotations<'a> {
+    #[serde(borrow, rename = "plumbline/ignore")]
+    ignore: Text<'a>,
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    pub revision: Text<'a>,
+    #[serde(rename = "deprecated.daemonset.template.generation")]
+    pub template_generation: Text<'a>,
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    pub mirror: Option<IgnoredAny>,
+    #[serde(rename = "batch.kubernetes.io/cronjob-scheduled-timestamp")]
+    scheduled_by_cron_job: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawOwner<'a> {
+    #[serde(borrow)]
+    api_version: Text<'a>,
+    kind: Text<'a>,
+    name: Text<'a>,
+    uid: Text<'a>,
+    controller: Option<bool>,
+    block_owner_deletion: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ManagedFields<'a> {
+    #[serde(borrow)]
+    pub manager: Text<'a>,
+    pub subresource: Text<'a>,
+    pub time: Text<'a>,
+    #[serde(rename = "fieldsV1")]
+    pub fields: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnedFields {
+    #[serde(rename = "f:metadata")]
+    metadata: OwnedMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnedMetadata {
+    #[serde(rename = "f:generateName")]
+    generate_name: Option<IgnoredAny>,
+    #[serde(rename = "f:finalizers")]
+    finalizers: BTreeMap<String, IgnoredAny>,
+}
+
+impl ManagedFields<'_> {
+    fn owned_metadata(&self) -> OwnedMetadata {
+        let fields =
+            self.fields.and_then(|raw| serde_json::from_str::<OwnedFields>(raw.get()).ok());
+        fields.unwrap_or_default().metadata
+    }
+}
+
+impl Metadata<'_> {
+    /// An object that a backup or a person has stripped of its uid is known by its address.
+    pub fn identity(&self, api: &ApiType) -> (Uid, Option<Name>) {
+        if self.uid.is_empty() {
+            let address = format!("{}/{}/{}", api.resource, &*self.namespace, &*self.name);
+            return (Uid::of(&address), Some(Name::new()));
+        }
+        Uid::parse(&self.uid)
+    }
+
+    pub fn object(&self, api: &ApiType, kept: &KeptLabels, detail: Detail) -> Object {
+        let (uid, irregular_uid) = self.identity(api);
+        let owners: Box<[OwnerRef]> = self.owner_references.iter().map(RawOwner::owner).collect();
+        let controlled = owners.iter().any(|owner| owner.controller);
+        let family = Family {
+            namespace: self.namespace.name(),
+            owners,
+            finalizers: self.finalizers.iter().map(Text::name).collect(),
+            labels: self.kept_labels(kept),
+            ignore: self.annotations.ignore.name_if_any(),
+            former_controller: if controlled {
+                None
+            } else {
+                self.former_controller(api).map(Box::new)
+            },
+            irregular_uid,
+        };
+        Object {
+            uid,
+            name: (*self.name).into(),
+            created: self.creation_timestamp.time(),
+            family: Arc::new(family),
+            deletion: self.deletion().map(Box::new),
+            detail,
+        }
+    }
+
+    pub fn labels(&self) -> BTreeMap<String, Text<'_>> {
+        self.labels.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    fn kept_labels(&self, kept: &KeptLabels) -> Box<[(Name, Name)]> {
+        let wanted = |key: &str| match kept {
+            KeptLabels::Named(names) => names.iter().any(|name| name == key),
+            KeptLabels::All => true,
+        };
+        if matches!(kept, KeptLabels::Named(names) if names.is_empty()) {
+            return Box::default();
+        }
+        let labels = self.labels().into_iter().filter(|(key, _)| wanted(key));
+        labels.map(|(key, value)| (key.into(), value.name())).collect()
+    }
+
+    fn deletion(&self) -> Option<Deletion> {
+        let deadline = self.deletion_timestamp.time()?;
+        let mut managers = Vec::new();
+        for entry in self.managed_fields.iter().filter(|_| !self.finalizers.is_empty()) {
+            for key in entry.owned_metadata().finalizers.into_keys() {
+                let quoted = key.strip_prefix("v:").unwrap_or_default();
+                if let Ok(finalizer) = serde_json::from_str::<Text>(quoted) {
+                    managers.push((finalizer.name(), entry.manager.name()));
+                }
+            }
+        }
+        let grace_seconds = self.deletion_grace_period_seconds;
+        Some(Deletion { deadline, grace_seconds, finalizer_managers: managers.into() })
+    }
+
+    pub fn last_write(&self) -> ConfigWrite {
+        let newest = self.managed_fields.iter().max_by_key(|entry| &*entry.time);
+        ConfigWrite {
+            version: value_hash(&self.resource_version),
+            manager: newest.and_then(|entry| entry.manager.name_if_any()),
+            at: newest.and_then(|entry| entry.time.time()),
+        }
+    }
+
+    /// Only for these three kinds: the controller manager makes others without an owner by design.
+    fn former_controller(&self, api: &ApiType) -> Option<FormerController> {
+        let stem = |name: &str| name.rsplit_once('-').map(|(stem, _)| Name::from(stem));
+        let (kind, name) = match api.resource.as_str() {
+            "pods" => return self.former_controller_of_pod(),
+            "replicasets.apps" if !self.annotations.revision.is_empty() => {
+                let labels = self.labels();
+                let hash = labels.get("pod-template-hash")?;
+                ("Deployment", self.name.strip_suffix(&**hash)?.strip_suffix('-')?.into())
+            }
+            "jobs.batch" if self.annotations.scheduled_by_cron_job.is_some() => {
+                ("CronJob", stem(&self.name)?)
+            }
+            _ => return None,
+        };
+        // A copy that somebody made from the YAML has the marks too, but not the maker.
+        let is_copy =
+            !self.managed_fields.is_empty() && self.by_controller_manager().next().is_none();
+        (!is_copy).then_some(FormerController { kind: Some(kind), name })
+    }
+
+    fn former_controller_of_pod(&self) -> Option<FormerController> {
+        let name = self.generate_name.strip_suffix('-')?;
+        let labels = self.labels();
+        let kinds = [
+            ("statefulset.kubernetes.io/pod-name", "StatefulSet"),
+            ("pod-template-generation", "DaemonSet"),
+            ("pod-template-hash", "ReplicaSet"),
+            ("job-name", "Job"),
+            ("batch.kubernetes.io/job-name", "Job"),
+        ];
+        let kind =
+            kinds.into_iter().find(|(label, _)| labels.contains_key(*label)).map(|(_, kind)| kind);
+        let made_by_controller = if self.managed_fields.is_empty() {
+            // kubectl leaves managedFields out of a dump, so the labels have to do.
+            kind.is_some()
+        } else {
+            self.by_controller_manager().any(|entry| entry.owned_metadata().generate_name.is_some())
+        };
+        // An Indexed Job's pods carry their index between its name and the random part.
+        let job = labels.get("job-name").filter(|_| kind == Some("Job"));
+        made_by_controller
+            .then(|| FormerController { kind, name: job.map_or(name.into(), Text::name) })
+    }
+
+    /// k3s and its like run the controllers in one binary, whose name becomes the manager's.
+    fn by_controller_manager(&self) -> impl Iterator<Item = &ManagedFields<'_>> {
+        let names = ["kube-controller-manager", "k3s", "kubelite", "microshift", "hyperkube"];
+        self.managed_fields
+            .iter()
+            .filter(move |it| names.contains(&&*it.manager) && it.subresource.is_empty())
+    }
+}
+
+impl RawOwner<'_> {
+    fn owner(&self) -> OwnerRef {
+        let (uid, irregular_uid) = Uid::parse(&self.uid);
+        OwnerRef {
+            api_version: self.api_version.name(),
+            kind: self.kind.name(),
+            name: self.name.name(),
+            uid,
+            irregular_uid,
+            controller: self.controller == Some(true),
+            blocks_deletion: self.block_owner_deletion == Some(true),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Bytes to observations, for live and offline input alike.
+//!
+//! Only named fields are read. Whatever may be secret (annotation values, env values, arguments,
+//! ConfigMap data) is skipped or hashed, and no error quotes its input.
+
+mod api_counts;
+mod cluster_kinds;
+mod event;
+mod json;
+mod metadata;
+mod pod;
+pub mod scan;
+mod template;
+mod workload;
+
+use serde::Deserialize;
+use serde::de::DeserializeSeed;
+
+use crate::model::Name;
+use crate::model::catalog::ApiType;
+use crate::model::object::Detail;
+use crate::model::observation::Item;
+use metadata::Metadata;
+
+/// Which labels are worth their memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeptLabels {
+    Named(Vec<Name>),
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decoder {
+    pub labels: KeptLabels,
+}
+
+/// How an object arrived. Only a change needs to have its writers named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    Listed,
+    Watched,
+}
+
+#[derive(Debug)]
+pub struct Decoded {
+    pub item: Item,
+    pub resource_version: String,
+    /// Its spec or status had a wrong shape, so only its metadata was read.
+    pub partial: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("it is cut off")]
+    CutOff,
+    #[error("it is not JSON (line {line}, column {column})")]
+    Syntax { line: usize, column: usize },
+    #[error("a field has the wrong type (line {line}, column {column})")]
+    Shape { line: usize, column: usize },
+    #[error("it has no metadata.name")]
+    Nameless,
+}
+
+impl From<serde_json::Error> for DecodeError {
+    fn from(error: serde_json::Error) -> Self {
+        let (line, column) = (error.line(), error.column());
+        match error.classify() {
+            serde_json::error::Category::Eof => Self::CutOff,
+            serde_json::error::Category::Data => Self::Shape { line, column },
+            _ => Self::Syntax { line, column },
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    Metadata,
+    Pod,
+    Workload,
+    Revision,
+    Config,
+    Event,
+    Namespace,
+    Node,
+    ApiService,
+    ApiCounts,
+}
+
+impl Shape {
+    fn of(api: &ApiType) -> Self {
+        match api.resource.as_str() {
+            "pods" => Self::Pod,
+            "deployments.apps" | "statefulsets.apps" | "daemonsets.apps" => Self::Workload,
+            "replicasets.apps" | "controllerrevisions.apps" => Self::Revision,
+            "configmaps" | "secrets" => Self::Config,
+            "events" | "events.events.k8s.io" => Self::Event,
+            "namespaces" => Self::Namespace,
+            "nodes" => Self::Node,
+            "apiservices.apiregistration.k8s.io" => Self::ApiService,
+            "apirequestcounts.apiserver.openshift.io" => Self::ApiCounts,
+            _ => Self::Metadata,
+        }
+    }
+}
+
+/// Whether a watch must ask for whole objects. For the rest, metadata is enough.
+pub fn needs_whole_object(api: &ApiType) -> bool {
+    !matches!(Shape::of(api), Shape::Metadata | Shape::Revision | Shape::Config)
+}
+
+impl Decoder {
+    /// Decodes one object, falling back to its metadata if the rest has a wrong shape.
+    pub fn decode(
+        &self,
+        api: &ApiType,
+        arrival: Arrival,
+        json: &[u8],
+    ) -> Result<Decoded, DecodeError> {
+        let read = |seed: Seed| seed.deserialize(&mut serde_json::Deserializer::from_slice(json));
+        let seed = self.seed(api, arrival);
+        match read(seed) {
+            Err(error)
+                if error.is_data() && !matches!(seed.shape, Shape::Metadata | Shape::Event) =>
+            {
+                let decoded = read(Seed { shape: Shape::Metadata, ..seed })??;
+                Ok(Decoded { partial: true, ..decoded })
+            }
+            result => result?,
+        }
+    }
+
+    /// For decoding an object inside a larger document in one pass. It borrows from its input,
+    /// so it needs `serde_json` on a slice, and it has no fall-back.
+    pub fn seed<'a>(&'a self, api: &'a ApiType, arrival: Arrival) -> Seed<'a> {
+        Seed { labels: &self.labels, api, arrival, shape: Shape::of(api) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Seed<'a> {
+    labels: &'a KeptLabels,
+    api: &'a ApiType,
+    arrival: Arrival,
+    shape: Shape,
+}
+
+#[derive(Deserialize)]
+struct MetadataOnly<'a> {
+    #[serde(borrow, default)]
+    metadata: Metadata<'a>,
+}
+
+impl<'de> DeserializeSeed<'de> for Seed<'_> {
+    type Value = Result<Decoded, DecodeError>;
+
+    fn deserialize<D: serde::Deserializer<'de>>(self, input: D) -> Result<Self::Value, D::Error> {
+        let mut authorship = None;
+        let (metadata, detail) = match self.shape {
+            Shape::Metadata => (MetadataOnly::deserialize(input)?.metadata, Detail::None),
+            Shape::Config => {
+                let metadata = MetadataOnly::deserialize(input)?.metadata;
+                let detail = Detail::Config(metadata.last_write());
+                (metadata, detail)
+            }
+            Shape::Pod => pod::RawPod::deserialize(input)?.split(),
+            Shape::Workload => {
+                let raw = workload::RawWorkload::deserialize(input)?;
+                let (metadata, detail, authors) = raw.split(&self.api.kind, self.arrival);
+                authorship = Some(Box::new(authors));
+                (metadata, detail)
+            }
+            Shape::Revision => workload::RawRevision::deserialize(input)?.split(),
+            Shape::Namespace => cluster_kinds::RawStatus::deserialize(input)?.into_namespace(),
+            Shape::ApiService => cluster_kinds::RawStatus::deserialize(input)?.into_api_service(),
+            Shape::Node => cluster_kinds::RawNode::deserialize(input)?.split(),
+            Shape::ApiCounts => api_counts::RawCounts::deserialize(input)?.split(),
+            Shape::Event => {
+                let (metadata, event) = event::RawEvent::deserialize(input)?.split(self.api);
+                return Ok(finish(&metadata, Item::Event(Box::new(event))));
+            }
+        };
+        let object = metadata.object(self.api, self.labels, detail);
+        Ok(finish(&metadata, Item::Object(object, authorship)))
+    }
+}
+
+fn finish(metadata: &Metadata, item: Item) -> Result<Decoded, DecodeError> {
+    if metadata.name.is_empty() {
+        return Err(DecodeError::Nameless);
+    }
+    Ok(Decoded { item, resource_version: metadata.resource_version.to_string(), partial: false })
+}

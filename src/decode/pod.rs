@@ -1,0 +1,154 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::json::{List, OrEmpty, RawCondition, Text};
+use super::metadata::Metadata;
+use crate::model::Name;
+use crate::model::object::Detail;
+use crate::model::pod::{Disruption, Phase, Pod, PodSpec, Readiness};
+
+/// The kubelet writes the first Ready condition as it takes the pod on.
+const FIRST_STATUS_SECONDS: i64 = 5;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RawPod<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    spec: OrEmpty<Spec<'a>>,
+    status: OrEmpty<Status<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec<'a> {
+    #[serde(borrow)]
+    node_name: Text<'a>,
+    service_account_name: Text<'a>,
+    termination_grace_period_seconds: Option<i64>,
+    containers: List<Container<'a>>,
+    volumes: List<Volume<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container<'a> {
+    #[serde(borrow)]
+    image: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume<'a> {
+    #[serde(borrow)]
+    persistent_volume_claim: Option<Claim<'a>>,
+    empty_dir: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Claim<'a> {
+    #[serde(borrow)]
+    claim_name: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status<'a> {
+    #[serde(borrow)]
+    phase: Text<'a>,
+    start_time: Text<'a>,
+    conditions: List<RawCondition<'a>>,
+    init_container_statuses: List<ContainerStatus<'a>>,
+    container_statuses: List<ContainerStatus<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus<'a> {
+    #[serde(borrow)]
+    state: OrEmpty<State<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct State<'a> {
+    #[serde(borrow)]
+    waiting: OrEmpty<Waiting<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Waiting<'a> {
+    #[serde(borrow)]
+    reason: Text<'a>,
+}
+
+impl<'a> RawPod<'a> {
+    pub fn split(self) -> (Metadata<'a>, Detail) {
+        let Self { metadata, spec, status } = self;
+        let claims =
+            spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let shared = PodSpec {
+            service_account: spec
+                .service_account_name
+                .name_if_any()
+                .unwrap_or(arcstr::literal!("default")),
+            images: spec.containers.iter().map(|container| container.image.name()).collect(),
+            claims: claims.map(|claim| claim.claim_name.name()).collect(),
+            zero_grace: spec.termination_grace_period_seconds == Some(0),
+            mirror: metadata.annotations.mirror.is_some(),
+            uses_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+        };
+        let pod = Pod {
+            spec: Arc::new(shared),
+            node: spec.node_name.name_if_any(),
+            waiting: status.waiting(),
+            phase: match &*status.phase {
+                "Pending" => Phase::Pending,
+                "Running" => Phase::Running,
+                "Succeeded" | "Failed" => Phase::Finished,
+                _ => Phase::Unknown,
+            },
+            readiness: status.readiness(&metadata),
+            disruption: match status
+                .conditions
+                .with("DisruptionTarget", "True")
+                .map(|it| &*it.reason)
+            {
+                None => Disruption::None,
+                Some("EvictionByEvictionAPI") => Disruption::Eviction,
+                Some("DeletionByPodGC") => Disruption::PodCollection,
+                Some(_) => Disruption::Other,
+            },
+        };
+        (metadata, Detail::Pod(pod))
+    }
+}
+
+impl Status<'_> {
+    fn waiting(&self) -> Option<Name> {
+        let mut containers =
+            self.init_container_statuses.iter().chain(self.container_statuses.iter());
+        let unscheduled = || self.conditions.with("PodScheduled", "False")?.reason.name_if_any();
+        containers.find_map(|it| it.state.waiting.reason.name_if_any()).or_else(unscheduled)
+    }
+
+    fn readiness(&self, metadata: &Metadata) -> Readiness {
+        let Some(ready) = self.conditions.find("Ready") else { return Readiness::NeverReady };
+        if &*ready.status == "True" {
+            return Readiness::Ready;
+        }
+        let started = self.start_time.time().or_else(|| metadata.creation_timestamp.time());
+        match started.zip(ready.last_transition_time.time()) {
+            Some((started, moved)) if (moved - started).num_seconds() > FIRST_STATUS_SECONDS => {
+                Readiness::NoLongerReady
+            }
+            _ => Readiness::NeverReady,
+        }
+    }
+}
