@@ -1,0 +1,66 @@
+//! Rules that set findings aside.
+
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use serde::Deserialize;
+
+use super::values::Glob;
+use crate::finding::Finding;
+use crate::model::Name;
+
+/// Applies when everything that it names matches.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct IgnoreRule {
+    pub check: Option<Glob>,
+    pub reason: Option<Glob>,
+    pub namespace: Option<Glob>,
+    pub kind: Option<Glob>,
+    pub name: Option<Glob>,
+    pub labels: BTreeMap<Name, Glob>,
+    /// A user, field manager or user agent.
+    pub actor: Option<Glob>,
+    pub because: Option<String>,
+    /// The last day, in UTC, on which it applies.
+    pub until: Option<NaiveDate>,
+}
+
+impl IgnoreRule {
+    /// `label` looks a Kubernetes label up on the finding's object, workload and namespace.
+    pub fn matches<'a>(
+        &self,
+        finding: &Finding,
+        today: NaiveDate,
+        label: impl Fn(&str) -> Option<&'a Name>,
+    ) -> bool {
+        let fits =
+            |glob: &Option<Glob>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
+        let actors = finding
+            .actors
+            .iter()
+            .flat_map(|it| [&it.user, &it.impersonating, &it.manager, &it.user_agent]);
+        self.until.is_none_or(|until| today <= until)
+            && fits(&self.check, finding.check)
+            && fits(&self.reason, finding.reason)
+            && fits(&self.namespace, &finding.namespace)
+            && fits(&self.kind, &finding.object.kind)
+            && fits(&self.name, &finding.object.name)
+            && self
+                .labels
+                .iter()
+                .all(|(key, glob)| label(key).is_some_and(|value| glob.matches(value)))
+            && self
+                .actor
+                .as_ref()
+                .is_none_or(|glob| actors.flatten().any(|name| glob.matches(name)))
+    }
+
+    /// Whether it picks particular objects, rather than a kind of finding or an actor.
+    pub fn names_objects(&self) -> bool {
+        self.namespace.is_some()
+            || self.kind.is_some()
+            || self.name.is_some()
+            || !self.labels.is_empty()
+    }
+}

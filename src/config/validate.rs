@@ -1,0 +1,116 @@
+//! What the types alone cannot rule out.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_saphyr::Spanned;
+
+use super::error::{ConfigError, unknown};
+use super::ignore::IgnoreRule;
+use super::values::Glob;
+use super::{Config, MOST_CHANGES};
+use crate::finding::Descriptor;
+
+/// The labels that Plumbline's own series and alerts already have.
+const TAKEN_LABELS: [&str; 12] = [
+    "id",
+    "check",
+    "reason",
+    "severity",
+    "namespace",
+    "kind",
+    "name",
+    "cause",
+    "job",
+    "instance",
+    "alertname",
+    "cluster",
+];
+
+type Place = Spanned<IgnoredAny>;
+type Section = HashMap<String, Place>;
+
+/// The same file read a second time, for its line numbers alone.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Places {
+    version: Option<Place>,
+    checks: Section,
+    team_labels: Section,
+    thresholds: Section,
+    ignore: Vec<Spanned<Section>>,
+}
+
+fn wrong<T>(place: Option<&Spanned<T>>, message: String) -> Result<(), ConfigError> {
+    Err(ConfigError::new(place.map(|place| place.referenced.line() as usize), message))
+}
+
+pub fn validate(config: &Config, text: &str, checks: &[&Descriptor]) -> Result<(), ConfigError> {
+    let places: Places = serde_saphyr::from_str(text).unwrap_or_default();
+    let names: Vec<&str> = checks.iter().map(|check| check.name).collect();
+    if config.version != 1 {
+        let message = format!("version: this release reads version 1, not {}", config.version);
+        return wrong(places.version.as_ref(), message);
+    }
+    if let Some(name) = config.checks.keys().find(|name| !names.contains(&name.as_str())) {
+        return wrong(
+            places.checks.get(name),
+            format!("checks: {}", unknown("check", name, &names)),
+        );
+    }
+    for name in config.team_labels.keys() {
+        if let Some(problem) = label_problem(name) {
+            return wrong(places.team_labels.get(name), format!("teamLabels: {name:?} {problem}"));
+        }
+    }
+    if config
+        .thresholds
+        .rollout_storm
+        .iter()
+        .any(|rate| !(2..=MOST_CHANGES).contains(&rate.changes))
+    {
+        let message = format!("rolloutStorm: changes must be from 2 to {MOST_CHANGES}");
+        return wrong(places.thresholds.get("rolloutStorm"), message);
+    }
+    for (index, rule) in config.ignore.iter().enumerate() {
+        let place = places.ignore.get(index);
+        if let Some((key, problem)) = rule_problem(rule, checks) {
+            let message = format!("ignore: {problem}");
+            return match place.and_then(|rule| rule.value.get(key)) {
+                Some(place) => wrong(Some(place), message),
+                None => wrong(place, message),
+            };
+        }
+    }
+    Ok(())
+}
+
+fn label_problem(name: &str) -> Option<&'static str> {
+    let well_formed = name.starts_with(|it: char| it.is_ascii_alphabetic())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if !well_formed {
+        return Some("is not a Prometheus label name: use letters, digits and _");
+    }
+    TAKEN_LABELS.contains(&name).then_some("is a label that Plumbline already uses")
+}
+
+/// The key at fault, and what is wrong with it.
+fn rule_problem(rule: &IgnoreRule, checks: &[&Descriptor]) -> Option<(&'static str, String)> {
+    if !rule.names_objects()
+        && rule.check.is_none()
+        && rule.reason.is_none()
+        && rule.actor.is_none()
+    {
+        return Some(("", "this rule names nothing, so it would hide every finding".to_owned()));
+    }
+    let misses = |key: &'static str, glob: &Option<Glob>, known: Vec<&str>| {
+        let glob = glob.as_ref().filter(|glob| !known.iter().any(|name| glob.matches(name)))?;
+        Some((key, unknown(key, &glob.to_string(), &known)))
+    };
+    let chosen =
+        checks.iter().filter(|it| rule.check.as_ref().is_none_or(|glob| glob.matches(it.name)));
+    misses("check", &rule.check, checks.iter().map(|it| it.name).collect()).or_else(|| {
+        misses("reason", &rule.reason, chosen.flat_map(|it| it.reasons).copied().collect())
+    })
+}

@@ -1,0 +1,56 @@
+//! The kinds of value that the config file and the flags share.
+
+use std::time::Duration;
+
+use serde::de::{Deserialize, Deserializer, Error};
+use wildmatch::WildMatch;
+
+use crate::model::api_use::Release;
+
+/// A pattern in which `*` stands for any run of characters and `?` for one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Glob(WildMatch);
+
+impl Glob {
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.matches(text)
+    }
+}
+
+impl std::fmt::Display for Glob {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Glob {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(WildMatch::new(&String::deserialize(input)?)))
+    }
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // Keeps all arithmetic on times far from overflow.
+    const LONGEST: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err(format!("{text:?} is longer than ten years")),
+        Err(_) => Err(format!("{text:?} is not a duration such as 30s, 5m or 1h30m")),
+    }
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(input)?).map_err(D::Error::custom)
+}
+
+pub fn optional_duration<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Duration>, D::Error> {
+    let text = Option::<String>::deserialize(input)?;
+    text.map(|text| parse_duration(&text).map_err(D::Error::custom)).transpose()
+}
+
+pub fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Release>, D::Error> {
+    let text = Option::<String>::deserialize(input)?;
+    text.map(|text| text.parse().map_err(D::Error::custom)).transpose()
+}
