@@ -1,1 +1,17 @@
-//! Plumbline.
+//! Plumbline reports the faults that a Kubernetes control plane keeps quiet about.
+//!
+//! The `plumbline` command is the product; this library has no interface but its entry point.
+
+mod checks;
+mod config;
+mod decode;
+mod engine;
+mod finding;
+mod ledger;
+mod model;
+mod snapshot;
+
+/// Runs the `plumbline` command with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    std::process::ExitCode::from(2)
+}

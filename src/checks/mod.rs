@@ -1,0 +1,124 @@
+//! The checks. To add one, write its file and put it in [`ALL`].
+
+pub mod reads;
+mod sweep;
+pub mod words;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::finding::Descriptor;
+use crate::model::Name;
+use crate::model::api_use::{Release, ServerCount};
+use crate::model::catalog::ApiType;
+use crate::model::cluster::Cluster;
+use crate::model::event::Event;
+use crate::model::object::Object;
+use crate::model::request::Request;
+use crate::model::time::Now;
+use crate::model::workload::Authorship;
+use crate::snapshot::Counters;
+pub use sweep::{Proof, Suspicion, Sweep};
+
+pub struct Registration {
+    pub descriptor: &'static Descriptor,
+    pub create: fn() -> Box<dyn Check>,
+}
+
+/// In the order of their sweeps: a rollout storm claims its events before `event-storm` runs.
+pub const ALL: &[Registration] = &[];
+
+pub fn descriptors() -> Vec<&'static Descriptor> {
+    ALL.iter().map(|check| check.descriptor).collect()
+}
+
+/// A check reads state in `sweep`, and keeps what exists only as a transition from `notice`.
+pub trait Check: Send {
+    /// Called before the model takes the news in. Returns whether a sweep is now due; one follows
+    /// any change of the model anyway.
+    fn notice(&mut self, _news: &News, _context: &Context, _counters: &mut Counters) -> bool {
+        false
+    }
+
+    /// Reports everything that is suspect now, whether or not it was reported before.
+    fn sweep(&mut self, sweep: &mut Sweep);
+}
+
+pub enum News<'a> {
+    Object(Change<'a>),
+    /// `rise` is how much of its count is new; 0 in a list, which sets the baseline.
+    Event {
+        event: &'a Event,
+        rise: u32,
+        is_new: bool,
+    },
+    Request(&'a Request),
+    ServerCounts(&'a [ServerCount]),
+}
+
+pub struct Change<'a> {
+    pub api: &'a Arc<ApiType>,
+    pub old: Option<&'a Object>,
+    /// For a deletion, the object's last state.
+    pub new: &'a Object,
+    pub how: How,
+    pub authorship: Option<&'a Authorship>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum How {
+    /// Any number of steps may lie between old and new.
+    Listed,
+    /// The very next step after old.
+    Watched,
+    Deleted,
+}
+
+/// What kind of input the engine is fed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Live,
+    /// Dumps and logs: time stands still, and nothing can be read again.
+    Offline,
+}
+
+/// What does not change while the engine runs.
+#[derive(Clone, Debug, Default)]
+pub struct Setting {
+    pub mode: Mode,
+    /// Empty for all.
+    pub namespaces: Vec<Name>,
+}
+
+/// Where requests are learnt from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RequestSources {
+    pub audit: bool,
+    pub admission: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub config: &'a Config,
+    pub setting: &'a Setting,
+    pub sources: RequestSources,
+    pub now: Now,
+}
+
+impl Context<'_> {
+    pub fn is_offline(&self) -> bool {
+        self.setting.mode == Mode::Offline
+    }
+
+    pub fn settle(&self, default: Duration) -> Duration {
+        self.config.settle.unwrap_or(default)
+    }
+
+    /// The release to be ready for.
+    pub fn target(&self) -> Option<Release> {
+        self.config.target_version.or(self.cluster.catalog.server.map(Release::next))
+    }
+}

@@ -1,0 +1,94 @@
+//! The fresh reads that checks have asked for, and their answers.
+
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use crate::model::observation::{Answer, Read, Want};
+use crate::model::time::Steady;
+
+const RETRY: Duration = Duration::from_secs(5);
+/// A source always answers; this only mends the case where it could not.
+const GIVE_UP: Duration = Duration::from_secs(120);
+const RELIST_AT_MOST_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+struct Slot {
+    answer: Option<Answer>,
+    ask_again: Option<Steady>,
+    /// Asked about in the sweep under way. The others are dropped at its end.
+    needed: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Reads {
+    slots: HashMap<Read, Slot>,
+    wants: Vec<Want>,
+    discovery_asked: Option<Steady>,
+    discovered: Option<Steady>,
+    relists: HashMap<crate::model::Name, Steady>,
+}
+
+impl Reads {
+    /// The answer, once there is one. Those who ask for the same read share it.
+    pub fn get(&mut self, read: &Read, now: Steady) -> Option<&Answer> {
+        let fresh = || (read.clone(), Slot { answer: None, ask_again: Some(now), needed: true });
+        let (_, slot) = self.slots.raw_entry_mut().from_key(read).or_insert_with(fresh);
+        slot.needed = true;
+        if slot.ask_again.is_some_and(|at| at <= now) {
+            *slot = Slot { answer: None, ask_again: Some(now.plus(GIVE_UP)), needed: true };
+            self.wants.push(Want::Read(read.clone()));
+        }
+        slot.answer.as_ref()
+    }
+
+    pub fn answer(&mut self, read: &Read, answer: Answer, now: Steady) {
+        if let Some(slot) = self.slots.get_mut(read) {
+            let failed = matches!(answer, Answer::Failed);
+            slot.ask_again = failed.then(|| now.plus(RETRY));
+            slot.answer = (!failed).then_some(answer);
+        }
+    }
+
+    /// The answer went against the model. If that lasts, the watch has missed something.
+    pub fn contradicted(&mut self, read: &Read, now: Steady) {
+        let Some(slot) = self.slots.get_mut(read) else { return };
+        let ask_again = *slot.ask_again.get_or_insert(now.plus(RETRY));
+        let lasted = ask_again.since(now) < RETRY / 2;
+        if lasted && !self.relists.contains_key(&read.api.resource) {
+            self.relists.insert(read.api.resource.clone(), now);
+            self.wants.push(Want::Relist(read.api.resource.clone()));
+        }
+    }
+
+    /// Whether a discovery has finished since `moment`. Asks for one if not.
+    pub fn discovered_since(&mut self, moment: Steady, now: Steady) -> bool {
+        if self.discovered.is_some_and(|at| at >= moment) {
+            return true;
+        }
+        if self.discovery_asked.is_none_or(|at| now.since(at) >= RETRY) {
+            self.discovery_asked = Some(now);
+            self.wants.push(Want::Discovery);
+        }
+        false
+    }
+
+    pub fn note_discovery(&mut self, now: Steady) {
+        self.discovered = Some(now);
+        self.discovery_asked = None;
+    }
+
+    /// Returns whether something is still awaited.
+    pub fn end_sweep(&mut self, now: Steady) -> bool {
+        self.slots.retain(|_, slot| std::mem::take(&mut slot.needed));
+        if self.slots.is_empty() {
+            self.slots.shrink_to_fit();
+        }
+        self.relists.retain(|_, at| now.since(*at) < RELIST_AT_MOST_EVERY);
+        self.slots.values().any(|slot| slot.ask_again.is_some())
+    }
+
+    pub fn take_wants(&mut self) -> Vec<Want> {
+        std::mem::take(&mut self.wants)
+    }
+}

@@ -1,0 +1,172 @@
+//! One pass over the model, and what a check reports in it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashSet;
+
+use super::Context;
+use super::reads::Reads;
+use crate::finding::{Descriptor, Finding, ObjectRef};
+use crate::model::catalog::ApiType;
+use crate::model::cluster::Cluster;
+use crate::model::object::Family;
+use crate::model::observation::Read;
+use crate::model::ownership::Index;
+use crate::model::table::Entry;
+use crate::model::time::{Steady, Wall};
+use crate::model::uid::Uid;
+use crate::model::{Name, stable_hash};
+use crate::snapshot::Counters;
+
+/// Where suspicions go, one at a time, so that a flood of them is never held whole.
+pub type Sink<'s> = dyn FnMut(Suspicion, &Context, &Index, &mut Reads) + 's;
+
+pub struct Sweep<'a, 's> {
+    pub context: Context<'a>,
+    pub index: &'s Index<'a>,
+    pub counters: &'s mut Counters,
+    pub reads: &'s mut Reads,
+    /// Workloads whose events a rollout storm explains.
+    pub storming: HashSet<Uid>,
+    sink: &'s mut Sink<'s>,
+    wake: Option<Steady>,
+}
+
+impl<'a, 's> Sweep<'a, 's> {
+    pub fn new(
+        context: Context<'a>,
+        index: &'s Index<'a>,
+        counters: &'s mut Counters,
+        reads: &'s mut Reads,
+        sink: &'s mut Sink<'s>,
+    ) -> Self {
+        Self { context, index, counters, reads, storming: HashSet::new(), sink, wake: None }
+    }
+
+    pub fn report(&mut self, suspicion: Suspicion) {
+        (self.sink)(suspicion, &self.context, self.index, self.reads);
+    }
+
+    /// Whether that moment has come. If not, there will be a sweep when it does.
+    pub fn has_passed(&mut self, moment: Steady) -> bool {
+        let passed = moment <= self.context.now.steady;
+        if !passed {
+            self.wake = Some(self.wake.map_or(moment, |earlier| earlier.min(moment)));
+        }
+        passed
+    }
+
+    /// Whether `span` has gone by since one of the server's timestamps.
+    pub fn is_older(&mut self, since: Wall, span: Duration) -> bool {
+        self.has_passed(self.context.now.steady_at(since).plus(span))
+    }
+
+    pub fn next_wake(&self) -> Option<Steady> {
+        self.wake
+    }
+}
+
+/// Something that a check holds to be wrong now. The ledger decides when it becomes a finding.
+pub struct Suspicion {
+    pub key: u64,
+    pub finding: Finding,
+    /// How long it must last.
+    pub settle: Duration,
+    /// When it began, where the cluster's own timestamps tell. Counts towards `settle`.
+    pub began: Option<Wall>,
+    /// False while the check would rather wait. One that already fires goes on.
+    pub may_start: bool,
+    /// Resources, each with a namespace or none, without whose current view it is frozen.
+    pub basis: Vec<(Name, Name)>,
+    /// Must hold, in this order, before it starts.
+    pub proofs: Vec<Proof>,
+    /// The object's metadata and its workload's, for team labels and ignore rules.
+    pub families: Vec<Arc<Family>>,
+    /// It covers many namespaces, so that no one of them may ignore it or claim it for a team.
+    pub cluster_wide: bool,
+}
+
+pub enum Proof {
+    /// A discovery made after the settle time still gives the same verdict.
+    FreshDiscovery,
+    /// A fresh read finds nothing, or an object of another uid.
+    Absent(Read, Uid),
+    /// A fresh read finds this object, not being deleted, with the same owners.
+    Unchanged(Read, Uid, Arc<Family>),
+}
+
+impl Proof {
+    pub fn absent(api: &Arc<ApiType>, namespace: &Name, name: &Name, uid: Uid) -> Self {
+        let namespace = if api.namespaced { namespace.clone() } else { Name::new() };
+        Self::Absent(Read { api: api.clone(), namespace, name: name.clone(), whole: false }, uid)
+    }
+
+    pub fn unchanged(entry: Entry) -> Self {
+        Self::Unchanged(Read::of(entry), entry.object.uid, entry.object.family.clone())
+    }
+}
+
+impl Suspicion {
+    /// `identity` must name the cause the same way in every process.
+    pub fn new(
+        check: &Descriptor,
+        reason: &'static str,
+        identity: &[&str],
+        object: ObjectRef,
+    ) -> Self {
+        let key = stable_hash([&[check.name], identity].concat().join("\0").as_bytes());
+        let namespace = if object.kind == "Namespace" { &object.name } else { &object.namespace };
+        let finding = Finding {
+            id: format!("{key:016x}"),
+            check: check.name,
+            reason,
+            namespace: namespace.clone(),
+            object,
+            count: 1,
+            ..Finding::default()
+        };
+        Self {
+            key,
+            finding,
+            settle: Duration::ZERO,
+            began: None,
+            may_start: true,
+            basis: Vec::new(),
+            proofs: Vec::new(),
+            families: Vec::new(),
+            cluster_wide: false,
+        }
+    }
+
+    /// A suspicion about an object in the model, which rests on that object's view.
+    pub fn about(
+        check: &Descriptor,
+        reason: &'static str,
+        identity: &[&str],
+        entry: Entry,
+        cluster: &Cluster,
+    ) -> Self {
+        let mut suspicion = Self::new(check, reason, identity, entry.into());
+        suspicion.families = families(cluster, entry.object);
+        suspicion.rests_on(entry.api, entry.object.namespace());
+        suspicion
+    }
+
+    pub fn rests_on(&mut self, api: &ApiType, namespace: &Name) {
+        self.rests_on_resource(&api.resource, if api.namespaced { namespace } else { "" });
+    }
+
+    pub fn rests_on_resource(&mut self, resource: impl Into<Name>, namespace: &str) {
+        let view = (resource.into(), namespace.into());
+        if !self.basis.contains(&view) {
+            self.basis.push(view);
+        }
+    }
+}
+
+/// An object's metadata, then that of each controller above it.
+pub fn families(cluster: &Cluster, object: &crate::model::object::Object) -> Vec<Arc<Family>> {
+    let above = cluster.controllers(object).map(|entry| entry.object);
+    std::iter::once(object).chain(above).map(|it| it.family.clone()).collect()
+}

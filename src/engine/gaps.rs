@@ -1,0 +1,93 @@
+//! Says what cannot be seen.
+
+use super::Engine;
+use crate::model::catalog::api_version;
+use crate::model::coverage::{FeedState, Gap, GapReason, Sight};
+use crate::model::observation::DISCOVERY;
+use crate::snapshot::{CoverageReport, ResourceStatus};
+
+const API_REQUEST_COUNTS: &str = "apirequestcounts.apiserver.openshift.io";
+
+impl Engine {
+    pub(super) fn coverage_report(&self) -> CoverageReport {
+        let mut gaps: Vec<Gap> = self.gaps.values().cloned().collect();
+        if !self.ready && !self.has_catalog && !self.gaps.contains_key(DISCOVERY) {
+            gaps.push(Gap::new(
+                DISCOVERY,
+                GapReason::Syncing,
+                "the API server has not answered yet",
+            ));
+        }
+        for failing in &self.cluster.catalog.undiscovered {
+            let name = api_version(&failing.group, &failing.version);
+            gaps.push(Gap::new(name, GapReason::Unavailable, &failing.detail));
+        }
+        for (resource, namespace, state) in self.cluster.coverage.iter() {
+            let namespace = (!namespace.is_empty()).then(|| namespace.to_string());
+            let gap = self.feed_gap(resource, namespace.is_some(), state);
+            gaps.extend(gap.map(|(reason, detail)| Gap {
+                namespace,
+                ..Gap::new(&**resource, reason, detail)
+            }));
+        }
+        let counted = self.cluster.count(API_REQUEST_COUNTS) > 0
+            || self.cluster.coverage.is_listed(API_REQUEST_COUNTS, "");
+        if self.config.is_on("removed-api")
+            && !(counted || self.sources.audit || self.has_server_counts)
+        {
+            let detail = "calls to removed APIs show only in APIRequestCounts, an audit log or the API server's metrics, and none of them can be read";
+            gaps.push(Gap::new("api-use", GapReason::NoSource, detail));
+        }
+        gaps.sort_by(|a, b| {
+            (!a.reason.is_blindness(), &a.resource).cmp(&(!b.reason.is_blindness(), &b.resource))
+        });
+        CoverageReport { complete: !gaps.iter().any(|gap| gap.reason.is_blindness()), gaps }
+    }
+
+    fn feed_gap(
+        &self,
+        resource: &str,
+        in_namespace: bool,
+        state: &FeedState,
+    ) -> Option<(GapReason, String)> {
+        match &state.sight {
+            Sight::Syncing => Some((GapReason::Syncing, "its first list is being read".to_owned())),
+            _ if self.is_beyond_roles(in_namespace, state) => Some((
+                GapReason::Excluded,
+                format!(
+                    "{resource} are cluster-wide, and this account may read only its namespaces"
+                ),
+            )),
+            Sight::Blind(reason, detail) => Some((*reason, detail.clone())),
+            Sight::Current => (state.undecodable > 0).then(|| {
+                let objects = crate::checks::words::count(state.undecodable, "object");
+                (
+                    GapReason::Undecodable,
+                    format!("{objects} could not be read whole; the rest are covered"),
+                )
+            }),
+        }
+    }
+
+    /// Someone who names namespaces and has only Roles does not expect cluster-wide resources.
+    fn is_beyond_roles(&self, in_namespace: bool, state: &FeedState) -> bool {
+        let forbidden = matches!(state.sight, Sight::Blind(GapReason::Forbidden, _));
+        forbidden && !in_namespace && !state.listed && !self.setting.namespaces.is_empty()
+    }
+
+    pub(super) fn resource_statuses(&self) -> Vec<ResourceStatus> {
+        let mut statuses: Vec<ResourceStatus> = Vec::new();
+        for (resource, namespace, state) in self.cluster.coverage.iter() {
+            let covered = state.sight == Sight::Current;
+            match statuses.last_mut().filter(|last| last.resource == *resource) {
+                _ if self.is_beyond_roles(!namespace.is_empty(), state) => {}
+                Some(last) => last.covered &= covered,
+                None => {
+                    let objects = self.cluster.count(resource);
+                    statuses.push(ResourceStatus { resource: resource.clone(), covered, objects });
+                }
+            }
+        }
+        statuses
+    }
+}

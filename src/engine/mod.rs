@@ -1,0 +1,179 @@
+//! Owns the model and runs the checks. It does no I/O and reads no clock, so the daemon, the
+//! one-shot commands and the tests all run the same code.
+
+mod gaps;
+mod intake;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::checks::reads::Reads;
+use crate::checks::{self, Check, Context, RequestSources, Setting, Suspicion, Sweep};
+use crate::config::Config;
+use crate::finding::Descriptor;
+use crate::ledger::{Ledger, Transition};
+use crate::model::cluster::Cluster;
+use crate::model::coverage::{Gap, Sight};
+use crate::model::observation::Want;
+use crate::model::ownership::Index;
+use crate::model::time::{Now, Steady};
+use crate::snapshot::{Counters, Snapshot};
+use intake::SeenIds;
+
+/// Under churn the model changes all the time; a condition may take this long to show or end.
+const SWEEP_AT_MOST_EVERY: Duration = Duration::from_millis(1000);
+/// An incident or an awaited answer is swept sooner.
+const URGENT_SWEEP_AT_MOST_EVERY: Duration = Duration::from_millis(200);
+/// Lets ignore rules expire and hourly counts age while nothing changes.
+const SWEEP_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
+
+type Checks = Vec<(&'static Descriptor, Box<dyn Check>)>;
+
+pub struct Engine {
+    cluster: Cluster,
+    config: Arc<Config>,
+    setting: Setting,
+    sources: RequestSources,
+    checks: Checks,
+    ledger: Ledger,
+    reads: Reads,
+    counters: Counters,
+    /// The gaps that belong to no feed.
+    gaps: BTreeMap<String, Gap>,
+    seen_requests: SeenIds,
+    has_catalog: bool,
+    has_server_counts: bool,
+    ready: bool,
+    settled: bool,
+    last_sweep: Option<Steady>,
+    next_sweep: Steady,
+}
+
+impl Engine {
+    pub fn new(config: Arc<Config>, setting: Setting) -> Self {
+        Self {
+            cluster: Cluster::default(),
+            config,
+            setting,
+            sources: RequestSources::default(),
+            checks: checks::ALL.iter().map(|check| (check.descriptor, (check.create)())).collect(),
+            ledger: Ledger::default(),
+            reads: Reads::default(),
+            counters: Counters::default(),
+            gaps: BTreeMap::new(),
+            seen_requests: SeenIds::default(),
+            has_catalog: false,
+            has_server_counts: false,
+            ready: false,
+            settled: false,
+            last_sweep: None,
+            next_sweep: Steady::default(),
+        }
+    }
+
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
+        // A check that is off neither sees nor expires anything, so it starts afresh.
+        for ((descriptor, check), registration) in self.checks.iter_mut().zip(checks::ALL) {
+            if !config.is_on(descriptor.name) {
+                *check = (registration.create)();
+            }
+        }
+        self.config = config;
+        self.sweep_within(Duration::ZERO);
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// When [`Engine::tick`] next has work. Any observation can bring that forward.
+    pub fn next_tick(&self) -> Steady {
+        self.next_sweep
+    }
+
+    /// Sweeps if one is due. Returns whether it did, and so whether the snapshot may have changed.
+    pub fn tick(&mut self, now: Now) -> bool {
+        let due = self.next_sweep <= now.steady;
+        if due {
+            self.sweep(now);
+        }
+        due
+    }
+
+    /// Sweeps at once. Offline, call this when all input is in.
+    pub fn sweep(&mut self, now: Now) {
+        self.last_sweep = Some(now.steady);
+        self.next_sweep = now.steady.plus(SWEEP_AT_LEAST_EVERY);
+        let syncing =
+            || self.cluster.coverage.iter().any(|(_, _, state)| state.sight == Sight::Syncing);
+        self.ready = self.ready
+            || self.setting.mode == checks::Mode::Offline
+            || (self.has_catalog && !syncing());
+        if !self.ready {
+            return;
+        }
+        let Self { cluster, config, setting, ledger, reads, counters, .. } = self;
+        let context = Context { cluster, config, setting, sources: self.sources, now };
+        let index = Index::new(cluster);
+        let mut sink =
+            |suspicion: Suspicion, context: &Context, index: &Index, reads: &mut Reads| {
+                ledger.take(suspicion, context, index, reads);
+            };
+        let mut sweep = Sweep::new(context, &index, counters, reads, &mut sink);
+        for (_, check) in self.checks.iter_mut().filter(|(it, _)| config.is_on(it.name)) {
+            check.sweep(&mut sweep);
+        }
+        let wake = sweep.next_wake();
+        ledger.end_sweep(&context);
+        let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
+        for moment in [wake, awaiting, ledger.next_due()].into_iter().flatten() {
+            let pause =
+                if moment <= now.steady { SWEEP_AT_MOST_EVERY } else { URGENT_SWEEP_AT_MOST_EVERY };
+            self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
+        }
+        self.settled = self.settled || ledger.has_settled(now.steady);
+        counters.sweeps += 1;
+    }
+
+    fn sweep_within(&mut self, pause: Duration) {
+        let earliest = self.last_sweep.map_or(Steady::default(), |last| last.plus(pause));
+        self.next_sweep = self.next_sweep.min(earliest);
+    }
+
+    /// The reads, discoveries and relists asked for since the last call.
+    pub fn take_wants(&mut self) -> Vec<Want> {
+        self.reads.take_wants()
+    }
+
+    /// The findings that started or ended since the last call, which must follow every sweep.
+    pub fn take_transitions(&mut self) -> Vec<Transition> {
+        self.ledger.take_transitions()
+    }
+
+    pub fn snapshot(&self, now: Now) -> Snapshot {
+        let Self { cluster, config, setting, sources, .. } = self;
+        let mut snapshot = Snapshot {
+            generated_at: chrono::SubsecRound::trunc_subsecs(now.wall, 0),
+            ready: self.ready,
+            settled: self.settled,
+            checks: self
+                .checks
+                .iter()
+                .map(|(it, _)| it.name)
+                .filter(|name| config.is_on(name))
+                .collect(),
+            series_limit: config.limits.finding_series,
+            coverage: self.coverage_report(),
+            resources: self.resource_statuses(),
+            counters: self.counters.clone(),
+            server: cluster.catalog.server,
+            target: Context { cluster, config, setting, sources: *sources, now }.target(),
+            ..Snapshot::default()
+        };
+        snapshot.counters.drop("event-counts", cluster.events.dropped as usize);
+        snapshot.counters.drop("suspicions", self.ledger.dropped as usize);
+        self.ledger.fill(&mut snapshot);
+        snapshot
+    }
+}

@@ -1,0 +1,240 @@
+//! Turns suspicions into findings: settle times, confirmation, freezing, ignoring and caps.
+
+mod proofs;
+mod tagging;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use crate::checks::reads::Reads;
+use crate::checks::{Context, Suspicion};
+use crate::finding::Finding;
+use crate::model::Name;
+use crate::model::observation::DISCOVERY;
+use crate::model::ownership::Index;
+use crate::model::time::Steady;
+use crate::snapshot::{Snapshot, TallyKey};
+
+/// One for every object of the largest cluster, at about 200 bytes each.
+const MOST_LINES: usize = 200_000;
+/// A start does not stay unsettled for ever because one read keeps failing.
+const LONGEST_CONFIRMATION: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug)]
+pub enum Transition {
+    Started(Arc<Finding>),
+    Ended(Arc<Finding>),
+}
+
+struct Line {
+    suspected: Steady,
+    /// When its settle time is up.
+    due: Steady,
+    basis: Box<[(Name, Name)]>,
+    from_first_sweep: bool,
+    reported: bool,
+    frozen: bool,
+    firing: Option<Firing>,
+}
+
+struct Firing {
+    tally: TallyKey,
+    ignored: bool,
+    /// `None` beyond the cap, where it is only counted.
+    finding: Option<Arc<Finding>>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    lines: HashMap<u64, Line>,
+    /// How many findings are held whole, by check and by whether they are ignored.
+    held: HashMap<(&'static str, bool), usize>,
+    transitions: Vec<Transition>,
+    swept: bool,
+    pub discovery_failing: bool,
+    pub dropped: u64,
+}
+
+impl Ledger {
+    pub fn take(
+        &mut self,
+        mut suspicion: Suspicion,
+        context: &Context,
+        index: &Index,
+        reads: &mut Reads,
+    ) {
+        if !in_scope(&suspicion, context) {
+            return;
+        }
+        if self.lines.len() >= MOST_LINES && !self.lines.contains_key(&suspicion.key) {
+            self.dropped += 1;
+            return;
+        }
+        let now = context.now;
+        let frozen = is_frozen(&suspicion.basis, context, self.discovery_failing);
+        let line = self.lines.entry(suspicion.key).or_insert_with(|| Line {
+            suspected: now.steady,
+            due: now.steady,
+            basis: Box::default(),
+            from_first_sweep: !self.swept,
+            reported: true,
+            frozen,
+            firing: None,
+        });
+        if line.firing.is_none() && (frozen || line.frozen) {
+            // Time spent blind is no time for which the fault was seen to last.
+            line.suspected = now.steady;
+        }
+        let began =
+            suspicion.began.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
+        (line.due, line.frozen, line.reported) = (began.plus(suspicion.settle), frozen, true);
+        line.basis = std::mem::take(&mut suspicion.basis).into();
+
+        let mut starts = || {
+            let confirmed = |reads| proofs::hold(&suspicion.proofs, line.due, now.steady, reads);
+            suspicion.may_start && !frozen && line.due <= now.steady && confirmed(reads)
+        };
+        if line.firing.is_none() && !context.is_offline() && !starts() {
+            return;
+        }
+        let before = line.firing.take();
+        let earlier = before.as_ref().and_then(|it| it.finding.as_ref());
+        suspicion.finding.since =
+            earlier.map_or_else(|| whole_seconds(now.wall_at(began)), |it| it.since);
+        suspicion.finding.expires = suspicion.finding.expires.map(whole_seconds);
+        suspicion.finding.stale = frozen;
+        let finding = tagging::tag(suspicion, context, index);
+
+        release(&mut self.held, before.as_ref());
+        let ignored = finding.ignored_because.is_some();
+        let held = self.held.entry((finding.check, ignored)).or_default();
+        let mut firing = Firing { tally: tally_key(&finding), ignored, finding: None };
+        if *held < context.config.limits.findings_per_check {
+            *held += 1;
+            let unchanged = earlier.filter(|earlier| ***earlier == finding).cloned();
+            firing.finding = Some(unchanged.unwrap_or_else(|| Arc::new(finding)));
+        }
+        match (before.as_ref().and_then(Firing::shown), firing.shown()) {
+            (None, Some(finding)) => self.transitions.push(Transition::Started(finding.clone())),
+            (Some(finding), None) => self.transitions.push(Transition::Ended(finding.clone())),
+            _ => {}
+        }
+        line.firing = Some(firing);
+    }
+
+    /// Ends what no check reported, unless blindness may be the reason.
+    pub fn end_sweep(&mut self, context: &Context) {
+        self.swept = true;
+        self.lines.retain(|_, line| {
+            if std::mem::take(&mut line.reported) {
+                return true;
+            }
+            let Some(firing) = &mut line.firing else { return false };
+            if context.config.is_on(firing.tally.check)
+                && is_frozen(&line.basis, context, self.discovery_failing)
+            {
+                if let Some(finding) = firing.finding.as_mut().filter(|it| !it.stale) {
+                    Arc::make_mut(finding).stale = true;
+                }
+                return true;
+            }
+            release(&mut self.held, Some(firing));
+            self.transitions.extend(firing.shown().cloned().map(Transition::Ended));
+            false
+        });
+        if self.lines.capacity() > 4 * self.lines.len() + 1024 {
+            self.lines.shrink_to_fit();
+        }
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Line> {
+        self.lines.values().filter(|line| line.firing.is_none() && !line.frozen)
+    }
+
+    /// When the next settle time is up.
+    pub fn next_due(&self) -> Option<Steady> {
+        self.waiting().map(|line| line.due).min()
+    }
+
+    pub fn has_settled(&self, now: Steady) -> bool {
+        let open = |line: &Line| {
+            line.from_first_sweep && now < line.due.max(line.suspected).plus(LONGEST_CONFIRMATION)
+        };
+        self.swept && !self.waiting().any(open)
+    }
+
+    pub fn take_transitions(&mut self) -> Vec<Transition> {
+        std::mem::take(&mut self.transitions)
+    }
+
+    pub fn fill(&self, snapshot: &mut Snapshot) {
+        snapshot.pending = self.waiting().count();
+        let mut tally: BTreeMap<&TallyKey, u64> = BTreeMap::new();
+        for firing in self.lines.values().filter_map(|line| line.firing.as_ref()) {
+            let check = firing.tally.check;
+            if firing.ignored {
+                *snapshot.ignored_tally.entry(check).or_default() += 1;
+                snapshot.ignored.extend(firing.finding.clone());
+                continue;
+            }
+            *tally.entry(&firing.tally).or_default() += 1;
+            match &firing.finding {
+                Some(finding) => snapshot.findings.push(finding.clone()),
+                None => *snapshot.omitted.entry(check).or_default() += 1,
+            }
+        }
+        snapshot.tally = tally.into_iter().map(|(key, count)| (key.clone(), count)).collect();
+        for findings in [&mut snapshot.findings, &mut snapshot.ignored] {
+            findings.sort_by(|a, b| {
+                let by_place = || {
+                    (a.check, &a.namespace, &a.object.name, &a.id).cmp(&(
+                        b.check,
+                        &b.namespace,
+                        &b.object.name,
+                        &b.id,
+                    ))
+                };
+                b.severity.cmp(&a.severity).then_with(by_place)
+            });
+        }
+    }
+}
+
+impl Firing {
+    fn shown(&self) -> Option<&Arc<Finding>> {
+        self.finding.as_ref().filter(|_| !self.ignored)
+    }
+}
+
+fn release(held: &mut HashMap<(&'static str, bool), usize>, firing: Option<&Firing>) {
+    if let Some(firing) = firing.filter(|it| it.finding.is_some()) {
+        held.entry((firing.tally.check, firing.ignored)).and_modify(|count| *count -= 1);
+    }
+}
+
+fn tally_key(finding: &Finding) -> TallyKey {
+    let Finding { check, severity, namespace, labels, .. } = finding;
+    TallyKey { check, severity: *severity, namespace: namespace.clone(), labels: labels.clone() }
+}
+
+fn is_frozen(basis: &[(Name, Name)], context: &Context, discovery_failing: bool) -> bool {
+    let behind = |(resource, namespace): &(Name, Name)| match resource.as_str() {
+        DISCOVERY => discovery_failing,
+        _ => context.cluster.coverage.is_behind(resource, namespace),
+    };
+    !context.is_offline() && basis.iter().any(behind)
+}
+
+fn in_scope(suspicion: &Suspicion, context: &Context) -> bool {
+    let wanted = &context.setting.namespaces;
+    wanted.is_empty()
+        || suspicion.cluster_wide
+        || wanted.iter().any(|it| *it == suspicion.finding.namespace)
+}
+
+fn whole_seconds(wall: crate::model::time::Wall) -> crate::model::time::Wall {
+    chrono::SubsecRound::trunc_subsecs(wall, 0)
+}
