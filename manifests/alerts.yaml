@@ -149,7 +149,7 @@ groups:
         expr: plumbline:alerting_finding:info{check="removed-api"}
         annotations:
           summary: >-
-            {{ if $labels.name }}A client still calls {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}: {{ $labels.cause }}.
+            {{ if $labels.name }}A client{{ with $labels.namespace }} in {{ . }}{{ end }} still calls {{ $labels.name }}: {{ $labels.cause }}.
             {{- else }}More removed-api findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).

@@ -1,4 +1,5 @@
-# The text of each check's alert. OBJECT stands for the kind, namespace and name.
+# The text of each check's alert. OBJECT stands for the kind, namespace and name; NAMESPACE for the
+# label that holds the namespace.
 - check: broken-owner-reference
   summary: OBJECT has a broken owner reference
   impact: The garbage collector leaks such a child, or deletes it while its owner lives.
@@ -28,6 +29,6 @@
   impact: The Events load etcd and bury those that matter.
   dashboard: storms
 - check: removed-api
-  summary: A client still calls OBJECT
+  summary: A client{{ with $labels.NAMESPACE }} in {{ . }}{{ end }} still calls {{ $labels.name }}
   impact: The client breaks on a Kubernetes release that no longer serves this API.
   dashboard: upgrade

@@ -1,0 +1,103 @@
+rule_files: [../../../manifests/alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy replica is quiet through a restart, a relist and the loss of its twin
+    interval: 1m
+    input_series:
+      - {series: 'up{job="plumbline", instance="a"}', values: 1+0x9 0+0x2 1+0x47}
+      - {series: 'up{job="plumbline", instance="b"}', values: 1+0x4 0+0x55}
+      - {series: 'plumbline_ready{job="plumbline", instance="a"}', values: 1+0x9 stale _x2 0+0x2 1+0x44}
+      - {series: 'plumbline_start_timestamp_seconds{job="plumbline", instance="a"}', values: 0+0x9 stale _x2 770+0x47}
+      - {series: 'plumbline_coverage_complete{job="plumbline", instance="a"}', values: 1+0x9 stale _x2 0+0x2 1+0x9 0+0x2 1+0x31}
+      - {series: 'plumbline_resource_covered{job="plumbline", instance="a", resource="pods"}', values: 1+0x9 stale _x2 0+0x2 1+0x9 0+0x2 1+0x31}
+    promql_expr_test:
+      - {eval_time: 60m, expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])'}
+
+  - name: one replica that sees everything is enough
+    interval: 1m
+    input_series:
+      - {series: 'plumbline_coverage_complete{job="p", instance="a"}', values: 1+0x30}
+      - {series: 'plumbline_coverage_complete{job="p", instance="b"}', values: 0+0x30}
+      - {series: 'plumbline_resource_covered{job="p", instance="a", resource="pods"}', values: 1+0x30}
+      - {series: 'plumbline_resource_covered{job="p", instance="b", resource="pods"}', values: 0+0x30}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: PlumblineBlind}
+
+  - name: blindness is one alert that names the gaps, outlasts a restart and ends when mended
+    interval: 1m
+    input_series:
+      - {series: 'plumbline_coverage_complete{cluster="east", job="p"}', values: 0+0x14 stale _x2 0+0x2 1}
+      - {series: 'plumbline_resource_covered{cluster="east", job="p", resource="pods"}', values: 0+0x14 stale _x2 0+0x2 1}
+      - {series: 'plumbline_resource_covered{cluster="east", job="p", resource="nodes"}', values: 0+0x14 stale _x2 0+0x2 1}
+      - {series: 'plumbline_coverage_gap_info{cluster="east", job="p", resource="pods", reason="forbidden", blinding="true"}', values: 1+0x14}
+      - {series: 'plumbline_coverage_gap_info{cluster="east", job="p", resource="nodes", reason="unavailable", blinding="true"}', values: 1+0x14}
+      - {series: 'plumbline_coverage_gap_info{cluster="east", job="p", resource="secrets", reason="excluded", blinding="false"}', values: 1+0x14}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PlumblineBlind}
+      - eval_time: 10m
+        alertname: PlumblineBlind
+        exp_alerts:
+          - exp_labels: {cluster: east, job: p, severity: warning}
+            exp_annotations:
+              summary: Plumbline cannot see all of cluster east.
+              description: >-
+                Faults in what it cannot read go unreported. nodes: unavailable. pods: forbidden.
+                For a forbidden resource, run: plumbline rbac
+              runbook_url: http://localhost:9753/runbooks/PlumblineBlind
+    promql_expr_test:
+      - eval_time: 21m
+        expr: sum(count_over_time(ALERTS{alertname="PlumblineBlind", alertstate="firing"}[1h]))
+        exp_samples: [{labels: "{}", value: 11}]
+
+  - name: a replica that never reaches the API server is blind
+    interval: 1m
+    input_series:
+      - {series: 'plumbline_coverage_complete{job="p"}', values: 0+0x10}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count(ALERTS{alertname="PlumblineBlind", alertstate="firing"})
+        exp_samples: [{labels: "{}", value: 1}]
+
+  - name: down when no replica answers
+    interval: 1m
+    input_series:
+      - {series: 'up{job="plumbline", instance="a"}', values: 0+0x10 1}
+      - {series: 'up{job="plumbline", instance="b"}', values: 0+0x11}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: PlumblineDown}
+      - eval_time: 10m
+        alertname: PlumblineDown
+        exp_alerts:
+          - exp_labels: {job: plumbline, severity: warning}
+            exp_annotations:
+              summary: Plumbline is down.
+              description: >-
+                No replica stays up and answers Prometheus, so no new fault is reported. Check the pods,
+                their last exit, and whether the NetworkPolicy admits Prometheus:
+                kubectl describe pods,networkpolicies -A -l app.kubernetes.io/name=plumbline
+              runbook_url: http://localhost:9753/runbooks/PlumblineDown
+      - {eval_time: 11m, alertname: PlumblineDown}
+
+  - name: down in the one cluster of a fleet whose targets vanished, and in the one that keeps crashing
+    interval: 1m
+    input_series:
+      - {series: 'plumbline_ready{cluster="well", job="pods"}', values: 1+0x30}
+      - {series: 'plumbline_ready{cluster="gone", job="pods"}', values: 1 stale}
+      - {series: 'plumbline_ready{cluster="crashing", job="pods"}', values: 1 0 0 0 stale _ _ 0 stale _ _ _ _ 0 stale _ _ _ _ 0 stale}
+      - {series: 'plumbline_start_timestamp_seconds{cluster="crashing", job="pods"}', values: 0 1 2 3 stale _ _ 7 stale _ _ _ _ 13 stale _ _ _ _ 19 stale}
+    promql_expr_test:
+      - eval_time: 19m
+        expr: count by (cluster) (ALERTS{alertname="PlumblineDown", alertstate="firing"})
+        exp_samples:
+          - {labels: '{cluster="crashing"}', value: 1}
+          - {labels: '{cluster="gone"}', value: 1}
+
+  - name: down when it was never scraped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1+0x10}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count(ALERTS{alertname="PlumblineDown", alertstate="firing"})
+        exp_samples: [{labels: "{}", value: 1}]
