@@ -9,6 +9,7 @@ mod engine;
 mod finding;
 mod ledger;
 mod model;
+mod report;
 mod snapshot;
 
 /// Runs the `plumbline` command with this process's arguments.

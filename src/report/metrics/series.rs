@@ -1,0 +1,92 @@
+//! One scrape's series. The library's metric vectors cannot hold them, since their label names are
+//! fixed, and its registry would let a repeated series through.
+
+use std::collections::BTreeMap;
+
+use prometheus::proto::{self, LabelPair, MetricFamily, MetricType};
+
+use crate::model::time::Wall;
+
+/// The longest name that most kinds of object can have.
+const LONGEST_VALUE: usize = 253;
+
+pub struct Metric {
+    name: &'static str,
+    help: &'static str,
+    kind: MetricType,
+}
+
+impl Metric {
+    pub const fn gauge(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, kind: MetricType::GAUGE }
+    }
+
+    pub const fn counter(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, kind: MetricType::COUNTER }
+    }
+
+    fn sample(&self, labels: LabelSet, value: f64) -> proto::Metric {
+        let pairs = labels.into_iter().map(|(name, value)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name);
+            pair.set_value(value);
+            pair
+        });
+        let mut sample = proto::Metric::from_label(pairs.collect());
+        if self.kind == MetricType::COUNTER {
+            let mut counter = proto::Counter::default();
+            counter.set_value(value);
+            sample.set_counter(counter);
+        } else {
+            let mut gauge = proto::Gauge::default();
+            gauge.set_value(value);
+            sample.set_gauge(gauge);
+        }
+        sample
+    }
+}
+
+/// Give `namespace` even when it is empty: that stops Prometheus from filling in Plumbline's own.
+pub type Labels<'a> = [(&'a str, &'a str)];
+
+type LabelSet = Vec<(String, String)>;
+
+#[derive(Default)]
+pub struct Scrape(BTreeMap<&'static str, (&'static Metric, BTreeMap<LabelSet, f64>)>);
+
+impl Scrape {
+    /// Replaces a series with the same labels.
+    pub fn set(&mut self, metric: &'static Metric, labels: &Labels, value: f64) {
+        let owned = labels
+            .iter()
+            .map(|&(name, value)| (name.to_owned(), value.chars().take(LONGEST_VALUE).collect()));
+        let (_, series) = self.0.entry(metric.name).or_insert((metric, BTreeMap::new()));
+        series.insert(owned.collect(), value);
+    }
+
+    pub fn flag(&mut self, metric: &'static Metric, labels: &Labels, value: bool) {
+        self.set(metric, labels, value.into());
+    }
+
+    pub fn count(&mut self, metric: &'static Metric, labels: &Labels, value: u64) {
+        self.set(metric, labels, value as f64);
+    }
+
+    pub fn time(&mut self, metric: &'static Metric, labels: &Labels, value: Wall) {
+        self.set(metric, labels, value.timestamp_millis() as f64 / 1000.0);
+    }
+
+    pub fn into_families(self) -> Vec<MetricFamily> {
+        let families = self.0.into_values().map(|(metric, series)| {
+            let mut family = MetricFamily::default();
+            family.set_name(metric.name.to_owned());
+            family.set_help(metric.help.to_owned());
+            family.set_field_type(metric.kind);
+            family.set_metric(
+                series.into_iter().map(|(labels, value)| metric.sample(labels, value)).collect(),
+            );
+            family
+        });
+        families.collect()
+    }
+}

@@ -1,0 +1,3 @@
+//! A snapshot as bytes.
+
+pub mod metrics;
