@@ -93,6 +93,11 @@ impl Plumbline {
         PlumblineBuilder { command, folder, port: None }
     }
 
+    /// For a command that ends up as `plumbline watch`, and passes on further arguments.
+    pub fn with_command(command: Command) -> PlumblineBuilder {
+        PlumblineBuilder { command, folder: Scratch::new(), port: None }
+    }
+
     fn process(&self) -> MutexGuard<'_, Process> {
         self.process.lock().unwrap_or_else(PoisonError::into_inner)
     }

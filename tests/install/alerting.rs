@@ -1,0 +1,117 @@
+//! From a fault in the cluster to a notification.
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::scenarios::{ForcedPod, LeakingChildren, Scenario};
+use plumbline_lab::{Lab, Plumbline, Response, Value, free_port, json};
+
+use crate::support::monitoring::{Alertmanager, Prometheus, target};
+use crate::support::{BINARY, lab_for_scenarios, text};
+
+const CONFIG: &str = "{settle: 3s, teamLabels: {team: example.com/team}}";
+
+fn start_replicas(lab: &Lab, ports: [u16; 2]) -> [Plumbline; 2] {
+    let replicas =
+        ports.map(|port| Plumbline::watch(BINARY).lab(lab).config(CONFIG).port(port).spawn());
+    replicas.iter().for_each(Plumbline::wait_until_ready);
+    replicas
+}
+
+fn outline(notifications: &[Value]) -> Vec<String> {
+    let line = |alert: &Value| {
+        format!("{} {}", text(&alert["labels"]["alertname"]), text(&alert["status"]))
+    };
+    notifications.iter().map(line).collect()
+}
+
+#[test]
+fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_restart() {
+    let lab = lab_for_scenarios();
+    let ports = [free_port(), free_port()];
+    let replicas = start_replicas(&lab, ports);
+    let alertmanager = Alertmanager::start();
+    let targets = [target(ports[0], "a", json!({})), target(ports[1], "b", json!({}))];
+    let prometheus = Prometheus::start(&targets, Some(&alertmanager));
+
+    let team = json!({"metadata": {"labels": {"example.com/team": "scheduling"}}});
+    lab.admin().create(objects::namespace("ops").with(team));
+    let leak = LeakingChildren::stage(&lab, "ops");
+    let finding = replicas[0].wait_for(&leak.expected());
+
+    let alert = alertmanager.notifications(1).remove(0);
+    let (labels, annotations) = (&alert["labels"], &alert["annotations"]);
+    assert_eq!(labels["namespace"], "ops", "{alert:#}");
+    assert_eq!(labels["team"], "scheduling");
+    assert_eq!(labels["severity"], "warning");
+    assert_eq!(labels["name"], finding["object"]["name"]);
+    assert!(text(&labels["cause"]).contains("KubeDescheduler"), "{alert:#}");
+    for label in ["kind", "name", "cause"] {
+        assert!(text(&annotations["summary"]).contains(text(&labels[label])), "{alert:#}");
+    }
+    for (link, expected) in
+        [("runbook_url", "Mitigation"), ("finding_url", "operator.openshift.io/v1")]
+    {
+        let url = text(&annotations[link]).replace("http://localhost:9753", &replicas[1].url());
+        let page = Response::get(&url).unwrap();
+        assert!(page.is_success() && page.text.contains(expected), "{url}: {}", page.text);
+    }
+
+    // The very first force delete: a counter would be born at 1, and never rise.
+    ForcedPod::stage(&lab, "marketplace");
+    alertmanager.notifications(2);
+    prometheus.wait_for("count(plumbline_finding_info) == 4");
+
+    // The new processes take their settle time to find the reference, and never learn of the delete.
+    drop(replicas);
+    prometheus.wait_for("sum(up) == 0");
+    prometheus.wait_for_evaluation();
+    let _replicas = start_replicas(&lab, ports);
+    prometheus.wait_for("sum(plumbline_settled) == 2 and count(plumbline_finding_info) == 2");
+    prometheus.wait_for_evaluation();
+
+    leak.mend(&lab);
+    assert_eq!(
+        outline(&alertmanager.notifications(3)),
+        [
+            "PlumblineBrokenOwnerReference firing",
+            "PlumblineForceDelete firing",
+            "PlumblineBrokenOwnerReference resolved"
+        ]
+    );
+    // Alertmanager could have hidden a brief gap. Prometheus' own record would show it.
+    let activations = prometheus.query(r#"changes(ALERTS_FOR_STATE{id!=""}[1h])"#);
+    assert_eq!(
+        Vec::from_iter(activations.iter().map(|series| text(&series["value"][1]))),
+        ["0", "0"]
+    );
+    prometheus.wait_for(r#"ALERTS{alertname="PlumblineForceDelete", namespace="marketplace"}"#);
+}
+
+#[test]
+fn findings_beyond_the_cap_alert_and_a_cluster_scoped_one_has_no_namespace() {
+    let lab = Lab::builder().without_controller_manager().without_kubelet().start();
+    let broken = |object: Value, owner: &str| {
+        let reference = json!({"apiVersion": "gone.example.com/v1", "kind": owner, "name": "owner", "uid": owner});
+        lab.admin().create(object.with_owners([reference]));
+    };
+    let plumbline = Plumbline::watch(BINARY)
+        .lab(&lab)
+        .config("{settle: 0s, limits: {findingSeries: 1}}")
+        .start();
+    let prometheus = Prometheus::start(&[target(plumbline.port(), "a", json!({}))], None);
+    broken(objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "first"), "Widget");
+    prometheus.wait_for(r#"ALERTS{name="first", namespace=""}"#);
+
+    lab.namespace("shop");
+    for owner in ["A", "B", "C"] {
+        broken(objects::config_map("shop", &owner.to_lowercase()), owner);
+    }
+    prometheus.wait_for("sum(plumbline_findings) == 4 and sum(plumbline_findings_omitted) == 3");
+    prometheus.wait_for_evaluation();
+    let alerts = prometheus.query(r#"ALERTS{alertname="PlumblineBrokenOwnerReference"}"#);
+    let mut places =
+        Vec::from_iter(alerts.iter().map(|alert| {
+            (alert["metric"]["namespace"].as_str(), alert["metric"]["name"].as_str())
+        }));
+    places.sort();
+    assert_eq!(places, [(None, Some("first")), (Some("shop"), None)]);
+}

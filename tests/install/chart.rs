@@ -1,0 +1,159 @@
+//! What the chart renders, and what it refuses.
+
+use std::env;
+use std::process::Command;
+
+use plumbline_lab::objects::Object;
+use plumbline_lab::{Scratch, Value, json, tool};
+
+use crate::support::helm::{helm, of_kind, render, try_render};
+use crate::support::{in_repository, items, read, run, text};
+
+/// Every option that does not exclude another.
+pub fn everything() -> Value {
+    json!({
+        "image": {"repository": "registry.example:5000/tools/plumbline", "digest": format!("sha256:{:064}", 1), "pullSecrets": ["pull"]},
+        "replicas": 2,
+        "config": {"teamLabels": {"team": "example.com/team"}, "automation": ["ci-*"]},
+        "extraArgs": ["--settle=2m"],
+        "externalURL": "https://plumbline.example/",
+        "nodeSelector": {"pool": "infra"},
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"podAntiAffinity": {}},
+        "priorityClassName": "monitoring",
+        "podLabels": {"owner": "sre"},
+        "podAnnotations": {"prometheus.io/scrape": "true"},
+        "rbac": {"extraApiGroups": ["example.com"]},
+        "networkPolicy": {"intakeFrom": [{"ipBlock": {"cidr": "127.0.0.0/8"}}], "egress": [{"ports": [{"port": 6443}]}]},
+        "serviceMonitor": {"enabled": true, "labels": {"release": "stack"}, "relabelings": [{"targetLabel": "cluster", "replacement": "east"}]},
+        "prometheusRule": {"enabled": true, "labels": {"release": "stack"}},
+        "alerts": {"runbookURL": "https://docs.example/{alert}.md", "grafanaURL": "https://grafana.example", "labels": {"tier": "platform"}, "extraReplicaLabels": ["zone"]},
+        "dashboards": {"enabled": true, "annotations": {"grafana_folder": "Plumbline"}},
+        "intake": {"audit": {"enabled": true, "tokenSecret": "audit"}, "admission": {"enabled": true}},
+        "forceDeletePolicy": {"enabled": true, "exemptUsers": ["system:serviceaccount:backup:*"]},
+    })
+}
+
+#[test]
+fn generated_files_are_current() {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = ["helm", "npm"].map(|name| tool(name).parent().unwrap().to_owned());
+    let path = env::join_paths(folders.into_iter().chain(env::split_paths(&path))).unwrap();
+    run(Command::new(in_repository("scripts/generate")).arg("--check").env("PATH", path));
+}
+
+#[test]
+fn the_chart_has_the_version_of_the_crate() {
+    let chart: Value = serde_saphyr::from_str(&read("manifests/chart/Chart.yaml")).unwrap();
+    assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+fn helm_lint_is_clean() {
+    for values in [json!({}), everything()] {
+        let output = helm(&["lint", "--strict", "--kube-version=1.30.0"], &values, None).unwrap();
+        assert!(!output.contains('['), "{output}");
+    }
+}
+
+#[test]
+fn wrong_values_fail_and_are_named() {
+    for (values, named) in [
+        (json!({"replica": 2}), "replica"),
+        (json!({"replicas": "two"}), "replicas"),
+        (json!({"serviceMonitor": {"enable": true}}), "enable"),
+        (json!({"serviceMonitor": {"interval": "10m"}}), "interval"),
+        (json!({"config": {"setle": "1m"}}), "setle"),
+        (json!({"image": {"repository": "registry.example/plumbline:1"}}), "repository"),
+        (json!({"resources": {"limits": {"memory": "1GB"}}}), "memory"),
+        (json!({"rbac": {"extraApiGroups": ["*"]}}), "extraApiGroups"),
+        (json!({"rbac": {"extraApiGroups": [""]}}), "extraApiGroups"),
+        (json!({"namespaces": ["Shop"]}), "namespaces"),
+        (json!({"alerts": {"runbookURL": "https://docs.example/"}}), "runbookURL"),
+        (json!({"forceDeletePolicy": {"action": "Block"}}), "action"),
+        (json!({"intake": {"audit": {"enabled": true}}}), "tokenSecret"),
+        (json!({"intake": {"tls": {"source": "secret"}}}), "secretName"),
+    ] {
+        let error = try_render(&values).expect_err(&values.to_string());
+        assert!(error.contains("schema") && error.contains(named), "{values}: {error}");
+    }
+}
+
+#[test]
+fn a_server_that_would_call_the_webhook_for_every_delete_is_refused() {
+    let values = json!({"intake": {"admission": {"enabled": true}}});
+    let error =
+        helm(&["template", "--kube-version=1.27.9-eks-1", "plumbline"], &values, None).unwrap_err();
+    assert!(error.contains("intake.admission needs Kubernetes 1.28"), "{error}");
+}
+
+#[test]
+fn the_role_only_lists_and_watches_and_has_secrets_only_on_request() {
+    let reads_secrets = |values: Value| {
+        let objects = render(&values);
+        let roles = [of_kind(&objects, "ClusterRole"), of_kind(&objects, "Role")].concat();
+        let [role] = roles[..] else { panic!("{} roles", roles.len()) };
+        let mut secrets = false;
+        for rule in items(&role["rules"]) {
+            if *rule != json!({"nonResourceURLs": ["/metrics"], "verbs": ["get"]}) {
+                let has = |key: &str, value: &str| items(&rule[key]).contains(&value.into());
+                assert_eq!(rule["verbs"], json!(["list", "watch"]));
+                assert!(!has("apiGroups", "*"));
+                secrets |=
+                    has("apiGroups", "") && (has("resources", "*") || has("resources", "secrets"));
+            }
+        }
+        secrets
+    };
+    assert!(!reads_secrets(everything()));
+    assert!(!reads_secrets(json!({"namespaces": ["shop"]})));
+    assert!(reads_secrets(json!({"config": {"resources": {"watchSecrets": true}}})));
+}
+
+#[test]
+fn an_empty_list_of_readers_admits_nobody() {
+    let objects = render(&json!({"networkPolicy": {"from": []}}));
+    let policy = &of_kind(&objects, "NetworkPolicy")[0]["spec"];
+    assert_eq!(policy["policyTypes"], json!(["Ingress"]));
+    assert_eq!(policy["ingress"], Value::Null);
+}
+
+#[test]
+fn addresses_and_openshifts_namespace_label_reach_the_alerts_and_the_dashboards() {
+    let objects = render(&everything().with(json!({"openshift": {"monitoring": "user-workload"}})));
+    let rules = &of_kind(&objects, "PrometheusRule")[0]["spec"];
+    let folder = Scratch::new();
+    run(Command::new(tool("promtool"))
+        .args(["check", "rules"])
+        .arg(folder.write("rules.yaml", rules.to_string())));
+
+    let alert = items(&rules["groups"][0]["rules"])
+        .iter()
+        .find(|rule| rule["alert"] == "PlumblineForceDelete")
+        .unwrap();
+    assert_eq!(alert["labels"], json!({"tier": "platform"}));
+    assert_eq!(alert["annotations"]["runbook_url"], "https://docs.example/PlumblineForceDelete.md");
+    assert!(
+        text(&alert["annotations"]["dashboard_url"])
+            .starts_with("https://grafana.example/d/plumbline-storms{{")
+    );
+    assert!(text(&alert["annotations"]["finding_url"]).starts_with("https://plumbline.example/{{"));
+    assert!(text(&alert["annotations"]["summary"]).contains("$labels.exported_namespace"));
+    assert!(text(&alert["expr"]).contains(r#"job="plumbline""#));
+    // The operator names the job after the Service.
+    assert!(of_kind(&objects, "Service").iter().any(|service| service.name() == "plumbline"));
+
+    let storms = objects.iter().find(|object| object.name() == "plumbline-storms").unwrap();
+    let json = text(&storms["data"]["plumbline-storms.json"]);
+    assert_eq!(serde_json::from_str::<Value>(json).unwrap()["uid"], "plumbline-storms");
+    assert!(
+        json.contains(r#" exported_namespace=~\"$exported_namespace\""#)
+            && !json.contains(" namespace=")
+    );
+    assert!(json.contains(r#""https://plumbline.example""#) && !json.contains("localhost"));
+    assert!(
+        of_kind(&objects, "NetworkPolicy")[0]
+            .to_string()
+            .contains("openshift-user-workload-monitoring")
+    );
+}

@@ -1,0 +1,175 @@
+//! `scripts/generate` checks the dashboards against Grafana's types. These check what types cannot.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::process::Command;
+
+use plumbline_lab::scenarios::{HeldNamespace, Scenario};
+use plumbline_lab::{Plumbline, Value, eventually, json, tool};
+
+use crate::support::monitoring::{Prometheus, target};
+use crate::support::{
+    BINARY, in_repository, items, lab_for_scenarios, read, run, stage_the_five_faults, text,
+};
+
+fn dashboards() -> Vec<Value> {
+    let names =
+        in_repository("dashboards").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    let names: Vec<_> = names
+        .map(|name| name.into_string().unwrap())
+        .filter(|name| name.ends_with(".json"))
+        .collect();
+    assert_eq!(names.len(), 4);
+    names
+        .iter()
+        .map(|name| serde_json::from_str(&read(&format!("dashboards/{name}"))).unwrap())
+        .collect()
+}
+
+fn panels() -> Vec<Value> {
+    dashboards().iter().flat_map(|dashboard| items(&dashboard["panels"]).to_vec()).collect()
+}
+
+/// As Grafana fills in the variables.
+fn interpolated(query: &Value, cluster: &str, namespace: &str) -> String {
+    text(query)
+        .replace("$cluster", cluster)
+        .replace("$namespace", namespace)
+        .replace("$__rate_interval", "1m")
+}
+
+#[test]
+fn panels_fill_the_grid_without_overlap() {
+    for dashboard in dashboards() {
+        let (mut ids, mut cells) = (BTreeSet::new(), BTreeSet::new());
+        for panel in items(&dashboard["panels"]) {
+            assert!(ids.insert(panel["id"].as_u64().unwrap()), "{} repeats an id", panel["title"]);
+            let [x, y, w, h] =
+                ["x", "y", "w", "h"].map(|key| panel["gridPos"][key].as_u64().unwrap());
+            assert!(w >= 4 && h >= 3 && x + w <= 24, "{} does not fit", panel["title"]);
+            for cell in (y..y + h).flat_map(|row| (x..x + w).map(move |column| (row, column))) {
+                assert!(cells.insert(cell), "{} overlaps another panel", panel["title"]);
+            }
+        }
+        assert_eq!(
+            cells.len() as u64,
+            (cells.last().unwrap().0 + 1) * 24,
+            "{} has a hole",
+            dashboard["title"]
+        );
+    }
+}
+
+#[test]
+fn every_panel_is_described_and_follows_the_variables() {
+    for panel in panels() {
+        let title = &panel["title"];
+        assert!(text(&panel["description"]).ends_with('.'), "{title}");
+        assert_eq!(panel["datasource"]["uid"], "${datasource}", "{title}");
+        assert!(panel["fieldConfig"].to_string().contains(r#""unit""#), "{title} has no unit");
+        for target in items(&panel["targets"]) {
+            let expr = text(&target["expr"]);
+            assert_eq!(
+                expr.matches('{').count(),
+                expr.matches(r#"{cluster=~"$cluster""#).count(),
+                "{expr}"
+            );
+        }
+    }
+}
+
+#[test]
+fn with_the_faults_staged_every_query_gives_data() {
+    let lab = lab_for_scenarios();
+    let plumbline =
+        Plumbline::watch(BINARY).lab(&lab).args(["--settle=1s", "--stuck-after=1s"]).start();
+    // One daemon plays two replicas in a cluster that has a label, and one in a cluster that has none.
+    let east = |pod| target(plumbline.port(), pod, json!({"cluster": "east"}));
+    let prometheus =
+        Prometheus::start(&[east("a"), east("b"), target(plumbline.port(), "c", json!({}))], None);
+    let held = HeldNamespace::stage(&lab, "held").expected();
+    for expected in stage_the_five_faults(&lab).iter().chain([&held]) {
+        plumbline.wait_for(expected);
+    }
+
+    let metrics = lab.folder().write("metrics.txt", plumbline.get("/metrics").text);
+    run(Command::new(tool("promtool"))
+        .args(["check", "metrics"])
+        .stdin(File::open(metrics).unwrap()));
+
+    for cluster in [".*", "east", ""] {
+        for panel in panels() {
+            check_panel(&prometheus, &panel, cluster);
+        }
+    }
+    for variable in items(&dashboards()[0]["templating"]["list"])
+        .iter()
+        .filter(|variable| variable["type"] == "query")
+    {
+        let query = interpolated(&variable["query"], ".*", ".*");
+        let (series, label) = query
+            .trim_start_matches("label_values(")
+            .trim_end_matches(')')
+            .rsplit_once(", ")
+            .unwrap();
+        assert!(
+            prometheus.query(series).iter().any(|series| series["metric"][label].is_string()),
+            "{query}"
+        );
+    }
+
+    let shown = |title: &str, cluster: &str, namespace: &str| {
+        let panel = panels().into_iter().find(|panel| panel["title"] == title).unwrap();
+        interpolated(&panel["targets"][0]["expr"], cluster, namespace)
+    };
+    assert_eq!(plumbline.warnings().len(), 6, "{:#}", plumbline.report());
+    prometheus.wait_for(&format!("({}) == 6", shown("Warning", "east", ".*")));
+    assert_eq!(prometheus.number(&shown("Warning", ".*", ".*")), 12.0);
+    assert_eq!(prometheus.number(&shown("Warning", "east", "frontend")), 1.0);
+    assert_eq!(prometheus.number(&shown("Blind spots", ".*", ".*")), 0.0);
+    assert_eq!(
+        prometheus.number(&format!("sum({})", shown("Pods force-deleted", "east", ".*"))),
+        1.0
+    );
+
+    // With no replica left, no count may claim that all is well.
+    drop(plumbline);
+    prometheus.wait_for(&format!("({}) == 2", shown("Unwatched clusters", ".*", ".*")));
+    assert_eq!(prometheus.query(&shown("Critical", ".*", ".*")), [] as [Value; 0]);
+}
+
+fn check_panel(prometheus: &Prometheus, panel: &Value, cluster: &str) {
+    let mut rows = BTreeSet::new();
+    for target in items(&panel["targets"]) {
+        let expr = interpolated(&target["expr"], cluster, ".*");
+        let series = eventually(&format!("data for {}: {expr}", panel["title"]), || {
+            let series = if target["instant"] == true {
+                prometheus.query(&expr)
+            } else {
+                prometheus.query_range(&expr)
+            };
+            Some(series).filter(|series| !series.is_empty())
+        });
+        if panel["type"] == "stat" {
+            assert_eq!(series.len(), 1, "{expr}");
+        }
+        if panel["type"] == "table" && cluster == "east" {
+            let labels = series
+                .iter()
+                .flat_map(|series| series["metric"].as_object().unwrap().keys().cloned());
+            rows.insert(labels.collect::<BTreeSet<_>>());
+        }
+    }
+    // Grafana merges a table's queries on their labels, and shows under its raw name any that has no title.
+    if let Some(labels) = rows.first() {
+        let titled =
+            panel["transformations"][1]["options"]["renameByName"].as_object().unwrap().keys();
+        assert_eq!(
+            *labels,
+            titled.filter(|field| !field.starts_with("Value")).cloned().collect(),
+            "{}",
+            panel["title"]
+        );
+        assert_eq!(rows.len(), 1, "{}", panel["title"]);
+    }
+}

@@ -1,0 +1,9 @@
+//! The manifests, the alert rules and the dashboards, against the real programs that read them.
+
+mod alerting;
+mod chart;
+mod dashboards;
+mod kustomize;
+mod options;
+mod rules;
+mod support;

@@ -1,0 +1,45 @@
+use std::path::Path;
+use std::process::Command;
+
+use plumbline_lab::{Lab, Scratch, User, Value, tool};
+
+use super::{in_repository, run, try_run};
+
+/// Runs helm on the chart. It sees no cluster but the one that it is given.
+pub fn helm(args: &[&str], values: &Value, kubeconfig: Option<&Path>) -> Result<String, String> {
+    let home = Scratch::new();
+    let mut command = Command::new(tool("helm"));
+    command.env_clear().env("HOME", home.path()).envs(kubeconfig.map(|path| ("KUBECONFIG", path)));
+    command.args(args).arg(in_repository("manifests/chart"));
+    try_run(command.arg("--values").arg(home.write("values.json", values.to_string())))
+}
+
+pub fn try_render(values: &Value) -> Result<String, String> {
+    helm(&["template", "--namespace=plumbline", "--kube-version=1.30.0", "plumbline"], values, None)
+}
+
+pub fn render(values: &Value) -> Vec<Value> {
+    let yaml = try_render(values).unwrap_or_else(|error| panic!("{values}: {error}"));
+    serde_saphyr::from_multiple(&yaml).expect("helm's output is YAML")
+}
+
+/// Installs or upgrades the release `name`, in the namespace `name`.
+pub fn install(lab: &Lab, name: &str, values: &Value) {
+    let args = ["upgrade", "--install", "--create-namespace", "--namespace", name, name];
+    helm(&args, values, Some(&lab.kubeconfig(&User::person("admin"))))
+        .unwrap_or_else(|error| panic!("{error}"));
+}
+
+/// Has the API server validate the chart's objects, and stores none.
+pub fn dry_run(lab: &Lab, values: &Value) {
+    let folder = Scratch::new();
+    let file =
+        folder.write("rendered.yaml", try_render(values).unwrap_or_else(|error| panic!("{error}")));
+    let strictly =
+        ["create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f"];
+    run(lab.kubectl_command(&User::person("admin")).args(strictly).arg(file));
+}
+
+pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    objects.iter().filter(|object| object["kind"] == kind).collect()
+}
