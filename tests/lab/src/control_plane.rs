@@ -130,6 +130,10 @@ impl ControlPlane {
         };
         let mut command = Command::new(tool(&format!("{}{suffix}", component.name())));
         command.env_clear().current_dir(self.folder.path());
+        if cfg!(target_arch = "aarch64") {
+            // Without it, etcd 3.4 refuses to start there.
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
         command.args(match component {
             Component::Etcd => self.etcd_flags(),
             Component::ApiServer => self.api_server_flags(),
