@@ -3,6 +3,8 @@
 //! The `plumbline` command is the product; this library has no interface but its entry point.
 
 mod checks;
+mod cli;
+mod commands;
 mod config;
 mod decode;
 mod engine;
@@ -14,5 +16,5 @@ mod snapshot;
 
 /// Runs the `plumbline` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::from(2)
+    commands::main()
 }

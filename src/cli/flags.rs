@@ -1,0 +1,175 @@
+//! The groups of flags that commands share.
+
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use crate::checks;
+use crate::config::values::parse_duration;
+use crate::config::{Config, ConfigError};
+use crate::finding::Severity;
+use crate::model::Name;
+use crate::model::api_use::Release;
+
+/// For a command that someone waits for.
+const ONE_SHOT_SETTLE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterFlags {
+    /// As in kubectl [default: $KUBECONFIG, ~/.kube/config, the in-cluster account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Only this namespace; repeatable [default: all; for why, the context's]
+    #[arg(short = 'n', long = "namespace", value_name = "NAME")]
+    #[arg(value_delimiter = ',', value_parser = namespace)]
+    namespace: Vec<Name>,
+    /// The default already; accepted because kubectl taught everyone to type it.
+    #[arg(short = 'A', long, hide = true, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+impl ClusterFlags {
+    /// Each one once. Empty for all.
+    pub fn namespaces(&self) -> Vec<Name> {
+        let mut names = self.namespace.clone();
+        names.sort();
+        names.dedup();
+        names
+    }
+}
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Checks")]
+pub struct ConfigFlags {
+    /// YAML with thresholds, ignore rules and team labels; flags win over it
+    #[arg(long = "config", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// How long a suspicion must last [default: 10s; in watch, 1m to 5m by check]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    settle: Option<Duration>,
+    /// How long a deletion may be overdue, or a rollout without progress [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    stuck_after: Option<Duration>,
+    /// The Kubernetes release to be ready for [default: the server's next]
+    #[arg(long, value_name = "1.N")]
+    target_version: Option<Release>,
+}
+
+impl ConfigFlags {
+    /// Reads the file, if there is one, and lays the flags over it. A reload calls this again.
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        let read = self.file.as_deref().map(|path| Config::load(path, &checks::descriptors()));
+        let mut config = read.transpose()?.unwrap_or_default();
+        config.settle = self.settle.or(config.settle);
+        config.stuck_after = self.stuck_after.unwrap_or(config.stuck_after);
+        config.target_version = self.target_version.or(config.target_version);
+        Ok(config)
+    }
+
+    /// For a command that reports once: a short settle time, and every finding. The cap guards a
+    /// daemon's memory; here it would hide findings from a gate.
+    pub fn load_for_one_report(&self) -> Result<Config, ConfigError> {
+        let mut config = self.load()?;
+        config.settle = config.settle.or(Some(ONE_SHOT_SETTLE));
+        config.limits.findings_per_check = usize::MAX;
+        Ok(config)
+    }
+}
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Who did it")]
+pub struct IntakeFlags {
+    /// An audit log file or folder to follow through rotation; repeatable
+    #[arg(long = "audit-log", value_name = "PATH")]
+    pub audit_logs: Vec<PathBuf>,
+    /// Where the two intake routes listen, if one is on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9754", value_parser = address)]
+    pub intake_listen: SocketAddr,
+    /// Take audit events at POST /intake/audit from callers with this bearer token
+    #[arg(long, value_name = "FILE")]
+    pub audit_token_file: Option<PathBuf>,
+    /// Take admission reviews at POST /intake/admission; needs TLS
+    #[arg(long, requires = "tls_cert_file")]
+    pub admission: bool,
+    /// The intake listener's certificate chain, in PEM; reloaded
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    pub tls_cert_file: Option<PathBuf>,
+    /// Its private key, in PEM; reloaded
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    pub tls_key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Args)]
+pub struct LogFlags {
+    /// The format of the logs, which go to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Report")]
+pub struct ReportFlags {
+    /// The report's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+    /// Write the report to this file instead of standard output
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// The lowest severity that gives exit code 1
+    #[arg(long, value_name = "SEVERITY", default_value = "warning")]
+    pub fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Junit,
+    Sarif,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum FailOn {
+    Info,
+    Warning,
+    Critical,
+    Never,
+}
+
+impl FailOn {
+    pub fn threshold(self) -> Option<Severity> {
+        match self {
+            Self::Info => Some(Severity::Info),
+            Self::Warning => Some(Severity::Warning),
+            Self::Critical => Some(Severity::Critical),
+            Self::Never => None,
+        }
+    }
+}
+
+fn namespace(text: &str) -> Result<Name, &'static str> {
+    let allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
+    let valid = (1..=63).contains(&text.len())
+        && text.chars().all(allowed)
+        && text.trim_matches('-') == text;
+    valid.then(|| text.into()).ok_or("a namespace is 1 to 63 lower-case letters, digits and dashes")
+}
+
+/// `127.0.0.1:9753`, `[::]:9753`, `localhost:9753`, or `:9753` for every interface.
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let everywhere = || Some((Ipv6Addr::UNSPECIFIED, text.strip_prefix(':')?.parse().ok()?).into());
+    let by_name = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
+    everywhere().or_else(by_name).ok_or("expected an address and a port, such as 127.0.0.1:9753")
+}

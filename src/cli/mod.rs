@@ -1,0 +1,195 @@
+//! The command line. Users script against these names, so none of them ever changes.
+
+mod flags;
+mod usage;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+pub use flags::{
+    ClusterFlags, ConfigFlags, FailOn, Format, IntakeFlags, LogFlags, LogFormat, ReportFlags,
+};
+pub use usage::{Stop, parse};
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:9753";
+
+/// Reports the faults that a Kubernetes control plane keeps quiet about.
+#[derive(Debug, Parser)]
+#[command(
+    name = "plumbline",
+    version,
+    arg_required_else_help = true,
+    after_help = "\
+Examples:
+  plumbline check                      Look at the current context once
+  plumbline check must-gather.tar.gz   Look at a dump
+  plumbline why node/worker-1          What a drain would hit
+  plumbline run -- make e2e            Fail a test run on the faults that it causes
+  plumbline watch                      Keep watching; serve metrics and a page
+
+Exit codes:
+  0  nothing found
+  1  findings at or above --fail-on
+  2  wrong usage, unusable input or no cluster
+  3  nothing found, but something that should have been read was forbidden or broken"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Report once, on the cluster or on dumps and audit logs
+    Check(Check),
+    /// Keep watching, and serve metrics, the report and a page
+    Watch(Watch),
+    /// Run a command, and report the faults that arose meanwhile
+    Run(Run),
+    /// Show an object's owners and children, what holds it and what it would leave behind
+    Why(Why),
+    /// Print a check's runbook, or list the checks
+    Explain(Explain),
+    /// Print the read-only ClusterRole that covers this cluster, Secrets left out
+    Rbac(Rbac),
+    /// Print a shell's completion script
+    Completions(Completions),
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline check                                The current context, all namespaces
+  plumbline check -n shop -n billing             Two namespaces; Roles are enough
+  plumbline check --target-version 1.36          Be ready for that release
+  kubectl get all -A -o json | plumbline check -
+  plumbline check must-gather/ --trace-source    From an API's caller to its source commit
+  plumbline check bundle.tar.gz --serve          Browse the result
+  plumbline check -o sarif --report faults.sarif")]
+pub struct Check {
+    /// Dumps and audit logs: files, folders or archives, - for standard input [default: the cluster]
+    #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
+    pub paths: Vec<PathBuf>,
+    /// An audit log file or folder to read as well; repeatable
+    #[arg(long = "audit-log", value_name = "PATH")]
+    pub audit_logs: Vec<PathBuf>,
+    /// Ask each culprit image's registry for its source repository and commit
+    #[arg(long)]
+    pub trace_source: bool,
+    /// Serve the result as a page until interrupted
+    #[arg(long)]
+    pub serve: bool,
+    /// Where --serve listens [default: 127.0.0.1:9753, or a free port if that is taken]
+    #[arg(long, value_name = "ADDR", requires = "serve", value_parser = flags::address)]
+    pub listen: Option<SocketAddr>,
+    #[command(flatten)]
+    pub log: LogFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub config: ConfigFlags,
+    #[command(flatten)]
+    pub report: ReportFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline watch                                  The page is at http://127.0.0.1:9753/
+  plumbline watch --config plumbline.yaml          A changed file is reloaded
+  plumbline watch --audit-log /var/log/kube-apiserver   Name who force-deletes")]
+pub struct Watch {
+    /// Where to serve the page, the report, metrics and probes
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = flags::address)]
+    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub log: LogFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub config: ConfigFlags,
+    #[command(flatten)]
+    pub intake: IntakeFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline run -- make e2e
+  plumbline run -n e2e -o junit --report plumbline.xml -- go test ./test/e2e/...
+
+The command's own exit code wins if it is not 0.")]
+pub struct Run {
+    /// The command and its arguments
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    pub command: Vec<std::ffi::OsString>,
+    #[command(flatten)]
+    pub log: LogFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub config: ConfigFlags,
+    #[command(flatten)]
+    pub report: ReportFlags,
+    #[command(flatten)]
+    pub intake: IntakeFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline why deploy/web -n shop
+  plumbline why namespace old-team          What keeps it Terminating
+  plumbline why widgets.example.com/blue
+  plumbline why node/worker-1               What a drain would refuse, and what it would lose")]
+pub struct Why {
+    /// As in kubectl: pod/web-0, deploy web, deployments.v1.apps/web
+    #[arg(value_name = "RESOURCE/NAME", required = true, num_args = 1..=2)]
+    pub object: Vec<String>,
+    /// Text for people, or JSON
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    pub output: String,
+    #[command(flatten)]
+    pub log: LogFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub config: ConfigFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline explain
+  plumbline explain stuck-deletion
+  plumbline explain PlumblineForceDelete    An alert's name works too")]
+pub struct Explain {
+    /// A check, one of its reasons, or an alert
+    #[arg(value_name = "CHECK")]
+    pub check: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline rbac | kubectl apply -f -")]
+pub struct Rbac {
+    #[command(flatten)]
+    pub log: LogFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub config: ConfigFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  source <(plumbline completions bash)
+  plumbline completions zsh > \"${fpath[1]}/_plumbline\"
+  plumbline completions fish > ~/.config/fish/completions/plumbline.fish")]
+pub struct Completions {
+    pub shell: clap_complete::Shell,
+}

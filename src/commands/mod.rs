@@ -1,0 +1,81 @@
+//! Wiring: each command joins sources, the engine and outputs.
+
+mod completions;
+mod output;
+
+use std::process::ExitCode;
+
+use crate::cli::{self, Command, Stop};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Clean,
+    /// At or above `--fail-on`.
+    Findings,
+    /// Wrong usage, unusable input or no cluster.
+    Unusable,
+    /// Nothing found, but something that should have been read was forbidden or broken.
+    Blind,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Clean => 0,
+            Exit::Findings => 1,
+            Exit::Unusable => 2,
+            Exit::Blind => 3,
+        })
+    }
+}
+
+/// Ends a command with one line on standard error and exit code 2.
+#[derive(Debug)]
+pub struct Failure(pub String);
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub type Outcome = Result<Exit, Failure>;
+
+pub fn main() -> ExitCode {
+    let outcome = match cli::parse(std::env::args_os()) {
+        Ok(cli) => dispatch(cli.command),
+        Err(Stop::Wrong(message)) => Err(Failure(message)),
+        Err(Stop::Show(help)) => {
+            // Whoever closed the pipe has read enough.
+            let _ = help.print();
+            Ok(if help.use_stderr() { Exit::Unusable } else { Exit::Clean })
+        }
+    };
+    let exit = outcome.unwrap_or_else(|Failure(message)| {
+        output::note(&format!("error: {message}"));
+        Exit::Unusable
+    });
+    exit.into()
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
+        Command::Completions(flags) => completions::print(&flags),
+        Command::Check(_) | Command::Run(_) | Command::Why(_) | Command::Explain(_) => {
+            Err(Failure("this command is not built yet".to_owned()))
+        }
+
+        Command::Watch(_) | Command::Rbac(_) => {
+            Err(Failure("this command is not built yet".to_owned()))
+        }
+    }
+}
+
+/// Runs a command's async part on this thread.
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A name look-up or a file read that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

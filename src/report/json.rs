@@ -1,0 +1,49 @@
+//! The JSON report, which `-o json` and `/api/v1/findings` both give.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::finding::Finding;
+use crate::model::time::Wall;
+use crate::snapshot::{CoverageReport, Snapshot};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<'a> {
+    version: u32,
+    generated_at: Wall,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target_version: Option<String>,
+    checks: &'a [&'static str],
+    findings: &'a [Arc<Finding>],
+    omitted: &'a BTreeMap<&'static str, u64>,
+    pending: usize,
+    ignored: &'a [Arc<Finding>],
+    coverage: &'a CoverageReport,
+}
+
+pub fn render(snapshot: &Snapshot) -> Vec<u8> {
+    pretty(&Document {
+        version: 1,
+        generated_at: snapshot.generated_at,
+        server_version: snapshot.server.map(|release| release.to_string()),
+        target_version: snapshot.target.map(|release| release.to_string()),
+        checks: &snapshot.checks,
+        findings: &snapshot.findings,
+        omitted: &snapshot.omitted,
+        pending: snapshot.pending,
+        ignored: &snapshot.ignored,
+        coverage: &snapshot.coverage,
+    })
+}
+
+/// Indented, with a final newline.
+pub fn pretty(document: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(document).expect("every key of a report is a string");
+    bytes.push(b'\n');
+    bytes
+}
