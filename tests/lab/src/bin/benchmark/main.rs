@@ -1,0 +1,104 @@
+//! Measures a Plumbline binary on a large fleet, and prints whether its targets hold.
+
+mod compare;
+mod load;
+mod scale;
+mod table;
+mod usage;
+mod watchers;
+
+use clap::{Parser, ValueEnum};
+use plumbline_lab::{Component, Fleet, LabBuilder, User};
+use std::path::{self, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+use table::Table;
+
+/// Measures Plumbline on a real control plane with a large fleet. Exits with 1 if a target is missed.
+#[derive(Parser)]
+#[command(name = "benchmark", bin_name = "scripts/benchmark", args_override_self = true)]
+struct Options {
+    /// The binary to measure, in place of the release build.
+    #[arg(long, value_name = "PATH")]
+    plumbline: PathBuf,
+    /// A kube-state-metrics binary to compare with.
+    #[arg(long, value_name = "PATH")]
+    peer: Option<PathBuf>,
+    /// Run this part alone.
+    #[arg(long, value_name = "PART")]
+    only: Option<Part>,
+    /// Keep the filled etcd folders here, and reuse those that are here already.
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
+    /// How often to measure the smaller fleets. The median counts.
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Measure nothing: serve a fleet of this many pods until Ctrl-C, for a profiler's use.
+    #[arg(long, value_name = "PODS", conflicts_with_all = ["only", "peer"], value_parser = clap::value_parser!(u32).range(3000..=500_000))]
+    serve: Option<u32>,
+    /// Update pods while serving.
+    #[arg(long, requires = "serve")]
+    churn: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// 20,000 pods, beside the peer.
+    Compare,
+    /// 15,000 and 150,000 pods.
+    Scale,
+}
+
+impl Options {
+    fn fleet(&self, mut lab: LabBuilder, pods: usize) -> Fleet {
+        eprintln!("Starting a fleet of {pods} pods");
+        if let Some(folder) = &self.keep {
+            let data =
+                path::absolute(folder.join(format!("{pods}-pods"))).expect("--keep is empty");
+            lab = lab.flag(Component::Etcd, &format!("--data-dir={}", data.display()));
+        }
+        let start = Instant::now();
+        let fleet = Fleet::start(lab, pods);
+        fleet.restore(load::TOUCHED);
+        eprintln!(
+            "  Kubernetes {}, ready after {} s",
+            fleet.lab.version(),
+            start.elapsed().as_secs()
+        );
+        fleet
+    }
+}
+
+fn serve(options: &Options, pods: usize) -> ! {
+    let fleet = options.fleet(scale::uncached(), pods);
+    let kubeconfig = fleet.lab.kubeconfig(&User::plumbline());
+    println!("{} watch --kubeconfig {}", options.plumbline.display(), kubeconfig.display());
+    load::churn(&fleet, |_| options.churn);
+    loop {
+        std::thread::park();
+    }
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    if let Some(missing) = options.peer.iter().chain([&options.plumbline]).find(|it| !it.is_file())
+    {
+        eprintln!("benchmark: there is no program at {}", missing.display());
+        return ExitCode::from(2);
+    }
+    if let Some(pods) = options.serve {
+        serve(&options, pods as usize);
+    }
+    let peer = options.peer.as_deref().map(watchers::Peer::version);
+    let mut table = Table::default();
+    if options.only != Some(Part::Scale) {
+        compare::run(&options, &mut table);
+    }
+    if options.only != Some(Part::Compare) {
+        scale::run(&options, &mut table);
+    }
+    table.note("Machine", usage::machine());
+    table.note("Peer", peer.unwrap_or("none".into()));
+    println!("{table}");
+    ExitCode::from(u8::from(table.missed > 0))
+}

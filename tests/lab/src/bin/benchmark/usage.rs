@@ -1,0 +1,54 @@
+//! What a process has used, by the kernel's count. Unlike wall time, other work on the machine barely moves it.
+
+use std::fs;
+
+/// `/proc` counts in these on every architecture.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+fn read(pid: u32, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{pid}/{file}"))
+        .unwrap_or_else(|error| panic!("cannot read /proc/{pid}/{file}: {error}"))
+}
+
+/// User and system time of all threads.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    // schedstat is exact but forgets threads that have ended; stat has them, and rounds down to ticks.
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let nanoseconds = threads.filter_map(|thread| {
+        let line = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        line.split(' ').next()?.parse::<f64>().ok()
+    });
+    let stat = read(pid, "stat");
+    let after_name = stat.rsplit(") ").next().unwrap();
+    let ticks: f64 =
+        after_name.split(' ').skip(11).take(2).map(|it| it.parse::<f64>().unwrap()).sum();
+    (nanoseconds.sum::<f64>() / 1e9).max(ticks / TICKS_PER_SECOND)
+}
+
+/// The CPU-seconds that each of the processes uses during `work`.
+pub fn cpu_during<const N: usize>(pids: [u32; N], work: impl FnOnce()) -> [f64; N] {
+    let before = pids.map(cpu_seconds);
+    work();
+    std::array::from_fn(|index| cpu_seconds(pids[index]) - before[index])
+}
+
+/// The most that it has had resident, its program's pages included.
+pub fn peak_mib(pid: u32) -> f64 {
+    let status = read(pid, "status");
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("it has ended");
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}
+
+/// The processor, and how busy the machine is.
+pub fn machine() -> String {
+    let file = |name| fs::read_to_string(name).unwrap_or_default();
+    let (processors, load) = (file("/proc/cpuinfo"), file("/proc/loadavg"));
+    let model =
+        processors.lines().find_map(|line| line.strip_prefix("model name")?.split(": ").nth(1));
+    format!(
+        "{} cores of {}, load average {}",
+        std::thread::available_parallelism().map_or(1, usize::from),
+        model.unwrap_or(std::env::consts::ARCH),
+        load.split(' ').nth(1).unwrap_or("unknown"),
+    )
+}
