@@ -78,6 +78,9 @@ pub struct Finding {
     /// For incidents and storms: when it ends unless more happens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Wall>,
+    /// Set by `run` on what arose and was over before its command ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Wall>,
     pub summary: String,
     pub cause: String,
     /// The cause in a few words, without figures that change, for a metric's label.
@@ -160,6 +163,18 @@ pub struct Actor {
     pub workload: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// Only with `--trace-source`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Source>,
+}
+
+/// Where an image's labels say that it was built from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Source {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

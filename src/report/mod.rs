@@ -1,7 +1,14 @@
 //! A snapshot as bytes.
 
 pub mod json;
+pub mod junit;
 pub mod metrics;
+pub mod page;
+mod phrases;
+pub mod runbooks;
+pub mod sarif;
+pub mod terminal;
+pub mod text;
 
 /// Text from a cluster as one line that can do nothing to a terminal or to the text around it.
 pub fn printable(text: &str) -> String {

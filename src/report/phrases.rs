@@ -1,0 +1,121 @@
+//! The wording that the reports for people have in common.
+
+use crate::checks::words;
+use crate::finding::{Actor, Confidence, Finding, Role, Severity};
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::time::Wall;
+use crate::snapshot::Snapshot;
+
+pub const WORST_FIRST: [Severity; 3] = [Severity::Critical, Severity::Warning, Severity::Info];
+
+/// Exact, whatever the cap on findings.
+pub fn total(snapshot: &Snapshot, severity: Severity) -> u64 {
+    snapshot.tally.iter().filter(|(key, _)| key.severity == severity).map(|(_, count)| count).sum()
+}
+
+/// `3 findings: 1 critical, 2 warning`.
+pub fn tally(snapshot: &Snapshot) -> String {
+    let totals = WORST_FIRST.map(|severity| (severity, total(snapshot, severity)));
+    let some = totals.iter().filter(|(_, total)| *total > 0);
+    let parts: Vec<_> = some.map(|(it, total)| format!("{total} {}", it.name())).collect();
+    match totals.iter().map(|(_, total)| total).sum() {
+        0 if snapshot.coverage.complete => "No findings".to_owned(),
+        0 => "No findings in what could be read".to_owned(),
+        all => format!("{}: {}", words::count(all, "finding"), parts.join(", ")),
+    }
+}
+
+pub fn ago(then: Wall, now: Wall) -> String {
+    match (now - then).to_std() {
+        Ok(age) if !age.is_zero() => format!("{} ago", words::span(age)),
+        _ => "just now".to_owned(),
+    }
+}
+
+/// What qualifies a finding, each as a word and its meaning.
+pub fn caveats(finding: &Finding) -> Vec<(&'static str, String)> {
+    let mut caveats = Vec::new();
+    if finding.confidence == Confidence::Inferred {
+        caveats.push(("inferred", "The cause is deduced from the evidence, not seen.".to_owned()));
+    }
+    if finding.stale {
+        caveats.push(("stale", "What it rests on cannot be read now; it may be over.".to_owned()));
+    }
+    if let Some(ended) = finding.ended {
+        caveats.push(("ended", format!("It was over by {}.", words::time(ended))));
+    }
+    if let Some(because) = &finding.ignored_because {
+        caveats.push(("ignored", because.clone()));
+    }
+    caveats
+}
+
+/// What is known of an actor, from the identity down to the source code.
+pub fn actor_facts(actor: &Actor) -> Vec<(&'static str, &str)> {
+    let source = actor.source.as_ref();
+    let facts = [
+        ("user", actor.user.as_ref()),
+        ("acting as", actor.impersonating.as_ref()),
+        ("manager", actor.manager.as_ref()),
+        ("agent", actor.user_agent.as_ref()),
+        ("pod", actor.pod.as_ref()),
+        ("workload", actor.workload.as_ref()),
+        ("image", actor.image.as_ref()),
+        ("repository", source.and_then(|it| it.repository.as_ref())),
+        ("commit", source.and_then(|it| it.commit.as_ref())),
+    ];
+    facts.into_iter().filter_map(|(label, value)| Some((label, value?.as_str()))).collect()
+}
+
+pub fn role(role: Role) -> &'static str {
+    match role {
+        Role::Owner => "owner",
+        Role::Replacement => "has the name now",
+        Role::Sibling => "likewise",
+        Role::WaitsFor => "waits for",
+        Role::Blocker => "held by",
+        Role::Workload => "workload",
+        Role::Trigger => "trigger",
+        Role::SharesTrigger => "same trigger",
+        Role::Caller => "called by",
+    }
+}
+
+pub fn place(gap: &Gap) -> String {
+    match &gap.namespace {
+        Some(namespace) => format!("{} in {namespace}", gap.resource),
+        None => gap.resource.clone(),
+    }
+}
+
+/// Gaps that are told together.
+pub struct GapGroup {
+    pub reason: GapReason,
+    pub places: String,
+    pub detail: String,
+}
+
+/// A role that lacks fifty resources, or a server that is down, is one thing to say.
+pub fn gap_groups(gaps: &[Gap]) -> Vec<GapGroup> {
+    const MOST_APART: usize = 3;
+    let is_wholesale = |reason| {
+        matches!(reason, GapReason::Forbidden | GapReason::Unavailable | GapReason::Syncing)
+            && gaps.iter().filter(|it| it.reason == reason).nth(MOST_APART).is_some()
+    };
+    let mut groups: Vec<(&Gap, bool, Vec<String>)> = Vec::new();
+    for gap in gaps {
+        let alike = groups.iter_mut().find(|(first, wholesale, _)| {
+            first.reason == gap.reason && (*wholesale || first.detail == gap.detail)
+        });
+        match alike {
+            Some((_, _, places)) => places.push(place(gap)),
+            None => groups.push((gap, is_wholesale(gap.reason), vec![place(gap)])),
+        }
+    }
+    let told = |(first, wholesale, places): (&Gap, bool, Vec<String>)| GapGroup {
+        reason: first.reason,
+        places: places.join(", "),
+        detail: format!("{}{}", if wholesale { "for the first: " } else { "" }, first.detail),
+    };
+    groups.into_iter().map(told).collect()
+}
