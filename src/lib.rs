@@ -13,6 +13,7 @@ mod ledger;
 mod model;
 mod report;
 mod snapshot;
+mod sources;
 
 /// Runs the `plumbline` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {
