@@ -1,6 +1,7 @@
 //! Wiring: each command joins sources, the engine and outputs.
 
 mod completions;
+mod explain;
 mod output;
 
 use std::process::ExitCode;
@@ -60,8 +61,9 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Outcome {
     match command {
+        Command::Explain(flags) => explain::print(&flags),
         Command::Completions(flags) => completions::print(&flags),
-        Command::Check(_) | Command::Run(_) | Command::Why(_) | Command::Explain(_) => {
+        Command::Check(_) | Command::Run(_) | Command::Why(_) => {
             Err(Failure("this command is not built yet".to_owned()))
         }
 

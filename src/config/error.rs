@@ -48,7 +48,7 @@ fn key_at(text: &str, line: usize, column: usize) -> Option<String> {
     (!key.is_empty()).then(|| key.to_owned())
 }
 
-pub(super) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
+pub fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     let likeness =
         |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), &candidate.to_lowercase());
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
