@@ -13,20 +13,8 @@ use super::{Config, MOST_CHANGES};
 use crate::finding::Descriptor;
 
 /// The labels that Plumbline's own series and alerts already have.
-const TAKEN_LABELS: [&str; 12] = [
-    "id",
-    "check",
-    "reason",
-    "severity",
-    "namespace",
-    "kind",
-    "name",
-    "cause",
-    "job",
-    "instance",
-    "alertname",
-    "cluster",
-];
+const TAKEN_LABELS: &str = "id check reason severity namespace kind name cause \
+    alertname cluster job instance pod container node service endpoint";
 
 type Place = Spanned<IgnoredAny>;
 type Section = HashMap<String, Place>;
@@ -92,7 +80,10 @@ fn label_problem(name: &str) -> Option<&'static str> {
     if !well_formed {
         return Some("is not a Prometheus label name: use letters, digits and _");
     }
-    TAKEN_LABELS.contains(&name).then_some("is a label that Plumbline already uses")
+    TAKEN_LABELS
+        .split(' ')
+        .any(|taken| taken == name)
+        .then_some("is a label that Plumbline or Prometheus already uses")
 }
 
 /// The key at fault, and what is wrong with it.

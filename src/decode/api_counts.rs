@@ -74,8 +74,11 @@ impl Status<'_> {
         let removed_in = self.removed_in_release.parse().ok().or_else(listed)?;
         let mut callers: BTreeMap<Option<Name>, CountedCaller> = BTreeMap::new();
         let mut current_slots = 0;
-        // `currentHour` is a copy of one slot, so it is never added.
-        for (slot, hour) in self.last24h.iter().take(HOURS).enumerate() {
+        // `currentHour` is a copy of one slot, so it is never added to them.
+        let has_history = self.last24h.iter().any(|hour| *hour.request_count > 0);
+        let hours =
+            if has_history { &self.last24h[..] } else { std::slice::from_ref(&*self.current_hour) };
+        for (slot, hour) in hours.iter().take(HOURS).enumerate() {
             if *hour.request_count == *self.current_hour.request_count {
                 current_slots |= 1 << slot;
             }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::json::{List, OrEmpty, RawCondition, Text};
 use super::metadata::Metadata;
 use crate::model::api_use::Release;
-use crate::model::object::{Detail, Node};
+use crate::model::object::{Detail, NamespaceStatus, Node};
 
 /// From this release on a kubelet reports a terminal phase before its final delete.
 const ENDS_PHASE_FIRST: Release = Release::v1(27);
@@ -35,9 +35,14 @@ struct NodeInfo<'a> {
 
 impl<'a> RawStatus<'a> {
     pub fn into_namespace(self) -> (Metadata<'a>, Detail) {
-        let failure = self.status.conditions.with("NamespaceDeletionDiscoveryFailure", "True");
-        let undiscoverable = failure.map(|it| it.message.message().into());
-        (self.metadata, Detail::Namespace { undiscoverable })
+        let message =
+            |kind| self.status.conditions.with(kind, "True").map(|it| it.message.message().into());
+        let status = NamespaceStatus {
+            undiscoverable: message("NamespaceDeletionDiscoveryFailure"),
+            content: message("NamespaceContentRemaining"),
+            finalizers: message("NamespaceFinalizersRemaining"),
+        };
+        (self.metadata, Detail::Namespace(status))
     }
 
     pub fn into_api_service(self) -> (Metadata<'a>, Detail) {

@@ -2,11 +2,10 @@
 
 use super::Engine;
 use crate::model::catalog::api_version;
+use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{FeedState, Gap, GapReason, Sight};
 use crate::model::observation::DISCOVERY;
 use crate::snapshot::{CoverageReport, ResourceStatus};
-
-const API_REQUEST_COUNTS: &str = "apirequestcounts.apiserver.openshift.io";
 
 impl Engine {
     pub(super) fn coverage_report(&self) -> CoverageReport {

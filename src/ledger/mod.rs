@@ -88,8 +88,9 @@ impl Ledger {
             // Time spent blind is no time for which the fault was seen to last.
             line.suspected = now.steady;
         }
-        let began =
-            suspicion.began.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
+        // What arises while we watch gets its whole settle time, however old its objects are.
+        let dated = suspicion.began.filter(|_| line.from_first_sweep || suspicion.settle.is_zero());
+        let began = dated.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
         (line.due, line.frozen, line.reported) = (began.plus(suspicion.settle), frozen, true);
         line.basis = std::mem::take(&mut suspicion.basis).into();
 

@@ -7,15 +7,19 @@ use super::Name;
 use super::catalog::Catalog;
 use super::coverage::{Coverage, Feed};
 use super::event::{Counted, Event, EventCounts};
-use super::object::{Object, value_hash};
+use super::object::{Family, Object, value_hash};
 use super::pool::Pool;
 use super::table::{Entry, Table};
 use super::uid::Uid;
 
+pub const API_REQUEST_COUNTS: &str = "apirequestcounts.apiserver.openshift.io";
+pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
 pub const EVENTS: &str = "events";
 pub const NAMESPACES: &str = "namespaces";
 pub const NODES: &str = "nodes";
 pub const PODS: &str = "pods";
+pub const REVISIONS: [&str; 2] = ["replicasets.apps", "controllerrevisions.apps"];
+pub const WORKLOADS: [&str; 3] = ["deployments.apps", "statefulsets.apps", "daemonsets.apps"];
 
 #[derive(Debug, Default)]
 pub struct Cluster {
@@ -55,8 +59,18 @@ impl Cluster {
         self.table(resource).into_iter().flat_map(Table::entries)
     }
 
+    pub fn workloads(&self) -> impl Iterator<Item = (Entry<'_>, &super::workload::Workload)> {
+        let entries = WORKLOADS.into_iter().flat_map(|resource| self.entries(resource));
+        entries.filter_map(|entry| Some((entry, entry.object.workload()?)))
+    }
+
     pub fn all_entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.tables().flat_map(Table::entries)
+    }
+
+    /// Each distinct set of shared metadata, once.
+    pub fn families(&self) -> impl Iterator<Item = &Arc<Family>> {
+        self.pool.families_in_use()
     }
 
     pub fn count(&self, resource: &str) -> usize {

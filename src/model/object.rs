@@ -72,15 +72,20 @@ pub enum Detail {
     Revision(Revision),
     Config(ConfigWrite),
     Node(Node),
-    /// The API groups whose discovery fails, by the namespace controller's word.
-    Namespace {
-        undiscoverable: Option<Name>,
-    },
+    Namespace(NamespaceStatus),
     /// Why the aggregated API is unavailable, if it is.
     ApiService {
         outage: Option<Name>,
     },
     ApiCounts(Box<ApiCounts>),
+}
+
+/// The namespace controller's own account of what holds a deletion up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamespaceStatus {
+    pub undiscoverable: Option<Name>,
+    pub content: Option<Name>,
+    pub finalizers: Option<Name>,
 }
 
 /// The last write to a ConfigMap or Secret. Never its content.

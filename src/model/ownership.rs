@@ -7,11 +7,12 @@
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet, HashTable};
 
 use super::catalog::{Access, ApiType, Extent, Resolution, split_api_version};
 use super::cluster::{Cluster, NODES};
-use super::object::{Detail, Node, Object, OwnerRef};
+use super::object::{Detail, Family, Node, Object, OwnerRef};
+use super::stable_hash;
 use super::table::Entry;
 use super::uid::Uid;
 
@@ -46,6 +47,13 @@ pub enum Owner<'a> {
     /// With the type that it had, if that is still served.
     Gone(Option<&'a Arc<ApiType>>),
     Unknown,
+}
+
+impl Verdict<'_> {
+    /// The owner is known not to exist.
+    pub fn is_lost(self) -> bool {
+        matches!(self, Self::Absent(_) | Self::Frozen(_, Owner::Gone(_)))
+    }
 }
 
 impl Cluster {
@@ -127,6 +135,23 @@ impl Cluster {
         }
     }
 
+    /// In one pass over the model.
+    pub fn children_of(&self, owners: impl IntoIterator<Item = Uid>) -> Children<'_> {
+        let mut children: Children = owners.into_iter().map(|uid| (uid, Vec::new())).collect();
+        if children.is_empty() {
+            return children;
+        }
+        for entry in self.all_entries() {
+            for owner in &entry.object.family.owners {
+                children.entry(owner.uid).and_modify(|siblings| siblings.push((owner, entry)));
+            }
+        }
+        children
+            .values_mut()
+            .for_each(|siblings| siblings.sort_unstable_by_key(|(_, it)| it.address()));
+        children
+    }
+
     /// An object's controller, that one's controller and so on, as far as they exist.
     pub fn controllers<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = Entry<'a>> {
         let above = |object: &Object| self.owner(object.namespace(), object.controller()?);
@@ -140,29 +165,81 @@ impl Cluster {
     }
 }
 
-type ByName<'a> = HashMap<(&'a str, &'a str), Entry<'a>>;
+/// The objects that name each of some uids as an owner, each with its reference.
+pub type Children<'a> = HashMap<Uid, Vec<(&'a OwnerRef, Entry<'a>)>>;
 
 /// Look-ups that the model keeps no memory for. Each is built on its first use.
 pub struct Index<'a> {
     cluster: &'a Cluster,
-    by_name: RefCell<HashMap<&'a str, ByName<'a>>>,
+    by_name: RefCell<HashMap<&'a str, HashTable<&'a Object>>>,
+    unsound: OnceCell<Vec<Entry<'a>>>,
     /// Sorted by the owner's uid.
     children: OnceCell<Vec<(&'a OwnerRef, Entry<'a>)>>,
 }
 
 impl<'a> Index<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, by_name: RefCell::default(), children: OnceCell::new() }
+        let (unsound, children) = Default::default();
+        Self { cluster, by_name: RefCell::default(), unsound, children }
     }
 
     pub fn named(&self, resource: &str, namespace: &str, name: &str) -> Option<Entry<'a>> {
         let table = self.cluster.table(resource)?;
+        let hash = |namespace: &str, name: &str| {
+            stable_hash(namespace.as_bytes()).rotate_left(1) ^ stable_hash(name.as_bytes())
+        };
         let mut by_name = self.by_name.borrow_mut();
         let names = by_name.entry(&table.api.resource).or_insert_with(|| {
-            let address = |it: Entry<'a>| (it.object.namespace().as_str(), &*it.object.name);
-            table.entries().map(|it| (address(it), it)).collect()
+            let mut names = HashTable::with_capacity(table.len());
+            let hash_of = |it: &&Object| hash(it.namespace(), &it.name);
+            for Entry { object, .. } in table.entries() {
+                names.insert_unique(hash_of(&object), object, hash_of);
+            }
+            names
         });
-        names.get(&(namespace, name)).copied()
+        let found = names
+            .find(hash(namespace, name), |it| it.namespace() == namespace && &*it.name == name);
+        found.map(|object| Entry { api: &table.api, object })
+    }
+
+    /// The object that has the name in a reference, but another uid.
+    pub fn replacement(
+        &self,
+        api: &ApiType,
+        namespace: &str,
+        owner: &OwnerRef,
+    ) -> Option<Entry<'a>> {
+        let namespace = if api.namespaced { namespace } else { "" };
+        self.named(&api.resource, namespace, &owner.name).filter(|it| it.object.uid != owner.uid)
+    }
+
+    /// The objects, not being deleted, with a reference in doubt or the marks of a lost controller.
+    /// Workloads come first, since a person would open those first.
+    pub fn unsound(&self) -> &[Entry<'a>] {
+        self.unsound.get_or_init(|| {
+            let cluster = self.cluster;
+            // Siblings share their metadata, so each verdict is reached once for all of them.
+            let in_doubt = |family: &&Arc<Family>| {
+                let faulty = |it| {
+                    !matches!(
+                        cluster.verdict(&family.namespace, it),
+                        Verdict::Present(_) | Verdict::Unknown
+                    )
+                };
+                family.former_controller.is_some() || family.owners.iter().any(faulty)
+            };
+            let families: HashSet<*const Family> =
+                cluster.families().filter(in_doubt).map(Arc::as_ptr).collect();
+            if families.is_empty() {
+                return Vec::new();
+            }
+            let is_unsound = |it: &Entry| {
+                it.object.deletion.is_none() && families.contains(&Arc::as_ptr(&it.object.family))
+            };
+            let mut entries: Vec<Entry> = cluster.all_entries().filter(is_unsound).collect();
+            entries.sort_unstable_by_key(|it| (it.object.workload().is_none(), it.address()));
+            entries
+        })
     }
 
     pub fn node(&self, name: &str) -> Option<&'a Node> {

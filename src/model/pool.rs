@@ -59,6 +59,10 @@ impl Pool {
         self.names.0.retain(|name| Name::strong_count(name).is_some_and(|count| count > 1));
     }
 
+    pub fn families_in_use(&self) -> impl Iterator<Item = &Arc<Family>> {
+        self.families.iter().filter(|family| Arc::strong_count(family) > 1)
+    }
+
     pub fn len(&self) -> usize {
         self.names.0.len() + self.families.len() + self.pod_specs.len()
     }

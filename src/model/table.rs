@@ -25,6 +25,13 @@ pub struct Entry<'a> {
     pub object: &'a Object,
 }
 
+impl<'a> Entry<'a> {
+    /// Namespace, name and resource: an order that is the same in every process.
+    pub fn address(self) -> (&'a str, &'a str, &'a str) {
+        (self.object.namespace(), &self.object.name, &self.api.resource)
+    }
+}
+
 impl Table {
     pub fn new(api: Arc<ApiType>) -> Self {
         Self { api, objects: Vec::new(), epochs: Vec::new(), index: HashTable::new() }

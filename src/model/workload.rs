@@ -73,3 +73,13 @@ pub struct Writer {
     pub manager: Name,
     pub through_scale: bool,
 }
+
+impl WorkloadKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+        }
+    }
+}
