@@ -1,6 +1,16 @@
 //! The checks. To add one, write its file and put it in [`ALL`].
 
+mod broken_reference;
+mod callers;
+mod event_storm;
+mod force_delete;
+mod orphaned_child;
 pub mod reads;
+pub mod references;
+mod removed_api;
+mod rollout_storm;
+pub mod stuck_deletion;
+mod stuck_rollout;
 mod sweep;
 pub mod words;
 
@@ -27,7 +37,20 @@ pub struct Registration {
 }
 
 /// In the order of their sweeps: a rollout storm claims its events before `event-storm` runs.
-pub const ALL: &[Registration] = &[];
+pub const ALL: &[Registration] = &[
+    register::<broken_reference::BrokenReference>(&broken_reference::CHECK),
+    register::<orphaned_child::OrphanedChild>(&orphaned_child::CHECK),
+    register::<stuck_deletion::StuckDeletion>(&stuck_deletion::CHECK),
+    register::<stuck_rollout::StuckRollout>(&stuck_rollout::CHECK),
+    register::<force_delete::ForceDelete>(&force_delete::CHECK),
+    register::<rollout_storm::RolloutStorm>(&rollout_storm::CHECK),
+    register::<event_storm::EventStorm>(&event_storm::CHECK),
+    register::<removed_api::RemovedApi>(&removed_api::CHECK),
+];
+
+const fn register<C: Check + Default + 'static>(descriptor: &'static Descriptor) -> Registration {
+    Registration { descriptor, create: || Box::new(C::default()) }
+}
 
 pub fn descriptors() -> Vec<&'static Descriptor> {
     ALL.iter().map(|check| check.descriptor).collect()
@@ -66,6 +89,15 @@ pub struct Change<'a> {
     pub authorship: Option<&'a Authorship>,
 }
 
+impl Change<'_> {
+    /// The watch shows that someone has just asked for the object's deletion.
+    pub fn starts_deletion(&self) -> bool {
+        let asked =
+            self.how == How::Deleted || (self.how == How::Watched && self.new.deletion.is_some());
+        asked && self.old.is_some_and(|old| old.deletion.is_none())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum How {
     /// Any number of steps may lie between old and new.
@@ -80,6 +112,8 @@ pub enum How {
 pub enum Mode {
     #[default]
     Live,
+    /// A live cluster, looked at once: Event counts are judged as in a dump, since none can rise.
+    OneLook,
     /// Dumps and logs: time stands still, and nothing can be read again.
     Offline,
 }

@@ -7,9 +7,10 @@ use hashbrown::HashSet;
 
 use super::Context;
 use super::reads::Reads;
-use crate::finding::{Descriptor, Finding, ObjectRef};
+use super::words::related;
+use crate::finding::{Descriptor, Finding, ObjectRef, Role};
 use crate::model::catalog::ApiType;
-use crate::model::cluster::Cluster;
+use crate::model::cluster::{Cluster, NAMESPACES};
 use crate::model::object::Family;
 use crate::model::observation::Read;
 use crate::model::ownership::Index;
@@ -73,7 +74,8 @@ pub struct Suspicion {
     pub finding: Finding,
     /// How long it must last.
     pub settle: Duration,
-    /// When it began, where the cluster's own timestamps tell. Counts towards `settle`.
+    /// When it began, where the cluster's own timestamps tell. For what is found at the start,
+    /// it counts towards `settle`.
     pub began: Option<Wall>,
     /// False while the check would rather wait. One that already fires goes on.
     pub may_start: bool,
@@ -151,6 +153,29 @@ impl Suspicion {
         suspicion.families = families(cluster, entry.object);
         suspicion.rests_on(entry.api, entry.object.namespace());
         suspicion
+    }
+
+    /// Makes it stand for all of these objects, of which its own is the first.
+    pub fn covers(&mut self, entries: &[Entry]) {
+        self.finding.count = entries.len() as u64;
+        self.finding.related.extend(related(Role::Sibling, entries.iter().skip(1).copied()));
+        self.spans(entries);
+    }
+
+    /// Makes it rest on these objects' views, and notes if they lie in several namespaces.
+    pub fn spans(&mut self, entries: &[Entry]) {
+        for entry in entries {
+            let home = if entry.api.resource == NAMESPACES {
+                &*entry.object.name
+            } else {
+                entry.object.namespace()
+            };
+            self.cluster_wide |= !home.is_empty() && home != self.finding.namespace;
+        }
+        for entry in entries {
+            let namespace = if self.cluster_wide { &Name::new() } else { entry.object.namespace() };
+            self.rests_on(entry.api, namespace);
+        }
     }
 
     pub fn rests_on(&mut self, api: &ApiType, namespace: &Name) {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::finding::{MOST_RELATED, ObjectRef, Related, Role};
+use crate::finding::{Fix, MOST_RELATED, ObjectRef, Related, Role};
 use crate::model::table::Entry;
 
 /// `1 pod`, `3 pods`.
@@ -81,6 +81,10 @@ pub fn kubectl_on(verb: &str, entry: Entry, arguments: &[&str]) -> String {
     let words: Vec<&str> =
         verb.split(' ').chain([target.as_str()]).chain(arguments.iter().copied()).collect();
     kubectl(entry.object.namespace(), &words)
+}
+
+pub fn fix(text: impl Into<String>, command: String) -> Fix {
+    Fix { text: text.into(), command: Some(command) }
 }
 
 pub fn related<T: Into<ObjectRef>>(

@@ -1,0 +1,119 @@
+//! Follows a service account on to its pod, workload and image.
+
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use super::Context;
+use crate::finding::{Actor, ObjectRef, Related, Role};
+use crate::model::Name;
+use crate::model::cluster::PODS;
+use crate::model::request::{Caller, service_account};
+use crate::model::table::Entry;
+use crate::model::time::Steady;
+
+/// Tracing reads every pod, so in a cluster larger than this an answer is used for a while.
+const FEW_PODS: usize = 2000;
+const REUSE_FOR: Duration = Duration::from_secs(30);
+const FORGET_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub actor: Actor,
+    pub related: Vec<Related>,
+    pub families: Vec<std::sync::Arc<crate::model::object::Family>>,
+}
+
+#[derive(Default)]
+pub struct Callers(HashMap<(Name, Option<Name>), (Steady, Trace)>);
+
+impl Callers {
+    pub fn trace(&mut self, caller: &Caller, context: &Context) -> Trace {
+        let now = context.now.steady;
+        let key = (caller.user.clone(), caller.pod.clone());
+        let (at, trace) = self.0.entry(key).or_insert_with(|| (now, look_up(caller, context)));
+        if *at < now && (context.cluster.count(PODS) <= FEW_PODS || now.since(*at) >= REUSE_FOR) {
+            let fresh = look_up(caller, context);
+            *at = now;
+            // The calling pod may be gone by now; what was learnt of it still holds.
+            if fresh.actor.image.is_some() || trace.actor.image.is_none() {
+                *trace = fresh;
+            }
+        }
+        let mut trace = trace.clone();
+        trace.actor.user_agent = caller.agent.as_ref().map(Name::to_string);
+        trace.actor.impersonating = caller.impersonating.as_ref().map(Name::to_string);
+        trace
+    }
+
+    pub fn forget_unused(&mut self, now: Steady) {
+        self.0.retain(|_, (at, _)| now.since(*at) < FORGET_AFTER);
+    }
+}
+
+fn look_up(caller: &Caller, context: &Context) -> Trace {
+    let mut trace = Trace::default();
+    trace.actor.user = Some(caller.user.to_string());
+    let Some((namespace, account)) = service_account(&caller.user) else { return trace };
+    let cluster = context.cluster;
+    let of_account = |it: &Entry| {
+        it.object.namespace() == namespace
+            && it.object.pod().is_some_and(|pod| pod.spec.service_account == account)
+    };
+    let is_named = |it: &Entry| {
+        caller.pod.as_deref() == Some(&*it.object.name) && it.object.namespace() == namespace
+    };
+    let mut pods: Vec<Entry> =
+        cluster.entries(PODS).filter(|it| of_account(it) || is_named(it)).collect();
+    pods.sort_unstable_by_key(|it| (!is_named(it), it.address()));
+    if pods.first().is_some_and(is_named) {
+        pods.truncate(1);
+    }
+    trace.actor.pod = caller.pod.as_ref().map(Name::to_string);
+    let Some(&first) = pods.first() else { return trace };
+
+    // The account alone points to a workload only if no other one runs under it.
+    let workload_uid = |it: &Entry| cluster.workload_of(it.object).unwrap_or(*it).object.uid;
+    if pods.iter().any(|it| workload_uid(it) != workload_uid(&first)) {
+        return trace;
+    }
+    if pods.len() == 1 && caller.pod.as_ref().is_none_or(|_| is_named(&first)) {
+        trace.actor.pod = Some(first.object.name.to_string());
+        trace.related.push(ObjectRef::from(first).in_role(Role::Caller));
+    }
+    if let Some(workload) = cluster.workload_of(first.object) {
+        trace.actor.workload = Some(format!("{}/{}", workload.api.kind, workload.object.name));
+        trace.related.push(ObjectRef::from(workload).in_role(Role::Caller));
+    }
+    trace.families = super::sweep::families(cluster, first.object);
+    let image = |it: &Entry| calling_image(&it.object.pod()?.spec.images, caller.agent.as_deref());
+    trace.actor.image =
+        image(&first).filter(|one| pods.iter().all(|it| image(it).as_ref() == Some(one)));
+    trace
+}
+
+/// With several containers, the one whose image is named as the client is; else all of them.
+fn calling_image(images: &[Name], agent: Option<&str>) -> Option<String> {
+    let program =
+        agent.and_then(|agent| agent.split(['/', ' ']).next()).filter(|it| !it.is_empty());
+    let named: Vec<_> =
+        images.iter().filter(|image| program.is_some_and(|it| image.contains(it))).collect();
+    match named[..] {
+        [only] => Some(only.to_string()),
+        _ => (!images.is_empty()).then(|| images.join(", ")),
+    }
+}
+
+impl Trace {
+    /// `system:serviceaccount:a:b (pod c, Deployment/d, image e)`.
+    pub fn describe(&self) -> String {
+        let Actor { user, impersonating, pod, workload, image, .. } = &self.actor;
+        let parts = [("as ", impersonating), ("pod ", pod), ("", workload), ("image ", image)];
+        let known: Vec<String> = parts
+            .iter()
+            .filter_map(|(label, it)| Some(format!("{label}{}", it.as_ref()?)))
+            .collect();
+        let user = user.as_deref().unwrap_or_default();
+        if known.is_empty() { user.to_owned() } else { format!("{user} ({})", known.join(", ")) }
+    }
+}

@@ -1,0 +1,250 @@
+//! Pods deleted with no grace period, and who did it.
+//!
+//! Every DELETED event carries grace 0, so only the step to 0 on a live pod tells a force delete.
+//! The watch proves it; an audit record or the admission webhook adds the actor, often later.
+
+mod incidents;
+mod requests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::sweep::families;
+use super::{Change, Check, Context, How, News, Sweep};
+use crate::config::minutes;
+use crate::finding::{Descriptor, ObjectRef};
+use crate::model::Name;
+use crate::model::cluster::NODES;
+use crate::model::object::Family;
+use crate::model::pod::Disruption;
+use crate::model::request::{Action, Grace, PodDelete, Request};
+use crate::model::table::Entry;
+use crate::model::time::{Steady, Wall};
+use crate::model::uid::Uid;
+use crate::snapshot::Counters;
+use incidents::{Blame, Incidents};
+use requests::{Deletes, forces_by_design};
+
+pub const CHECK: Descriptor = Descriptor {
+    name: "force-delete",
+    alert: "PlumblineForceDelete",
+    title: "A running pod was deleted with no grace period",
+    reasons: &[GRACE_ZERO, ESCALATED, ZERO_IN_SPEC],
+    needs_time: Some(
+        "a force delete shows only as it happens, or in an audit log with request bodies",
+    ),
+    runbook: include_str!("../../../docs/runbooks/PlumblineForceDelete.md"),
+};
+
+const GRACE_ZERO: &str = "grace-zero";
+const ESCALATED: &str = "escalated";
+const ZERO_IN_SPEC: &str = "zero-in-spec";
+
+/// How long an audit record may take to arrive. The webhook batches for 30 s; shippers take longer.
+const JOIN_WINDOW: Duration = minutes(5);
+/// A followed log or the admission webhook has named the actor by then.
+const WAIT_FOR_ACTOR: Duration = Duration::from_millis(700);
+/// For a node's own delete to show in the log, where only that can clear a suspect.
+const WAIT_FOR_NODE: Duration = Duration::from_millis(1500);
+const MOST_OPEN: usize = 10_000;
+
+#[derive(Default)]
+pub struct ForceDelete {
+    /// Not yet compared with their node, which may be listed after them.
+    fresh: Vec<Forced>,
+    /// Their actor may still be learnt.
+    open: VecDeque<Forced>,
+    deletes: Deletes,
+    incidents: Incidents,
+}
+
+#[derive(Clone, Default)]
+struct Forced {
+    pod: ObjectRef,
+    uid: Uid,
+    namespace: Name,
+    created: Option<Wall>,
+    node: Name,
+    workload: Option<Arc<ObjectRef>>,
+    families: Vec<Arc<Family>>,
+    reason: &'static str,
+    stateful: bool,
+    evicted: bool,
+    at: Wall,
+    noticed: Steady,
+    /// When the graceful delete before an escalation was made.
+    graceful_at: Option<Wall>,
+    /// Read from a pod's state or a log, not from the step itself.
+    inferred: bool,
+    /// An old kubelet's final delete looks the same, so only a named user makes it a finding.
+    needs_actor: bool,
+    counted: bool,
+}
+
+impl Check for ForceDelete {
+    fn notice(&mut self, news: &News, context: &Context, counters: &mut Counters) -> bool {
+        match news {
+            News::Object(change) => {
+                let forced = forced(change, context);
+                let is_news = forced.is_some();
+                self.fresh.extend(forced);
+                is_news
+            }
+            News::Request(request @ Request { action: Action::DeletePods(delete), .. }) => {
+                let is_recent =
+                    context.is_offline() || context.now.age_of(request.completed) < JOIN_WINDOW;
+                if delete.grace == Grace::NotZero || !is_recent {
+                    return false;
+                }
+                counters.drop("delete-requests", self.deletes.add(request, delete));
+                if let Some(forced) = logged(request, delete).filter(|_| context.is_offline()) {
+                    let blame = Blame {
+                        caller: request.caller.clone(),
+                        route: delete.route,
+                        contested: false,
+                    };
+                    self.incidents.close(&forced, Some(blame), counters);
+                }
+                !self.open.is_empty()
+            }
+            _ => false,
+        }
+    }
+
+    fn sweep(&mut self, sweep: &mut Sweep) {
+        let context = sweep.context;
+        let fresh = std::mem::take(&mut self.fresh);
+        self.open.extend(fresh.into_iter().filter_map(|forced| check_node(forced, sweep)));
+        let mut provisional = Vec::new();
+        let mut excess = self.open.len().saturating_sub(MOST_OPEN);
+        let Self { open, deletes, incidents, .. } = self;
+        open.retain_mut(|forced| {
+            let stays = excess == 0 && !sweep.has_passed(forced.noticed.plus(JOIN_WINDOW));
+            excess = excess.saturating_sub(1);
+            if let Some(blame) = blame(forced, deletes, stays, sweep) {
+                if !std::mem::replace(&mut forced.counted, true) {
+                    sweep.counters.force_deletes.add(&forced.namespace, forced.reason, 1);
+                }
+                match stays {
+                    true => provisional.push((forced.uid, blame)),
+                    false => incidents.close(forced, blame, sweep.counters),
+                }
+            }
+            stays
+        });
+        let mut blames: hashbrown::HashMap<Uid, Option<Blame>> = provisional.into_iter().collect();
+        incidents.report(
+            open.iter().filter_map(|forced| Some((forced, blames.remove(&forced.uid)?))),
+            sweep,
+        );
+        if !context.is_offline() {
+            deletes.forget_older(JOIN_WINDOW * 2, context.now);
+        }
+    }
+}
+
+/// `None` while it is no finding; else whom it blames, if anyone is known.
+fn blame(
+    forced: &Forced,
+    deletes: &Deletes,
+    may_wait: bool,
+    sweep: &mut Sweep,
+) -> Option<Option<Blame>> {
+    let context = sweep.context;
+    let mut waits =
+        |span| may_wait && !context.is_offline() && !sweep.has_passed(forced.noticed.plus(span));
+    if forced.reason == ZERO_IN_SPEC {
+        return Some(None);
+    }
+    let Some(found) = deletes.behind(forced) else {
+        let has_source = context.sources.audit || context.sources.admission;
+        return (!forced.needs_actor && !(has_source && waits(WAIT_FOR_ACTOR))).then_some(None);
+    };
+    let (caller, is_explicit) = (&found.by.caller, found.by.delete.grace == Grace::Zero);
+    // The built-in controllers repeat a graceful delete, but never force one.
+    let is_built_in =
+        caller.agent.as_ref().is_some_and(|it| it.starts_with("kube-controller-manager/"));
+    let is_doubtful = forced.needs_actor && !is_explicit;
+    let counted_from_log = context.is_offline() && is_explicit;
+    if forces_by_design(&caller.user)
+        || counted_from_log
+        || (is_doubtful && (is_built_in || waits(WAIT_FOR_NODE)))
+    {
+        return None;
+    }
+    let blame = Blame {
+        caller: caller.clone(),
+        route: found.by.delete.route,
+        contested: found.contested || is_doubtful,
+    };
+    Some((is_explicit || !is_built_in).then_some(blame))
+}
+
+fn forced(change: &Change, context: &Context) -> Option<Forced> {
+    let Change { api, old, new, how, .. } = *change;
+    let deletion = new.deletion.as_ref().filter(|it| it.grace_seconds == Some(0))?;
+    let pod =
+        new.pod().filter(|pod| pod.is_live() && pod.disruption != Disruption::PodCollection)?;
+    let earlier = old.and_then(|old| old.deletion.as_ref());
+    let reason = match (how, earlier.map(|it| it.grace_seconds.unwrap_or(0))) {
+        (_, Some(..=0)) => return None,
+        // Across a gap only a pod that a finalizer keeps in that state shows what happened.
+        (How::Listed, _) if pod.spec.zero_grace || new.family.finalizers.is_empty() => return None,
+        (How::Watched | How::Deleted, _) if old.is_none() => return None,
+        (_, Some(_)) => ESCALATED,
+        (_, None) if pod.spec.zero_grace => ZERO_IN_SPEC,
+        (_, None) => GRACE_ZERO,
+    };
+    let (cluster, now) = (context.cluster, context.now);
+    // The timestamp is exact to a second, and right even if the watch lagged. An old server
+    // sets it back on an escalation.
+    let is_late = reason != ESCALATED && now.age_of(deletion.deadline) > Duration::from_secs(2);
+    let by_reference = || new.controller().map(|it| ObjectRef::named_by(it, new.namespace()));
+    Some(Forced {
+        pod: Entry { api, object: new }.into(),
+        uid: new.uid,
+        namespace: new.namespace().clone(),
+        created: new.created,
+        node: pod.node.clone()?,
+        workload: cluster.workload_of(new).map(ObjectRef::from).or_else(by_reference).map(Arc::new),
+        families: families(cluster, new),
+        reason,
+        stateful: new.controller().is_some_and(|it| it.kind == "StatefulSet"),
+        evicted: pod.disruption == Disruption::Eviction,
+        at: if is_late || how == How::Listed { deletion.deadline } else { now.wall },
+        noticed: now.steady,
+        graceful_at: earlier.and_then(|it| {
+            it.deadline.checked_sub_signed(chrono::TimeDelta::try_seconds(it.grace_seconds?)?)
+        }),
+        inferred: how == How::Listed,
+        ..Forced::default()
+    })
+}
+
+/// Forcing is the intended remedy on a node that is gone or out of service.
+fn check_node(mut forced: Forced, sweep: &Sweep) -> Option<Forced> {
+    let node = sweep.index.node(&forced.node);
+    let is_gone = sweep.index.named(NODES, "", &forced.node).is_none()
+        && sweep.context.cluster.coverage.is_listed(NODES, "");
+    if is_gone || node.is_some_and(|node| node.out_of_service) {
+        return None;
+    }
+    let may_be_the_kubelet = forced.reason == ESCALATED || forced.inferred;
+    forced.needs_actor = may_be_the_kubelet && !node.is_some_and(|node| node.ends_phase_first);
+    let sources = sweep.context.sources;
+    (!forced.needs_actor || sources.audit || sources.admission).then_some(forced)
+}
+
+/// With no watch, a log that shows the grace period is the only evidence.
+fn logged(request: &Request, delete: &PodDelete) -> Option<Forced> {
+    let is_forced = delete.grace == Grace::Zero && delete.was_live != Some(false);
+    (is_forced && !forces_by_design(&request.caller.user)).then(|| Forced {
+        pod: ObjectRef::new("v1", "Pod", &delete.namespace, delete.name.as_deref().unwrap_or("*")),
+        namespace: delete.namespace.clone(),
+        reason: GRACE_ZERO,
+        at: request.received,
+        inferred: delete.was_live.is_none(),
+        ..Forced::default()
+    })
+}

@@ -1,0 +1,202 @@
+//! Who calls which API, gathered from three sources.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use chrono::{DurationRound, TimeDelta, Timelike};
+
+use crate::checks::Context;
+use crate::model::Name;
+use crate::model::api_use::{ApiCounts, ApiName, Release, ServerCount};
+use crate::model::cluster::API_REQUEST_COUNTS;
+use crate::model::object::Detail;
+use crate::model::request::{ApiCall, Caller, Request};
+use crate::model::time::Wall;
+use crate::snapshot::Counters;
+
+const MOST_USES: usize = 5000;
+const MOST_VERBS: usize = 12;
+/// Enough for the totals of several API servers behind one address.
+const MOST_READINGS: usize = 8;
+
+/// An API and the user who calls it; an empty user is unknown.
+pub type Uses = BTreeMap<(ApiName, Name), Use>;
+
+#[derive(Clone)]
+pub struct Use {
+    pub removed_in: Release,
+    pub caller: Caller,
+    pub verbs: BTreeSet<Name>,
+    pub requests: u64,
+    pub first: Wall,
+    pub last: Wall,
+    pub source: Source,
+    /// The latest call was answered 404.
+    pub unserved: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Audit,
+    /// Exact only to the hour.
+    RequestCount,
+    ServerMetric,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    audited: Uses,
+    metered: BTreeMap<ApiName, (Vec<u64>, Use)>,
+}
+
+/// The control plane calls every API that is served, and is upgraded with it.
+fn is_control_plane(user: &str, agent: Option<&str>) -> bool {
+    const USERS: [&str; 4] =
+        ["apiserver", "kube-controller-manager", "kube-scheduler", "cluster-policy-controller"];
+    const ACCOUNTS: [&str; 3] =
+        ["generic-garbage-collector", "namespace-controller", "resourcequota-controller"];
+    let program = agent.and_then(|agent| agent.split('/').next()).unwrap_or_default();
+    let by_account = |(namespace, name)| {
+        ["kube-system", "openshift-infra"].contains(&namespace)
+            && (ACCOUNTS.contains(&name) || USERS.contains(&program))
+    };
+    user.strip_prefix("system:").is_some_and(|name| USERS.contains(&name))
+        || crate::model::request::service_account(user).is_some_and(by_account)
+        || program == "plumbline"
+}
+
+impl Usage {
+    /// Returns whether it is the first such call.
+    pub fn add_call(&mut self, request: &Request, call: &ApiCall, counters: &mut Counters) -> bool {
+        if is_control_plane(&request.caller.user, request.caller.agent.as_deref()) {
+            return false;
+        }
+        let key = (call.api.clone(), request.caller.user.clone());
+        let is_first = !self.audited.contains_key(&key);
+        if is_first && self.audited.len() >= MOST_USES {
+            counters.drop("api-callers", 1);
+            return false;
+        }
+        let known = self
+            .audited
+            .entry(key)
+            .or_insert_with(|| Use::new(call.removed_in, Source::Audit, request.completed));
+        known.requests += 1;
+        known.first = known.first.min(request.received);
+        let mut is_news = is_first;
+        if known.verbs.len() < MOST_VERBS {
+            is_news |= known.verbs.insert(call.verb.clone());
+        }
+        if request.completed >= known.last {
+            (known.last, known.caller, known.unserved) =
+                (request.completed, request.caller.clone(), call.unserved);
+        }
+        is_news
+    }
+
+    pub fn add_reading(&mut self, counts: &[ServerCount], context: &Context) {
+        for count in counts.iter().take(MOST_USES) {
+            let verbs: Vec<_> = count
+                .by_verb
+                .iter()
+                .filter(|(verb, calls)| {
+                    *calls > 0 && !may_be_control_plane(&count.api, verb, context)
+                })
+                .collect();
+            let total = verbs.iter().fold(0u64, |sum, (_, calls)| sum.saturating_add(*calls));
+            if total == 0 {
+                continue;
+            }
+            let new =
+                || (Vec::new(), Use::new(count.removed_in, Source::ServerMetric, context.now.wall));
+            let (readings, known) = self.metered.entry(count.api.clone()).or_insert_with(new);
+            // The metric stays set until the server restarts, so only a new total shows new calls.
+            if !readings.contains(&total) {
+                readings.truncate(MOST_READINGS);
+                readings.insert(0, total);
+                (known.last, known.requests) = (context.now.wall, total);
+                known.verbs = verbs.into_iter().map(|(verb, _)| verb.clone()).collect();
+            }
+        }
+    }
+
+    /// Every use within the window.
+    pub fn current(&mut self, context: &Context) -> Uses {
+        let window = context.config.thresholds.api_use_window;
+        let is_recent = |it: &Use| context.is_offline() || context.now.age_of(it.last) < window;
+        self.audited.retain(|_, it| is_recent(it));
+        let mut uses = self.audited.clone();
+        for entry in context.cluster.entries(API_REQUEST_COUNTS) {
+            if let Detail::ApiCounts(counts) = &entry.object.detail {
+                add_counts(&mut uses, counts, window, context.now.wall);
+            }
+        }
+        let metered = self.metered.iter().filter(|(_, (_, it))| is_recent(it));
+        uses.extend(metered.map(|(api, (_, it))| ((api.clone(), Name::new()), it.clone())));
+        // An unknown caller adds nothing where some are named.
+        let named: BTreeSet<ApiName> =
+            uses.keys().filter(|(_, user)| !user.is_empty()).map(|(api, _)| api.clone()).collect();
+        uses.retain(|(api, user), _| !user.is_empty() || !named.contains(api));
+        uses
+    }
+}
+
+impl Use {
+    fn new(removed_in: Release, source: Source, at: Wall) -> Self {
+        let (caller, verbs) = Default::default();
+        Self {
+            removed_in,
+            caller,
+            verbs,
+            requests: 0,
+            first: at,
+            last: at,
+            source,
+            unserved: false,
+        }
+    }
+}
+
+/// The metric names no caller, and the control plane itself sweeps each resource's first version.
+fn may_be_control_plane(api: &ApiName, verb: &str, context: &Context) -> bool {
+    let mut types = context.cluster.catalog.types().iter();
+    let is_first_version = types.any(|it| {
+        it.group == api.group && it.plural == api.resource && it.version() == api.version
+    });
+    is_first_version
+        && (["list", "watch", "deletecollection"].contains(&verb)
+            || api.group == "flowcontrol.apiserver.k8s.io")
+}
+
+fn add_counts(uses: &mut Uses, counts: &ApiCounts, window: Duration, now: Wall) {
+    // Slots are hours of the day on the server's clock, which need not be UTC.
+    let backwards = || (0..24).map(|ago| (now.hour() + 24 - ago) % 24);
+    let current =
+        backwards().find(|slot| counts.current_slots & (1 << slot) != 0).unwrap_or(now.hour());
+    let this_hour = now.duration_trunc(TimeDelta::hours(1)).unwrap_or(now);
+    for counted in &counts.callers {
+        let user = counted.user.clone().unwrap_or_default();
+        if is_control_plane(&user, counted.agents.first().map(Name::as_str)) {
+            continue;
+        }
+        let by_age = (0..)
+            .zip(counted.by_hour)
+            .map(|(slot, requests): (u32, u32)| ((current + 24 - slot) % 24, requests));
+        let hours: Vec<_> = by_age
+            .filter(|(ago, requests)| {
+                *requests > 0 && Duration::from_secs(u64::from(*ago) * 3600) < window
+            })
+            .collect();
+        let times = || hours.iter().map(|(ago, _)| this_hour - TimeDelta::hours((*ago).into()));
+        let (Some(first), Some(last)) = (times().min(), times().max()) else { continue };
+        let known = uses.entry((counts.api.clone(), user.clone())).or_insert_with(|| Use {
+            caller: Caller { user, agent: counted.agents.first().cloned(), ..Caller::default() },
+            ..Use::new(counts.removed_in, Source::RequestCount, last)
+        });
+        // Both sources count the same requests.
+        known.requests =
+            known.requests.max(hours.iter().map(|(_, requests)| u64::from(*requests)).sum());
+        known.first = known.first.min(first);
+        known.verbs.extend(counted.verbs.iter().cloned());
+    }
+}
