@@ -5,12 +5,18 @@
 
 mod api_counts;
 mod cluster_kinds;
+pub mod discovery;
 mod event;
 mod json;
+pub mod list_page;
 mod metadata;
 mod pod;
+pub mod reply_lines;
 pub mod scan;
+pub mod server_metrics;
+pub mod status;
 mod template;
+pub mod watch_event;
 mod workload;
 
 use serde::Deserialize;
