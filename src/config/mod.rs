@@ -1,5 +1,6 @@
 //! The config file: thresholds, checks, ignore rules and team labels.
 
+mod connection;
 mod error;
 pub mod ignore;
 mod validate;
@@ -15,6 +16,8 @@ use crate::finding::Descriptor;
 use crate::model::Name;
 use crate::model::api_use::Release;
 pub use error::{ConfigError, unknown};
+pub use connection::Connection;
+pub use error::ConfigError;
 use ignore::IgnoreRule;
 use values::{Glob, duration};
 
@@ -45,6 +48,7 @@ pub struct Config {
     pub ignore_annotation: bool,
     pub ignore: Vec<IgnoreRule>,
     pub limits: Limits,
+    pub connection: Connection,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -107,6 +111,7 @@ impl Default for Config {
             ignore_annotation: true,
             ignore: Vec::new(),
             limits: Limits::default(),
+            connection: Connection::default(),
         }
     }
 }

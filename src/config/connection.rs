@@ -1,0 +1,70 @@
+//! How patient Plumbline is with the API server, and with its own clients.
+
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::{minutes, values};
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Connection {
+    /// How long the server may be silent while an answer is due.
+    #[serde(deserialize_with = "wait")]
+    pub request_timeout: Duration,
+    /// The longest life of one watch. A dead one is noticed this plus `request_timeout` later.
+    #[serde(deserialize_with = "wait")]
+    pub watch_timeout: Duration,
+    #[serde(deserialize_with = "wait")]
+    pub heartbeat_every: Duration,
+    #[serde(deserialize_with = "wait")]
+    pub longest_backoff: Duration,
+    #[serde(deserialize_with = "wait")]
+    pub retry_forbidden_every: Duration,
+    #[serde(deserialize_with = "wait")]
+    pub discover_every: Duration,
+    #[serde(deserialize_with = "wait")]
+    pub server_metrics_every: Duration,
+    #[serde(deserialize_with = "wait")]
+    pub relist_every: Duration,
+    #[serde(deserialize_with = "positive")]
+    pub page_size: usize,
+    /// Of JSON. A larger object is skipped and counted.
+    #[serde(deserialize_with = "positive")]
+    pub largest_object_bytes: usize,
+    /// How long a client of Plumbline's own routes may take to ask. Read only at the start.
+    #[serde(deserialize_with = "wait")]
+    pub client_timeout: Duration,
+}
+
+impl Default for Connection {
+    fn default() -> Self {
+        Self {
+            request_timeout: Duration::from_secs(15),
+            watch_timeout: Duration::from_secs(150),
+            heartbeat_every: Duration::from_secs(10),
+            longest_backoff: Duration::from_secs(30),
+            retry_forbidden_every: minutes(2),
+            discover_every: minutes(5),
+            server_metrics_every: minutes(5),
+            relist_every: minutes(6 * 60),
+            page_size: 500,
+            largest_object_bytes: 8 << 20,
+            client_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+/// Anything shorter would hammer the server.
+fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let wait = values::duration(input)?;
+    if wait < Duration::from_secs(1) { Err(Error::custom("must be at least 1s")) } else { Ok(wait) }
+}
+
+fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    match usize::deserialize(input)? {
+        0 => Err(Error::custom("must be at least 1")),
+        number => Ok(number),
+    }
+}

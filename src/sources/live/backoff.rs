@@ -1,0 +1,57 @@
+//! Pauses between tries.
+
+use std::time::Duration;
+
+use super::failure::Failure;
+
+const FIRST: Duration = Duration::from_millis(500);
+/// A server that asks for more is asked again all the same.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Backoff {
+    pub failures: u32,
+}
+
+impl Backoff {
+    /// Counts a failure, and gives the pause that should follow it.
+    pub fn after(&mut self, failure: &Failure, longest: Duration) -> Duration {
+        let own = FIRST.saturating_mul(2u32.saturating_pow(self.failures)).min(longest);
+        self.failures = self.failures.saturating_add(1);
+        let asked = failure.retry_after().unwrap_or_default().min(LONGEST_RETRY_AFTER);
+        // All feeds are told the same time, and should not all come back at it.
+        jitter(own).max(asked.mul_f64(1.0 + fastrand::f64() / 2.0))
+    }
+}
+
+/// From 60% of `span` to all of it.
+pub fn jitter(span: Duration) -> Duration {
+    span.mul_f64(0.6 + 0.4 * fastrand::f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::status::Status;
+
+    const LONGEST: Duration = Duration::from_secs(30);
+
+    #[test]
+    fn pauses_grow_to_their_bound_and_differ() {
+        let mut backoff = Backoff::default();
+        let pauses: Vec<_> = (0..100).map(|_| backoff.after(&Failure::Garbled, LONGEST)).collect();
+        assert!(pauses[0] <= FIRST);
+        assert!(pauses[10..].iter().all(|pause| (LONGEST / 2..=LONGEST).contains(pause)));
+        assert!(pauses[10..].iter().any(|pause| *pause != pauses[10]));
+    }
+
+    #[test]
+    fn retry_after_is_honoured_within_reason() {
+        let pause = |seconds| {
+            let status = Status { code: 429, retry_after_seconds: Some(seconds), cause: None };
+            Backoff::default().after(&Failure::Refused(status), LONGEST).as_secs()
+        };
+        assert!((40..=60).contains(&pause(40)));
+        assert!(pause(u64::MAX) <= 180);
+    }
+}

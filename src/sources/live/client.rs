@@ -1,0 +1,205 @@
+//! Sends requests. kube supplies transport and credentials; deadlines and retries are ours.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, DATE, HeaderMap, HeaderValue, RETRY_AFTER, USER_AGENT, WARNING};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
+
+use super::clock::Clock;
+use super::failure::{ConnectError, Failure, root_cause};
+use super::kubeconfig::{self, ConnectOptions};
+use super::lock;
+use super::meters::Meters;
+use super::request::Request;
+use crate::decode::status::Status;
+
+const AGENT: &str = concat!("plumbline/", env!("CARGO_PKG_VERSION"));
+/// Renewing may run a credential plugin.
+const RENEW_AT_MOST_EVERY: Duration = Duration::from_secs(5);
+const LARGEST_DOCUMENT: usize = 32 << 20;
+const LARGEST_STATUS: usize = 64 << 10;
+
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    /// With the context pinned, so that `kubectl config use-context` cannot move us.
+    options: ConnectOptions,
+    url: http::Uri,
+    server: String,
+    default_namespace: String,
+    transport: Mutex<kube::Client>,
+    renewed: tokio::sync::Mutex<Option<Instant>>,
+    clock: Clock,
+    meters: Meters,
+}
+
+impl Client {
+    /// Reads the kubeconfig or the pod's account. It sends nothing.
+    pub async fn connect(options: ConnectOptions) -> Result<Self, ConnectError> {
+        let (config, context) = kubeconfig::load(&options).await?;
+        let url = config.cluster_url.clone();
+        let (Some(scheme), Some(authority)) = (url.scheme(), url.authority()) else {
+            return Err(ConnectError("the kubeconfig's server must begin with https://".into()));
+        };
+        let host = authority.as_str().rsplit('@').next().unwrap_or_default();
+        Ok(Self(Arc::new(Inner {
+            options: ConnectOptions { context, ..options },
+            server: format!("{scheme}://{host}"),
+            url,
+            default_namespace: config.default_namespace.clone(),
+            transport: Mutex::new(transport(config).await?),
+            renewed: None.into(),
+            clock: Clock::start(),
+            meters: Meters::new(),
+        })))
+    }
+
+    pub fn server(&self) -> &str {
+        &self.0.server
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.0.default_namespace
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub fn meters(&self) -> &Meters {
+        &self.0.meters
+    }
+
+    /// Reads the credentials again and forgets the idle connections. Open watches go on.
+    pub(super) async fn renew(&self) {
+        let mut renewed = self.0.renewed.lock().await;
+        if renewed.is_some_and(|at| at.elapsed() < RENEW_AT_MOST_EVERY) {
+            return;
+        }
+        *renewed = Some(Instant::now());
+        let fresh = match kubeconfig::load(&self.0.options).await {
+            Ok((config, _)) if config.cluster_url == self.0.url => transport(config).await,
+            Ok(_) => Err(ConnectError("the kubeconfig now names another server".into())),
+            Err(error) => Err(error),
+        };
+        match fresh {
+            Ok(fresh) => *lock(&self.0.transport) = fresh,
+            Err(error) => tracing::warn!(cause = error.0, "the credentials cannot be read again"),
+        }
+    }
+
+    /// Waits at most `patience` for the reply to begin.
+    pub(super) async fn send(
+        &self,
+        request: &Request,
+        patience: Duration,
+    ) -> Result<Reply, Failure> {
+        let expiry = lock(&self.0.transport).valid_until().map(|at| at.as_second());
+        if expiry.is_some_and(|at| at <= chrono::Utc::now().timestamp()) {
+            let _ = timeout(patience, self.renew()).await;
+        }
+        let outcome = self.send_once(request, patience).await;
+        if outcome.as_ref().is_err_and(|failure| failure.code() == Some(401)) {
+            let _ = timeout(patience, self.renew()).await;
+        }
+        outcome
+    }
+
+    async fn send_once(&self, request: &Request, patience: Duration) -> Result<Reply, Failure> {
+        let message = http::Request::get(&request.target).header(ACCEPT, request.accept);
+        let message = message.body(Body::empty()).map_err(|_| Failure::Garbled)?;
+        let (transport, sent) = (lock(&self.0.transport).clone(), Instant::now());
+        let response = match timeout(patience, transport.send(message)).await {
+            Ok(response) => response.map_err(Failure::from),
+            Err(_) => Err(Failure::Silent(patience)),
+        };
+        let status = response.as_ref().map(http::Response::status).ok();
+        let code = status.as_ref().map_or("none", |status| status.as_str());
+        self.meters().request(request.verb, code);
+        tracing::debug!(verb = request.verb, target = request.target, code, "request");
+
+        let (head, body) = response?.into_parts();
+        // An aggregated API's reply has the date of another machine.
+        if let Some(date) =
+            header(&head.headers, DATE).filter(|_| !request.target.starts_with("/apis/"))
+        {
+            self.clock().correct(date, sent.elapsed());
+        }
+        let mut warnings = head.headers.get_all(WARNING).iter().filter_map(|it| it.to_str().ok());
+        let is_deprecated = warnings.any(|warning| warning.contains(" is deprecated"));
+        let reply = Reply { body, is_deprecated };
+        if head.status.is_success() {
+            return Ok(reply);
+        }
+        let said: Status = reply.json(LARGEST_STATUS, patience).await.unwrap_or_default();
+        let asked = header(&head.headers, RETRY_AFTER).and_then(|it| it.parse().ok());
+        Err(Failure::Refused(Status {
+            code: head.status.as_u16(),
+            retry_after_seconds: asked.or(said.retry_after_seconds),
+            cause: said.cause,
+        }))
+    }
+
+    pub(super) async fn document<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        patience: Duration,
+    ) -> Result<T, Failure> {
+        self.send(request, patience).await?.json(LARGEST_DOCUMENT, patience).await
+    }
+}
+
+fn header(headers: &HeaderMap, name: http::HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+async fn transport(mut config: kube::Config) -> Result<kube::Client, ConnectError> {
+    config.default_retry = false;
+    config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
+    let runs_plugin = config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
+    let build = || kube::Client::try_from(config).map_err(|error| root_cause(&error));
+    let built = if runs_plugin {
+        tokio::task::spawn_blocking(build).await.unwrap_or_else(|error| Err(error.to_string()))
+    } else {
+        build()
+    };
+    built.map_err(|cause| ConnectError(format!("the credentials cannot be used: {cause}")))
+}
+
+/// A successful reply whose body is still to come.
+pub(super) struct Reply {
+    body: Body,
+    /// The server warns that this API is deprecated.
+    pub is_deprecated: bool,
+}
+
+impl Reply {
+    /// `None` at its end.
+    pub async fn piece(&mut self, patience: Duration) -> Result<Option<Bytes>, Failure> {
+        match timeout(patience, self.body.frame()).await {
+            Ok(frame) => Ok(frame.transpose()?.map(|it| it.into_data().unwrap_or_default())),
+            Err(_) => Err(Failure::Silent(patience)),
+        }
+    }
+
+    async fn json<T: DeserializeOwned>(
+        mut self,
+        most: usize,
+        patience: Duration,
+    ) -> Result<T, Failure> {
+        let mut bytes = Vec::new();
+        while let Some(piece) = self.piece(patience).await? {
+            if bytes.len() + piece.len() > most {
+                return Err(Failure::Garbled);
+            }
+            bytes.extend_from_slice(&piece);
+        }
+        serde_json::from_slice(&bytes).map_err(|_| Failure::Garbled)
+    }
+}

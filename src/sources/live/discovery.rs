@@ -1,0 +1,222 @@
+//! Asks the server which types it serves. A part that fails makes only that part unknown.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::Shared;
+use super::backoff::{Backoff, jitter};
+use super::client::Client;
+use super::failure::Failure;
+use super::request::Request;
+use super::triggers::DEFINITIONS;
+use super::versions::Versions;
+use crate::config::Config;
+use crate::decode::discovery::{GroupVersion, Offer, ResourceList, Root, ServerVersion};
+use crate::model::Name;
+use crate::model::catalog::{ApiType, Catalog, Extent, Undiscovered};
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::{DISCOVERY, Observation};
+
+const LEGACY_REQUESTS_AT_ONCE: usize = 8;
+/// A legacy discovery takes a request for each group version, and is spaced out accordingly.
+const PAUSE_PER_REQUEST: Duration = Duration::from_millis(20);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+/// The server's discovery follows a CRD or an APIService with a delay, so we look twice.
+const SECOND_LOOK: Duration = Duration::from_secs(2);
+const TRIES_BEFORE_A_GAP: u32 = 3;
+
+#[derive(Clone)]
+pub struct Discovered {
+    pub catalog: Arc<Catalog>,
+    /// The resources that are served only in deprecated versions.
+    pub deprecated: BTreeSet<Name>,
+}
+
+#[derive(Default)]
+pub struct Discoverer {
+    previous: Arc<Catalog>,
+    versions: Versions,
+    requests: u32,
+    /// The last result may lack something, and should soon be replaced.
+    is_provisional: bool,
+}
+
+impl Discoverer {
+    pub async fn discover(
+        &mut self,
+        client: &Client,
+        config: &Config,
+    ) -> Result<Discovered, Failure> {
+        let patience = config.connection.request_timeout;
+        // A server that is starting answers discovery before it has loaded its CRDs.
+        let is_starting = match client.send(&Request::text("/readyz"), patience).await {
+            Ok(mut reply) => {
+                // Reading to the end lets the connection be used again.
+                while reply.piece(patience).await?.is_some() {}
+                false
+            }
+            Err(Failure::Refused(status)) => status.code >= 500,
+            Err(failure) => return Err(failure),
+        };
+        let mut offers = Vec::new();
+        for path in ["/api", "/apis"] {
+            let root: Root = client.document(&Request::discovery(path), patience).await?;
+            offers
+                .extend(root.group_versions().filter(|it| !it.is_empty()).ok_or(Failure::Garbled)?);
+        }
+        let version = client.document::<ServerVersion>(&Request::get("/version"), patience).await;
+        let server = version.ok().and_then(|it| it.release()).or(self.previous.server);
+        self.requests =
+            offers.iter().filter(|it| matches!(it.offer, Offer::AskSeparately)).count() as u32;
+
+        let asking = stream::iter(offers).map(|offer| types_of(client, offer, patience));
+        let answers: Vec<_> = asking.buffered(LEGACY_REQUESTS_AT_ONCE).collect().await;
+        let (mut types, mut undiscovered) = (BTreeMap::new(), Vec::new());
+        for answer in answers {
+            match answer {
+                Ok(offered) => offered.into_iter().for_each(|api| merge(&mut types, api)),
+                Err(failing) => undiscovered.push(failing),
+            }
+        }
+        // What cannot be asked about has not gone away.
+        for api in self.previous.types() {
+            let is_unknown = |version: &Name| {
+                is_starting
+                    || undiscovered.iter().any(|it| it.group == api.group && it.version == *version)
+            };
+            let versions: Vec<Name> =
+                api.versions.iter().filter(|it| is_unknown(it)).cloned().collect();
+            if !versions.is_empty() {
+                merge(&mut types, ApiType { versions, ..ApiType::clone(api) });
+            }
+        }
+        let may_read = !config.resources.skip.iter().any(|glob| glob.matches(DEFINITIONS));
+        let is_unlearnt =
+            may_read && self.versions.learn(client, &types, config.connection).await.is_err();
+        self.is_provisional = is_starting || is_unlearnt || !undiscovered.is_empty();
+
+        let mut deprecated = BTreeSet::new();
+        let types = types.into_values().map(|mut api| {
+            if !self.versions.order(&mut api, server) {
+                deprecated.insert(api.resource.clone());
+            }
+            Arc::new(api)
+        });
+        let mut catalog = Catalog::new(types.collect(), Extent::Everything);
+        (catalog.undiscovered, catalog.server) = (undiscovered, server);
+        self.previous = Arc::new(catalog);
+        Ok(Discovered { catalog: self.previous.clone(), deprecated })
+    }
+}
+
+async fn types_of(
+    client: &Client,
+    of: GroupVersion,
+    patience: Duration,
+) -> Result<Vec<ApiType>, Undiscovered> {
+    let GroupVersion { group, version, offer } = of;
+    let detail = match offer {
+        Offer::Types(types) => return Ok(types),
+        Offer::Stale => "the API server cannot reach the service behind this API".to_owned(),
+        Offer::AskSeparately => {
+            let request = Request::group_version(&group, &version);
+            match client.document::<ResourceList>(&request, patience).await {
+                Ok(list) => return Ok(list.types(&group, &version)),
+                Err(failure) => format!("its discovery fails: {failure}"),
+            }
+        }
+    };
+    Err(Undiscovered { group: group.into(), version: version.into(), detail })
+}
+
+/// Adds a type, or further versions of one.
+fn merge(types: &mut BTreeMap<Name, ApiType>, api: ApiType) {
+    let known = types.entry(api.resource.clone()).or_insert_with(|| api.clone());
+    for version in api.versions {
+        if !known.serves(&version) {
+            known.versions.push(version);
+        }
+    }
+}
+
+/// Discovers at the start, when prompted, and now and then.
+pub async fn run(shared: &Shared, results: mpsc::Sender<Discovered>) {
+    let mut cycle = Cycle {
+        shared,
+        results,
+        discoverer: Default::default(),
+        backoff: Default::default(),
+        doubts: 0,
+    };
+    loop {
+        tokio::select! {
+            biased;
+            cause = shared.link.lost() => {
+                open_gap(shared, GapReason::Unavailable, cause).await;
+                shared.link.back().await;
+                (cycle.backoff.failures, cycle.doubts) = (0, 0);
+            }
+            () = cycle.turn() => {}
+        }
+    }
+}
+
+struct Cycle<'a> {
+    shared: &'a Shared,
+    results: mpsc::Sender<Discovered>,
+    discoverer: Discoverer,
+    backoff: Backoff,
+    /// How many results in a row were provisional.
+    doubts: u32,
+}
+
+impl Cycle<'_> {
+    async fn turn(&mut self) {
+        let (shared, config) = (self.shared, self.shared.config());
+        let (settings, notes) = (config.connection, shared.triggers.take_notes());
+        let saw_change = !notes.changed.is_empty();
+        self.discoverer.versions.take(notes);
+        let discovered = match self.discoverer.discover(&shared.client, &config).await {
+            Ok(discovered) => discovered,
+            Err(failure) => return self.recover(&failure).await,
+        };
+        self.backoff = Backoff::default();
+        let _ = self.results.send(discovered).await;
+
+        self.doubts =
+            if self.discoverer.is_provisional { self.doubts.saturating_add(1) } else { 0 };
+        let pause = match self.doubts {
+            _ if saw_change => SECOND_LOOK,
+            0 => jitter(settings.discover_every),
+            doubts => jitter(SECOND_LOOK.saturating_mul(doubts).min(settings.longest_backoff)),
+        };
+        sleep(SHORTEST_PAUSE.max(PAUSE_PER_REQUEST * self.discoverer.requests)).await;
+        let _ = timeout(pause, shared.triggers.discovery_wanted.notified()).await;
+    }
+
+    async fn recover(&mut self, failure: &Failure) {
+        let shared = self.shared;
+        let pause = self.backoff.after(failure, shared.settings().longest_backoff);
+        if failure.suggests_outage() {
+            shared.link.doubt();
+        }
+        let is_first = self.discoverer.previous.types().is_empty();
+        let is_forbidden = matches!(failure.code(), Some(401 | 403));
+        if self.backoff.failures >= TRIES_BEFORE_A_GAP
+            || is_first && (is_forbidden || failure.code().is_none())
+        {
+            let reason = if is_forbidden { GapReason::Forbidden } else { GapReason::Unavailable };
+            open_gap(shared, reason, shared.unreachable(failure)).await;
+        }
+        sleep(pause).await;
+    }
+}
+
+async fn open_gap(shared: &Shared, reason: GapReason, detail: String) {
+    shared.tell(vec![Observation::GapOpened(Gap::new(DISCOVERY, reason, detail))]).await;
+}

@@ -1,0 +1,97 @@
+//! What can go wrong, in words that never quote a reply or a credential.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::StatusCode;
+use kube::client::AuthError;
+
+use crate::decode::status::Status;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConnectError(pub String);
+
+/// Why one request failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Refused(Status),
+    /// The connection could not be made, or broke.
+    Transport(String),
+    Silent(Duration),
+    /// The reply was not what was asked for.
+    Garbled,
+    /// A watch ended long before its time.
+    ClosedEarly,
+}
+
+impl Failure {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused(status) => status.retry_after_seconds.map(Duration::from_secs),
+            _ => None,
+        }
+    }
+
+    /// Whether the server as a whole may be gone.
+    pub fn suggests_outage(&self) -> bool {
+        self.code().is_none_or(|code| code >= 500)
+    }
+
+    /// Whether the request was turned away before anyone looked at what it asked for.
+    pub fn is_turned_away(&self) -> bool {
+        matches!(self.code(), Some(401 | 403 | 429))
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        Self::Transport(root_cause(&error))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(Status { code: 401, .. }) => {
+                f.write_str("the API server does not accept the credentials (401)")
+            }
+            Self::Refused(Status { code, cause, .. }) => {
+                let name = StatusCode::from_u16(*code).ok().and_then(|it| it.canonical_reason());
+                write!(f, "the API server answered {code} {}", name.unwrap_or("(unknown)"))?;
+                cause.map_or(Ok(()), |cause| write!(f, ": {cause}"))
+            }
+            Self::Transport(cause) => write!(f, "the connection failed: {cause}"),
+            Self::Silent(wait) => write!(f, "no answer came for {}s", wait.as_secs()),
+            Self::Garbled => f.write_str("the reply is cut off, or is not from a Kubernetes API"),
+            Self::ClosedEarly => f.write_str("the watch is closed as soon as it is opened"),
+        }
+    }
+}
+
+/// The innermost error says it best: the outer ones only name their layers.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    // A credential plugin's output may hold a token.
+    match error.downcast_ref::<AuthError>() {
+        Some(AuthError::AuthExecRun { out, .. }) => {
+            return format!("the kubeconfig's credential plugin failed ({})", out.status);
+        }
+        Some(
+            AuthError::AuthExecParse(_) | AuthError::AuthExec(_) | AuthError::ParseTokenKey(_),
+        ) => {
+            return "the kubeconfig's credential plugin gave no credential".to_owned();
+        }
+        Some(error @ (AuthError::AuthExecStart(_) | AuthError::ReadTokenFile(..))) => {
+            return error.to_string();
+        }
+        _ => {}
+    }
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

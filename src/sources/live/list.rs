@@ -1,0 +1,108 @@
+//! A paged list, handed out in small batches as it arrives.
+
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::client::{Client, Reply};
+use super::failure::Failure;
+use super::request::Request;
+use crate::config::Connection;
+use crate::decode::list_page::{ItemReader, ListPage};
+
+/// Spares the server, above all when every feed starts over at once.
+pub const LISTS_AT_ONCE: usize = 3;
+/// A list that hangs, as behind a dead webhook, gives up its turn after this long.
+const LONGEST_IDLE_TURN: Duration = Duration::from_secs(2);
+const BATCH: usize = 128;
+
+pub struct List<'a, R> {
+    client: &'a Client,
+    reader: R,
+    request: Request,
+    settings: Connection,
+    turn: Option<SemaphorePermit<'a>>,
+    /// The request for the next page.
+    next: Option<Request>,
+    page: Option<(Reply, ListPage)>,
+    token: String,
+    /// Known once the first page has been read.
+    pub resource_version: String,
+    pub is_deprecated: bool,
+}
+
+impl<'a, R: ItemReader> List<'a, R> {
+    /// A consistent read of the present state.
+    pub fn new(client: &'a Client, request: Request, reader: R, settings: Connection) -> Self {
+        let request = request.with("limit", settings.page_size);
+        Self {
+            client,
+            reader,
+            next: Some(request.clone()),
+            request,
+            settings,
+            turn: None,
+            page: None,
+            token: String::new(),
+            resource_version: String::new(),
+            is_deprecated: false,
+        }
+    }
+
+    /// Reads the state as it was at that version instead.
+    pub fn at(mut self, version: &str) -> Self {
+        let first = self.request.clone().with("resourceVersion", version);
+        self.next = Some(first.with("resourceVersionMatch", "Exact"));
+        self
+    }
+
+    pub async fn in_turn(mut self, turns: &'a Semaphore) -> Self {
+        self.turn = turns.acquire().await.ok();
+        self
+    }
+
+    /// The next items, or `None` once the list is whole. An item is `None` if it was skipped.
+    pub async fn batch(&mut self) -> Result<Option<Vec<Option<R::Item>>>, Failure> {
+        let (mut reply, mut page) = match (self.page.take(), self.next.take()) {
+            (Some(open), _) => open,
+            (None, Some(next)) => {
+                (self.open(&next).await?, ListPage::new(self.settings.largest_object_bytes))
+            }
+            (None, None) => return Ok(None),
+        };
+        let mut items = Vec::new();
+        while let Some(piece) = reply.piece(self.settings.request_timeout).await? {
+            page.feed(&piece, &self.reader, &mut items).map_err(|_| Failure::Garbled)?;
+            if items.len() >= BATCH {
+                self.page = Some((reply, page));
+                return Ok(Some(items));
+            }
+        }
+        let meta = page.finish(&self.reader, &mut items).map_err(|_| Failure::Garbled)?;
+        if self.resource_version.is_empty() {
+            self.resource_version = meta.resource_version;
+        }
+        if !meta.r#continue.is_empty() {
+            // A server that ignores the token would send its first page for ever.
+            if meta.r#continue == self.token {
+                return Err(Failure::Garbled);
+            }
+            self.next = Some(self.request.clone().with("continue", &meta.r#continue));
+            self.token = meta.r#continue;
+        }
+        Ok(Some(items))
+    }
+
+    async fn open(&mut self, request: &Request) -> Result<Reply, Failure> {
+        let mut sending = std::pin::pin!(self.client.send(request, self.settings.request_timeout));
+        let reply = match tokio::time::timeout(LONGEST_IDLE_TURN, &mut sending).await {
+            Ok(reply) => reply,
+            Err(_) => {
+                self.turn = None;
+                sending.await
+            }
+        }?;
+        self.is_deprecated |= reply.is_deprecated;
+        Ok(reply)
+    }
+}

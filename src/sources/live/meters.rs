@@ -1,0 +1,60 @@
+//! Counts requests and recoveries, so that none of them is hidden.
+
+use prometheus::{IntCounterVec, Opts, Registry};
+
+use super::failure::Failure;
+
+const RESTART_REASONS: [&str; 7] =
+    ["expired", "silent", "closed", "broken", "refused", "outage", "out-of-step"];
+
+pub struct Meters {
+    requests: IntCounterVec,
+    restarts: IntCounterVec,
+}
+
+impl Meters {
+    pub(super) fn new() -> Self {
+        let counter = |name, help, labels: &[&str]| {
+            IntCounterVec::new(Opts::new(name, help), labels).expect("the names are valid")
+        };
+        let meters = Self {
+            requests: counter(
+                "plumbline_api_requests_total",
+                "Requests to the API server. The code is `none` if no answer came.",
+                &["verb", "code"],
+            ),
+            restarts: counter(
+                "plumbline_watch_restarts_total",
+                "Watches that had to be opened again before their time.",
+                &["reason"],
+            ),
+        };
+        for reason in RESTART_REASONS {
+            meters.restarts.with_label_values(&[reason]);
+        }
+        meters
+    }
+
+    pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {
+        registry.register(Box::new(self.requests.clone()))?;
+        registry.register(Box::new(self.restarts.clone()))
+    }
+
+    pub(super) fn request(&self, verb: &str, code: &str) {
+        self.requests.with_label_values(&[verb, code]).inc();
+    }
+
+    pub(super) fn restart(&self, reason: &'static str) {
+        self.restarts.with_label_values(&[reason]).inc();
+    }
+
+    pub(super) fn restart_after(&self, failure: &Failure) {
+        self.restart(match failure {
+            Failure::Refused(status) if status.code == 410 => "expired",
+            Failure::Refused(_) => "refused",
+            Failure::Silent(_) => "silent",
+            Failure::ClosedEarly => "closed",
+            Failure::Transport(_) | Failure::Garbled => "broken",
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads the API server's metrics, where nothing better tells of the use of deprecated APIs.
+
+use std::sync::atomic::Ordering;
+
+use tokio::time::{sleep, timeout};
+
+use super::Shared;
+use super::failure::Failure;
+use super::request::Request;
+use crate::decode::reply_lines::ReplyLines;
+use crate::decode::server_metrics::ServerMetrics;
+use crate::model::api_use::ServerCount;
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::Observation;
+
+const API_USE: &str = "api-use";
+const LONGEST_LINE: usize = 4096;
+
+pub async fn run(shared: &Shared) {
+    loop {
+        sleep(shared.settings().server_metrics_every).await;
+        shared.link.back().await;
+        read(shared).await;
+    }
+}
+
+pub async fn read(shared: &Shared) {
+    let has_better = shared.has_audit.load(Ordering::Relaxed)
+        || shared.feeds().iter().any(|it| it.feed.api.group == "apiserver.openshift.io");
+    let closed = Observation::GapClosed(API_USE.to_owned());
+    if has_better || !shared.config().is_on("removed-api") {
+        return shared.tell(vec![closed]).await;
+    }
+    let patience = shared.settings().request_timeout * 2;
+    match timeout(patience, fetch(shared)).await.unwrap_or(Err(Failure::Silent(patience))) {
+        Ok(counts) => {
+            shared.has_read_metrics.store(true, Ordering::Relaxed);
+            shared.tell(vec![Observation::ServerCounts(counts), closed]).await;
+        }
+        // Until the first reading, the engine itself says that API use has no source.
+        Err(failure) if shared.has_read_metrics.load(Ordering::Relaxed) => {
+            let detail = format!("the API server's metrics can no longer be read: {failure}");
+            let gap = Gap::new(API_USE, GapReason::NoSource, detail);
+            shared.tell(vec![Observation::GapOpened(gap)]).await;
+        }
+        Err(_) => {}
+    }
+}
+
+async fn fetch(shared: &Shared) -> Result<Vec<ServerCount>, Failure> {
+    let patience = shared.settings().request_timeout;
+    let mut reply = shared.client.send(&Request::text("/metrics"), patience).await?;
+    let (mut lines, mut metrics) = (ReplyLines::new(LONGEST_LINE), ServerMetrics::default());
+    while let Some(piece) = reply.piece(patience).await? {
+        lines.feed(&piece, |line| metrics.read_line(line.unwrap_or_default()));
+    }
+    metrics.finish().ok_or(Failure::Garbled)
+}
