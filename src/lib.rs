@@ -12,6 +12,7 @@ mod finding;
 mod ledger;
 mod model;
 mod report;
+mod server;
 mod snapshot;
 mod sources;
 

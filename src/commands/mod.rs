@@ -1,8 +1,14 @@
 //! Wiring: each command joins sources, the engine and outputs.
 
 mod completions;
+mod driver;
 mod explain;
+mod logging;
 mod output;
+mod rbac;
+mod session;
+mod signals;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -67,14 +73,16 @@ fn dispatch(command: Command) -> Outcome {
             Err(Failure("this command is not built yet".to_owned()))
         }
 
-        Command::Watch(_) | Command::Rbac(_) => {
-            Err(Failure("this command is not built yet".to_owned()))
-        }
+        Command::Watch(flags) => watch::run(&flags),
+        Command::Rbac(flags) => rbac::run(&flags),
     }
 }
 
 /// Runs a command's async part on this thread.
 fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    // The tests' dependencies bring a second provider, and rustls will not choose between two.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
+    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     // A name look-up or a file read that hangs must not hold up the exit.

@@ -15,9 +15,8 @@ use serde::Deserialize;
 use crate::finding::Descriptor;
 use crate::model::Name;
 use crate::model::api_use::Release;
-pub use error::{ConfigError, unknown};
 pub use connection::Connection;
-pub use error::ConfigError;
+pub use error::{ConfigError, unknown};
 use ignore::IgnoreRule;
 use values::{Glob, duration};
 

@@ -31,7 +31,8 @@ impl Engine {
         }
         let counted = self.cluster.count(API_REQUEST_COUNTS) > 0
             || self.cluster.coverage.is_listed(API_REQUEST_COUNTS, "");
-        if self.config.is_on("removed-api")
+        if self.ready
+            && self.config.is_on("removed-api")
             && !(counted || self.sources.audit || self.has_server_counts)
         {
             let detail = "calls to removed APIs show only in APIRequestCounts, an audit log or the API server's metrics, and none of them can be read";

@@ -1,4 +1,4 @@
 //! Where observations come from.
 
-pub mod registry;
 pub mod live;
+pub mod registry;

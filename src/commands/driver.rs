@@ -1,0 +1,118 @@
+//! Runs the engine on a clock: it feeds it, sweeps when it asks, and publishes snapshots.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::logging::{self, GapLog};
+use crate::engine::Engine;
+use crate::model::observation::{Observation, RequestSource};
+use crate::model::time::Now;
+use crate::snapshot::Snapshot;
+use crate::sources::live::{Clock, Sources};
+
+/// Counters move without a sweep, and a fresh snapshot is the engine's sign of life.
+const PUBLISH_AT_LEAST_EVERY: Duration = Duration::from_secs(2);
+
+pub type Call = Box<dyn FnOnce(&mut Driver) + Send>;
+
+pub struct Driver {
+    pub engine: Engine,
+    pub clock: Clock,
+    sources: Sources,
+    snapshots: watch::Sender<Arc<Snapshot>>,
+    gap_log: GapLog,
+    sweep_time: Duration,
+    published: Instant,
+    /// However long sweeps take, intake gets as much time again.
+    rested: Instant,
+}
+
+impl Driver {
+    pub fn new(engine: Engine, clock: Clock, sources: Sources) -> Self {
+        Self {
+            snapshots: watch::Sender::new(Arc::new(engine.snapshot(clock.now()))),
+            engine,
+            clock,
+            sources,
+            gap_log: GapLog::default(),
+            sweep_time: Duration::ZERO,
+            published: Instant::now(),
+            rested: Instant::now(),
+        }
+    }
+
+    pub fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshots.subscribe()
+    }
+
+    pub async fn run(
+        mut self,
+        mut inbox: mpsc::Receiver<Vec<Observation>>,
+        mut calls: mpsc::UnboundedReceiver<Call>,
+    ) {
+        let mut timer = std::pin::pin!(sleep_until(Instant::now()));
+        loop {
+            tokio::select! {
+                biased;
+                Some(call) = calls.recv() => {
+                    // A call sees everything that was sent before it.
+                    while let Ok(batch) = inbox.try_recv() {
+                        self.apply(batch);
+                    }
+                    call(&mut self);
+                }
+                Some(batch) = inbox.recv() => self.apply(batch),
+                () = &mut timer => {}
+            }
+            let now = self.clock.now();
+            if self.engine.next_tick() <= now.steady && self.rested <= Instant::now() {
+                self.sweep();
+            } else if self.published.elapsed() >= PUBLISH_AT_LEAST_EVERY {
+                self.publish(now);
+            }
+            let until_tick = self.engine.next_tick().since(self.clock.now().steady);
+            let sweep_at = self.rested.max(Instant::now() + until_tick);
+            timer.as_mut().reset(sweep_at.min(self.published + PUBLISH_AT_LEAST_EVERY));
+        }
+    }
+
+    fn apply(&mut self, batch: Vec<Observation>) {
+        let now = self.clock.now();
+        for observation in batch {
+            if matches!(observation, Observation::RequestSource(RequestSource::Audit)) {
+                self.sources.note_audit_source();
+            }
+            self.engine.apply(observation, now);
+        }
+    }
+
+    pub fn sweep(&mut self) {
+        let (began, now) = (Instant::now(), self.clock.now());
+        self.engine.sweep(now);
+        self.sweep_time += began.elapsed();
+        for want in self.engine.take_wants() {
+            if let Some(answer) = self.sources.supply(want, self.engine.cluster()) {
+                self.engine.apply(answer, now);
+            }
+        }
+        self.publish(now);
+        self.engine.take_transitions().iter().for_each(logging::transition);
+        self.rested = Instant::now() + began.elapsed();
+    }
+
+    fn publish(&mut self, now: Now) {
+        let mut snapshot = self.engine.snapshot(now);
+        snapshot.counters.sweep_time = self.sweep_time;
+        self.gap_log.update(&snapshot.coverage.gaps);
+        if snapshot.ready && !self.snapshots.borrow().ready {
+            let objects: usize = snapshot.resources.iter().map(|it| it.objects).sum();
+            let resources = snapshot.resources.iter().filter(|it| it.covered).count();
+            tracing::info!(resources, objects, "ready");
+        }
+        self.snapshots.send_replace(Arc::new(snapshot));
+        self.published = Instant::now();
+    }
+}

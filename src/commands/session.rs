@@ -1,0 +1,173 @@
+//! A live cluster joined to the engine, for every command that looks at one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::AbortHandle;
+
+use super::driver::{Call, Driver};
+use crate::checks::{Mode, Setting};
+use crate::cli::ClusterFlags;
+use crate::config::Config;
+use crate::decode::{Decoder, KeptLabels};
+use crate::engine::Engine;
+use crate::model::Name;
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::{DISCOVERY, Observation};
+use crate::model::time::Now;
+use crate::snapshot::Snapshot;
+use crate::sources::live::{Client, Clock, ConnectOptions, Sources, Wishes};
+
+/// In batches.
+const INBOX: usize = 16;
+
+pub struct Options {
+    pub config: Arc<Config>,
+    /// Empty for all.
+    pub namespaces: Vec<Name>,
+    /// Keep every label, not only those that the config names.
+    pub all_labels: bool,
+}
+
+impl From<&ClusterFlags> for ConnectOptions {
+    fn from(flags: &ClusterFlags) -> Self {
+        Self { kubeconfig: flags.kubeconfig.clone(), context: flags.context.clone() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("{0}")]
+    NoCluster(String),
+    #[error("the engine or a supervisor died; this is a bug in Plumbline")]
+    Died,
+}
+
+/// Dropping it ends its tasks.
+pub struct Session {
+    sources: Sources,
+    clock: Clock,
+    all_labels: bool,
+    inbox: mpsc::Sender<Vec<Observation>>,
+    calls: mpsc::UnboundedSender<Call>,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    tasks: [AbortHandle; 2],
+}
+
+impl Session {
+    pub fn start(client: Client, Options { config, namespaces, all_labels }: Options) -> Self {
+        let ((inbox, observations), (calls, called)) =
+            (mpsc::channel(INBOX), mpsc::unbounded_channel());
+        let clock = client.clock().clone();
+        let wishes = wishes(config.clone(), all_labels);
+        let sources = Sources::new(client, namespaces.clone(), wishes, inbox.clone());
+        let engine = Engine::new(config, Setting { mode: Mode::Live, namespaces });
+        let driver = Driver::new(engine, clock.clone(), sources.clone());
+        let snapshots = driver.snapshots();
+        let supervising = tokio::spawn(sources.clone().run());
+        let supervisor = supervising.abort_handle();
+        // An engine without its sources would go on publishing a view that is frozen.
+        let driving = tokio::spawn(async {
+            tokio::select! {
+                () = driver.run(observations, called) => {}
+                _ = supervising => {}
+            }
+        });
+        let tasks = [supervisor, driving.abort_handle()];
+        Self { sources, clock, all_labels, inbox, calls, snapshots, tasks }
+    }
+
+    /// For other sources. When it is full they wait.
+    pub fn inbox(&self) -> mpsc::Sender<Vec<Observation>> {
+        self.inbox.clone()
+    }
+
+    /// A new one comes at least every few seconds while the engine lives.
+    pub fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshots.clone()
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
+    pub fn reconfigure(&self, config: Arc<Config>) {
+        self.sources.reconfigure(wishes(config.clone(), self.all_labels));
+        let _ = self.calls.send(Box::new(|driver| driver.engine.reconfigure(config)));
+    }
+
+    /// Fails at once if the cluster cannot be reached.
+    pub async fn ready(&self) -> Result<Arc<Snapshot>, SessionError> {
+        fn no_cluster(snapshot: &Snapshot) -> Option<&Gap> {
+            let mut gaps = snapshot.coverage.gaps.iter();
+            gaps.find(|gap| gap.resource == DISCOVERY && gap.reason != GapReason::Syncing)
+        }
+        let snapshot = self.wait_for(|it| it.ready || no_cluster(it).is_some()).await?;
+        match no_cluster(&snapshot) {
+            Some(gap) if !snapshot.ready => Err(SessionError::NoCluster(gap.detail.clone())),
+            _ => Ok(snapshot),
+        }
+    }
+
+    /// Lets what has happened in the cluster so far arrive.
+    pub async fn catch_up(&self) -> Result<(), SessionError> {
+        self.sources.catch_up().await;
+        self.call(|_| ()).await
+    }
+
+    /// Waits until nothing is suspect or syncing. After `at_most` it gives things as they are.
+    pub async fn settled(&self, at_most: Duration) -> Result<Arc<Snapshot>, SessionError> {
+        self.call(Driver::sweep).await?;
+        let is_settled = |it: &Snapshot| {
+            it.ready
+                && it.pending == 0
+                && it.coverage.gaps.iter().all(|gap| gap.reason != GapReason::Syncing)
+        };
+        let waited = tokio::time::timeout(at_most, self.wait_for(is_settled)).await;
+        waited.unwrap_or_else(|_| Ok(self.snapshots.borrow().clone()))
+    }
+
+    pub async fn with_engine<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Engine, Now) -> T + Send + 'static,
+    ) -> Result<T, SessionError> {
+        self.call(|driver| look(&driver.engine, driver.clock.now())).await
+    }
+
+    /// Never returns while all is well.
+    pub async fn ended(&self) -> SessionError {
+        self.calls.closed().await;
+        SessionError::Died
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Driver) -> T + Send + 'static,
+    ) -> Result<T, SessionError> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.calls.send(Box::new(|driver| drop(answer.send(work(driver)))));
+        answered.await.map_err(|_| SessionError::Died)
+    }
+
+    async fn wait_for(
+        &self,
+        holds: impl Fn(&Snapshot) -> bool,
+    ) -> Result<Arc<Snapshot>, SessionError> {
+        let mut snapshots = self.snapshots();
+        let snapshot = snapshots.wait_for(|snapshot| holds(snapshot)).await;
+        snapshot.map(|it| it.clone()).map_err(|_| SessionError::Died)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.tasks.iter().for_each(AbortHandle::abort);
+    }
+}
+
+fn wishes(config: Arc<Config>, all_labels: bool) -> Wishes {
+    let labels =
+        if all_labels { KeptLabels::All } else { KeptLabels::Named(config.wanted_labels()) };
+    Wishes { config, decoder: Arc::new(Decoder { labels }) }
+}

@@ -1,0 +1,125 @@
+//! `plumbline watch`: the daemon.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::{IntGauge, Opts, Registry};
+use tokio::sync::oneshot;
+use tracing::Level;
+
+use super::session::{Options, Session};
+use super::signals::Stop;
+use super::{Exit, Failure, Outcome, block_on, logging};
+use crate::cli::{ConfigFlags, Watch};
+use crate::config::Config;
+use crate::report::printable;
+use crate::server::{self, Site};
+use crate::sources::live::{Client, ConnectOptions};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Reading by path follows a ConfigMap's symlink swaps, which file notifications miss.
+const RELOAD_EVERY: Duration = Duration::from_secs(1);
+
+pub fn run(flags: &Watch) -> Outcome {
+    logging::init(flags.log.log_format, Level::INFO);
+    let config = Arc::new(flags.config.load()?);
+    block_on(async {
+        let client = Client::connect(ConnectOptions::from(&flags.cluster)).await?;
+        let mut stop = Stop::listen()?;
+        let listener = server::bind(flags.listen)?;
+        let (registry, config_valid) = own_metrics(&client)?;
+        let (address, server) = (listener.local_addr()?, client.server().to_owned());
+        let namespaces = flags.cluster.namespaces();
+        let session = Session::start(
+            client,
+            Options { config: config.clone(), namespaces, all_labels: false },
+        );
+        let site = Site::live(session.snapshots(), registry)?;
+        let serving = serve_apart(listener, site, config.connection.client_timeout)?;
+        tracing::info!(version = VERSION, server, listen = format!("http://{address}"), "watching");
+
+        tokio::select! {
+            () = stop.asked() => {
+                tracing::info!("stopping");
+                Ok(Exit::Clean)
+            }
+            error = session.ended() => Err(error.into()),
+            failure = serving => Err(failure.unwrap_or(Failure("the HTTP server died".to_owned()))),
+            never = reload(&flags.config, config, &session, &config_valid) => never,
+        }
+    })
+}
+
+/// On a thread of its own, so that probes answer during a long sweep, and no scrape stalls a watch.
+fn serve_apart(
+    listener: TcpListener,
+    site: Site,
+    timeout: Duration,
+) -> std::io::Result<oneshot::Receiver<Failure>> {
+    let (failed, failure) = oneshot::channel();
+    std::thread::Builder::new().name("http".to_owned()).spawn(move || {
+        let Err(cause) = block_on(async { Ok(server::serve(listener, site, timeout).await?) });
+        let _ = failed.send(cause);
+    })?;
+    Ok(failure)
+}
+
+fn own_metrics(client: &Client) -> prometheus::Result<(Registry, IntGauge)> {
+    let registry = Registry::new();
+    let flag = |options: Opts| {
+        let gauge = IntGauge::with_opts(options)?;
+        gauge.set(1);
+        registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    };
+    flag(
+        Opts::new("plumbline_build_info", "Plumbline's version.").const_label("version", VERSION),
+    )?;
+    let help = "0 while the config file cannot be loaded and the old one is in use.";
+    let config_valid = flag(Opts::new("plumbline_config_valid", help))?;
+    client.meters().register(&registry)?;
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+    Ok((registry, config_valid))
+}
+
+/// A file that is wrong leaves the last good config in use.
+async fn reload(
+    flags: &ConfigFlags,
+    mut in_use: Arc<Config>,
+    session: &Session,
+    valid: &IntGauge,
+) -> Outcome {
+    let Some(path) = &flags.file else { return std::future::pending().await };
+    let stamp = || {
+        std::fs::metadata(path)
+            .ok()
+            .map(|it| (it.modified().ok(), it.len(), path.canonicalize().ok()))
+    };
+    let (mut seen, mut loaded) = (stamp(), None);
+    loop {
+        tokio::time::sleep(RELOAD_EVERY).await;
+        // A file that is being written is empty for a moment, which would be a valid config.
+        let before = std::mem::replace(&mut seen, stamp());
+        if before != seen || loaded.as_ref() == Some(&seen) {
+            continue;
+        }
+        loaded = Some(seen.clone());
+        match flags.load() {
+            Ok(config) if config == *in_use && valid.get() == 1 => {}
+            Ok(config) => {
+                in_use = Arc::new(config);
+                session.reconfigure(in_use.clone());
+                valid.set(1);
+                tracing::info!("config reloaded");
+            }
+            Err(error) => {
+                valid.set(0);
+                tracing::error!(
+                    cause = printable(&error.to_string()),
+                    "config not reloaded; keeping the old one"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Serves HTTP connections, and keeps slow, idle or too many clients from starving the others.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep, sleep_until};
+
+const MOST_CONNECTIONS: usize = 256;
+/// Room for the cookies of a proxy in front.
+const LARGEST_HEAD: usize = 32 << 10;
+/// A whole exchange may take this many times as long as its request's head.
+const TIMEOUTS_PER_EXCHANGE: u32 = 3;
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// When a connection was opened, or last brought a request.
+#[derive(Clone)]
+struct Activity(Arc<Mutex<Instant>>);
+
+impl Activity {
+    fn last(&self) -> Instant {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    async fn lapsed(&self, span: Duration) {
+        while self.last().elapsed() < span {
+            sleep_until(self.last() + span).await;
+        }
+    }
+}
+
+/// `wrap` makes the TLS handshake, or nothing. `timeout` is for that, and for a request's head.
+pub async fn serve<Io, Wrapping, Answering>(
+    listener: TcpListener,
+    timeout: Duration,
+    wrap: impl Fn(TcpStream) -> Wrapping,
+    answer: impl Fn(Request<Incoming>) -> Answering + Clone + Send + 'static,
+) -> Infallible
+where
+    Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    Wrapping: Future<Output = std::io::Result<Io>> + Send + 'static,
+    Answering: Future<Output = Response<Full<Bytes>>> + Send + 'static,
+{
+    let mut tasks = JoinSet::new();
+    let mut open: HashMap<tokio::task::Id, (Activity, AbortHandle)> = HashMap::new();
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            Some(ended) = tasks.join_next_with_id() => {
+                open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                continue;
+            }
+            accepted = listener.accept() => accepted,
+        };
+        // Turning the newcomer away would let idle connections lock the kubelet's probes out.
+        if open.len() >= MOST_CONNECTIONS || accepted.is_err() {
+            let idlest =
+                open.iter().min_by_key(|(_, (activity, _))| activity.last()).map(|it| *it.0);
+            idlest.and_then(|id| open.remove(&id)).inspect(|(_, task)| task.abort());
+        }
+        let Ok((stream, _)) = accepted else {
+            sleep(AFTER_FAILED_ACCEPT).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let activity = Activity(Arc::new(Mutex::new(Instant::now())));
+        let task = tasks.spawn(converse(wrap(stream), answer.clone(), activity.clone(), timeout));
+        open.insert(task.id(), (activity, task));
+    }
+}
+
+async fn converse<Io, Answering>(
+    wrapping: impl Future<Output = std::io::Result<Io>>,
+    answer: impl Fn(Request<Incoming>) -> Answering,
+    activity: Activity,
+    timeout: Duration,
+) where
+    Io: AsyncRead + AsyncWrite + Unpin,
+    Answering: Future<Output = Response<Full<Bytes>>>,
+{
+    let Ok(Ok(io)) = tokio::time::timeout(timeout, wrapping).await else { return };
+    let noted = activity.clone();
+    let service = service_fn(move |request| {
+        noted.note();
+        let answering = answer(request);
+        async { Ok::<_, Infallible>(answering.await) }
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(timeout)
+        .max_buf_size(LARGEST_HEAD)
+        // Queues a body as it is, where the other strategy would copy it.
+        .writev(true)
+        .serve_connection(TokioIo::new(io), service);
+    tokio::select! {
+        _ = connection => {}
+        () = activity.lapsed(timeout * TIMEOUTS_PER_EXCHANGE) => {}
+    }
+}
