@@ -29,22 +29,20 @@ groups:
             plumbline:alerting_finding:info
             and on (cluster, job, id) (
               # No replica has run long enough to have found it again.
-              (
-                last_over_time(plumbline_finding_since_timestamp_seconds[6h])
-                unless on (cluster, job) plumbline_settled == 1
-              )
-              # An incident or a storm has not run out, and each replica started after it began.
-              # A storm gets 30 minutes more, in which a new process can measure it again.
-              or (
-                (
-                  last_over_time(plumbline_finding_expires_timestamp_seconds[6h]) > time()
-                  or last_over_time(plumbline_finding_expires_timestamp_seconds{check=~".+-storm"}[6h]) > time() - 1800
-                )
-                unless on (cluster, job, id) (
-                  last_over_time(plumbline_finding_since_timestamp_seconds[6h])
-                  >= on (cluster, job) group_left () min by (cluster, job) (plumbline_start_timestamp_seconds)
-                )
-              )
+              (last_over_time(plumbline_finding_reporter_start_timestamp_seconds[6h]) unless on (cluster, job) plumbline_settled == 1)
+              # A new process cannot find an incident again.
+              or last_over_time(plumbline_finding_expires_timestamp_seconds[6h]) > time()
+              # It may need 30 minutes to measure a storm again,
+              or last_over_time(plumbline_finding_expires_timestamp_seconds{check=~".+-storm"}[6h]) > time() - 1800
+              # and must wait for a client's next call.
+              or last_over_time(plumbline_finding_reporter_start_timestamp_seconds{check="removed-api"}[6h])
+            )
+            # It is over if it has become info, or if a process that reported it still runs.
+            unless on (cluster, job, id) (
+              plumbline_finding_info
+              or last_over_time(plumbline_finding_reporter_start_timestamp_seconds[6h])
+              == on (cluster, job, instance) group_left ()
+              max by (cluster, job, instance) (plumbline_start_timestamp_seconds)
             )
           )
       - alert: PlumblineBrokenOwnerReference
@@ -59,7 +57,7 @@ groups:
             The garbage collector leaks such a child, or deletes it while its owner lives.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain broken-owner-reference
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineBrokenOwnerReference"
       - alert: PlumblineOrphanedChild
         expr: plumbline:alerting_finding:info{check="orphaned-child"}
@@ -73,7 +71,7 @@ groups:
             Nothing manages it or will clean it up, and an orphaned pod can stop a drain.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain orphaned-child
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineOrphanedChild"
       - alert: PlumblineStuckDeletion
         expr: plumbline:alerting_finding:info{check="stuck-deletion"}
@@ -87,7 +85,7 @@ groups:
             Its name stays taken, and whatever waits for it is stuck too.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain stuck-deletion
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineStuckDeletion"
       - alert: PlumblineStuckRollout
         expr: plumbline:alerting_finding:info{check="stuck-rollout"}
@@ -101,7 +99,7 @@ groups:
             The version that was asked for is not the one that runs.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain stuck-rollout
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineStuckRollout"
       - alert: PlumblineForceDelete
         expr: plumbline:alerting_finding:info{check="force-delete"}
@@ -115,7 +113,7 @@ groups:
             Its processes may run on beside those of its replacement.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain force-delete
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineForceDelete"
       - alert: PlumblineRolloutStorm
         expr: plumbline:alerting_finding:info{check="rollout-storm"}
@@ -129,7 +127,7 @@ groups:
             Its pods are replaced again and again.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain rollout-storm
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineRolloutStorm"
       - alert: PlumblineEventStorm
         expr: plumbline:alerting_finding:info{check="event-storm"}
@@ -143,7 +141,7 @@ groups:
             The Events load etcd and bury those that matter.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain event-storm
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineEventStorm"
       - alert: PlumblineRemovedApi
         expr: plumbline:alerting_finding:info{check="removed-api"}
@@ -157,7 +155,7 @@ groups:
             The client breaks on a Kubernetes release that no longer serves this API.
             {{- else }}Plumbline's page lists them.{{ end }}
             For what to do, run: plumbline explain removed-api
-          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}'
+          finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
           runbook_url: "http://localhost:9753/runbooks/PlumblineRemovedApi"
   - name: plumbline-health
     rules:

@@ -105,9 +105,9 @@ export const upgrade = dashboard("upgrade", "Upgrade readiness", "Who still call
     findingCount("Will break", "Callers of an API that the target release no longer serves.", blocking, "red"),
     findingCount("For later", "Later removals, and clients that only follow discovery.", `${removed}, severity="info"`, "blue"),
     stat({
-      title: "Missing sources",
-      description: "Evidence that Plumbline has no source for. Without one for API use, zero callers proves nothing.",
-      expr: orZero(`count(max by (cluster, resource) (plumbline_coverage_gap_info{${inCluster}, reason="no-source"}))`),
+      title: "Clusters without evidence",
+      description: "Clusters with no APIRequestCounts, audit log or server metrics. There, zero callers proves nothing.",
+      expr: orZero(`count(max by (cluster) (plumbline_coverage_gap_info{${inCluster}, resource="api-use"}))`),
       scale: badAboveZero("orange"),
     }),
     unseen,

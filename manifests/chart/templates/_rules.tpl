@@ -25,6 +25,8 @@ dashboard_url: {{ printf "%s/d/plumbline-%s%s" (trimSuffix "/" $values.alerts.gr
 {{- define "plumbline.ruleGroups" -}}
 {{- $replicaLabels := concat (splitList " " "container endpoint instance kubernetes_pod_name node pod pod_template_hash prometheus_replica service") .Values.alerts.extraReplicaLabels | join ", " -}}
 {{- $alerting := "plumbline:alerting_finding:info" -}}
+{{- $reporter := "plumbline_finding_reporter_start_timestamp_seconds" -}}
+{{- $expires := "plumbline_finding_expires_timestamp_seconds" -}}
 {{- $reported := printf `max without (%s) (
   plumbline_finding_info{JOB, severity!="info"}
   or plumbline_findings_omitted{JOB, severity!="info"} > 0
@@ -53,22 +55,20 @@ groups:
             {{ $alerting }}{JOB}
             and on (cluster, job, id) (
               # No replica has run long enough to have found it again.
-              (
-                last_over_time(plumbline_finding_since_timestamp_seconds{JOB}[6h])
-                unless on (cluster, job) plumbline_settled{JOB} == 1
-              )
-              # An incident or a storm has not run out, and each replica started after it began.
-              # A storm gets 30 minutes more, in which a new process can measure it again.
-              or (
-                (
-                  last_over_time(plumbline_finding_expires_timestamp_seconds{JOB}[6h]) > time()
-                  or last_over_time(plumbline_finding_expires_timestamp_seconds{JOB, check=~".+-storm"}[6h]) > time() - 1800
-                )
-                unless on (cluster, job, id) (
-                  last_over_time(plumbline_finding_since_timestamp_seconds{JOB}[6h])
-                  >= on (cluster, job) group_left () min by (cluster, job) (plumbline_start_timestamp_seconds{JOB})
-                )
-              )
+              (last_over_time({{ $reporter }}{JOB}[6h]) unless on (cluster, job) plumbline_settled{JOB} == 1)
+              # A new process cannot find an incident again.
+              or last_over_time({{ $expires }}{JOB}[6h]) > time()
+              # It may need 30 minutes to measure a storm again,
+              or last_over_time({{ $expires }}{JOB, check=~".+-storm"}[6h]) > time() - 1800
+              # and must wait for a client's next call.
+              or last_over_time({{ $reporter }}{JOB, check="removed-api"}[6h])
+            )
+            # It is over if it has become info, or if a process that reported it still runs.
+            unless on (cluster, job, id) (
+              plumbline_finding_info{JOB}
+              or last_over_time({{ $reporter }}{JOB}[6h])
+              == on (cluster, job, instance) group_left ()
+              max by (cluster, job, instance) (plumbline_start_timestamp_seconds{JOB})
             )
           )
       {{- $object := `{{ $labels.kind }} {{ with $labels.NAMESPACE }}{{ . }}/{{ end }}{{ $labels.name }}` }}
@@ -93,7 +93,7 @@ groups:
             {{ .impact }}
             {{ `{{- else }}Plumbline's page lists them.{{ end }}` }}
             For what to do, run: plumbline explain {{ .check }}
-          finding_url: '{{ $page }}/{{ `{{ if $labels.name }}findings/{{ $labels.id }}{{ end }}` }}'
+          finding_url: '{{ $page }}/{{ `{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.NAMESPACE }}{{ end }}` }}'
           {{- include "plumbline.alertLinks" (list $ $alert .dashboard) | nindent 10 }}
       {{- end }}
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::series::{Metric, Scrape};
+use super::series::{Labels, Metric, Scrape};
 use crate::finding::{Finding, Severity};
 use crate::model::time::Wall;
 use crate::snapshot::{Snapshot, TallyKey};
@@ -24,6 +24,10 @@ const SINCE: Metric =
 const EXPIRES: Metric = Metric::gauge(
     "plumbline_finding_expires_timestamp_seconds",
     "When the incident or storm ends unless more happens.",
+);
+const REPORTER: Metric = Metric::gauge(
+    "plumbline_finding_reporter_start_timestamp_seconds",
+    "When the process that reports the finding started.",
 );
 const SIZE: Metric =
     Metric::gauge("plumbline_finding_size", "The finding's count of objects, changes or calls.");
@@ -54,8 +58,10 @@ pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot, started: Wall) {
             ("cause", &finding.short_cause),
         ];
         scrape.flag(&INFO, &labels(&group, &own), true);
-        scrape.count(&SIZE, &identity(&finding.id, &group), finding.count);
-        lifetime(scrape, &identity(&finding.id, &group), finding.since, finding.expires);
+        let identity = identity(&finding.id, &group);
+        scrape.count(&SIZE, &identity, finding.count);
+        scrape.time(&SINCE, &identity, finding.since);
+        lifetime(scrape, &identity, started, finding.expires);
         omitted.entry(group).and_modify(|count| *count = count.saturating_sub(1));
     }
     omitted.retain(|_, count| *count > 0);
@@ -112,11 +118,10 @@ fn groups_left_out(
     if omitted.is_empty() {
         scrape.count(&OMITTED, &[("namespace", "")], 0);
     }
-    let mut lifetimes = BTreeMap::new();
+    // By check, not by group: beyond limits.findingsPerCheck, the snapshot has only the counts.
+    let mut last_expiry = BTreeMap::<_, Option<Wall>>::new();
     for finding in unnamed {
-        let (since, expires) =
-            lifetimes.entry(group_of(finding)).or_insert((finding.since, finding.expires));
-        *since = finding.since.min(*since);
+        let expires = last_expiry.entry(finding.check).or_default();
         *expires = finding.expires.max(*expires);
     }
     for (group, count) in omitted {
@@ -124,14 +129,14 @@ fn groups_left_out(
             labels(group, &[]).iter().flat_map(|&(name, value)| [name, "=", value, ","]).collect();
         let id = format!("more-{:016x}", xxh3_64(spelt_out.as_bytes()));
         scrape.count(&OMITTED, &labels(group, &[("id", &id)]), *count);
-        // Beyond limits.findingsPerCheck, the snapshot has only the count.
-        let (since, expires) = lifetimes.get(group).copied().unwrap_or((started, None));
-        lifetime(scrape, &identity(&id, group), since, expires);
+        let expires = last_expiry.get(group.check).copied().flatten();
+        lifetime(scrape, &identity(&id, group), started, expires);
     }
 }
 
-fn lifetime(scrape: &mut Scrape, identity: &[(&str, &str)], since: Wall, expires: Option<Wall>) {
-    scrape.time(&SINCE, identity, since);
+/// What lets the rules tell a finding that has ended from one that a restart forgot.
+fn lifetime(scrape: &mut Scrape, identity: &Labels, started: Wall, expires: Option<Wall>) {
+    scrape.time(&REPORTER, identity, started);
     if let Some(expires) = expires {
         scrape.time(&EXPIRES, identity, expires);
     }

@@ -118,9 +118,9 @@ fn what_either_cap_left_out_is_counted_for_its_team_under_a_lasting_id() {
         "{labels}"
     );
     assert_eq!(count, "3");
-    assert!(
-        scrape(&snapshot, r#"plumbline_finding_since_timestamp_seconds{id="more-"#)[0]
-            .ends_with(" 2")
+    assert_eq!(
+        scrape(&snapshot, r#"plumbline_finding_reporter_start_timestamp_seconds{id="more-"#).len(),
+        1
     );
     assert!(
         scrape(&snapshot, r#"plumbline_finding_expires_timestamp_seconds{id="more-"#)[0]

@@ -169,7 +169,7 @@ tests:
             exp_annotations:
               summary: More orphaned-child findings in shop than the metrics can name.
               description: "Plumbline's page lists them. For what to do, run: plumbline explain orphaned-child"
-              finding_url: http://localhost:9753/
+              finding_url: http://localhost:9753/?check=orphaned-child&namespace=shop
               runbook_url: http://localhost:9753/runbooks/PlumblineOrphanedChild
 
   - name: a cause learnt later is added to the alert that already fires

@@ -11,7 +11,7 @@ tests:
       - {series: 'plumbline_finding_info{instance="b", id="1", check="orphaned-child", severity="warning", cause="other", zone="y"}', values: _ 1+0x8}
     promql_expr_test:
       - eval_time: 9m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: &minutes sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
         exp_samples:
           - {labels: '{severity="warning", cause="one", zone="x"}', value: 10}
 
@@ -22,7 +22,7 @@ tests:
       - {series: 'plumbline_finding_info{instance="b", id="1", check="orphaned-child", severity="warning", pod="b"}', values: 1+0x9}
     promql_expr_test:
       - eval_time: 9m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 10}
 
@@ -31,13 +31,13 @@ tests:
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning", cluster="east"}', values: 1+0x2 stale}
       - {series: 'plumbline_finding_info{instance="b", id="1", check="orphaned-child", severity="warning", cluster="west"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{cluster="east", id="1"}', values: 0+0x2 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{cluster="west", id="1"}', values: 0+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{cluster="east", id="1"}', values: 0+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{cluster="west", id="1"}', values: 0+0x2 stale}
       - {series: 'plumbline_settled{cluster="east"}', values: 1+0x9}
       - {series: 'plumbline_settled{cluster="west"}', values: 1+0x2 0+0x6}
     promql_expr_test:
       - eval_time: 9m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning", cluster="east"}', value: 3}
           - {labels: '{severity="warning", cluster="west"}', value: 10}
@@ -46,13 +46,13 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning", name="web-1"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x2 stale}
       - {series: 'plumbline_finding_info{instance="b", id="1", check="orphaned-child", severity="warning", name="web-2"}', values: _x12 1+0x7}
       - {series: 'plumbline_settled{instance="b"}', values: _x6 0+0x5 1+0x7}
     promql_expr_test:
       - eval_time: 19m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning", name="web-1"}', value: 20}
 
@@ -60,12 +60,12 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x2 stale}
       - {series: 'plumbline_settled{instance="b"}', values: _x6 0+0x5 1+0x7}
     promql_expr_test:
       - eval_time: 19m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 12}
 
@@ -73,12 +73,13 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x9}
+      - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x9}
       - {series: 'plumbline_settled{instance="b"}', values: 0+0x9}
     promql_expr_test:
       - eval_time: 9m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 3}
 
@@ -86,7 +87,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: 30+0x0 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x0 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1 stale}
     promql_expr_test:
       - eval_time: 7h
@@ -98,13 +99,13 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="force-delete", severity="warning"}', values: _ 1+0x1 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: _ 60+0x1 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: _ 0+0x1 stale}
       - {series: 'plumbline_finding_expires_timestamp_seconds{instance="a", id="1", check="force-delete"}', values: _ 3660+0x1 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x99}
       - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x2 170+0x96}
     promql_expr_test:
       - eval_time: 99m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 60}
 
@@ -112,14 +113,14 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="force-delete", severity="warning"}', values: _ 1+0x8 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: _ 60+0x8 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: _ 0+0x8 stale}
       - {series: 'plumbline_finding_expires_timestamp_seconds{instance="a", id="1", check="force-delete"}', values: _ 3660+0x8 stale}
       - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x9 stale}
-      - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: _x5 290+0x94}
-      - {series: 'plumbline_settled{instance="b"}', values: _x5 1+0x94}
+      - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: 0+0x99}
+      - {series: 'plumbline_settled{instance="b"}', values: 1+0x99}
     promql_expr_test:
       - eval_time: 99m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 60}
 
@@ -127,13 +128,13 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="force-delete", severity="warning"}', values: _ 1+0x1 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: _ 60+0x1 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: _ 0+0x1 stale}
       - {series: 'plumbline_finding_expires_timestamp_seconds{instance="a", id="1", check="force-delete"}', values: _ 3660+0x1 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x99}
       - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x99}
     promql_expr_test:
       - eval_time: 99m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 2}
 
@@ -141,16 +142,16 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="rollout-storm", severity="warning", reason="config-churn"}', values: _ 1+0x1 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: _ 60+0x1 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: _ 0+0x1 stale}
       - {series: 'plumbline_finding_expires_timestamp_seconds{instance="a", id="1", check="rollout-storm"}', values: _ 600+0x1 stale}
       - {series: 'plumbline_finding_info{instance="b", id="1", check="rollout-storm", severity="warning", reason="template-churn"}', values: _x30 1+0x19 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="b", id="1"}', values: _x30 300+0x19 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="b", id="1"}', values: _x30 170+0x19 stale}
       - {series: 'plumbline_finding_expires_timestamp_seconds{instance="b", id="1", check="rollout-storm"}', values: _x30 3000+0x19 stale}
       - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: _x3 170+0x96}
       - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x96}
     promql_expr_test:
       - eval_time: 99m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning", reason="config-churn"}', value: 49}
 
@@ -158,13 +159,13 @@ tests:
     interval: 1m
     input_series:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="rollout-storm", severity="warning"}', values: _ 1+0x1 stale}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: _ 60+0x1 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: _ 0+0x1 stale}
       - {series: 'plumbline_finding_expires_timestamp_seconds{instance="a", id="1", check="rollout-storm"}', values: _ 600+0x1 stale}
       - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: _x3 170+0x96}
       - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x96}
     promql_expr_test:
       - eval_time: 99m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 39}
 
@@ -174,12 +175,38 @@ tests:
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x1 stale}
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="critical"}', values: _x2 1+0x2 stale}
       - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="critical", team="sales"}', values: _x5 1+0x4}
-      - {series: 'plumbline_finding_since_timestamp_seconds{instance="a", id="1"}', values: 0+0x9 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x9 stale}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x9}
     promql_expr_test:
       - eval_time: 9m
-        expr: sum without (alertname, alertstate, check, id) (count_over_time(ALERTS{id="1"}[1d]))
+        expr: *minutes
         exp_samples:
           - {labels: '{severity="warning"}', value: 2}
           - {labels: '{severity="critical"}', value: 3}
           - {labels: '{severity="critical", team="sales"}', value: 5}
+
+  - name: a caller of a removed API is remembered until its next call
+    interval: 1m
+    input_series:
+      - {series: 'plumbline_finding_info{instance="a", id="1", check="removed-api", severity="warning"}', values: 1+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1", check="removed-api"}', values: 0+0x2 stale}
+      - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x96}
+      - {series: 'plumbline_finding_info{instance="b", id="1", check="removed-api", severity="warning"}', values: _x60 1+0x39}
+    promql_expr_test:
+      - eval_time: 99m
+        expr: *minutes
+        exp_samples:
+          - {labels: '{severity="warning"}', value: 100}
+
+  - name: a remembered finding ends when it comes back as info
+    interval: 1m
+    input_series:
+      - {series: 'plumbline_finding_info{instance="a", id="1", check="removed-api", severity="warning"}', values: 1+0x2 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1", check="removed-api"}', values: 0+0x2 stale}
+      - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x96}
+      - {series: 'plumbline_finding_info{instance="b", id="1", check="removed-api", severity="info"}', values: _x60 1+0x39}
+    promql_expr_test:
+      - eval_time: 99m
+        expr: *minutes
+        exp_samples:
+          - {labels: '{severity="warning"}', value: 60}
