@@ -89,7 +89,7 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
 #[test]
 fn findings_beyond_the_cap_alert_and_a_cluster_scoped_one_has_no_namespace() {
     let lab = Lab::builder().without_controller_manager().without_kubelet().start();
-    let broken = |object: Value, owner: &str| {
+    let orphan = |object: Value, owner: &str| {
         let reference = json!({"apiVersion": "gone.example.com/v1", "kind": owner, "name": "owner", "uid": owner});
         lab.admin().create(object.with_owners([reference]));
     };
@@ -98,16 +98,16 @@ fn findings_beyond_the_cap_alert_and_a_cluster_scoped_one_has_no_namespace() {
         .config("{settle: 0s, limits: {findingSeries: 1}}")
         .start();
     let prometheus = Prometheus::start(&[target(plumbline.port(), "a", json!({}))], None);
-    broken(objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "first"), "Widget");
+    orphan(objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "first"), "Widget");
     prometheus.wait_for(r#"ALERTS{name="first", namespace=""}"#);
 
     lab.namespace("shop");
     for owner in ["A", "B", "C"] {
-        broken(objects::config_map("shop", &owner.to_lowercase()), owner);
+        orphan(objects::config_map("shop", &owner.to_lowercase()), owner);
     }
     prometheus.wait_for("sum(plumbline_findings) == 4 and sum(plumbline_findings_omitted) == 3");
     prometheus.wait_for_evaluation();
-    let alerts = prometheus.query(r#"ALERTS{alertname="PlumblineBrokenOwnerReference"}"#);
+    let alerts = prometheus.query(r#"ALERTS{alertname="PlumblineOrphanedChild"}"#);
     let mut places =
         Vec::from_iter(alerts.iter().map(|alert| {
             (alert["metric"]["namespace"].as_str(), alert["metric"]["name"].as_str())

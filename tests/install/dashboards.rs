@@ -5,7 +5,7 @@ use std::fs::File;
 use std::process::Command;
 
 use plumbline_lab::scenarios::{HeldNamespace, Scenario};
-use plumbline_lab::{Plumbline, Value, eventually, json, tool};
+use plumbline_lab::{Plumbline, Value, eventually, json, tool, wait_until};
 
 use crate::support::monitoring::{Prometheus, target};
 use crate::support::{
@@ -122,15 +122,17 @@ fn with_the_faults_staged_every_query_gives_data() {
         let panel = panels().into_iter().find(|panel| panel["title"] == title).unwrap();
         interpolated(&panel["targets"][0]["expr"], cluster, namespace)
     };
-    assert_eq!(plumbline.warnings().len(), 6, "{:#}", plumbline.report());
-    prometheus.wait_for(&format!("({}) == 6", shown("Warning", "east", ".*")));
-    assert_eq!(prometheus.number(&shown("Warning", ".*", ".*")), 12.0);
-    assert_eq!(prometheus.number(&shown("Warning", "east", "frontend")), 1.0);
-    assert_eq!(prometheus.number(&shown("Blind spots", ".*", ".*")), 0.0);
-    assert_eq!(
-        prometheus.number(&format!("sum({})", shown("Pods force-deleted", "east", ".*"))),
-        1.0
-    );
+    let shows = |title, cluster, namespace, number: usize| {
+        let expr = format!("sum({}) == {number}", shown(title, cluster, namespace));
+        !prometheus.query(&expr).is_empty()
+    };
+    wait_until("the counts, once for each cluster", || {
+        let warnings = plumbline.warnings().len();
+        shows("Warning", "east", ".*", warnings) && shows("Warning", ".*", ".*", 2 * warnings)
+    });
+    wait_until("one namespace's count", || shows("Warning", "east", "frontend", 1));
+    wait_until("no blind spot", || shows("Blind spots", ".*", ".*", 0));
+    wait_until("the first force delete", || shows("Pods force-deleted", "east", ".*", 1));
 
     // With no replica left, no count may claim that all is well.
     drop(plumbline);

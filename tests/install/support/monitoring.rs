@@ -10,7 +10,7 @@ use plumbline_lab::{
     Process, Response, Scratch, Value, eventually, free_port, json, tool, wait_until,
 };
 
-use super::{in_repository, items, text};
+use super::{in_repository, items};
 
 /// What both programs have in common.
 struct Server {
@@ -84,12 +84,8 @@ impl Prometheus {
 
     /// Over the last ten seconds.
     pub fn query_range(&self, expr: &str) -> Vec<Value> {
-        let now = self.number("time()");
-        self.ask(&format!("query_range?start={}&end={now}&step=1&", now - 10.0), expr)
-    }
-
-    pub fn number(&self, expr: &str) -> f64 {
-        text(&self.wait_for(&format!("vector(0) + ({expr})"))[0]["value"][1]).parse().unwrap()
+        let now = chrono::Utc::now().timestamp();
+        self.ask(&format!("query_range?start={}&end={now}&step=1&", now - 10), expr)
     }
 
     #[track_caller]
