@@ -19,7 +19,7 @@ pub struct Text<'a>(Cow<'a, str>);
 
 impl Text<'_> {
     pub fn name(&self) -> Name {
-        shorten(self, LONGEST_NAME).into()
+        name_of(self)
     }
 
     pub fn name_if_any(&self) -> Option<Name> {
@@ -39,6 +39,10 @@ impl Text<'_> {
             None => shorten(self, LONGEST_MESSAGE).to_owned(),
         }
     }
+}
+
+pub fn name_of(text: &str) -> Name {
+    shorten(text, LONGEST_NAME).into()
 }
 
 fn shorten(text: &str, most: usize) -> &str {

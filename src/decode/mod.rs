@@ -4,19 +4,22 @@
 //! ConfigMap data) is skipped or hashed, and no error quotes its input.
 
 mod api_counts;
+pub mod audit;
 mod cluster_kinds;
 pub mod discovery;
 mod event;
-mod json;
+pub mod json;
 pub mod list_page;
 mod metadata;
 mod pod;
 pub mod reply_lines;
 pub mod scan;
 pub mod server_metrics;
+pub mod split;
 pub mod status;
 mod template;
 pub mod watch_event;
+pub mod window;
 mod workload;
 
 use serde::Deserialize;

@@ -1,0 +1,99 @@
+//! The parts of a delete that audit records and admission reviews have in common.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::decode::json::{OrEmpty, name_of};
+use crate::model::request::{Grace, PodDelete};
+use crate::model::uid::Uid;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeleteOptions {
+    /// GKE may write a number as a string or with a fraction.
+    grace_period_seconds: Value,
+    dry_run: OrEmpty<Vec<IgnoredAny>>,
+    preconditions: OrEmpty<Preconditions>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Preconditions {
+    uid: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Eviction {
+    pub delete_options: OrEmpty<DeleteOptions>,
+}
+
+impl DeleteOptions {
+    pub fn is_dry_run(&self) -> bool {
+        !self.dry_run.is_empty()
+    }
+
+    /// The server turns a negative grace period into one second.
+    pub fn grace(&self) -> Grace {
+        let asked = &self.grace_period_seconds;
+        if asked.as_f64() == Some(0.0) || asked == "0" { Grace::Zero } else { Grace::NotZero }
+    }
+
+    pub fn uid(&self) -> Option<Uid> {
+        self.preconditions.uid.as_deref().map(Uid::of)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    metadata: OrEmpty<Metadata>,
+    spec: OrEmpty<Spec>,
+    status: OrEmpty<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    uid: String,
+    annotations: OrEmpty<Annotations>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    mirror: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+}
+
+impl Pod {
+    /// Adds what the pod shows. An answer that was no pod adds nothing.
+    pub fn describe(&self, delete: PodDelete) -> PodDelete {
+        let Self { metadata, spec, status } = self;
+        if metadata.name.is_empty() || metadata.uid.is_empty() {
+            return delete;
+        }
+        let finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let is_mirror = metadata.annotations.mirror.is_some();
+        PodDelete {
+            name: Some(name_of(&metadata.name)),
+            uid: Some(Uid::of(&metadata.uid)),
+            was_live: Some(!spec.node_name.is_empty() && !finished && !is_mirror),
+            ..delete
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! One request and its answer, whatever form its record had, and whether it matters.
+
+use serde::Deserialize;
+
+use super::RequestSink;
+use super::deletion::{DeleteOptions, Eviction, Pod};
+use super::record::{Lazy, is_absent, parse};
+use crate::decode::json::{OrEmpty, name_of};
+use crate::model::api_use::ApiName;
+use crate::model::request::{Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request};
+use crate::model::time::Wall;
+use crate::model::{removals, stable_hash};
+
+/// From the admission policy in `manifests`, whose verdict is logged even at Metadata level.
+const POLICY_MESSAGE: &str = "must not delete a running pod with grace period 0";
+
+pub struct Exchange<'a> {
+    pub id: &'a str,
+    pub verb: &'a str,
+    pub target: Target,
+    pub query: &'a str,
+    pub outcome: Outcome,
+    /// The level is one at which a body, had there been one, would be in the record.
+    pub logs_bodies: bool,
+    pub request: Lazy<'a>,
+    pub response: Lazy<'a>,
+    pub annotations: Lazy<'a>,
+    pub received: Wall,
+    pub completed: Wall,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Target {
+    pub api_group: OrEmpty<String>,
+    pub api_version: OrEmpty<String>,
+    pub resource: OrEmpty<String>,
+    pub subresource: OrEmpty<String>,
+    pub namespace: OrEmpty<String>,
+    pub name: OrEmpty<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Succeeded,
+    /// Turned away before it reached any API.
+    Denied,
+    /// A 404 that names no missing object.
+    NoSuchPath,
+    Failed,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct User {
+    username: OrEmpty<String>,
+    extra: OrEmpty<Extra>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Extra {
+    #[serde(rename = "authentication.kubernetes.io/pod-name")]
+    pod: OrEmpty<Vec<String>>,
+}
+
+impl User {
+    pub fn caller(&self) -> Caller {
+        let pod = self.extra.pod.first().map(|pod| name_of(pod));
+        Caller { user: name_of(&self.username), pod, ..Caller::default() }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "k8s.io/deprecated")]
+    deprecated: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "k8s.io/removed-release")]
+    removed_in: String,
+}
+
+/// The answer to a deletecollection, at RequestResponse level.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodList {
+    kind: String,
+    items: OrEmpty<Vec<Pod>>,
+}
+
+impl Exchange<'_> {
+    pub fn report(&self, caller: impl FnOnce() -> Caller, sink: RequestSink) {
+        let mut actions: Vec<Action> = self.deletes().into_iter().map(Action::DeletePods).collect();
+        actions.extend(self.api_call().map(Action::CallApi));
+        if actions.is_empty() {
+            return;
+        }
+        let (caller, id) =
+            (caller(), (!self.id.is_empty()).then(|| stable_hash(self.id.as_bytes())));
+        for (position, action) in (0..).zip(actions) {
+            let id = id.map(|id| id.wrapping_add(position));
+            let Self { received, completed, .. } = *self;
+            sink(Request { id, received, completed, caller: caller.clone(), action });
+        }
+    }
+
+    /// Only a watch's last record has the annotations, so the table shows it as it starts.
+    fn api_call(&self) -> Option<ApiCall> {
+        let Target { api_group, api_version, resource, .. } = &self.target;
+        if self.outcome == Outcome::Denied || resource.is_empty() {
+            return None;
+        }
+        let annotations: Annotations = parse(self.annotations).unwrap_or_default();
+        let listed = || Some(removals::find(api_group, api_version, resource)?.removed_in);
+        let removed_in = annotations.removed_in.parse().ok().or_else(listed)?;
+        let (group, version) = (name_of(api_group), name_of(api_version));
+        Some(ApiCall {
+            api: ApiName { group, version, resource: name_of(resource) },
+            verb: name_of(self.verb),
+            removed_in,
+            unserved: self.outcome == Outcome::NoSuchPath && annotations.deprecated.is_none(),
+        })
+    }
+
+    fn deletes(&self) -> Vec<PodDelete> {
+        let target = &self.target;
+        let is_pods = target.api_group.is_empty() && *target.resource == "pods";
+        let route = match (self.verb, target.subresource.as_str()) {
+            _ if !is_pods || self.outcome != Outcome::Succeeded => return Vec::new(),
+            ("delete", "") => DeleteRoute::Direct,
+            ("deletecollection", "") => DeleteRoute::Collection,
+            ("create", "eviction") => DeleteRoute::Eviction,
+            _ => return Vec::new(),
+        };
+        let body = match route {
+            DeleteRoute::Eviction => parse(self.request).map(|it: Eviction| it.delete_options.0),
+            _ => parse::<DeleteOptions>(self.request),
+        };
+        // A delete with any body has its query ignored. An eviction's query holds no grace period.
+        let query_counts = body.is_none() || route == DeleteRoute::Eviction;
+        if body.as_ref().is_some_and(DeleteOptions::is_dry_run)
+            || query_counts && self.parameter("dryRun").is_some()
+        {
+            return Vec::new();
+        }
+        let delete = PodDelete {
+            namespace: name_of(&target.namespace),
+            name: (!target.name.is_empty()).then(|| name_of(&target.name)),
+            uid: body.as_ref().and_then(DeleteOptions::uid),
+            route,
+            grace: body.map_or_else(|| self.grace_without_body(route), |body| body.grace()),
+            was_live: None,
+        };
+        match (route, parse::<PodList>(self.response)) {
+            (DeleteRoute::Collection, Some(list)) if list.kind == "PodList" => {
+                list.items.iter().map(|pod| pod.describe(delete.clone())).collect()
+            }
+            _ => vec![parse::<Pod>(self.response).unwrap_or_default().describe(delete)],
+        }
+    }
+
+    fn grace_without_body(&self, route: DeleteRoute) -> Grace {
+        let asked = self.parameter("gracePeriodSeconds").and_then(|it| it.parse::<i64>().ok());
+        let noted = |words| self.annotations.is_some_and(|it| it.get().contains(words));
+        let truncated = noted("audit.k8s.io/truncated");
+        match route {
+            _ if noted(POLICY_MESSAGE) => Grace::Zero,
+            DeleteRoute::Eviction => Grace::Unseen,
+            _ if asked == Some(0) => Grace::Zero,
+            _ if self.logs_bodies && is_absent(self.request) && !truncated => Grace::NotZero,
+            _ => Grace::Unseen,
+        }
+    }
+
+    fn parameter(&self, name: &str) -> Option<&str> {
+        self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+}

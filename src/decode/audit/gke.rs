@@ -1,0 +1,126 @@
+//! GKE's audit log, whose entries are not Kubernetes' audit Events.
+
+use serde::Deserialize;
+
+use super::exchange::{Exchange, Outcome, Target};
+use super::record::Lazy;
+use super::{RequestSink, Tally};
+use crate::decode::json::{OrEmpty, Text};
+use crate::model::request::Caller;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry<'a> {
+    #[serde(borrow)]
+    insert_id: Text<'a>,
+    operation: OrEmpty<Operation<'a>>,
+    timestamp: Text<'a>,
+    labels: Lazy<'a>,
+    proto_payload: Payload<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Operation<'a> {
+    #[serde(borrow)]
+    id: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Payload<'a> {
+    #[serde(borrow)]
+    service_name: Text<'a>,
+    /// Such as `io.k8s.core.v1.pods.eviction.create`.
+    method_name: Text<'a>,
+    /// Such as `core/v1/namespaces/shop/pods/web-0/eviction`.
+    resource_name: Text<'a>,
+    authentication_info: OrEmpty<Authentication<'a>>,
+    request_metadata: OrEmpty<RequestMetadata<'a>>,
+    status: OrEmpty<Status>,
+    request: Lazy<'a>,
+    response: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Authentication<'a> {
+    #[serde(borrow)]
+    principal_email: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RequestMetadata<'a> {
+    #[serde(borrow)]
+    caller_supplied_user_agent: Text<'a>,
+}
+
+/// A gRPC code, left out for success.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    code: OrEmpty<u32>,
+}
+
+/// Returns whether the entry had all that it should.
+pub fn report(json: &str, tally: &mut Tally, sink: RequestSink) -> bool {
+    let Ok(entry) = serde_json::from_str::<Entry>(json) else { return false };
+    let payload = &entry.proto_payload;
+    // The same log holds the calls to Google's own APIs.
+    if !matches!(&*payload.service_name, "k8s.io" | "") || payload.method_name.is_empty() {
+        return true;
+    }
+    let Some(time) = entry.timestamp.time() else { return false };
+    tally.records += 1;
+    tally.newest = tally.newest.max(Some(time));
+    let target = target(&payload.resource_name);
+    let outcome = match *payload.status.code {
+        0 => Outcome::Succeeded,
+        5 => Outcome::NoSuchPath,
+        7 | 16 => Outcome::Denied,
+        _ => Outcome::Failed,
+    };
+    let exchange = Exchange {
+        id: if entry.operation.id.is_empty() { &entry.insert_id } else { &entry.operation.id },
+        verb: payload.method_name.rsplit('.').next().unwrap_or_default(),
+        target,
+        query: "",
+        outcome,
+        // With no query in the entry, a missing body says nothing of the grace period.
+        logs_bodies: false,
+        request: payload.request,
+        response: payload.response,
+        annotations: entry.labels,
+        received: time,
+        completed: time,
+    };
+    let caller = || Caller {
+        user: payload.authentication_info.principal_email.name(),
+        agent: payload.request_metadata.caller_supplied_user_agent.name_if_any(),
+        ..Caller::default()
+    };
+    exchange.report(caller, sink);
+    true
+}
+
+fn target(resource_name: &str) -> Target {
+    let parts: Vec<&str> = resource_name.splitn(8, '/').collect();
+    let (group, version, namespace, rest) = match parts[..] {
+        [group, version, "namespaces", namespace, ref rest @ ..] if !rest.is_empty() => {
+            (group, version, namespace, rest)
+        }
+        [group, version, ref rest @ ..] => (group, version, "", rest),
+        _ => return Target::default(),
+    };
+    let field = |text: &str| OrEmpty(text.to_owned());
+    let part = |position: usize| field(rest.get(position).unwrap_or(&""));
+    Target {
+        api_group: field(if group == "core" { "" } else { group }),
+        api_version: field(version),
+        namespace: field(namespace),
+        resource: part(0),
+        name: part(1),
+        subresource: part(2),
+    }
+}

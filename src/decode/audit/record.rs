@@ -1,0 +1,230 @@
+//! The audit Event, and the envelopes that clouds and log shippers put around it.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::exchange::{Exchange, Outcome, User};
+use super::{RequestSink, Tally, gke, has_mark};
+use crate::decode::json::Text;
+use crate::model::request::Caller;
+
+/// Deeper than any export wraps a record.
+const DEEPEST_ENVELOPE: usize = 8;
+
+/// Parsed only if the record turns out to matter.
+pub type Lazy<'a> = Option<&'a RawValue>;
+
+/// The aliases are the columns of AKS's tables.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Record<'a> {
+    #[serde(borrow, rename = "auditID", alias = "AuditId")]
+    id: Text<'a>,
+    #[serde(alias = "Stage")]
+    stage: Text<'a>,
+    #[serde(alias = "Verb")]
+    verb: Text<'a>,
+    #[serde(rename = "requestURI", alias = "RequestUri")]
+    uri: Text<'a>,
+    #[serde(alias = "RequestReceivedTime")]
+    request_received_timestamp: Text<'a>,
+    #[serde(alias = "StageReceivedTime")]
+    stage_timestamp: Text<'a>,
+    level: Lazy<'a>,
+    #[serde(rename = "Level")]
+    level_column: Lazy<'a>,
+    #[serde(alias = "User")]
+    user: Lazy<'a>,
+    #[serde(alias = "ImpersonatedUser")]
+    impersonated_user: Lazy<'a>,
+    #[serde(alias = "UserAgent")]
+    user_agent: Lazy<'a>,
+    #[serde(alias = "ObjectRef")]
+    object_ref: Lazy<'a>,
+    #[serde(alias = "ResponseStatus")]
+    response_status: Lazy<'a>,
+    #[serde(alias = "RequestObject")]
+    request_object: Lazy<'a>,
+    #[serde(alias = "ResponseObject")]
+    response_object: Lazy<'a>,
+    #[serde(alias = "Annotations")]
+    annotations: Lazy<'a>,
+
+    proto_payload: Lazy<'a>,
+    /// An EventList; EKS's command line, subscriptions and queries; AKS's Event Hub.
+    #[serde(alias = "events", alias = "logEvents", alias = "results", alias = "records")]
+    items: Lazy<'a>,
+    /// One cell of a query's result on EKS.
+    value: Lazy<'a>,
+    #[serde(alias = "@message")]
+    message: Lazy<'a>,
+    #[serde(alias = "log_s")]
+    log: Lazy<'a>,
+    properties: Lazy<'a>,
+    /// What tells an object that merely quotes a record from an envelope.
+    api_version: Lazy<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    code: u16,
+    details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    name: String,
+}
+
+pub struct Records<'a, 's> {
+    pub tally: &'a mut Tally,
+    pub line: u64,
+    pub sink: RequestSink<'s>,
+}
+
+impl Records<'_, '_> {
+    /// Reads one object, or several back to back. Returns whether it was all JSON.
+    pub fn read(&mut self, json: &str) -> bool {
+        // A row of a query's result on EKS is an array.
+        if json.starts_with('[') {
+            self.content(json, 0);
+            return true;
+        }
+        self.objects(json, 0)
+    }
+
+    fn objects(&mut self, json: &str, depth: usize) -> bool {
+        let mut stream = serde_json::Deserializer::from_str(json).into_iter::<Record>();
+        loop {
+            let start = stream.byte_offset();
+            match stream.next() {
+                None => return true,
+                Some(Err(_)) => return false,
+                Some(Ok(record)) => self.record(&record, &json[start..stream.byte_offset()], depth),
+            }
+        }
+    }
+
+    fn record(&mut self, record: &Record, json: &str, depth: usize) {
+        let is_whole = if !record.id.is_empty() && !record.stage.is_empty() {
+            record.report(self.tally, self.sink)
+        } else if record.proto_payload.is_some() {
+            gke::report(json, self.tally, self.sink)
+        } else {
+            let is_object = record.api_version.is_some_and(|it| !it.get().contains("audit.k8s"));
+            let Record { items, value, message, log, properties, .. } = *record;
+            let contents = [items, value, message, log, properties].into_iter().flatten();
+            if !is_object {
+                contents.for_each(|content| self.content(content.get(), depth + 1));
+            }
+            is_object || record.id.is_empty() || record.verb.is_empty()
+        };
+        if !is_whole {
+            self.tally.skip(self.line);
+        }
+    }
+
+    /// What an envelope holds: a record, a list of them, or either as a string.
+    fn content(&mut self, json: &str, depth: usize) {
+        if !has_mark(json.as_bytes()) {
+            return;
+        }
+        let is_whole = match json.as_bytes().first() {
+            _ if depth > DEEPEST_ENVELOPE => false,
+            Some(b'{') => self.objects(json, depth),
+            Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)
+                .map(|items| items.iter().for_each(|item| self.content(item.get(), depth + 1)))
+                .is_ok(),
+            Some(b'"') => serde_json::from_str::<String>(json)
+                .map(|text| self.content(text.trim(), depth + 1))
+                .is_ok(),
+            // The API server's own log speaks of audit ids too.
+            _ => true,
+        };
+        if !is_whole {
+            self.tally.skip(self.line);
+        }
+    }
+}
+
+impl Record<'_> {
+    /// Returns whether the record had all that it should.
+    fn report(&self, tally: &mut Tally, sink: RequestSink) -> bool {
+        let received = || self.request_received_timestamp.time();
+        let Some(completed) = self.stage_timestamp.time().or_else(received) else { return false };
+        if self.may_matter() {
+            let (Some(target), Some(status)) = (or_empty(self.object_ref), self.status()) else {
+                return false;
+            };
+            let level = parse::<String>(self.level.or(self.level_column)).unwrap_or_default();
+            let exchange = Exchange {
+                id: &self.id,
+                verb: &self.verb,
+                target,
+                query: self.uri.split_once('?').map_or("", |(_, query)| query),
+                outcome: status,
+                logs_bodies: matches!(&*level, "Request" | "RequestResponse"),
+                request: self.request_object,
+                response: self.response_object,
+                annotations: self.annotations,
+                received: received().unwrap_or(completed),
+                completed,
+            };
+            exchange.report(|| self.caller(), sink);
+        }
+        tally.records += 1;
+        tally.newest = tally.newest.max(Some(completed));
+        true
+    }
+
+    /// Rules out nearly every record without parsing any more of it.
+    fn may_matter(&self) -> bool {
+        let answered = matches!(&*self.stage, "ResponseStarted" | "ResponseComplete");
+        let mentions = |field: Lazy, word| field.is_some_and(|it| it.get().contains(word));
+        answered
+            && (self.verb.starts_with("delete")
+                || mentions(self.object_ref, "beta")
+                || mentions(self.object_ref, "eviction")
+                || mentions(self.annotations, "removed-release"))
+    }
+
+    fn status(&self) -> Option<Outcome> {
+        let Status { code, details } = or_empty(self.response_status)?;
+        Some(match code {
+            200..=299 => Outcome::Succeeded,
+            401 | 403 => Outcome::Denied,
+            404 if details.is_none_or(|it| it.name.is_empty()) => Outcome::NoSuchPath,
+            _ => Outcome::Failed,
+        })
+    }
+
+    fn caller(&self) -> Caller {
+        let assumed = parse::<User>(self.impersonated_user).map(|user| user.caller().user);
+        let agent = self.user_agent.and_then(|raw| serde_json::from_str::<Text>(raw.get()).ok());
+        Caller {
+            impersonating: assumed.filter(|name| !name.is_empty()),
+            agent: agent.and_then(|agent| agent.name_if_any()),
+            ..parse::<User>(self.user).unwrap_or_default().caller()
+        }
+    }
+}
+
+/// AKS's command line gives a column's JSON as a string.
+pub fn parse<T: DeserializeOwned>(field: Lazy) -> Option<T> {
+    let json = field?.get();
+    let within_string = || serde_json::from_str(&serde_json::from_str::<String>(json).ok()?).ok();
+    serde_json::from_str(json).ok().or_else(within_string)
+}
+
+/// `None` only if the field is there and has the wrong shape.
+fn or_empty<T: DeserializeOwned + Default>(field: Lazy) -> Option<T> {
+    if is_absent(field) { Some(T::default()) } else { parse(field) }
+}
+
+/// AKS's command line has words of its own for an empty column.
+pub fn is_absent(field: Lazy) -> bool {
+    field.is_none_or(|raw| matches!(raw.get(), "\"\"" | "\"None\"" | "\"null\""))
+}
