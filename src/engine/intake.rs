@@ -43,6 +43,7 @@ impl Engine {
             }
             Observation::GapOpened(_) => self.counters.drop("gaps", 1),
             Observation::GapClosed(resource) => drop(self.gaps.remove(&resource)),
+            Observation::Dropped(what, count) => self.counters.drop(what, count as usize),
             Observation::Answer(read, answer) => self.reads.answer(&read, answer, now.steady),
         }
         self.ledger.discovery_failing = self.gaps.contains_key(DISCOVERY);

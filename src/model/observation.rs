@@ -26,6 +26,8 @@ pub enum Observation {
     /// Under the name [`DISCOVERY`] it also makes every verdict on types unknown.
     GapOpened(Gap),
     GapClosed(String),
+    /// A source left this many things out; the name becomes a metric's label.
+    Dropped(&'static str, u64),
     Answer(Read, Answer),
 }
 

@@ -1,0 +1,275 @@
+//! Pieces together which types the dumped cluster served.
+//!
+//! A type that is wrongly left out would make sound references look broken. So a group counts as
+//! fully known only if every reference into it either resolves or is known for certain not to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use serde::Deserialize;
+
+use super::builtin;
+use super::inventory::{Kind, Reference};
+use super::probe::{Probe, Signs};
+use crate::decode::discovery::ResourceList;
+use crate::decode::json::{OrEmpty, name_of};
+use crate::model::api_use::Release;
+use crate::model::catalog::{
+    ApiType, Catalog, Extent, Resolution, Undiscovered, split_api_version,
+};
+use crate::model::{Name, removals};
+
+const MOST_TYPES: usize = 20_000;
+
+#[derive(Clone, Debug)]
+pub struct TypeName {
+    pub group: Name,
+    pub version: Name,
+    pub kind: Name,
+}
+
+impl TypeName {
+    pub fn new(api_version: &str, kind: &str) -> Option<Self> {
+        let (group, version) = split_api_version(api_version);
+        // What a server wraps any kind in, for a client that asks for metadata or columns.
+        let is_real = !version.is_empty() && !kind.is_empty() && group != "meta.k8s.io";
+        is_real.then(|| Self {
+            group: name_of(group),
+            version: name_of(version),
+            kind: name_of(kind),
+        })
+    }
+
+    pub fn built_in(word: &str) -> Option<Self> {
+        let word = match word {
+            "pvcs" => "persistentvolumeclaims".to_owned(),
+            "pvs" => "persistentvolumes".to_owned(),
+            word => word.replace('-', ""),
+        };
+        let api = builtin::all().find(|api| api.answers_to(&word))?;
+        Self::new(&api.api_version(), &api.kind)
+    }
+
+    /// Some objects are served under a second type.
+    pub fn without_alias(&self) -> Self {
+        let core =
+            |kind: &str| Self { group: Name::new(), version: "v1".into(), kind: kind.into() };
+        match (self.group.as_str(), self.kind.as_str()) {
+            ("events.k8s.io", "Event") => core("Event"),
+            ("project.openshift.io", "Project") => core("Namespace"),
+            _ => self.clone(),
+        }
+    }
+
+    pub fn guess(&self) -> ApiType {
+        ApiType::new(&self.group, &self.version, &self.kind, &builtin::plural(&self.kind), true)
+    }
+}
+
+/// By group and kind.
+#[derive(Clone, Default)]
+struct Table(BTreeMap<(Name, Name), ApiType>);
+
+impl Table {
+    /// The first word on a kind stands; a later one only adds versions.
+    fn add(&mut self, api: ApiType) {
+        let (key, is_full) = ((api.group.clone(), api.kind.clone()), self.0.len() >= MOST_TYPES);
+        match self.0.get_mut(&key) {
+            Some(known) => {
+                let fresh: Vec<Name> =
+                    api.versions.into_iter().filter(|it| !known.serves(it)).collect();
+                known.versions.extend(fresh);
+            }
+            None if is_full => {}
+            None => drop(self.0.insert(key, api)),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Types {
+    defined: Table,
+    /// From the list being read, and from one that was whole discovery.
+    discovering: Table,
+    discovered: Option<Table>,
+    /// The group versions that discovery announced, and those for which it answered.
+    announced: BTreeSet<String>,
+    answered: BTreeSet<String>,
+    pub discovery_failed: bool,
+    server: Option<Release>,
+    newest_kubelet: Option<Release>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Discovery {
+    group_version: String,
+    /// Of a group.
+    versions: OrEmpty<Vec<Discovery>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Names {
+    plural: String,
+    kind: String,
+    short_names: OrEmpty<Vec<Name>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Definition {
+    group: String,
+    names: Names,
+    scope: String,
+    versions: OrEmpty<Vec<DefinedVersion>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DefinedVersion {
+    name: Name,
+    served: bool,
+}
+
+impl Types {
+    /// Returns whether the value was a version or a piece of discovery.
+    pub fn learn_from(&mut self, probe: &Probe, json: &str, is_item: bool) -> bool {
+        if let Some(version) = probe.stated_version() {
+            self.server = self.server.max(Some(version));
+            return true;
+        }
+        let is_discovery = probe.group_version.or(probe.preferred_version).is_some();
+        if !is_item || !is_discovery || self.answered.len() + self.announced.len() >= MOST_TYPES {
+            return false;
+        }
+        let Ok(discovery) = serde_json::from_str::<Discovery>(json) else { return false };
+        self.announced.extend(discovery.versions.iter().map(|it| it.group_version.clone()));
+        let (group, version) = split_api_version(&discovery.group_version);
+        if let Ok(resources) = serde_json::from_str::<ResourceList>(json) {
+            resources.types(group, version).into_iter().for_each(|api| self.discovering.add(api));
+        }
+        self.answered.insert(discovery.group_version);
+        true
+    }
+
+    /// Only an array that was read to its end, and has the core group and more, is whole discovery.
+    pub fn end_list(&mut self, is_whole_array: bool) {
+        let table = std::mem::take(&mut self.discovering);
+        let has = |group: &str| table.0.keys().any(|(it, _)| it == group);
+        if is_whole_array && has("") && has("apps") {
+            self.discovered = Some(table);
+        }
+    }
+
+    pub fn learn_from_object(&mut self, kind: &str, probe: &Probe, signs: &Signs) {
+        self.server = self.server.max(signs.server);
+        self.newest_kubelet = self.newest_kubelet.max(signs.kubelet);
+        let spec = probe.spec.filter(|_| kind == "CustomResourceDefinition");
+        let definition = spec.and_then(|spec| serde_json::from_str(spec.get()).ok());
+        if let Some(Definition { group, names, scope, versions }) = definition
+            && !versions.is_empty()
+            && group.contains('.')
+        {
+            self.defined.add(ApiType {
+                versions: versions.0.into_iter().filter(|it| it.served).map(|it| it.name).collect(),
+                aliases: names.short_names.0,
+                ..ApiType::new(&group, "", &names.kind, &names.plural, scope != "Cluster")
+            });
+        }
+    }
+
+    /// No kubelet is newer than its server, so no API is taken for removed too early.
+    pub fn server(&self) -> Option<Release> {
+        self.server.or(self.newest_kubelet)
+    }
+
+    pub fn catalog<'a>(
+        &self,
+        kinds: &[Kind],
+        references: impl Iterator<Item = &'a Reference>,
+    ) -> Catalog {
+        let mut table = self.discovered.clone().unwrap_or_else(|| self.built_in());
+        self.defined.0.values().for_each(|api| table.add(api.clone()));
+        for kind in kinds {
+            table.add(ApiType {
+                versions: kind.versions.iter().cloned().collect(),
+                ..(*kind.feed.api).clone()
+            });
+            // Findings name an object by the version that the dump shows.
+            if let Some(api) =
+                table.0.get_mut(&(kind.feed.api.group.clone(), kind.feed.api.kind.clone()))
+            {
+                api.versions.sort_by_key(|version| version != kind.feed.api.version());
+            }
+        }
+        let types = table.0.into_values().filter(|api| !api.versions.is_empty());
+        let mut catalog = Catalog::new(types.map(Arc::new).collect(), Extent::Everything);
+        catalog.server = self.server();
+        if self.discovered.is_some() {
+            catalog.undiscovered =
+                self.announced.difference(&self.answered).map(|it| undiscovered(it)).collect();
+        }
+        if self.discovered.is_none() || self.discovery_failed {
+            catalog.extent = Extent::Groups(self.known_groups(&catalog, references));
+        }
+        catalog
+    }
+
+    fn built_in(&self) -> Table {
+        let mut table = Table::default();
+        builtin::all().for_each(|api| table.add(api));
+        let is_served =
+            |it: &removals::Removal| self.server().is_none_or(|server| server < it.removed_in);
+        for old in removals::all().filter(is_served) {
+            for api in builtin::all().filter(|api| old.resources.contains(&api.plural.as_str())) {
+                table.add(ApiType::new(
+                    old.group,
+                    old.version,
+                    &api.kind,
+                    &api.plural,
+                    api.namespaced,
+                ));
+            }
+        }
+        table
+    }
+
+    fn known_groups<'a>(
+        &self,
+        catalog: &Catalog,
+        references: impl Iterator<Item = &'a Reference>,
+    ) -> HashSet<Name> {
+        let (mut certain, mut doubtful) = (HashSet::new(), HashSet::new());
+        for (api_version, kind, _) in references {
+            if !matches!(catalog.resolve(api_version, kind), Resolution::Served(_)) {
+                let (group, version) = split_api_version(api_version);
+                let verdict = if self.is_unserved(group, version, kind) {
+                    &mut certain
+                } else {
+                    &mut doubtful
+                };
+                verdict.insert(Name::from(group));
+            }
+        }
+        &certain - &doubtful
+    }
+
+    /// For a reference that does not resolve against what is known.
+    fn is_unserved(&self, group: &str, version: &str, kind: &str) -> bool {
+        let is_table_current = self.server().is_none_or(|server| server <= builtin::NEWEST);
+        // Nothing is added to the core group any more, and `core` is only its nickname.
+        matches!(group, "" | "core")
+            || builtin::CLOSED_GROUPS.contains(&group) && is_table_current
+            || removals::find(group, version, &builtin::plural(kind))
+                .is_some_and(|it| self.server() >= Some(it.removed_in))
+            || self.defined.0.values().any(|api| api.group == group && api.answers_to(kind))
+    }
+}
+
+fn undiscovered(api_version: &str) -> Undiscovered {
+    let (group, version) = split_api_version(api_version);
+    let detail = "its discovery failed when the dump was taken".to_owned();
+    Undiscovered { group: name_of(group), version: name_of(version), detail }
+}

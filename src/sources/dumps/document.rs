@@ -1,0 +1,280 @@
+//! Sorts the pieces of one file into objects, audit records and faults.
+
+use std::io;
+
+use super::catalog::TypeName;
+use super::files::describe;
+use super::held::Held;
+use super::inventory::{Inventory, Rejection};
+use super::layout::Place;
+use super::lists::{Head, List, Run};
+use super::probe::Probe;
+use super::text::{failure_in, is_chatter};
+use super::walk::Origin;
+use crate::decode::DecodeError;
+use crate::decode::audit::{Tally, lossy};
+use crate::decode::split::{Consumer, Piece, split};
+use crate::decode::window::Window;
+use crate::model::coverage::{Gap, GapReason};
+
+/// Lists within lists, as `jq --slurp` makes them.
+const DEEPEST_LIST: usize = 4;
+
+/// How often something went wrong, and where it first did.
+#[derive(Default)]
+struct Faults {
+    count: u64,
+    first: Option<(u64, String)>,
+}
+
+impl Faults {
+    fn add(&mut self, line: u64, why: impl ToString) {
+        self.count += 1;
+        self.first.get_or_insert_with(|| (line, why.to_string()));
+    }
+
+    fn detail(&self) -> Option<String> {
+        let (line, why) = self.first.as_ref()?;
+        let more =
+            if self.count > 1 { format!(" (the first of {})", self.count) } else { String::new() };
+        Some(format!("line {line}: {why}{more}"))
+    }
+}
+
+pub struct Document<'d, 'i> {
+    origin: Origin<'d>,
+    place: Place<'d>,
+    inventory: &'d mut Inventory<'i>,
+    list: Option<List>,
+    run: Run,
+    /// How many lists lie around the present piece, and the line at which the innermost began.
+    nesting: (usize, u64),
+    audit: Tally,
+    /// It has held an object, a list of them, or a fact about the cluster.
+    has_objects: bool,
+    faults: Faults,
+    has_broken_list: bool,
+    /// Lines that are not data: all of them, and those that follow an object.
+    text: Faults,
+    stray_text: Faults,
+    kubectl_failure: Option<(GapReason, u64)>,
+}
+
+impl Consumer for Document<'_, '_> {
+    fn take_line(&mut self, text: &[u8], line: u64) -> bool {
+        let inventory = &mut *self.inventory;
+        self.nesting.0 == 0 && self.audit.read_line(text, line, &mut |it| inventory.request(it))
+    }
+
+    fn take(&mut self, piece: Piece, line: u64) {
+        let line = line + self.nesting.1;
+        match piece {
+            Piece::Value(json) | Piece::Item(json) => self.value(json, line),
+            Piece::ListStart(head) => self.list = Some(List::new(Head::read(head).item_type)),
+            Piece::ListEnd(head) => self.end_list(head, line),
+            Piece::Text(text) => self.text(text, line),
+            Piece::Broken(flaw) => {
+                self.has_broken_list |= self.list.is_some();
+                self.fault(line, flaw);
+                self.end_list(b"", line);
+            }
+        }
+    }
+}
+
+impl<'d, 'i> Document<'d, 'i> {
+    pub fn new(origin: Origin<'d>, place: Place<'d>, inventory: &'d mut Inventory<'i>) -> Self {
+        Self {
+            origin,
+            place,
+            inventory,
+            list: None,
+            run: Run::default(),
+            nesting: (0, 0),
+            audit: Tally::default(),
+            has_objects: false,
+            faults: Faults::default(),
+            has_broken_list: false,
+            text: Faults::default(),
+            stray_text: Faults::default(),
+            kubectl_failure: None,
+        }
+    }
+
+    pub fn fault(&mut self, line: u64, why: impl ToString) {
+        self.faults.add(line, why);
+        self.spoil_list();
+    }
+
+    fn spoil_list(&mut self) {
+        if let Some(list) = &mut self.list {
+            list.is_intact = false;
+        }
+    }
+
+    fn text(&mut self, text: &[u8], line: u64) {
+        const WHY: &str = "it is neither JSON nor YAML";
+        self.text.add(line, WHY);
+        if let Some(reason) = failure_in(text) {
+            self.kubectl_failure.get_or_insert((reason, line));
+        } else if !is_chatter(text) && (self.has_objects || self.list.is_some()) {
+            self.stray_text.add(line, WHY);
+            self.spoil_list();
+        }
+    }
+
+    fn value(&mut self, json: &[u8], line: u64) {
+        let inventory = &mut *self.inventory;
+        if !self.audit.read_value(json, line, &mut |it| inventory.request(it)) {
+            self.sort(&lossy(json), line, false);
+        }
+    }
+
+    fn sort(&mut self, json: &str, line: u64, is_deleted: bool) {
+        if json.starts_with('[') {
+            return self.inner_list(json, line);
+        }
+        let probe = match serde_json::from_str::<Probe>(json) {
+            Ok(probe) => probe,
+            Err(error) if error.is_data() && !json.contains("\"apiVersion\"") => return,
+            Err(error) => return self.undecodable(line, error.into()),
+        };
+        let has_name = !probe.metadata.name.is_empty();
+        if let Some((object, is_deleted)) = probe.watch_event().filter(|_| !has_name) {
+            self.sort(object, line, is_deleted);
+        } else if has_name {
+            self.object(json, &probe, line, is_deleted);
+        } else if probe.items.is_some_and(|items| items.get().starts_with('[')) {
+            self.inner_list(json, line);
+        } else if probe.kind.ends_with("List") && probe.group_version.is_none() {
+            // Go writes an empty list's items as null.
+            let around = self.list.replace(List::new(None));
+            self.end_list(json.as_bytes(), line);
+            self.list = around;
+        } else if self.inventory.types.learn_from(&probe, json, self.list.is_some()) {
+            self.has_objects = true;
+        } else if !probe.metadata.uid.is_empty() {
+            self.undecodable(line, DecodeError::Nameless);
+        } else {
+            self.spoil_list();
+        }
+    }
+
+    fn inner_list(&mut self, json: &str, line: u64) {
+        let around = (self.list.take(), self.nesting);
+        if self.nesting.0 < DEEPEST_LIST {
+            self.nesting = (self.nesting.0 + 1, line.saturating_sub(1));
+            split(&mut Window::new(&mut json.as_bytes()), self);
+        } else {
+            self.fault(line, format!("lists nest deeper than the limit of {DEEPEST_LIST}"));
+        }
+        (self.list, self.nesting) = around;
+    }
+
+    fn object(&mut self, json: &str, probe: &Probe, line: u64, is_deleted: bool) {
+        let of_list = || self.list.as_ref()?.item_type.clone();
+        let Some(name) = TypeName::new(&probe.api_version, &probe.kind).or_else(of_list) else {
+            let held = self.list.as_mut().map(|list| list.held.get_or_insert_with(Held::new));
+            return match held.map(|held| held.push(json.as_bytes(), line)) {
+                Some(Ok(())) => {}
+                Some(Err(limit)) => self.fault(line, limit),
+                None => self.untyped(probe, line),
+            };
+        };
+        self.has_objects = true;
+        self.inventory.is_velero |= self.place.is_in_velero_backup();
+        match self.inventory.add(&name, json, probe, is_deleted) {
+            Ok(kind) => {
+                self.list.iter_mut().for_each(|list| list.note(kind, &probe.metadata.namespace))
+            }
+            Err(Rejection::Undecodable(error)) => self.undecodable(line, error),
+            Err(limit) => self.fault(line, limit),
+        }
+    }
+
+    fn untyped(&mut self, probe: &Probe, line: u64) {
+        if !probe.metadata.uid.is_empty() {
+            self.fault(line, "an object has no apiVersion or no kind");
+        }
+    }
+
+    fn undecodable(&mut self, line: u64, error: DecodeError) {
+        let (within, why) = match error {
+            DecodeError::Syntax { line, .. } => (line, "it is not valid JSON".to_owned()),
+            DecodeError::Shape { line, .. } => (line, "a field has the wrong type".to_owned()),
+            DecodeError::Nameless => (1, "an object has no name".to_owned()),
+            other => (1, other.to_string()),
+        };
+        self.fault(line + (within as u64).saturating_sub(1), why);
+    }
+
+    fn end_list(&mut self, fields: &[u8], line: u64) {
+        let head = Head::read(fields);
+        let Some(list) = &mut self.list else { return };
+        if let Some(held) = list.held.take() {
+            list.item_type =
+                head.item_type.clone().or_else(|| TypeName::built_in(self.place.type_word()));
+            let is_typed = list.item_type.is_some();
+            let drained = held.drain(|json, line| match is_typed {
+                true => self.sort(&lossy(json), line, false),
+                false => self.untyped(&serde_json::from_slice(json).unwrap_or_default(), line),
+            });
+            drained.unwrap_or_else(|error| self.fault(line, error));
+        }
+        let Some(list) = self.list.take() else { return };
+        if head.is_object {
+            // A custom resource may have `items` or `results` of its own.
+            return self.sort(&lossy(fields), line, false);
+        }
+        self.has_objects |= head.is_list;
+        list.conclude(&head, &self.place, &mut self.run, self.inventory);
+    }
+
+    /// `failure` is why the file ended early, if it did.
+    pub fn finish(mut self, failure: Option<io::Error>) {
+        let name = self.origin.name;
+        let is_audit_log = self.audit.records + self.audit.skipped > 0 && !self.has_objects;
+        if is_audit_log && !self.has_broken_list {
+            for faults in [std::mem::take(&mut self.faults), std::mem::take(&mut self.text)] {
+                self.audit.skipped += faults.count;
+                let lines =
+                    self.audit.first_skipped_line.into_iter().chain(faults.first.map(|it| it.0));
+                self.audit.first_skipped_line = lines.min();
+            }
+        }
+        let has_data = self.has_objects || self.audit.records > 0;
+        let matters = has_data
+            || self.place.promises_data()
+            || self.origin.is_named && !self.place.is_side_file();
+        let gap = self.gap(failure, has_data).filter(|_| matters);
+        self.inventory.end_file(&self.audit, self.has_objects);
+        match gap {
+            Some(gap) => self.inventory.files.report(gap),
+            None if !has_data => self.inventory.files.pass_over(name),
+            None => {}
+        }
+    }
+
+    fn gap(&self, failure: Option<io::Error>, has_data: bool) -> Option<Gap> {
+        let name = self.origin.name;
+        let skipped = self.audit.gap(name);
+        let kept = if has_data { "; the rest was read" } else { "" };
+        let (reason, detail) = if let Some(failure) = failure {
+            let also = self.faults.detail().or(skipped.map(|gap| gap.detail));
+            let also = also.map(|detail| format!(" ({detail})")).unwrap_or_default();
+            let kept = if has_data { "; what came before was read" } else { "" };
+            (GapReason::Unreadable, format!("{}{also}{kept}", describe(&failure)))
+        } else if let Some(detail) = self.faults.detail() {
+            (GapReason::Unreadable, detail + kept)
+        } else if let Some((reason, line)) = self.kubectl_failure {
+            (reason, format!("line {line}: kubectl says that it could not get everything{kept}"))
+        } else if !has_data {
+            (GapReason::Unreadable, skipped.map(|gap| gap.detail).or(self.text.detail())?)
+        } else if let Some(detail) = self.stray_text.detail() {
+            (GapReason::Undecodable, detail + kept)
+        } else {
+            return skipped;
+        };
+        Some(Gap::new(name, reason, detail))
+    }
+}

@@ -1,0 +1,72 @@
+//! Accounts for every file: it was read, it was broken, or it was passed over.
+
+use std::io;
+
+use crate::checks::words;
+use crate::model::coverage::{Gap, GapReason};
+
+const MOST_NAMED: usize = 100;
+
+#[derive(Default)]
+pub struct Files {
+    pub with_data: u64,
+    pub gaps: Vec<Gap>,
+    /// The gaps beyond [`MOST_NAMED`], and whether one of them is blindness.
+    unnamed: (u64, bool),
+    passed_over: u64,
+    first_passed_over: String,
+}
+
+impl Files {
+    /// Grows with every file that is used or complained of.
+    pub fn accounted_for(&self) -> u64 {
+        self.with_data + self.gaps.len() as u64 + self.unnamed.0
+    }
+
+    pub fn report(&mut self, gap: Gap) {
+        if self.gaps.len() < MOST_NAMED {
+            self.gaps.push(gap);
+        } else {
+            self.unnamed = (self.unnamed.0 + 1, self.unnamed.1 || gap.reason.is_blindness());
+        }
+    }
+
+    pub fn report_failure(&mut self, name: &str, error: &io::Error) {
+        self.report(Gap::new(name, GapReason::Unreadable, describe(error)));
+    }
+
+    pub fn pass_over(&mut self, name: &str) {
+        self.passed_over += 1;
+        if self.first_passed_over.is_empty() {
+            self.first_passed_over = name.to_owned();
+        }
+    }
+
+    pub fn take_gaps(&mut self) -> Vec<Gap> {
+        let mut gaps = std::mem::take(&mut self.gaps);
+        if let (count @ 1.., is_blindness) = self.unnamed {
+            let reason = if is_blindness { GapReason::Unreadable } else { GapReason::Undecodable };
+            let detail = format!("{} could not be read whole", words::count(count, "further file"));
+            gaps.push(Gap::new("further-files", reason, detail));
+        }
+        if self.passed_over > 0 {
+            let (files, first) = (words::count(self.passed_over, "file"), &self.first_passed_over);
+            let detail = format!("passed over {files} with logs or other content, such as {first}");
+            gaps.push(Gap::new("other-files", GapReason::Excluded, detail));
+        }
+        gaps
+    }
+}
+
+/// A library's complaint about a broken archive may quote its bytes.
+pub fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => "it is cut off".to_owned(),
+        _ if text.contains("EOF") || text.contains("entire block") => "it is cut off".to_owned(),
+        _ if text.contains("numeric field") || text.contains("checksum") => {
+            "it is damaged".to_owned()
+        }
+        _ => text,
+    }
+}

@@ -1,0 +1,107 @@
+//! Says what a dump cannot show, and how to get one that can.
+
+use std::collections::BTreeMap;
+
+use super::inventory::{Inventory, Kind};
+use crate::checks::words;
+use crate::model::catalog::{Catalog, Resolution};
+use crate::model::coverage::{Gap, GapReason};
+
+const MOST_OWNER_KINDS: usize = 20;
+/// Resources, and what is missed without any of them.
+const NEEDED: [(&[&str], &str); 5] = [
+    (&["pods"], "orphaned and stuck pods, and the pod behind a caller, cannot be found"),
+    (
+        &["deployments.apps", "statefulsets.apps", "daemonsets.apps"],
+        "stuck rollouts cannot be found",
+    ),
+    (&["replicasets.apps", "controllerrevisions.apps"], "rollout storms cannot be found"),
+    (&["events"], "event storms cannot be found"),
+    (&["namespaces"], "stuck namespaces cannot be found"),
+];
+
+pub fn gaps(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    let mut lack =
+        |what: &str, detail: String| gaps.push(Gap::new(what, GapReason::NoSource, detail));
+    if inventory.audit_records == 0 {
+        lack("force-deletes", "they show only in an audit log, and none was given".into());
+    } else if inventory.deletes_without_options > 0 {
+        let deletes = words::count(inventory.deletes_without_options, "pod delete");
+        lack(
+            "force-deletes",
+            format!(
+                "the log holds {deletes} without the grace period; only Request level or `plumbline watch` shows it"
+            ),
+        );
+    }
+    if inventory.seen.is_empty() {
+        lack("objects", "only audit records were given; add a dump for the other checks, and for each caller's workload and image".into());
+        return gaps;
+    }
+    for (resources, loss) in NEEDED {
+        let is_there = |kind: &Kind| kind.objects > 0 || kind.is_listed_anywhere();
+        if !inventory
+            .kinds
+            .iter()
+            .any(|it| resources.contains(&it.feed.api.resource.as_str()) && is_there(it))
+        {
+            let plurals = resources.iter().map(|it| it.trim_end_matches(".apps"));
+            lack(
+                resources[0],
+                format!(
+                    "the dump holds no {}, so {loss}",
+                    plurals.collect::<Vec<_>>().join(" or ")
+                ),
+            );
+        }
+    }
+    for (kind, count) in unknown_owners(inventory, catalog).into_iter().take(MOST_OWNER_KINDS) {
+        let owners = words::count(count, "owner");
+        lack(
+            &format!("owners ({kind})"),
+            format!(
+                "the dump neither holds {owners} of this kind nor lists the kind there, so their children may be orphans"
+            ),
+        );
+    }
+    if !inventory.has_managed_fields {
+        lack("managed-fields", "the dump has none, so no writer can be named; kubectl keeps them with --show-managed-fields".into());
+    }
+    if inventory.is_velero {
+        lack("deletions", "Velero leaves out what is being deleted, so stuck deletions cannot be found and a missing owner proves nothing".into());
+    }
+    if let Some(now) =
+        inventory.clock.now().filter(|_| inventory.terminating > 0 && !inventory.clock.is_stated())
+    {
+        lack(
+            "dump-time",
+            format!(
+                "the dump does not say when it was taken, so deletions are judged as of its newest timestamp, {}; nodes or leases in it keep that close",
+                words::time(now)
+            ),
+        );
+    }
+    gaps
+}
+
+/// How many owners of each kind can be neither found nor ruled out.
+fn unknown_owners<'a>(inventory: &'a Inventory, catalog: &Catalog) -> BTreeMap<&'a str, u64> {
+    let kinds: BTreeMap<_, _> =
+        inventory.kinds.iter().map(|it| (&it.feed.api.resource, it)).collect();
+    let mut unknown = BTreeMap::new();
+    for ((api_version, kind, namespace), uids) in &inventory.owners {
+        let is_decided = match catalog.resolve(api_version, kind) {
+            Resolution::Served(api) => {
+                kinds.get(&api.resource).is_some_and(|it| it.is_listed_in(namespace))
+            }
+            Resolution::Unserved => true,
+            Resolution::Unknown => false,
+        };
+        let missing = uids.iter().filter(|uid| !is_decided && !inventory.seen.contains_key(*uid));
+        if let count @ 1.. = missing.count() as u64 {
+            *unknown.entry(kind.as_str()).or_default() += count;
+        }
+    }
+    unknown
+}

@@ -1,0 +1,103 @@
+//! What a file's place in a known kind of dump says that its content does not.
+
+/// The files that `kubectl cluster-info dump` writes for a namespace, in its order.
+pub const CLUSTER_INFO: [(&str, &str); 7] = [
+    ("events", "Event"),
+    ("replication-controllers", "ReplicationController"),
+    ("services", "Service"),
+    ("daemonsets", "DaemonSet"),
+    ("deployments", "Deployment"),
+    ("replicasets", "ReplicaSet"),
+    ("pods", "Pod"),
+];
+const TROUBLESHOOT: &str = "cluster-resources";
+const DATA_EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "yaml", "yml"];
+
+pub struct Place<'a> {
+    folders: Vec<&'a str>,
+    /// The file's name without `.gz`, split at its last dot.
+    stem: &'a str,
+    extension: &'a str,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(path: &'a str) -> Self {
+        let mut folders: Vec<&str> = path.split('/').collect();
+        let file = folders.pop().unwrap_or_default().trim_end_matches(".gz");
+        let (stem, extension) = file.rsplit_once('.').unwrap_or((file, ""));
+        Self { folders, stem, extension }
+    }
+
+    /// Containers' logs may quote objects, and macOS names its own files after others.
+    pub fn is_never_data(&self) -> bool {
+        let is_container_log = |it: &[&str]| it[0] == "pods" && it[2] == it[3] && it[4] == "logs";
+        self.stem.starts_with("._")
+            || (self.stem, self.extension) == ("logs", "txt")
+            || self.folders.iter().any(|it| matches!(*it, "host_service_logs" | ".git"))
+            || self.folders.windows(5).any(is_container_log)
+            || self.folders.windows(3).any(|it| it == [TROUBLESHOOT, "pods", "logs"])
+    }
+
+    /// A dump holds it beside the data, so it is no mistake if a shell's `*` names it.
+    pub fn is_side_file(&self) -> bool {
+        let names =
+            ["timestamp", "version", "event-filter", "must-gather", "analysis", "logs", "lock"];
+        names.contains(&self.stem)
+            || self.stem.contains("termination")
+            || matches!(self.extension, "audit_logs_listing" | "lock" | "terminating")
+    }
+
+    /// If it cannot be read, something has been lost.
+    pub fn promises_data(&self) -> bool {
+        DATA_EXTENSIONS.contains(&self.extension)
+            || self.extension == "log" && self.stem.contains("audit") && !self.is_side_file()
+    }
+
+    pub fn is_yaml(&self) -> bool {
+        matches!(self.extension, "yaml" | "yml")
+    }
+
+    pub fn is_must_gather_timestamp(&self) -> bool {
+        (self.stem, self.extension) == ("timestamp", "")
+    }
+
+    pub fn is_in_troubleshoot(&self) -> bool {
+        self.folders.contains(&TROUBLESHOOT)
+    }
+
+    /// What troubleshoot failed to collect, if this is its file of errors for that.
+    pub fn failed_collector(&self) -> Option<&'a str> {
+        self.stem.strip_suffix("-errors").filter(|_| self.is_in_troubleshoot())
+    }
+
+    pub fn is_in_velero_backup(&self) -> bool {
+        matches!(
+            self.folders[..],
+            [.., "resources", _, "namespaces", _] | [.., "resources", _, "cluster"]
+        )
+    }
+
+    /// The namespace that a list was taken from, which an empty list does not show.
+    pub fn namespace(&self) -> Option<&'a str> {
+        match self.folders[..] {
+            [.., "cluster-scoped-resources", _] => Some(""),
+            [.., "namespaces", namespace, _] => Some(namespace),
+            [.., TROUBLESHOOT, "custom-resources"] | [.., TROUBLESHOOT] => None,
+            [.., TROUBLESHOOT, _] => Some(self.stem),
+            [.., namespace] => self.cluster_info_kind().map(|_| namespace),
+            [] => None,
+        }
+    }
+
+    /// A kind or a plural, for items that name no kind in a list that names none either.
+    pub fn type_word(&self) -> &'a str {
+        match self.folders[..] {
+            [.., TROUBLESHOOT, resource] => resource,
+            _ => self.cluster_info_kind().unwrap_or(self.stem),
+        }
+    }
+
+    fn cluster_info_kind(&self) -> Option<&'static str> {
+        CLUSTER_INFO.iter().find(|(file, _)| *file == self.stem).map(|(_, kind)| *kind)
+    }
+}

@@ -1,0 +1,135 @@
+//! What a list proves: for which kinds, and where, a missing object was missing from the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::catalog::TypeName;
+use super::held::Held;
+use super::inventory::{Inventory, KindId};
+use super::layout::{CLUSTER_INFO, Place};
+use super::probe::Probe;
+use crate::decode::json::name_of;
+use crate::model::Name;
+
+/// A list's own fields.
+#[derive(Default)]
+pub struct Head {
+    /// From a kind such as `PodList`.
+    pub item_type: Option<TypeName>,
+    pub is_list: bool,
+    /// It is an object that happens to have a field named like a list.
+    pub is_object: bool,
+    is_paged: bool,
+    /// It came from one run of `kubectl get`, which leaves the resourceVersion empty.
+    is_from_kubectl: bool,
+}
+
+impl Head {
+    pub fn read(fields: &[u8]) -> Self {
+        let Ok(probe) = serde_json::from_slice::<Probe>(fields) else { return Self::default() };
+        let item_kind = probe.kind.strip_suffix("List");
+        Self {
+            item_type: item_kind.and_then(|kind| TypeName::new(&probe.api_version, kind)),
+            is_list: item_kind.is_some() && !probe.api_version.starts_with("audit.k8s.io"),
+            is_object: !probe.metadata.name.is_empty(),
+            is_paged: !probe.metadata.next_page.is_empty(),
+            is_from_kubectl: probe
+                .metadata
+                .resource_version
+                .as_ref()
+                .is_some_and(|it| it.is_empty()),
+        }
+    }
+}
+
+pub struct List {
+    pub item_type: Option<TypeName>,
+    pub held: Option<Held>,
+    /// Every item was read.
+    pub is_intact: bool,
+    namespaces: BTreeMap<KindId, BTreeSet<Name>>,
+}
+
+impl List {
+    pub fn new(item_type: Option<TypeName>) -> Self {
+        Self { item_type, held: None, is_intact: true, namespaces: BTreeMap::new() }
+    }
+
+    pub fn note(&mut self, kind: KindId, namespace: &str) {
+        let namespaces = self.namespaces.entry(kind).or_default();
+        if !namespaces.contains(namespace) {
+            namespaces.insert(name_of(namespace));
+        }
+    }
+
+    pub fn conclude(
+        mut self,
+        head: &Head,
+        place: &Place,
+        run: &mut Run,
+        inventory: &mut Inventory,
+    ) {
+        let typed = head.item_type.as_ref().filter(|_| head.is_list);
+        let typed = typed.and_then(|name| Some((inventory.kind_of(name).ok()?, name)));
+        inventory.types.end_list(self.is_intact && !head.is_list);
+        if head.is_paged {
+            // The last page looks like a whole list.
+            let kinds = self.namespaces.keys().copied().chain(typed.map(|(kind, _)| kind));
+            return kinds.for_each(|kind| inventory.distrust(kind));
+        }
+        if !self.is_intact {
+            return *run = Run::default();
+        }
+        if let Some((kind, name)) = typed {
+            let namespaces = self.namespaces.entry(kind).or_default();
+            run.follow(kind, &name.kind, namespaces, inventory);
+            if namespaces.is_empty() {
+                let namespace =
+                    if inventory.is_cluster_scoped(kind) { Some("") } else { place.namespace() };
+                namespaces.extend(namespace.map(name_of));
+            }
+        }
+        for (kind, namespaces) in self.namespaces {
+            // troubleshoot writes the namespaces that it was asked for as a bare array.
+            if !head.is_list && place.is_in_troubleshoot() && inventory.is_cluster_scoped(kind) {
+                continue;
+            }
+            // One request reaches several namespaces only by asking for all of them.
+            if namespaces.len() > 1 && (typed.is_some() || head.is_from_kubectl) {
+                inventory.prove(kind, Name::new());
+            }
+            namespaces.into_iter().for_each(|namespace| inventory.prove(kind, namespace));
+        }
+    }
+}
+
+/// The lists of one namespace in the stream of `kubectl cluster-info dump`. The empty ones among
+/// them belong to the namespace that the others show.
+#[derive(Default)]
+pub struct Run {
+    kinds: Vec<KindId>,
+    namespaces: BTreeSet<Name>,
+}
+
+impl Run {
+    fn follow(
+        &mut self,
+        id: KindId,
+        kind: &str,
+        namespaces: &BTreeSet<Name>,
+        inventory: &mut Inventory,
+    ) {
+        let is_next = |run: &Self| CLUSTER_INFO.get(run.kinds.len()).is_some_and(|it| it.1 == kind);
+        if !is_next(self) {
+            *self = Self::default();
+        }
+        if is_next(self) {
+            self.kinds.push(id);
+            self.namespaces.extend(namespaces.iter().cloned());
+        }
+        if let (Some(namespace), 1) = (self.namespaces.first(), self.namespaces.len())
+            && self.kinds.len() == CLUSTER_INFO.len()
+        {
+            self.kinds.iter().for_each(|kind| inventory.prove(*kind, namespace.clone()));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Stops input that unpacks to far more than any real dump does.
+
+use std::cell::Cell;
+use std::io::{self, Read, Seek, SeekFrom};
+
+/// Audit logs shrink to a fiftieth at best. One layer of gzip can reach a thousandth.
+const MOST_EXPANSION: u64 = 500;
+const ALWAYS_ALLOWED: u64 = 64 << 20;
+
+/// Counts the bytes of one file on disk against all that is unpacked from it, at any depth.
+pub struct Meter {
+    /// A zip's entries may overlap, so that its bytes are read many times.
+    length: u64,
+    packed: Cell<u64>,
+    unpacked: Cell<u64>,
+}
+
+impl Meter {
+    pub fn new(length: Option<u64>) -> Self {
+        Self { length: length.unwrap_or(u64::MAX), packed: Cell::new(0), unpacked: Cell::new(0) }
+    }
+
+    pub fn packed<R>(&self, source: R) -> Metered<'_, R> {
+        Metered { source, meter: self, count: &self.packed }
+    }
+
+    pub fn unpacked<R>(&self, source: R) -> Metered<'_, R> {
+        Metered { source, meter: self, count: &self.unpacked }
+    }
+
+    pub fn check(&self) -> io::Result<()> {
+        let allowed = self.packed.get().min(self.length).saturating_mul(MOST_EXPANSION);
+        if self.unpacked.get().saturating_sub(ALWAYS_ALLOWED) > allowed {
+            let limit =
+                format!("it unpacks to more than the limit of {MOST_EXPANSION} times its size");
+            return Err(io::Error::other(limit));
+        }
+        Ok(())
+    }
+}
+
+pub struct Metered<'a, R> {
+    source: R,
+    meter: &'a Meter,
+    count: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.meter.check()?;
+        let count = self.source.read(buffer)?;
+        self.count.set(self.count.get() + count as u64);
+        Ok(count)
+    }
+}
+
+impl<R: Seek> Seek for Metered<'_, R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.source.seek(to)
+    }
+}
+
+/// Fails once a number of bytes, which can be set anew from outside, has been read.
+pub struct Rationed<'a, R> {
+    pub source: R,
+    pub left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        let left = self.left.get().checked_sub(count as u64);
+        self.left.set(left.ok_or_else(|| io::Error::other("a header in it is too long"))?);
+        Ok(count)
+    }
+}
+
+/// Fails if the source ends before the length that was promised.
+pub struct Promised<R> {
+    pub source: R,
+    pub left: u64,
+}
+
+impl<R: Read> Read for Promised<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.source.read(buffer)? {
+            0 if self.left > 0 && !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => {
+                self.left = self.left.saturating_sub(count as u64);
+                Ok(count)
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Tells what a text file holds, whatever its name and encoding.
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::document::Document;
+use super::inventory::Inventory;
+use super::layout::Place;
+use super::walk::Origin;
+use super::yaml;
+use crate::decode::window::{BOM, Window};
+use crate::decode::{audit, split};
+use crate::model::coverage::{Gap, GapReason};
+
+const SAMPLE: usize = 256 << 10;
+/// Data that starts below more text than this is something that a log quotes.
+const MOST_LEADING_LINES: usize = 50;
+const YAML_KEYS: [&str; 5] = ["apiVersion", "kind", "items", "metadata", "serverVersion"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+pub fn read(origin: Origin, window: &mut Window, inventory: &mut Inventory) {
+    let Some(encoding) = utf_16(window.peek(4)) else {
+        return read_utf_8(origin, window, inventory);
+    };
+    let mut decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(window);
+    read_utf_8(origin, &mut Window::new(&mut decoded), inventory);
+}
+
+/// PowerShell's `>` writes it.
+fn utf_16(start: &[u8]) -> Option<&'static Encoding> {
+    match start {
+        [0xFF, 0xFE, ..] | [1..0x80, 0, 1..0x80, 0, ..] => Some(UTF_16LE),
+        [0xFE, 0xFF, ..] | [0, 1..0x80, 0, 1..0x80, ..] => Some(UTF_16BE),
+        _ => None,
+    }
+}
+
+fn read_utf_8(origin: Origin, window: &mut Window, inventory: &mut Inventory) {
+    let place = Place::of(origin.name);
+    let sample = window.peek(SAMPLE);
+    if place.is_must_gather_timestamp() && inventory.clock.read_stated_time(sample) {
+        return;
+    }
+    if let Some(collector) = place.failed_collector() {
+        return note_failed_collector(origin, collector, sample, inventory);
+    }
+    let by_name = if place.is_yaml() { Format::Yaml } else { Format::Json };
+    let format =
+        recognise(sample).or((origin.is_named || place.promises_data()).then_some(by_name));
+    let mut document = Document::new(origin, place, inventory);
+    match format {
+        Some(Format::Json) => split::split(window, &mut document),
+        Some(Format::Yaml) => yaml::split(window, &mut document),
+        None => {}
+    }
+    document.finish(window.failure.take());
+}
+
+fn note_failed_collector(
+    origin: Origin,
+    collector: &str,
+    errors: &[u8],
+    inventory: &mut Inventory,
+) {
+    if matches!(errors.trim_ascii(), b"" | b"{}" | b"[]" | b"null") {
+        return;
+    }
+    inventory.types.discovery_failed |= collector.contains("groups");
+    let is_forbidden = memchr::memmem::find(errors, b"forbidden").is_some();
+    let reason = if is_forbidden { GapReason::Forbidden } else { GapReason::Unavailable };
+    let detail = format!("troubleshoot could not collect all {collector}; this file says why");
+    inventory.files.report(Gap::new(origin.name, reason, detail));
+}
+
+fn recognise(sample: &[u8]) -> Option<Format> {
+    let sample = sample.strip_prefix(BOM).unwrap_or(sample);
+    let mut leading_lines = 0;
+    let mut rest = sample.trim_ascii_start();
+    while !rest.is_empty() && leading_lines <= MOST_LEADING_LINES {
+        let (line, after) = rest.split_at(memchr::memchr(b'\n', rest).unwrap_or(rest.len()));
+        let inside = rest.iter().position(|it| !b"[{ \t\r\n".contains(it)).map(|at| &rest[at..]);
+        match (line.first(), inside.unwrap_or_default()) {
+            (Some(b'{' | b'['), [] | [b'"' | b'}' | b']', ..]) => return Some(Format::Json),
+            (Some(b'{' | b'['), inside) if has_yaml_key(inside) => return Some(Format::Yaml),
+            _ if has_yaml_key(line) => return Some(Format::Yaml),
+            _ => leading_lines += usize::from(!is_chatter(line)),
+        }
+        rest = after.trim_ascii_start();
+    }
+    // An audit log may have a time or a node's name in front of every line.
+    (audit::has_mark(sample) && sample.contains(&b'{')).then_some(Format::Json)
+}
+
+fn has_yaml_key(line: &[u8]) -> bool {
+    let line = line.strip_prefix(b"- ").unwrap_or(line).trim_ascii_start();
+    yaml::key_of(line).is_some_and(|key| YAML_KEYS.iter().any(|known| known.as_bytes() == key))
+}
+
+/// What kubectl, a shell or a ticket puts around the data, and that says nothing about it.
+pub fn is_chatter(line: &[u8]) -> bool {
+    let starts = ["Warning:", "WARNING:", "No resources found", "---", "```", "#", "$ "];
+    let is_klog = matches!(line, [b'I' | b'W' | b'E', a, b, c, d, b' ', ..] if [a, b, c, d].iter().all(|it| it.is_ascii_digit()));
+    is_klog || starts.iter().any(|start| line.starts_with(start.as_bytes()))
+}
+
+/// kubectl's word that it could not get all that it was asked for.
+pub fn failure_in(line: &[u8]) -> Option<GapReason> {
+    let starts = |start: &str| line.starts_with(start.as_bytes());
+    if starts("Error from server (Forbidden)") {
+        return Some(GapReason::Forbidden);
+    }
+    let others = ["Error from server", "error: ", "Unable to connect"];
+    others.into_iter().any(starts).then_some(GapReason::Unavailable)
+}

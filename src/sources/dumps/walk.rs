@@ -1,0 +1,214 @@
+//! Finds the files in folders and archives, however they are nested.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::path::Path;
+
+use flate2::read::MultiGzDecoder;
+
+use super::inventory::Inventory;
+use super::layout::Place;
+use super::meter::{Meter, Promised, Rationed};
+use super::text;
+use crate::decode::window::{GZIP_MAGIC, Window};
+
+const DEEPEST_ARCHIVE: usize = 8;
+const DEEPEST_FOLDER: usize = 64;
+/// A zip has its index at its end, so one that is not a file of its own must be held in memory.
+const LARGEST_INNER_ZIP: u64 = 256 << 20;
+const LONGEST_TAR_HEADER: u64 = 1 << 20;
+
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+const TAR_MAGIC: (usize, &[u8]) = (257, b"ustar");
+/// With the command that unpacks each to standard output.
+const UNSUPPORTED: [(&[u8], &str); 4] = [
+    (b"\xFD7zXZ\0", "xz -dc"),
+    (b"\x28\xB5\x2F\xFD", "zstd -dc"),
+    (b"BZh91AY&SY", "bzip2 -dc"),
+    (b"7z\xBC\xAF\x27\x1C", "7z x -so"),
+];
+
+/// A file, or a member of an archive.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    /// Its path, through any archives.
+    pub name: &'a str,
+    /// The user named this very file, so it must be of use.
+    pub is_named: bool,
+    /// How many archives and layers of compression lie around it.
+    depth: usize,
+}
+
+pub fn path(path: &Path, inventory: &mut Inventory) {
+    visit(path, 0, inventory);
+}
+
+pub fn stream(name: &str, source: &mut dyn Read, inventory: &mut Inventory) {
+    let meter = Meter::new(None);
+    let origin = Origin { name, is_named: true, depth: 0 };
+    Unpacker { inventory, meter: &meter }.read(origin, &mut meter.packed(source));
+}
+
+fn visit(path: &Path, depth: usize, inventory: &mut Inventory) {
+    let name = path.display().to_string();
+    let origin = Origin { name: &name, is_named: depth == 0, depth: 0 };
+    // A link to a folder may lead in a circle, and a pipe in a folder may never end.
+    let is_link = !origin.is_named && path.is_symlink();
+    let outcome = if path.is_dir() && !is_link {
+        folder(path, depth, inventory)
+    } else if origin.is_named || path.is_file() && !Place::of(&name).is_never_data() {
+        file(path, origin, inventory)
+    } else {
+        inventory.files.pass_over(&name);
+        Ok(())
+    };
+    if let Err(error) = outcome {
+        inventory.files.report_failure(&name, &error);
+    }
+}
+
+fn folder(path: &Path, depth: usize, inventory: &mut Inventory) -> io::Result<()> {
+    if depth >= DEEPEST_FOLDER {
+        let limit = format!("it lies deeper than the limit of {DEEPEST_FOLDER} folders");
+        return Err(io::Error::other(limit));
+    }
+    let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+    let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+    entries.sort();
+    entries.iter().for_each(|entry| visit(entry, depth + 1, inventory));
+    Ok(())
+}
+
+fn file(path: &Path, origin: Origin, inventory: &mut Inventory) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    let metadata = file.metadata()?;
+    let meter = Meter::new(metadata.is_file().then_some(metadata.len()));
+    let mut unpacker = Unpacker { inventory, meter: &meter };
+    if metadata.is_file() {
+        let mut magic = [0; ZIP_MAGIC.len()];
+        let is_zip = file.read_exact(&mut magic).is_ok() && magic == ZIP_MAGIC;
+        file.rewind()?;
+        if is_zip {
+            return unpacker.zip(origin, meter.packed(BufReader::new(file)));
+        }
+    }
+    unpacker.read(origin, &mut meter.packed(file));
+    Ok(())
+}
+
+struct Unpacker<'a, 'i> {
+    inventory: &'a mut Inventory<'i>,
+    meter: &'a Meter,
+}
+
+impl Unpacker<'_, '_> {
+    fn read(&mut self, origin: Origin, source: &mut dyn Read) {
+        if let Err(error) = self.unpack(origin, &mut Window::new(source)) {
+            self.inventory.files.report_failure(origin.name, &error);
+        }
+    }
+
+    fn unpack(&mut self, origin: Origin, window: &mut Window) -> io::Result<()> {
+        if origin.depth > DEEPEST_ARCHIVE {
+            let limit = format!("it is packed more than the limit of {DEEPEST_ARCHIVE} times");
+            return Err(io::Error::other(limit));
+        }
+        let start = window.peek(TAR_MAGIC.0 + TAR_MAGIC.1.len());
+        if start.starts_with(GZIP_MAGIC) {
+            let mut unpacked = self.meter.unpacked(MultiGzDecoder::new(window));
+            self.read(Origin { depth: origin.depth + 1, ..origin }, &mut unpacked);
+        } else if start.starts_with(ZIP_MAGIC) {
+            return self.inner_zip(origin, window);
+        } else if is_tar(start) {
+            return self.tar(origin, window);
+        } else if let Some((_, command)) = UNSUPPORTED.iter().find(|it| start.starts_with(it.0)) {
+            let advice =
+                format!("only gzip and zip are unpacked: use `{command} FILE | plumbline check -`");
+            return Err(io::Error::other(advice));
+        } else {
+            text::read(origin, window, self.inventory);
+        }
+        Ok(())
+    }
+
+    fn member(&mut self, archive: Origin, path: &str, source: &mut dyn Read) -> io::Result<()> {
+        let name = format!("{}/{}", archive.name, path.replace('\\', "/").trim_start_matches("./"));
+        if Place::of(&name).is_never_data() {
+            self.inventory.files.pass_over(&name);
+        } else {
+            self.read(Origin { name: &name, is_named: false, depth: archive.depth + 1 }, source);
+        }
+        self.meter.check()
+    }
+
+    fn tar(&mut self, origin: Origin, source: &mut dyn Read) -> io::Result<()> {
+        // The library reads a long name whole, at whatever length its header claims.
+        let ration = Cell::new(LONGEST_TAR_HEADER);
+        let mut archive = tar::Archive::new(Rationed { source, left: &ration });
+        for entry in archive.entries()? {
+            let entry = entry?;
+            let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let kind = entry.header().entry_type();
+            ration.set(u64::MAX);
+            let mut content = self.meter.unpacked(Promised { left: entry.size(), source: entry });
+            if kind.is_file() || kind.is_gnu_sparse() {
+                self.member(origin, &path, &mut content)?;
+            }
+            io::copy(&mut content, &mut io::sink())?;
+            ration.set(LONGEST_TAR_HEADER);
+        }
+        // gzip has its checksum at the very end.
+        io::copy(archive.into_inner().source, &mut io::sink()).map(drop)
+    }
+
+    fn inner_zip(&mut self, origin: Origin, source: &mut dyn Read) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        let outcome = source.take(LARGEST_INNER_ZIP + 1).read_to_end(&mut bytes);
+        if bytes.len() as u64 > LARGEST_INNER_ZIP {
+            let most = LARGEST_INNER_ZIP >> 20;
+            let limit = format!("a zip above the limit of {most} MiB must be a file of its own");
+            return Err(io::Error::other(limit));
+        }
+        outcome.and(self.zip(origin, Cursor::new(bytes)))
+    }
+
+    fn zip(&mut self, origin: Origin, mut source: impl Read + Seek) -> io::Result<()> {
+        let Ok(mut archive) = zip::ZipArchive::new(&mut source) else {
+            source.rewind()?;
+            return self.zip_without_index(origin, source);
+        };
+        for index in 0..archive.len() {
+            match archive.by_index(index) {
+                Ok(entry) if !entry.is_file() => {}
+                Ok(entry) => {
+                    let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
+                    self.member(origin, &path, &mut self.meter.unpacked(entry))?;
+                }
+                Err(error) => {
+                    let name = format!("{} (entry {})", origin.name, index + 1);
+                    self.inventory.files.report_failure(&name, &error.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The entries before the cut can still be read one after another.
+    fn zip_without_index(&mut self, origin: Origin, mut source: impl Read) -> io::Result<()> {
+        while let Ok(Some(entry)) = zip::read::read_zipfile_from_stream(&mut source) {
+            if entry.is_file() {
+                let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
+                self.member(origin, &path, &mut self.meter.unpacked(entry))?;
+            }
+        }
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+}
+
+/// The mark alone could be the middle of a word, such as "mustard".
+fn is_tar(start: &[u8]) -> bool {
+    start
+        .split_at_checked(TAR_MAGIC.0)
+        .is_some_and(|(header, mark)| mark.starts_with(TAR_MAGIC.1) && header.contains(&0))
+}

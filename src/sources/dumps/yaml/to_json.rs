@@ -1,0 +1,215 @@
+//! Rewrites a piece of YAML as JSON, so that one decoder serves both.
+
+use hashbrown::HashMap;
+use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
+
+use crate::decode::audit::lossy;
+
+/// kubectl writes no alias at all, and other tools few.
+const MOST_ALIASED_BYTES: usize = 16 << 20;
+/// A definition's schema is the deepest thing in a cluster, at some sixty levels.
+const DEEPEST: usize = 200;
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Fault {
+    /// The parser's own message may quote the input.
+    #[error("it is not valid YAML")]
+    Syntax,
+    #[error("its anchors and aliases stand for more than the limit of {} MiB", MOST_ALIASED_BYTES >> 20)]
+    Aliases,
+    #[error("it nests deeper than the limit of {DEEPEST} levels")]
+    Depth,
+}
+
+/// Keeps the anchors, since an item may refer to one in an earlier item.
+#[derive(Default)]
+pub struct Converter {
+    anchors: HashMap<String, String>,
+    /// Stored or expanded, in the whole file.
+    aliased_bytes: usize,
+}
+
+/// A mapping or sequence that has yet to end.
+struct Open {
+    is_mapping: bool,
+    /// Keys and values alike.
+    nodes: usize,
+    start: usize,
+    anchor: Option<String>,
+    has_merge: bool,
+}
+
+#[derive(Default)]
+struct Output {
+    json: Vec<u8>,
+    open: Vec<Open>,
+    /// Where the last scalar began, and the names of this piece's anchors by their number.
+    scalar_start: Option<usize>,
+    anchor_names: HashMap<usize, String>,
+}
+
+impl Converter {
+    pub fn forget_anchors(&mut self) {
+        self.anchors.clear();
+    }
+
+    /// An error comes with its line, counted within `yaml`.
+    pub fn convert(&mut self, yaml: &[u8]) -> Result<String, (Fault, u64)> {
+        let mut options = Options::default();
+        (options.emit_anchor_events, options.emit_unresolved_aliases) = (true, true);
+        options.emit_comments = false;
+        let (yaml, mut output) = (lossy(yaml), Output::default());
+        for step in Parser::new_from_str_with_options(&yaml, options) {
+            let (event, span) =
+                step.map_err(|error| (Fault::Syntax, error.marker().line() as u64))?;
+            self.take(event, &mut output).map_err(|fault| (fault, span.start.line() as u64))?;
+        }
+        String::from_utf8(output.json).map_err(|_| (Fault::Syntax, 1))
+    }
+
+    fn take(&mut self, event: Event, output: &mut Output) -> Result<(), Fault> {
+        match event {
+            Event::Scalar(text, style, _, tag) => output.scalar(&text, style, tag.as_deref())?,
+            Event::MappingStart(..) => output.start(true)?,
+            Event::SequenceStart(..) => output.start(false)?,
+            Event::MappingEnd | Event::SequenceEnd => {
+                if let Some((anchor, start)) = output.end()? {
+                    self.remember(anchor, &output.json[start..])?;
+                }
+            }
+            // It follows the scalar, or the start of the collection, that it names.
+            Event::Anchor(number, name) => {
+                output.anchor_names.insert(number, name.to_string());
+                match (output.scalar_start, output.open.last_mut()) {
+                    (Some(start), _) => self.remember(name.into(), &output.json[start..])?,
+                    (None, Some(open)) => open.anchor = Some(name.into()),
+                    (None, None) => {}
+                }
+            }
+            Event::Alias(number) => {
+                let name = output.anchor_names.get(&number).cloned().ok_or(Fault::Syntax)?;
+                self.expand(&name, output)?;
+            }
+            Event::UnresolvedAlias(name) => self.expand(&name, output)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, anchor: String, json: &[u8]) -> Result<(), Fault> {
+        self.spend(anchor.len() + json.len() + size_of::<(String, String)>())?;
+        self.anchors.insert(anchor, lossy(json).into_owned());
+        Ok(())
+    }
+
+    fn expand(&mut self, anchor: &str, output: &mut Output) -> Result<(), Fault> {
+        self.spend(self.anchors.get(anchor).ok_or(Fault::Syntax)?.len())?;
+        output.separate();
+        output.json.extend(self.anchors.get(anchor).map_or(&[][..], String::as_bytes));
+        Ok(())
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.aliased_bytes = self.aliased_bytes.saturating_add(bytes);
+        if self.aliased_bytes > MOST_ALIASED_BYTES { Err(Fault::Aliases) } else { Ok(()) }
+    }
+}
+
+impl Output {
+    /// Writes what stands before the next node. Returns whether that node is a key.
+    fn separate(&mut self) -> bool {
+        let Some(open) = self.open.last_mut() else { return false };
+        let is_key = open.is_mapping && open.nodes % 2 == 0;
+        if open.nodes > 0 {
+            self.json.push(if open.is_mapping && !is_key { b':' } else { b',' });
+        }
+        open.nodes += 1;
+        is_key
+    }
+
+    fn scalar(&mut self, text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<(), Fault> {
+        let is_key = self.separate();
+        self.scalar_start = Some(self.json.len());
+        let is_plain = style == ScalarStyle::Plain && !tag.is_some_and(|it| it.suffix() == "str");
+        if let Some(open) = self.open.last_mut() {
+            open.has_merge |= is_key && is_plain && text == "<<";
+        }
+        match literal(text).filter(|_| is_plain && !is_key) {
+            Some(literal) => self.json.extend(literal.as_bytes()),
+            None => serde_json::to_writer(&mut self.json, text).map_err(|_| Fault::Syntax)?,
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, is_mapping: bool) -> Result<(), Fault> {
+        if self.separate() {
+            return Err(Fault::Syntax);
+        }
+        if self.open.len() >= DEEPEST {
+            return Err(Fault::Depth);
+        }
+        let start = self.json.len();
+        self.open.push(Open { is_mapping, nodes: 0, start, anchor: None, has_merge: false });
+        self.json.push(if is_mapping { b'{' } else { b'[' });
+        self.scalar_start = None;
+        Ok(())
+    }
+
+    /// Returns the collection's anchor and its start, if it has one.
+    fn end(&mut self) -> Result<Option<(String, usize)>, Fault> {
+        let open = self.open.pop().ok_or(Fault::Syntax)?;
+        self.json.push(if open.is_mapping { b'}' } else { b']' });
+        if open.has_merge {
+            let merged = merge(&self.json.split_off(open.start)).ok_or(Fault::Syntax)?;
+            self.json.extend(merged);
+        }
+        Ok(open.anchor.map(|anchor| (anchor, open.start)))
+    }
+}
+
+/// Resolves `<<`: the mapping's own fields win, and then the earlier source.
+fn merge(json: &[u8]) -> Option<Vec<u8>> {
+    use serde_json::{Map, Value};
+    let mut fields: Map<String, Value> = serde_json::from_slice(json).ok()?;
+    let sources = match fields.remove("<<")? {
+        Value::Array(sources) => sources,
+        source => vec![source],
+    };
+    for source in sources {
+        let Value::Object(source) = source else { return None };
+        source.into_iter().for_each(|(name, value)| _ = fields.entry(name).or_insert(value));
+    }
+    serde_json::to_vec(&fields).ok()
+}
+
+/// What an unquoted scalar stands for, unless that is a string.
+fn literal(text: &str) -> Option<&str> {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Some("null"),
+        "true" | "True" | "TRUE" => Some("true"),
+        "false" | "False" | "FALSE" => Some("false"),
+        _ => {
+            // No field that Plumbline reads is a fraction, but an unquoted release looks like one.
+            let digits = text.strip_prefix('-').unwrap_or(text);
+            let is_plain = digits == "0" || digits.starts_with(|it| matches!(it, '1'..='9'));
+            (is_plain && text.parse::<i64>().is_ok()).then_some(text)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scalars_keep_their_types_and_aliases_reach_across_pieces() {
+        let mut converter = Converter::default();
+        let first = "- &a {n: 1, s: '1', z: 007, v: 1.20, t: &t true, e: , 2: !!str 3}\n";
+        let json = r#"{"n":1,"s":"1","z":"007","v":"1.20","t":true,"e":null,"2":"3"}"#;
+        assert_eq!(converter.convert(first.as_bytes()).unwrap(), format!("[{json}]"));
+        assert_eq!(converter.convert(b"- *a\n- *t").unwrap(), format!("[{json},true]"));
+        let merged = converter.convert(b"a: &b {x: 1, y: 1}\nc: {y: 2, <<: *b}").unwrap();
+        assert_eq!(merged, r#"{"a":{"x":1,"y":1},"c":{"x":1,"y":2}}"#);
+        assert!(matches!(converter.convert(b"a: 1\nb: *nothing"), Err((Fault::Syntax, 2))));
+    }
+}
