@@ -6,6 +6,7 @@ mod explain;
 mod logging;
 mod output;
 mod rbac;
+mod requests;
 mod session;
 mod signals;
 mod watch;

@@ -8,6 +8,7 @@ use prometheus::{IntGauge, Opts, Registry};
 use tokio::sync::oneshot;
 use tracing::Level;
 
+use super::requests::RequestSources;
 use super::session::{Options, Session};
 use super::signals::Stop;
 use super::{Exit, Failure, Outcome, block_on, logging};
@@ -35,6 +36,7 @@ pub fn run(flags: &Watch) -> Outcome {
             client,
             Options { config: config.clone(), namespaces, all_labels: false },
         );
+        let _requests = RequestSources::start(&flags.intake, &config, &session).await?;
         let site = Site::live(session.snapshots(), registry)?;
         let serving = serve_apart(listener, site, config.connection.client_timeout)?;
         tracing::info!(version = VERSION, server, listen = format!("http://{address}"), "watching");

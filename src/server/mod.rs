@@ -1,6 +1,7 @@
 //! Plumbline's own HTTP routes.
 
 pub mod connections;
+pub mod intake;
 mod liveness;
 mod site;
 

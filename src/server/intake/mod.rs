@@ -1,0 +1,89 @@
+//! The listener on which the API server, or a log shipper, tells who did what.
+
+mod body;
+mod credentials;
+mod routes;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::mpsc::Sender;
+
+use super::connections;
+use crate::model::observation::Observation;
+use crate::model::time::Wall;
+pub use credentials::CredentialError;
+use credentials::{Identity, TokenFile};
+pub use routes::Routes;
+
+/// For a handshake, a request's headers, and its body.
+const PATIENCE: Duration = Duration::from_secs(30);
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// The API server's time of day, as near as it is known.
+pub type WallClock = Box<dyn Fn() -> Wall + Send + Sync>;
+
+pub struct Options {
+    /// Turns the audit route on.
+    pub token_file: Option<PathBuf>,
+    pub admission: bool,
+    /// The certificate chain and its key.
+    pub tls_files: Option<(PathBuf, PathBuf)>,
+}
+
+pub struct Intake {
+    routes: Arc<Routes>,
+    identity: Option<Arc<Identity>>,
+}
+
+impl Intake {
+    /// Fails if a file cannot be used now. Each is read again whenever it is needed.
+    pub async fn new(
+        options: Options,
+        inbox: Sender<Vec<Observation>>,
+        clock: WallClock,
+    ) -> Result<Self, CredentialError> {
+        let token = options.token_file.map(TokenFile);
+        if let Some(token) = &token {
+            token.read().await?;
+        }
+        let identity = match options.tls_files {
+            Some((chain, key)) => Some(Arc::new(Identity::load(chain, key).await?)),
+            None => None,
+        };
+        Ok(Self { routes: Arc::new(Routes::new(token, options.admission, inbox, clock)), identity })
+    }
+
+    /// Never returns.
+    pub async fn serve(self, listener: TcpListener) {
+        let routes = self.routes.clone();
+        let answer = move |request| {
+            let routes = routes.clone();
+            async move { routes.answer(request).await }
+        };
+        let listening = async {
+            let Some(identity) = self.identity else {
+                return connections::serve(listener, PATIENCE, |it| async { Ok(it) }, answer).await;
+            };
+            let handshake = move |stream| {
+                let identity = identity.clone();
+                async move { identity.acceptor().await.accept(stream).await }
+            };
+            connections::serve(listener, PATIENCE, handshake, answer).await
+        };
+        let reporting = async {
+            loop {
+                tokio::time::sleep(REPORT_EVERY).await;
+                self.routes.report_losses().await;
+            }
+        };
+        tokio::select! {
+            _ = listening => {}
+            _ = reporting => {}
+        }
+    }
+}

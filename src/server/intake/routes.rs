@@ -1,0 +1,223 @@
+//! `POST /intake/audit` and `POST /intake/admission`.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::Full;
+use hyper::body::Body;
+use tokio::sync::mpsc::Sender;
+
+use super::WallClock;
+use super::body::{Budget, Shortfall};
+use super::credentials::TokenFile;
+use crate::decode::audit::{SKIPPED_LINES, Tally, admission};
+use crate::decode::window::GZIP_MAGIC;
+use crate::model::observation::Observation;
+
+/// The API server's default batch of 400 records fits with bodies of 40 KiB each.
+pub const LARGEST_BATCH: usize = 16 << 20;
+const LARGEST_UNPACKED_BATCH: u64 = 64 << 20;
+/// A review holds at most two objects of 3 MiB.
+const LARGEST_REVIEW: usize = 8 << 20;
+/// The queue is full for moments during a relist. The API server waits one second for a review.
+const WAIT_FOR_QUEUE: Duration = Duration::from_millis(250);
+const AUDIT_ROUTE: &str = "/intake/audit";
+
+type Answer = Response<Full<Bytes>>;
+
+pub struct Routes {
+    token: Option<TokenFile>,
+    admission: bool,
+    inbox: Sender<Vec<Observation>>,
+    clock: WallClock,
+    /// Apart, so that callers without a token cannot crowd out those with one.
+    batches: Budget,
+    reviews: Budget,
+    losses: Mutex<Losses>,
+}
+
+/// Kept here until the queue, whose being full may be the very cause, has room for them.
+#[derive(Default)]
+struct Losses {
+    unreported: BTreeMap<&'static str, u64>,
+    skipped_lines: u64,
+    warned_of: Vec<&'static str>,
+}
+
+impl Routes {
+    pub(super) fn new(
+        token: Option<TokenFile>,
+        admission: bool,
+        inbox: Sender<Vec<Observation>>,
+        clock: WallClock,
+    ) -> Self {
+        let (batches, reviews) = (Budget::new(LARGEST_BATCH), Budget::new(LARGEST_REVIEW));
+        Self { token, admission, inbox, clock, batches, reviews, losses: Mutex::default() }
+    }
+
+    pub async fn answer(&self, request: Request<impl Body<Data = Bytes> + Unpin>) -> Answer {
+        match (request.uri().path(), &self.token) {
+            ("/intake/admission", _) if self.admission => self.review(request.into_body()).await,
+            (AUDIT_ROUTE, Some(token)) if request.method() == Method::POST => {
+                let offered = request.headers().get(AUTHORIZATION).cloned();
+                let admitted = token.admits(offered.as_ref().map_or(b"", |it| it.as_bytes())).await;
+                match admitted {
+                    Ok(true) => self.batch(request.into_body()).await,
+                    Ok(false) => self.unauthorized(request.into_body()).await,
+                    Err(error) => {
+                        self.lose("audit-batches-refused", 1, &error.to_string());
+                        plain(StatusCode::SERVICE_UNAVAILABLE, "the token file cannot be read")
+                    }
+                }
+            }
+            (AUDIT_ROUTE, Some(_)) => plain(StatusCode::METHOD_NOT_ALLOWED, "use POST"),
+            _ => plain(StatusCode::NOT_FOUND, "no such route, or it is not switched on"),
+        }
+    }
+
+    async fn unauthorized(&self, body: impl Body<Data = Bytes> + Unpin) -> Answer {
+        self.lose("audit-batches-unauthorized", 1, "a sender has no token, or the wrong one");
+        Budget::new(0).receive(body).await;
+        plain(StatusCode::UNAUTHORIZED, "a valid bearer token is needed")
+    }
+
+    async fn batch(&self, body: impl Body<Data = Bytes> + Unpin) -> Answer {
+        let mut received = self.batches.receive(body).await;
+        if let Some(shortfall) = received.shortfall {
+            return self.refuse(shortfall);
+        }
+        let bytes = std::mem::take(&mut received.bytes);
+        let (requests, tally) = match tokio::task::spawn_blocking(move || decode(&bytes)).await {
+            Ok(Some(decoded)) => decoded,
+            Ok(None) => return self.refuse(Shortfall::TooLarge),
+            Err(_) => return self.refuse(Shortfall::Broken),
+        };
+        if !requests.is_empty() && self.inbox.send_timeout(requests, WAIT_FOR_QUEUE).await.is_err()
+        {
+            return self.refuse(Shortfall::Busy);
+        }
+        if let Some(gap) = tally.gap(AUDIT_ROUTE) {
+            self.losses().skipped_lines += tally.skipped;
+            self.lose(SKIPPED_LINES, tally.skipped, &gap.detail);
+        }
+        let is_useless = tally.records == 0 && tally.skipped > 0;
+        let status = if is_useless { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+        plain(status, &format!("records: {}, skipped: {}", tally.records, tally.skipped))
+    }
+
+    fn refuse(&self, shortfall: Shortfall) -> Answer {
+        let (status, what, why) = match shortfall {
+            Shortfall::TooLarge => (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "audit-batches-too-large",
+                "a batch may hold 16 MiB, or 64 MiB unpacked: send smaller ones",
+            ),
+            Shortfall::Busy => (
+                StatusCode::TOO_MANY_REQUESTS,
+                "audit-batches-deferred",
+                "the queue is full: try again",
+            ),
+            Shortfall::Broken => (
+                StatusCode::REQUEST_TIMEOUT,
+                "audit-batches-refused",
+                "the body did not arrive whole",
+            ),
+        };
+        self.lose(what, 1, why);
+        plain(status, why)
+    }
+
+    /// There is one way out of here, and it allows.
+    async fn review(&self, body: impl Body<Data = Bytes> + Unpin) -> Answer {
+        let review = admission::decode(&self.reviews.receive(body).await.bytes, (self.clock)());
+        if !review.is_whole {
+            self.lose("admission-reviews", 1, "a review was broken or too large");
+        }
+        if let Some(request) = review.request {
+            let news = vec![Observation::Request(Box::new(request))];
+            if self.inbox.send_timeout(news, WAIT_FOR_QUEUE).await.is_err() {
+                self.lose("admission-reviews", 1, "the queue is full");
+            }
+        }
+        let version = match review.api_version.as_str() {
+            old @ "admission.k8s.io/v1beta1" => old,
+            _ => "admission.k8s.io/v1",
+        };
+        let verdict = serde_json::json!({
+            "apiVersion": version,
+            "kind": "AdmissionReview",
+            "response": {"uid": review.uid, "allowed": true},
+        });
+        with_type(verdict.to_string(), "application/json")
+    }
+
+    fn losses(&self) -> MutexGuard<'_, Losses> {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Logs the first of each kind; the metric has the rest.
+    fn lose(&self, what: &'static str, count: u64, why: &str) {
+        let mut losses = self.losses();
+        *losses.unreported.entry(what).or_default() += count;
+        if !losses.warned_of.contains(&what) {
+            losses.warned_of.push(what);
+            tracing::warn!(what, why, "the intake left something out");
+        }
+    }
+
+    pub async fn report_losses(&self) {
+        let news = {
+            let mut losses = self.losses();
+            let counts = std::mem::take(&mut losses.unreported);
+            let tally = Tally { skipped: losses.skipped_lines, ..Tally::default() };
+            let gap = tally.gap(AUDIT_ROUTE).filter(|_| counts.contains_key(SKIPPED_LINES));
+            let drops = counts.into_iter().map(|(what, count)| Observation::Dropped(what, count));
+            drops.chain(gap.map(Observation::GapOpened)).collect::<Vec<_>>()
+        };
+        if !news.is_empty() {
+            let _ = self.inbox.send(news).await;
+        }
+    }
+}
+
+/// `None` if it unpacks to too much.
+fn decode(mut bytes: &[u8]) -> Option<(Vec<Observation>, Tally)> {
+    let (mut requests, mut tally) = (Vec::new(), Tally::default());
+    let mut keep = |request| requests.push(Observation::Request(Box::new(request)));
+    let outcome = if bytes.starts_with(GZIP_MAGIC) {
+        let mut unpacked = MultiGzDecoder::new(bytes).take(LARGEST_UNPACKED_BATCH + 1);
+        let outcome = tally.read_stream(&mut unpacked, &mut keep);
+        (unpacked.limit() > 0).then_some(outcome)?
+    } else {
+        tally.read_stream(&mut bytes, &mut keep)
+    };
+    if outcome.is_err() {
+        tally.skipped = tally.skipped.max(1);
+    }
+    Some((requests, tally))
+}
+
+fn with_type(body: String, content_type: &'static str) -> Answer {
+    let mut answer = Response::new(Full::from(body));
+    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    answer
+}
+
+fn plain(status: StatusCode, text: &str) -> Answer {
+    let mut answer = with_type(format!("{text}\n"), "text/plain; charset=utf-8");
+    *answer.status_mut() = status;
+    let (name, value) = match status {
+        StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
+        StatusCode::METHOD_NOT_ALLOWED => (ALLOW, "POST"),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),
+        _ => return answer,
+    };
+    answer.headers_mut().insert(name, HeaderValue::from_static(value));
+    answer
+}
