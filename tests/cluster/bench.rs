@@ -1,0 +1,281 @@
+//! A lab with Plumbline on it, and the cases that run there.
+
+use std::ops::Deref;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+pub use plumbline_lab::objects::{self, Object};
+pub use plumbline_lab::scenarios;
+pub use plumbline_lab::*;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
+/// `stuckAfter` is the longer, which [`Bench::let_time_pass`] relies on.
+pub const SHORT_WAITS: [&str; 4] = ["--settle", "2s", "--stuck-after", "4s"];
+
+pub struct Bench {
+    pub plumbline: Plumbline,
+    pub lab: Lab,
+    /// Dozens of cases poll at once, so they share each answer for a moment.
+    latest: Mutex<Option<(Instant, Arc<Vec<Finding>>)>>,
+}
+
+/// For cases that disturb nothing outside their namespace. Plumbline reads its audit log, which is at Metadata level.
+pub static SHARED: LazyLock<Bench> = LazyLock::new(|| {
+    let widgets = objects::crd("parts.example.com", "Widget", &["v1", "v2"]);
+    let lab = audited_lab().crds(scenarios::crds()).crds([widgets]).start();
+    // The wide window lets a slow machine write a flood.
+    let plumbline = watch(&lab).config("thresholds: {eventFloodWindow: 5m}");
+    Bench::new(plumbline.arg("--audit-log").arg(lab.audit_log()).start(), lab)
+});
+
+/// Logs all but the tests' own polling, at Metadata level.
+pub fn audited_lab() -> LabBuilder {
+    Lab::builder().audit_policy(json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+        "rules": [{"level": "None", "users": ["admin"], "verbs": ["get", "list"]}, {"level": "Metadata"}],
+    }))
+}
+
+pub fn watch(lab: &Lab) -> PlumblineBuilder {
+    Plumbline::watch(BINARY).lab(lab).args(SHORT_WAITS)
+}
+
+pub fn serial() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Stages a stuck deletion and waits for its finding. Whatever was wrong before has then lasted long enough to show.
+pub fn canary(lab: &Lab, wait_for: impl FnOnce(&Query)) {
+    let name = format!("canary-{}", serial());
+    // A pod, so that Plumbline has also seen every earlier change to a pod.
+    let pod = objects::pod("kube-public", &name).with_finalizer(&format!("lab.example/{name}"));
+    lab.kubelet().set_pods("kube-public", &name, Behaviour::Manual);
+    let pod = lab.admin().create(pod);
+    lab.admin().delete(&pod);
+    wait_for(&Query::check("stuck-deletion").name(&name));
+    lab.admin().patch(&pod, no_finalizers());
+}
+
+pub fn no_finalizers() -> Value {
+    json!({"metadata": {"finalizers": null}})
+}
+
+pub fn propagation(policy: &str) -> Value {
+    json!({"propagationPolicy": policy})
+}
+
+pub fn grace(seconds: i64) -> Value {
+    json!({"gracePeriodSeconds": seconds})
+}
+
+/// A merge patch that starts a rollout.
+pub fn template_annotation(key: &str, value: impl ToString) -> Value {
+    json!({"spec": {"template": {"metadata": {"annotations": {key: value.to_string()}}}}})
+}
+
+pub type Row<'a> = (String, Box<dyn FnOnce(&Case) + Send + 'a>);
+
+pub fn row<'a>(name: &str, case: impl FnOnce(&Case) + Send + 'a) -> Row<'a> {
+    (name.into(), Box::new(case))
+}
+
+/// Rows named after their functions.
+macro_rules! rows {
+    ($($case:ident),* $(,)?) => { vec![$($crate::bench::row(stringify!($case), $case)),*] };
+}
+pub(crate) use rows;
+
+impl Bench {
+    pub fn new(plumbline: Plumbline, lab: Lab) -> Self {
+        Self { plumbline, lab, latest: Mutex::default() }
+    }
+
+    /// Runs the rows side by side, and fails with the names of those that failed.
+    pub fn run<'a>(&self, rows: impl IntoIterator<Item = Row<'a>>) {
+        let failed: Vec<String> = thread::scope(|scope| {
+            let start = |(name, body): Row<'a>| {
+                let words: String = name.replace(['_', ' '], "-").chars().take(50).collect();
+                let case = Case { bench: self, ns: format!("{words}-{}", serial()) };
+                let thread =
+                    thread::Builder::new().name(name.clone()).spawn_scoped(scope, move || {
+                        self.lab.namespace(&case.ns);
+                        body(&case);
+                    });
+                (name, thread.unwrap())
+            };
+            let running: Vec<_> = rows.into_iter().map(start).collect();
+            running
+                .into_iter()
+                .filter_map(|(name, thread)| thread.join().is_err().then_some(name))
+                .collect()
+        });
+        assert!(failed.is_empty(), "these cases failed: {failed:#?}");
+    }
+
+    pub fn matching(&self, query: &Query) -> Vec<Finding> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = latest.take().filter(|(at, _)| at.elapsed() < Duration::from_millis(300));
+        let (_, findings) = latest.insert(fresh.unwrap_or_else(|| {
+            let findings = Arc::new(self.plumbline.findings());
+            (Instant::now(), findings)
+        }));
+        findings.iter().filter(|finding| query.matches(finding)).cloned().collect()
+    }
+
+    pub fn let_time_pass(&self) {
+        canary(&self.lab, |query| {
+            wait_until("the canary's finding", || !self.matching(query).is_empty())
+        });
+    }
+}
+
+pub struct Case<'a> {
+    bench: &'a Bench,
+    pub ns: String,
+}
+
+impl Deref for Case<'_> {
+    type Target = Bench;
+
+    fn deref(&self) -> &Bench {
+        self.bench
+    }
+}
+
+impl Case<'_> {
+    pub fn admin(&self) -> &Client {
+        self.lab.admin()
+    }
+
+    #[track_caller]
+    pub fn create(&self, object: Value) -> Value {
+        self.admin().create(object)
+    }
+
+    /// Creates a workload and waits for its pods.
+    #[track_caller]
+    pub fn deploy(&self, workload: Value) -> Value {
+        self.lab.wait_for_rollout(&self.create(workload))
+    }
+
+    pub fn robot(&self) -> User {
+        User::service_account(&self.ns, "robot")
+    }
+
+    /// The robot, with this field manager.
+    pub fn writer(&self, manager: &str) -> Client {
+        self.lab.client(&self.robot()).with_agent(manager)
+    }
+
+    /// Its own, since objects behind one finalizer are one finding.
+    pub fn finalizer(&self) -> String {
+        format!("lab.example/{}", self.ns)
+    }
+
+    /// A finding of this check and reason, in this case's namespace.
+    pub fn finding(&self, check: &str, reason: &str) -> Query {
+        Query::check(check).reason(reason).namespace(&self.ns)
+    }
+
+    fn here(&self) -> Vec<Finding> {
+        self.matching(&Query::default().namespace(&self.ns))
+    }
+
+    #[track_caller]
+    pub fn expect(&self, query: &Query) -> Finding {
+        let Some(finding) = poll(PATIENCE, || self.matching(query).pop()) else {
+            let mut near = self.matching(&Query::default());
+            near.retain(|finding| finding.to_string().contains(&self.ns));
+            panic!("no finding is {query:?}. Those that mention {}: {near:#?}", self.ns);
+        };
+        println!("{}: {}", self.ns, *finding);
+        for field in ["/id", "/since", "/summary", "/cause", "/fix/text", "/object/name"] {
+            assert!(!finding.text(field).is_empty(), "no {field} in {finding:?}");
+        }
+        finding
+    }
+
+    /// One cause, one finding: nothing else is reported in the namespace.
+    #[track_caller]
+    pub fn expect_only(&self, query: &Query) -> Finding {
+        let finding = self.expect(query);
+        self.let_time_pass();
+        self.expect_none(|| {
+            self.here().into_iter().filter(|other| other["id"] != finding["id"]).collect()
+        });
+        assert!(!self.matching(query).is_empty(), "it did not last: {finding:?}");
+        finding
+    }
+
+    #[track_caller]
+    pub fn expect_end(&self, finding: &Finding) {
+        self.expect_none(|| self.matching(&Query::default().field("/id", finding["id"].clone())));
+    }
+
+    #[track_caller]
+    pub fn expect_quiet(&self) {
+        self.let_time_pass();
+        self.expect_none(|| self.here());
+    }
+
+    /// On a slow machine a healthy step can outlast the short waits, so a finding that ends by itself passes here. An
+    /// incident lasts an hour and never does. The healthy-cluster tests allow no finding at any time.
+    #[track_caller]
+    pub fn expect_none(&self, unwanted: impl Fn() -> Vec<Finding>) {
+        let none = poll(PATIENCE, || unwanted().is_empty().then_some(()));
+        assert!(none.is_some(), "these should not be reported: {:#?}", unwanted());
+    }
+
+    /// Pastes the suggested command into a shell.
+    #[track_caller]
+    pub fn run_fix(&self, finding: &Finding) {
+        let script = finding.text("/fix/command");
+        assert!(script.starts_with("kubectl "), "no command in {finding:?}");
+        let kubectl = self.lab.kubectl_command(&User::person("admin"));
+        let path = format!(
+            "{}:{}",
+            tool("kubectl").parent().unwrap().display(),
+            env::var("PATH").unwrap()
+        );
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", script])
+            .envs(kubectl.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let output = shell.env("PATH", path).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    /// Has admission refuse to `DELETE` or `UPDATE` this object, until the binding that it gives is deleted.
+    pub fn refuse(&self, operation: &str, object: &Value) -> Value {
+        let admission = |kind, spec| {
+            self.create(
+                objects::object("admissionregistration.k8s.io/v1", kind, "", &self.ns)
+                    .with(json!({"spec": spec})),
+            )
+        };
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps", "pods"], "operations": [operation]});
+        let here = json!({"matchLabels": {"kubernetes.io/metadata.name": self.ns}});
+        admission(
+            "ValidatingAdmissionPolicy",
+            json!({
+                "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+                "validations": [{"expression": format!("oldObject.metadata.name != '{}'", object.name())}],
+            }),
+        );
+        let binding = admission(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": self.ns, "validationActions": ["Deny"]}),
+        );
+        let (method, body) =
+            if operation == "DELETE" { ("DELETE", None) } else { ("PATCH", Some(json!({}))) };
+        let trial = format!("{}?dryRun=All", object.path());
+        wait_until("the policy to apply", || {
+            self.admin().request(method, &trial, body.as_ref()).status == 422
+        });
+        binding
+    }
+}

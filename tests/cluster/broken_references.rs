@@ -1,0 +1,280 @@
+//! Faulty owner references. Each case also checks that the collector does what the finding says it will.
+
+use crate::bench::*;
+
+fn owner(case: &Case) -> Value {
+    case.create(objects::deployment(&case.ns, "owner", 0))
+}
+
+fn widget(case: &Case, name: &str) -> Value {
+    case.create(objects::object("parts.example.com/v1", "Widget", &case.ns, name))
+}
+
+fn child(case: &Case, references: impl IntoIterator<Item = Value>) -> Value {
+    case.writer("operator").create(objects::config_map(&case.ns, "child").with_owners(references))
+}
+
+fn typed(owner: &Value, api_version: &str, kind: &str) -> Value {
+    owner.reference().with(json!({"apiVersion": api_version, "kind": kind}))
+}
+
+fn uncontrolled(reference: Value) -> Value {
+    reference.with(json!({"controller": null}))
+}
+
+/// Ways to misname `apps/v1` `Deployment` that the collector cannot resolve.
+const UNRESOLVABLE: [(&str, &str, &str); 8] = [
+    ("wrong group", "v1", "Deployment"),
+    ("wrong group and case", "v1", "deployment"),
+    ("unserved version", "apps/v1beta2", "Deployment"),
+    ("removed group", "extensions/v1beta1", "Deployment"),
+    ("group without version", "apps", "Deployment"),
+    ("unknown kind", "apps/v1", "Deploymnet"),
+    ("plural kind", "apps/v1", "Deployments"),
+    ("mixed case", "apps/v1", "deployMent"),
+];
+
+#[test]
+fn an_unresolvable_type_is_reported_at_every_stage_of_its_owners_life() {
+    type Stage = fn(&Case, Value, Value);
+    let stages: [(&str, Stage); 3] =
+        [("repaired", repaired), ("background", owner_deleted), ("foreground", owner_held)];
+    SHARED.run(UNRESOLVABLE.into_iter().flat_map(|(fault, api_version, kind)| {
+        stages.map(|(name, stage)| {
+            row(&format!("{fault} {name}"), move |case| {
+                let owner = owner(case);
+                let child = child(case, [typed(&owner, api_version, kind)]);
+                stage(case, owner, child);
+            })
+        })
+    }));
+}
+
+fn will_leak(case: &Case) -> Query {
+    case.finding("broken-owner-reference", "unresolvable-type").severity("warning").name("child")
+}
+
+fn repaired(case: &Case, owner: Value, child: Value) {
+    let finding = case.expect(&will_leak(case).involving("Deployment", "owner").saying("apps/v1"));
+    case.run_fix(&finding);
+    assert_eq!(case.admin().get(&child)["metadata"]["ownerReferences"], json!([owner.reference()]));
+    case.expect_end(&finding);
+    case.admin().delete(&owner);
+    case.admin().wait_until_gone(&child);
+}
+
+fn owner_deleted(case: &Case, owner: Value, child: Value) {
+    case.expect(&will_leak(case));
+    case.admin().delete(&owner);
+    let finding = case.expect_only(&case.finding("orphaned-child", "owner-gone").name("child"));
+    // The finding must warn of this: once the reference resolves, the collector deletes the child.
+    assert!(finding.text("/fix/text").contains("delete"), "{finding:?}");
+    case.admin().patch(&child, json!({}).with_owners([owner.reference()]));
+    case.admin().wait_until_gone(&child);
+    case.expect_quiet();
+}
+
+fn owner_held(case: &Case, owner: Value, child: Value) {
+    case.expect(&will_leak(case));
+    case.admin().delete_with(&owner, propagation("Foreground"));
+    let finding = case.expect(
+        &case
+            .finding("stuck-deletion", "broken-reference")
+            .name("owner")
+            .involving("ConfigMap", "child"),
+    );
+    assert!(!case.admin().get(&child).is_terminating());
+    case.run_fix(&finding);
+    case.admin().wait_until_gone(&owner);
+    case.expect_quiet();
+}
+
+#[test]
+fn a_child_deleted_under_a_living_owner_is_critical() {
+    let faults = [
+        ("other kind of the group", json!({"kind": "StatefulSet"})),
+        ("wrong name", json!({"name": "misspelt"})),
+        (
+            "kind that cannot be read",
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview"}),
+        ),
+    ];
+    let by_fault = faults.map(|(name, fault)| {
+        row(name, |case| is_deleted(case, owner(case).reference().with(fault)))
+    });
+    SHARED.run(
+        by_fault.into_iter().chain(rows![stale_uid_after_a_restore, owner_in_another_namespace]),
+    );
+}
+
+fn is_deleted(case: &Case, reference: Value) {
+    case.admin().wait_until_gone(&child(case, [reference]));
+    let deleted = case.finding("broken-owner-reference", "deleted-by-collector");
+    case.expect_only(&deleted.severity("critical").name("child").involving("Deployment", "owner"));
+}
+
+fn stale_uid_after_a_restore(case: &Case) {
+    let before = owner(case);
+    case.admin().delete(&before);
+    owner(case);
+    is_deleted(case, before.reference());
+}
+
+fn owner_elsewhere(case: &Case) -> Value {
+    let elsewhere = case.lab.namespace(&format!("elsewhere-{}", serial()));
+    case.create(objects::deployment(elsewhere.name(), "owner", 0))
+}
+
+fn owner_in_another_namespace(case: &Case) {
+    is_deleted(case, owner_elsewhere(case).reference());
+}
+
+#[test]
+fn other_faulty_shapes_are_reported() {
+    SHARED.run(rows![
+        cluster_scoped_child_of_a_namespaced_owner,
+        other_namespace_and_wrong_group,
+        one_bad_reference_among_several,
+        a_uid_that_is_no_uuid,
+        orphaning_strips_even_a_bad_reference,
+        foreground_delete_without_blocking,
+    ]);
+}
+
+fn cluster_scoped_child_of_a_namespaced_owner(case: &Case) {
+    let owner = case.create(objects::config_map(&case.ns, "owner"));
+    let role = objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &case.ns);
+    let role = case.create(role.with_owners([owner.reference()]));
+    case.expect(
+        &Query::check("broken-owner-reference")
+            .reason("wrong-scope")
+            .name(&case.ns)
+            .involving("ConfigMap", "owner"),
+    );
+    case.admin().delete_with(&owner, propagation("Foreground"));
+    let held = case.expect(
+        &case.finding("stuck-deletion", "broken-reference").involving("ClusterRole", &case.ns),
+    );
+    case.admin().patch(&role, json!({}).with_owners([]));
+    case.expect_end(&held);
+    case.expect_none(|| case.matching(&Query::default().name(&case.ns)));
+}
+
+fn other_namespace_and_wrong_group(case: &Case) {
+    let child = child(case, [typed(&owner_elsewhere(case), "v1", "Deployment")]);
+    let finding = case.expect_only(
+        &Query::check("broken-owner-reference").namespace(&case.ns).severity("warning"),
+    );
+    // Correcting the type alone would get the child deleted.
+    case.run_fix(&finding);
+    case.expect_quiet();
+    assert!(case.admin().find(&child).is_some());
+}
+
+fn one_bad_reference_among_several(case: &Case) {
+    let (sound, misnamed) = (widget(case, "sound"), owner(case));
+    let child =
+        child(case, [uncontrolled(sound.reference()), typed(&misnamed, "v1", "Deployment")]);
+    case.admin().delete(&sound);
+    let finding = case.expect_only(&will_leak(case));
+    assert_eq!(
+        case.admin().get(&child)["metadata"]["ownerReferences"].as_array().unwrap().len(),
+        2
+    );
+    case.run_fix(&finding);
+    case.admin().wait_for(&child, "one owner", |child| {
+        child["metadata"]["ownerReferences"] == json!([misnamed.reference()])
+    });
+    case.expect_quiet();
+}
+
+fn a_uid_that_is_no_uuid(case: &Case) {
+    child(
+        case,
+        [
+            json!({"apiVersion": "gone.example.com/v1", "kind": "Gone", "name": "owner", "uid": "not a uuid"}),
+        ],
+    );
+    case.expect_only(
+        &Query::default()
+            .namespace(&case.ns)
+            .name("child")
+            .severity("warning")
+            .saying("gone.example.com"),
+    );
+}
+
+fn orphaning_strips_even_a_bad_reference(case: &Case) {
+    let owner = owner(case);
+    child(case, [typed(&owner, "v1", "Deployment")]);
+    let finding = case.expect(&will_leak(case));
+    case.admin().delete_with(&owner, propagation("Orphan"));
+    case.expect_end(&finding);
+}
+
+fn foreground_delete_without_blocking(case: &Case) {
+    let owner = owner(case);
+    child(case, [typed(&owner, "v1", "Deployment").with(json!({"blockOwnerDeletion": null}))]);
+    case.expect(&will_leak(case));
+    case.admin().delete_with(&owner, propagation("Foreground"));
+    case.expect_only(&case.finding("orphaned-child", "owner-gone"));
+}
+
+#[test]
+fn references_that_look_wrong_and_work_are_quiet() {
+    let variants = [
+        ("correct", json!({})),
+        ("other served version", json!({"apiVersion": "parts.example.com/v2"})),
+        ("lower-case kind", json!({"kind": "widget"})),
+        ("no controller", json!({"controller": null})),
+    ];
+    let working = variants.map(|(name, variant)| {
+        row(name, |case| {
+            let owner = widget(case, "owner");
+            let child = child(case, [owner.reference().with(variant)]);
+            case.expect_quiet();
+            case.admin().delete(&owner);
+            case.admin().wait_until_gone(&child);
+            case.expect_quiet();
+        })
+    });
+    let shapes = rows![
+        one_of_two_owners_goes,
+        a_cycle_of_two,
+        child_of_a_node,
+        owner_is_made_again_after_its_delete
+    ];
+    SHARED.run(working.into_iter().chain(shapes));
+}
+
+fn one_of_two_owners_goes(case: &Case) {
+    let owners = [widget(case, "first"), widget(case, "second")];
+    let child = child(case, owners.iter().map(|owner| uncontrolled(owner.reference())));
+    case.admin().delete(&owners[0]);
+    case.expect_quiet();
+    assert!(case.admin().find(&child).is_some());
+}
+
+fn a_cycle_of_two(case: &Case) {
+    let first = widget(case, "first");
+    let second = child(case, [first.reference()]);
+    case.admin().patch(&first, json!({}).with_owners([second.reference()]));
+    case.expect_quiet();
+    case.admin().delete_with(&first, propagation("Foreground"));
+    case.admin().wait_until_gone(&second);
+    case.expect_quiet();
+}
+
+fn child_of_a_node(case: &Case) {
+    child(case, [case.admin().get("/api/v1/nodes/node-1").reference()]);
+    case.expect_quiet();
+}
+
+/// As `kubectl replace --force` does. The old child is rightly collected, while an owner of that name lives.
+fn owner_is_made_again_after_its_delete(case: &Case) {
+    let before = case.deploy(objects::deployment(&case.ns, "web", 3));
+    case.admin().delete(&before);
+    case.deploy(objects::deployment(&case.ns, "web", 3));
+    case.lab.wait_for_pods(&case.ns, "web", 3);
+    case.expect_quiet();
+}

@@ -1,0 +1,104 @@
+//! Events that repeat or pour in. The tests write them as client-go's two recorders would.
+
+use crate::bench::*;
+
+#[test]
+fn event_storms_count_rises_and_not_totals() {
+    SHARED.run(rows![
+        one_event_that_keeps_rising,
+        a_rise_through_combined_events,
+        a_rise_in_a_series,
+        the_pods_of_one_workload,
+        many_events_each_once,
+        a_count_that_built_up_before_the_start,
+        a_rollouts_own_progress,
+    ]);
+}
+
+fn subject(case: &Case) -> Value {
+    case.create(objects::config_map(&case.ns, "subject"))
+}
+
+fn raise(case: &Case, event: &Value, count: u32) {
+    case.admin().patch(event, json!({"count": count, "lastTimestamp": objects::now()}));
+}
+
+fn repeating(case: &Case) -> Query {
+    case.finding("event-storm", "repeating").severity("warning").saying("SyncFailed")
+}
+
+fn one_event_that_keeps_rising(case: &Case) {
+    let event = case.create(objects::event(&subject(case), "failure", "SyncFailed", "syncer"));
+    raise(case, &event, 20);
+    case.expect_quiet();
+    // The recorder drops writes, and the next one carries the whole count.
+    raise(case, &event, 65);
+    case.expect_only(&repeating(case).name("subject").saying("syncer"));
+}
+
+fn a_rise_through_combined_events(case: &Case) {
+    let subject = subject(case);
+    let event = |name: &str, message: &str| {
+        case.create(
+            objects::event(&subject, name, "SyncFailed", "syncer")
+                .with(json!({"message": message})),
+        )
+    };
+    for number in 0..9 {
+        event(&format!("failure-{number}"), &format!("attempt {number} failed"));
+    }
+    raise(case, &event("combined", "(combined from similar events): attempt 9 failed"), 16);
+    case.expect_only(&repeating(case));
+}
+
+fn a_rise_in_a_series(case: &Case) {
+    let time = objects::now().replace('Z', ".000000Z");
+    let regarding = &objects::event(&subject(case), "", "", "")["involvedObject"];
+    let event = case.create(objects::object("events.k8s.io/v1", "Event", &case.ns, "failure").with(json!({
+        "regarding": regarding, "type": "Warning", "reason": "SyncFailed", "action": "Sync", "note": "no route",
+        "eventTime": time, "reportingController": "example.com/syncer", "reportingInstance": "syncer-0",
+    })));
+    for count in [2, 40] {
+        case.admin().patch(&event, json!({"series": {"count": count, "lastObservedTime": time}}));
+    }
+    case.expect_only(&repeating(case).saying("example.com/syncer"));
+}
+
+fn the_pods_of_one_workload(case: &Case) {
+    case.deploy(objects::deployment(&case.ns, "web", 3));
+    for pod in case.lab.wait_for_pods(&case.ns, "web", 3) {
+        raise(case, &case.create(objects::event(&pod, pod.name(), "SyncFailed", "kubelet")), 30);
+    }
+    case.expect_only(&repeating(case).involving("Deployment", "web").count(3));
+}
+
+fn many_events_each_once(case: &Case) {
+    for number in 0..1050 {
+        let name = format!("claim-{number}");
+        let subject = objects::config_map(&case.ns, &name).with(json!({"metadata": {"uid": name}}));
+        case.create(objects::event(&subject, &name, "Nominated", "provisioner"));
+    }
+    case.expect_only(&Query::check("event-storm").reason("flood").saying("provisioner"));
+}
+
+fn a_count_that_built_up_before_the_start(case: &Case) {
+    let old = json!({"count": 5000, "firstTimestamp": "2020-01-01T00:00:00Z"});
+    let event =
+        case.create(objects::event(&subject(case), "failure", "SyncFailed", "syncer").with(old));
+    let restarted = watch(&case.lab).args(["-n", &case.ns, "-n", "kube-public"]).start();
+    raise(case, &event, 5001);
+    canary(&case.lab, |query| drop(restarted.wait_for(query)));
+    assert_eq!(restarted.matching(&Query::check("event-storm")), []);
+    // Nor does a daemon that first sees it added, as happens when an expired Event is written again.
+    case.expect_quiet();
+    raise(case, &event, 5030);
+    restarted.wait_for(&repeating(case));
+}
+
+fn a_rollouts_own_progress(case: &Case) {
+    let web = case.deploy(objects::deployment(&case.ns, "web", 1));
+    let event = objects::event(&web, "progress", "ScalingReplicaSet", "deployment-controller")
+        .with(json!({"type": "Normal"}));
+    raise(case, &case.create(event), 82);
+    case.expect_quiet();
+}

@@ -1,0 +1,294 @@
+//! Every way to delete a pod. The actor comes from an audit log at Metadata level, which shows no grace period.
+
+use crate::bench::*;
+
+fn running(case: &Case) -> Value {
+    case.lab.run_pod(objects::pod(&case.ns, "victim"))
+}
+
+fn behaving(case: &Case, behaviour: Behaviour) -> Value {
+    case.lab.kubelet().set_pods(&case.ns, "victim", behaviour);
+    case.create(objects::pod(&case.ns, "victim"))
+}
+
+fn slow_to_stop(case: &Case) -> Value {
+    case.lab.kubelet().set_pods(&case.ns, "victim", Behaviour::NeverStops);
+    running(case)
+}
+
+fn on_own_node(case: &Case, kubelet: &str, pod: Value) -> Value {
+    case.lab.add_node(&case.ns, kubelet);
+    case.lab.run_pod(pod.with_pod_spec(json!({"nodeName": case.ns})))
+}
+
+fn robot(case: &Case) -> Client {
+    case.writer("robot/1.0")
+}
+
+fn by_robot(case: &Case, reason: &str) -> Query {
+    case.finding("force-delete", reason)
+        .actor("user", &case.robot().name)
+        .actor("userAgent", "robot/1.0")
+}
+
+type Act = fn(&Case);
+
+#[test]
+fn every_route_to_a_force_delete_is_reported_with_its_actor() {
+    let routes: [(&str, Act); 8] = [
+        ("in the body", |case| drop(robot(case).force_delete(&running(case)))),
+        ("in the query", |case| {
+            drop(robot(case).send(
+                "DELETE",
+                &(running(case).path() + "?gracePeriodSeconds=0"),
+                None,
+            ))
+        }),
+        ("in the foreground", |case| {
+            drop(robot(case).delete_with(&running(case), grace(0).with(propagation("Foreground"))))
+        }),
+        ("by eviction", |case| assert_eq!(robot(case).evict(&running(case), grace(0)).status, 201)),
+        ("by collection", |case| {
+            running(case);
+            robot(case).force_delete(&format!("/api/v1/namespaces/{}/pods", case.ns));
+        }),
+        ("while it is pending", |case| {
+            let pod = behaving(case, Behaviour::Waiting("ContainerCreating"));
+            robot(case).force_delete(
+                &case
+                    .admin()
+                    .wait_for(&pod, "scheduled", |pod| pod["spec"]["nodeName"].is_string()),
+            );
+        }),
+        ("held by a finalizer", |case| {
+            let pod = case
+                .lab
+                .run_pod(objects::pod(&case.ns, "victim").with_finalizer(&case.finalizer()));
+            robot(case).force_delete(&pod);
+            case.admin().wait_for(&pod, "stopped", |pod| pod["status"]["phase"] != "Running");
+            case.admin().patch(&pod, no_finalizers());
+        }),
+        ("after others failed to", |case| {
+            let pod = running(case);
+            let stranger = case.lab.client(&User::person("stranger").unprivileged());
+            assert_eq!(stranger.request("DELETE", &pod.path(), Some(&grace(0))).status, 403);
+            let stale = grace(0).with(json!({"preconditions": {"uid": "another"}}));
+            assert_eq!(case.admin().request("DELETE", &pod.path(), Some(&stale)).status, 409);
+            robot(case).force_delete(&pod);
+            assert_eq!(case.admin().request("DELETE", &pod.path(), Some(&grace(0))).status, 404);
+        }),
+    ];
+    let direct = routes.map(|(name, act)| {
+        row(&format!("forced {name}"), move |case| {
+            act(case);
+            case.expect_only(
+                &by_robot(case, "grace-zero").severity("warning").count(1).name("victim"),
+            );
+        })
+    });
+    SHARED.run(direct.into_iter().chain(rows![
+        escalated_after_a_graceful_delete,
+        escalated_on_an_old_kubelet,
+        a_stateful_sets_pod_is_critical,
+        fifty_pods_of_one_workload,
+        two_actors_and_a_reused_name,
+        a_person_with_kubectl,
+        a_person_who_impersonates,
+        zero_in_the_template,
+        with_no_audit_log,
+    ]));
+}
+
+fn escalated_after_a_graceful_delete(case: &Case) {
+    let pod = slow_to_stop(case);
+    case.admin().delete(&pod);
+    robot(case).force_delete(&pod);
+    let finding = case.expect_only(&by_robot(case, "escalated").severity("warning"));
+    assert!(!finding.has_actor("user", "admin"), "{finding:?}");
+}
+
+/// The watch cannot tell this from that kubelet's own final delete; the audit log can.
+fn escalated_on_an_old_kubelet(case: &Case) {
+    case.lab.kubelet().set_pods(&case.ns, "victim", Behaviour::NeverStops);
+    let pod = on_own_node(case, "v1.26.15", objects::pod(&case.ns, "victim"));
+    case.admin().delete(&pod);
+    robot(case).force_delete(&pod);
+    case.expect_only(&by_robot(case, "escalated"));
+}
+
+fn a_stateful_sets_pod_is_critical(case: &Case) {
+    case.deploy(objects::stateful_set(&case.ns, "kafka", 1));
+    robot(case).force_delete(&objects::pod(&case.ns, "kafka-0"));
+    case.expect_only(&by_robot(case, "grace-zero").severity("critical").saying("identity"));
+}
+
+fn fifty_pods_of_one_workload(case: &Case) {
+    case.deploy(objects::deployment(&case.ns, "member", 50));
+    let robot = robot(case);
+    for pod in case.lab.wait_for_pods(&case.ns, "member", 50) {
+        robot.force_delete(&pod);
+    }
+    case.expect_only(&by_robot(case, "grace-zero").count(50));
+}
+
+fn two_actors_and_a_reused_name(case: &Case) {
+    case.deploy(objects::stateful_set(&case.ns, "db", 1));
+    let other = User::service_account(&case.ns, "other");
+    for client in [robot(case), case.lab.client(&other)] {
+        client.force_delete(&case.lab.wait_for_pods(&case.ns, "db", 1)[0]);
+    }
+    case.expect(&by_robot(case, "grace-zero").count(1));
+    case.expect(&case.finding("force-delete", "grace-zero").actor("user", &other.name).count(1));
+}
+
+fn kubectl_force(case: &Case, flags: &[&str]) {
+    running(case);
+    let mut kubectl = case.lab.kubectl_command(&User::person("dana"));
+    assert!(
+        kubectl
+            .args(["delete", "pod", "victim", "--force", "-n", &case.ns])
+            .args(flags)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+}
+
+fn a_person_with_kubectl(case: &Case) {
+    kubectl_force(case, &[]);
+    let finding = case.expect_only(
+        &case.finding("force-delete", "grace-zero").severity("info").actor("user", "dana"),
+    );
+    assert!(finding.text("/actors/0/userAgent").starts_with("kubectl/"), "{finding:?}");
+}
+
+fn a_person_who_impersonates(case: &Case) {
+    kubectl_force(case, &["--as", &case.robot().name, "--as-group", "system:masters"]);
+    case.expect_only(&case.finding("force-delete", "grace-zero").actor("user", "dana"));
+}
+
+fn zero_in_the_template(case: &Case) {
+    case.deploy(
+        objects::deployment(&case.ns, "web", 1)
+            .with_pod_spec(json!({"terminationGracePeriodSeconds": 0})),
+    );
+    robot(case).delete(&case.lab.wait_for_pods(&case.ns, "web", 1)[0]);
+    let finding = case.expect_only(&case.finding("force-delete", "zero-in-spec").severity("info"));
+    assert!(
+        finding.says("terminationGracePeriodSeconds")
+            && !finding.has_actor("user", &case.robot().name),
+        "{finding:?}"
+    );
+}
+
+fn with_no_audit_log(case: &Case) {
+    robot(case).force_delete(&case.lab.run_pod(objects::pod(&case.ns, "before-the-start")));
+    let plumbline = watch(&case.lab).args(["-n", &case.ns]).start();
+    robot(case).force_delete(&running(case));
+    let finding =
+        plumbline.wait_for(&case.finding("force-delete", "grace-zero").severity("warning"));
+    println!("{}: {}", case.ns, *finding);
+    assert!(
+        finding.says("--audit-log") && finding.text("/actors/0/user").is_empty(),
+        "{finding:?}"
+    );
+    assert_eq!(plumbline.findings(), [finding]);
+}
+
+#[test]
+fn deletes_that_only_look_forced_are_quiet() {
+    let deletes: [(&str, Act); 15] = [
+        ("graceful", |case| drop(robot(case).delete(&running(case)))),
+        ("graceful on an old kubelet", |case| {
+            robot(case).delete(&on_own_node(case, "v1.26.15", objects::pod(&case.ns, "victim")));
+        }),
+        ("one second", |case| drop(robot(case).delete_with(&running(case), grace(1)))),
+        ("negative grace", |case| drop(robot(case).delete_with(&running(case), grace(-5)))),
+        ("kubectl zero without force", |case| {
+            case.lab.kubectl(&[
+                "delete",
+                "pod",
+                running(case).name(),
+                "--grace-period=0",
+                "--wait=false",
+                "-n",
+                &case.ns,
+            ]);
+        }),
+        ("query that a body overrides", |case| {
+            drop(robot(case).delete(&(running(case).path() + "?gracePeriodSeconds=0")))
+        }),
+        ("shortened to one second", |case| {
+            let pod = slow_to_stop(case);
+            robot(case).delete(&pod);
+            robot(case).delete_with(&pod, grace(1));
+            case.lab.kubelet().set_pods(&case.ns, "victim", Behaviour::Healthy);
+        }),
+        ("unscheduled", |case| {
+            drop(robot(case).force_delete(&behaving(case, Behaviour::Unschedulable)))
+        }),
+        ("finished", |case| {
+            let pod = behaving(case, Behaviour::Fails);
+            robot(case).force_delete(
+                &case.admin().wait_for(&pod, "failed", |pod| pod["status"]["phase"] == "Failed"),
+            );
+        }),
+        ("zero in the spec with a grace", |case| {
+            let pod = objects::pod(&case.ns, "victim")
+                .with_pod_spec(json!({"terminationGracePeriodSeconds": 0}));
+            robot(case).delete_with(&case.lab.run_pod(pod), grace(30));
+        }),
+        ("graceful with a finalizer", |case| {
+            let pod = case
+                .lab
+                .run_pod(objects::pod(&case.ns, "victim").with_finalizer(&case.finalizer()));
+            robot(case).delete(&pod);
+            case.admin().wait_for(&pod, "released by its node", |pod| {
+                pod["metadata"]["deletionGracePeriodSeconds"] == 0
+            });
+            case.admin().patch(&pod, no_finalizers());
+        }),
+        ("graceful eviction", |case| {
+            assert_eq!(robot(case).evict(&running(case), json!({})).status, 201)
+        }),
+        ("mirror pod", |case| {
+            let mirror = objects::pod(&case.ns, "victim")
+                .with(json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "1"}}}));
+            let pod = on_own_node(
+                case,
+                case.lab.version(),
+                mirror.with_pod_spec(json!({"serviceAccountName": null})),
+            );
+            case.lab.client(&User::node(&case.ns)).force_delete(&pod);
+        }),
+        ("node out of service", |case| {
+            let pod = on_own_node(case, case.lab.version(), objects::pod(&case.ns, "victim"));
+            case.lab.kubelet().set_responsive(&case.ns, false);
+            let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
+            case.admin().patch(
+                &objects::object("v1", "Node", "", &case.ns),
+                json!({"spec": {"taints": [taint]}}),
+            );
+            robot(case).force_delete(&pod);
+        }),
+        ("node gone", |case| {
+            let pod = on_own_node(case, case.lab.version(), objects::pod(&case.ns, "victim"));
+            case.lab.kubelet().remove_node(&case.ns);
+            robot(case).force_delete(&pod);
+        }),
+    ];
+    let done = deletes.map(|(name, act)| {
+        row(name, move |case| {
+            act(case);
+            case.admin().wait_until_gone(&objects::pod(&case.ns, "victim"));
+            case.expect_quiet();
+        })
+    });
+    SHARED.run(done.into_iter().chain(rows![a_dry_run]));
+}
+
+fn a_dry_run(case: &Case) {
+    robot(case).delete_with(&running(case), grace(0).with(json!({"dryRun": ["All"]})));
+    case.expect_quiet();
+}

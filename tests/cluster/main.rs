@@ -1,0 +1,18 @@
+//! The real binary against a real control plane, seen only from outside.
+//!
+//! Most tests are tables of cases that run side by side in one shared lab, each in a namespace of its own. With
+//! `--nocapture` they print every finding that they expected.
+
+mod bench;
+mod broken_references;
+mod daemon;
+mod event_storms;
+mod field_reports;
+mod force_deletes;
+mod healthy;
+mod orphans;
+mod outages;
+mod removed_apis;
+mod rollout_storms;
+mod stuck_deletions;
+mod stuck_rollouts;
