@@ -9,6 +9,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const RETRY: Duration = Duration::from_millis(250);
+/// No real pod runs while a delete that crossed its binding is still under way.
+const START_UP: Duration = Duration::from_millis(200);
 
 /// What becomes of a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,7 @@ struct State {
     pods: HashMap<String, Value>,
     /// When to look at a pod next, by uid.
     due: HashMap<String, Instant>,
+    placed_at: HashMap<String, Instant>,
     stopping_since: HashMap<String, Instant>,
     /// Stopped pods that a finalizer holds.
     stopped: HashSet<String>,
@@ -212,6 +215,7 @@ impl Shared {
                 self.changed.notify_one();
             } else {
                 state.pods.remove(&uid);
+                state.placed_at.remove(&uid);
                 state.stopping_since.remove(&uid);
                 state.stopped.remove(&uid);
             }
@@ -308,6 +312,11 @@ impl State {
         };
         let node = self.nodes.get(node).filter(|node| node.responsive)?.clone();
         if !pod.is_terminating() {
+            let started = self.placed_at.get(pod.uid()).map(|placed| *placed + START_UP);
+            if let Some(started) = started.filter(|started| *started > Instant::now()) {
+                self.due.insert(pod.uid().into(), started);
+                return None;
+            }
             let wanted = status(pod, behaviour);
             let changed = !is_finished(pod) && outline(&wanted) != outline(&pod["status"]);
             return changed.then_some(Step::Report(node.client, wanted));
@@ -340,6 +349,7 @@ impl State {
             };
         if behaviour != Behaviour::Unschedulable && !fitting.is_empty() {
             self.placed += 1;
+            self.placed_at.insert(pod.uid().into(), Instant::now());
             return Some(Step::Bind(fitting[self.placed % fitting.len()].into()));
         }
         let message = format!("0/{0} nodes are available: {0} Insufficient cpu.", self.nodes.len());

@@ -109,8 +109,9 @@ pub fn namespace(name: &str) -> Value {
     object("v1", "Namespace", "", name)
 }
 
+/// With some data: the server never records managers for an object that was created empty.
 pub fn config_map(namespace: &str, name: &str) -> Value {
-    object("v1", "ConfigMap", namespace, name)
+    object("v1", "ConfigMap", namespace, name).with(json!({"data": {"mode": "default"}}))
 }
 
 fn template(app: &str) -> Value {

@@ -22,8 +22,8 @@ impl HeldNamespace {
 impl Scenario for HeldNamespace {
     fn stage(lab: &Lab, name: &str) -> Self {
         let namespace = lab.namespace(name);
-        let database =
-            lab.admin().create(objects::object("db.example.com/v1", "Database", name, "orders"));
+        let database = objects::object("db.example.com/v1", "Database", name, "orders");
+        let database = lab.admin().create(database.with(json!({"spec": {"instances": 3}})));
         let operator = lab
             .client(&User::service_account("operators", Self::MANAGER))
             .with_agent(Self::MANAGER);
