@@ -54,11 +54,11 @@ fn every_route_to_a_force_delete_is_reported_with_its_actor() {
         }),
         ("while it is pending", |case| {
             let pod = behaving(case, Behaviour::Waiting("ContainerCreating"));
-            robot(case).force_delete(
-                &case
-                    .admin()
-                    .wait_for(&pod, "scheduled", |pod| pod["spec"]["nodeName"].is_string()),
-            );
+            robot(case).force_delete(&case.admin().wait_for(
+                &pod,
+                "taken up by its kubelet",
+                |pod| pod["status"]["containerStatuses"].is_array(),
+            ));
         }),
         ("held by a finalizer", |case| {
             let pod = case
@@ -285,10 +285,33 @@ fn deletes_that_only_look_forced_are_quiet() {
             case.expect_quiet();
         })
     });
-    SHARED.run(done.into_iter().chain(rows![a_dry_run]));
+    SHARED.run(done.into_iter().chain(rows![a_dry_run, deletes_that_cross_a_binding]));
 }
 
 fn a_dry_run(case: &Case) {
     robot(case).delete_with(&running(case), grace(0).with(json!({"dryRun": ["All"]})));
+    case.expect_quiet();
+}
+
+/// The server gives a plain delete of an unscheduled pod grace 0, even if the binding lands in between. The second
+/// round shows the watch what that race does, without relying on luck.
+fn deletes_that_cross_a_binding(case: &Case) {
+    case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Manual);
+    let bind = |pod: &Value| {
+        let binding = objects::object("v1", "Binding", "", pod.name())
+            .with(json!({"target": {"name": "node-1"}}));
+        case.admin().request("POST", &(pod.path() + "/binding"), Some(&binding));
+    };
+    for attempt in 0..20 {
+        let pod = case.create(objects::pod(&case.ns, &format!("raced-{attempt}")));
+        std::thread::scope(|scope| {
+            scope.spawn(|| bind(&pod));
+            case.admin().delete(&pod);
+        });
+    }
+    let pod = case.create(objects::pod(&case.ns, "staged"));
+    bind(&pod);
+    case.admin().force_delete(&pod);
+    case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Healthy);
     case.expect_quiet();
 }

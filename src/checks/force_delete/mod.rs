@@ -17,7 +17,7 @@ use crate::finding::{Descriptor, ObjectRef};
 use crate::model::Name;
 use crate::model::cluster::NODES;
 use crate::model::object::Family;
-use crate::model::pod::Disruption;
+use crate::model::pod::{Disruption, Phase};
 use crate::model::request::{Action, Grace, PodDelete, Request};
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
@@ -48,6 +48,9 @@ const WAIT_FOR_ACTOR: Duration = Duration::from_millis(700);
 /// For a node's own delete to show in the log, where only that can clear a suspect.
 const WAIT_FOR_NODE: Duration = Duration::from_millis(1500);
 const MOST_OPEN: usize = 10_000;
+/// The server picks grace 0 for an unscheduled pod, and keeps it if the pod is bound meanwhile.
+const CROSSES_BINDING_WITHIN: Duration = Duration::from_secs(2);
+const MOST_JUST_BOUND: usize = 2000;
 
 #[derive(Default)]
 pub struct ForceDelete {
@@ -55,6 +58,7 @@ pub struct ForceDelete {
     fresh: Vec<Forced>,
     /// Their actor may still be learnt.
     open: VecDeque<Forced>,
+    just_bound: VecDeque<(Uid, Steady)>,
     deletes: Deletes,
     incidents: Incidents,
 }
@@ -86,7 +90,8 @@ impl Check for ForceDelete {
     fn notice(&mut self, news: &News, context: &Context, counters: &mut Counters) -> bool {
         match news {
             News::Object(change) => {
-                let forced = forced(change, context);
+                self.note_binding(change, context.now.steady);
+                let forced = forced(change, context).filter(|_| !self.crossed_binding(change));
                 let is_news = forced.is_some();
                 self.fresh.extend(forced);
                 is_news
@@ -141,6 +146,25 @@ impl Check for ForceDelete {
         if !context.is_offline() {
             deletes.forget_older(JOIN_WINDOW * 2, context.now);
         }
+    }
+}
+
+impl ForceDelete {
+    fn note_binding(&mut self, change: &Change, now: Steady) {
+        let is_old = |(_, at): &mut (Uid, Steady)| now.since(*at) > CROSSES_BINDING_WITHIN;
+        while self.just_bound.pop_back_if(is_old).is_some() {}
+        let was_unbound =
+            change.old.and_then(|old| old.pod()).is_some_and(|pod| pod.node.is_none());
+        if was_unbound && change.new.pod().is_some_and(|pod| pod.node.is_some()) {
+            self.just_bound.truncate(MOST_JUST_BOUND);
+            self.just_bound.push_front((change.new.uid, now));
+        }
+    }
+
+    /// Any scale-down can do this to a new pod, for which its kubelet has started nothing.
+    fn crossed_binding(&self, change: &Change) -> bool {
+        change.new.pod().is_some_and(|pod| pod.phase == Phase::Pending && pod.waiting.is_none())
+            && self.just_bound.iter().any(|(uid, _)| *uid == change.new.uid)
     }
 }
 
