@@ -76,7 +76,9 @@ fn is_progress(event: &Event) -> bool {
 }
 
 fn is_routine(event: &Event) -> bool {
+    // A CronJob's controller says this on each pass while a Job started by hand is running.
     event.is_readiness_probe
+        || event.reason == "UnexpectedJob"
         || (!event.warning && ROUTINE.split(' ').any(|reason| event.reason == reason))
 }
 

@@ -144,6 +144,10 @@ impl StuckDeletion {
             let at_least = |floor| if is_namespace { stuck_after.max(floor) } else { stuck_after };
             return match self.last_blocked.get(&entry.object.uid) {
                 Some(at) => sweep.has_passed(at.plus(at_least(NAMESPACE_RETRIES_WITHIN))),
+                // It also waits out half the grace of pods that have long stopped.
+                None if matches!(cause, Cause::Unknown) => {
+                    sweep.is_older(deadline(entry), at_least(NAMESPACE_RETRIES_WITHIN))
+                }
                 None => sweep.is_older(deadline(entry), at_least(NAMESPACE_TAKES)),
             };
         }
