@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::words::kubectl_on;
+use crate::finding::{Actor, Finding};
 use crate::model::catalog::{Catalog, Resolution, split_api_version};
 use crate::model::object::OwnerRef;
 use crate::model::table::Entry;
@@ -10,6 +11,14 @@ use crate::model::table::Entry;
 /// `apps/v1 Deployment`, as the reference spells it.
 pub fn written_type(reference: &OwnerRef) -> String {
     format!("{} {}", reference.api_version, reference.kind)
+}
+
+/// Names the field manager that wrote a faulty reference, where one is recorded.
+pub fn name_writer(finding: &mut Finding, reference: &OwnerRef) {
+    if let Some(writer) = &reference.writer {
+        finding.cause.push_str(&format!(" The reference was written by {writer}."));
+        finding.actors.push(Actor::manager(writer));
+    }
 }
 
 /// Why the reference's type does not resolve.

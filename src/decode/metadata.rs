@@ -111,7 +111,8 @@ impl Metadata<'_> {
 
     pub fn object(&self, api: &ApiType, kept: &KeptLabels, detail: Detail) -> Object {
         let (uid, irregular_uid) = self.identity(api);
-        let owners: Box<[OwnerRef]> = self.owner_references.iter().map(RawOwner::owner).collect();
+        let owners: Box<[OwnerRef]> =
+            self.owner_references.iter().map(|raw| raw.owner(self.writer_of(raw))).collect();
         let controlled = owners.iter().any(|owner| owner.controller);
         let family = Family {
             namespace: self.namespace.name(),
@@ -134,6 +135,15 @@ impl Metadata<'_> {
             deletion: self.deletion().map(Box::new),
             detail,
         }
+    }
+
+    /// A reference's key in managedFields holds its uid, so nothing need be parsed.
+    fn writer_of(&self, reference: &RawOwner) -> Option<Name> {
+        let mut outsiders = (self.managed_fields.iter())
+            .filter(|it| it.subresource.is_empty() && &*it.manager != "kube-controller-manager");
+        let owns =
+            |fields: &RawValue| !reference.uid.is_empty() && fields.get().contains(&*reference.uid);
+        outsiders.find(|it| it.fields.is_some_and(owns))?.manager.name_if_any()
     }
 
     pub fn labels(&self) -> BTreeMap<String, Text<'_>> {
@@ -231,7 +241,7 @@ impl Metadata<'_> {
 }
 
 impl RawOwner<'_> {
-    fn owner(&self) -> OwnerRef {
+    fn owner(&self, writer: Option<Name>) -> OwnerRef {
         let (uid, irregular_uid) = Uid::parse(&self.uid);
         OwnerRef {
             api_version: self.api_version.name(),
@@ -241,6 +251,7 @@ impl RawOwner<'_> {
             irregular_uid,
             controller: self.controller == Some(true),
             blocks_deletion: self.block_owner_deletion == Some(true),
+            writer,
         }
     }
 }

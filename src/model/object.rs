@@ -44,6 +44,8 @@ pub struct OwnerRef {
     pub irregular_uid: Option<Name>,
     pub controller: bool,
     pub blocks_deletion: bool,
+    /// The field manager that wrote it, unless that is the controller manager.
+    pub writer: Option<Name>,
 }
 
 /// The controller that made an object which now has none, going by the marks it left.

@@ -66,7 +66,9 @@ fn repaired(case: &Case, owner: Value, child: Value) {
 fn owner_deleted(case: &Case, owner: Value, child: Value) {
     case.expect(&will_leak(case));
     case.admin().delete(&owner);
-    let finding = case.expect_only(&case.finding("orphaned-child", "owner-gone").name("child"));
+    let finding = case.expect_only(
+        &case.finding("orphaned-child", "owner-gone").name("child").actor("manager", "operator"),
+    );
     // The finding must warn of this: once the reference resolves, the collector deletes the child.
     assert!(finding.text("/fix/text").contains("delete"), "{finding:?}");
     case.admin().patch(&child, json!({}).with_owners([owner.reference()]));
@@ -110,7 +112,13 @@ fn a_child_deleted_under_a_living_owner_is_critical() {
 fn is_deleted(case: &Case, reference: Value) {
     case.admin().wait_until_gone(&child(case, [reference]));
     let deleted = case.finding("broken-owner-reference", "deleted-by-collector");
-    case.expect_only(&deleted.severity("critical").name("child").involving("Deployment", "owner"));
+    case.expect_only(
+        &deleted
+            .severity("critical")
+            .actor("manager", "operator")
+            .name("child")
+            .involving("Deployment", "owner"),
+    );
 }
 
 fn stale_uid_after_a_restore(case: &Case) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::CHECK;
-use crate::checks::references::{can_own, why_misdirected};
+use crate::checks::references::{can_own, name_writer, why_misdirected};
 use crate::checks::words::{agree, and_others, fix, kubectl_on, related};
 use crate::checks::{Change, Context, How, News, Suspicion, Sweep};
 use crate::finding::{Confidence, Fix, MOST_RELATED, ObjectRef, Role, Severity};
@@ -261,6 +261,7 @@ impl Incident {
         finding.short_cause = format!("faulty reference to {} {}", owner.kind, owner.name);
         finding.related.push(owner.clone().in_role(Role::Owner));
         finding.related.extend(related(Role::Sibling, others.iter().cloned()));
+        name_writer(finding, self.family.owners.first()?);
         finding.fix = self.fix.clone();
         Some(suspicion)
     }
@@ -297,6 +298,7 @@ fn from_event(event: &Event) -> Option<Deletion> {
         irregular_uid,
         controller: false,
         blocks_deletion: false,
+        writer: None,
     };
     let child = &event.regarding;
     let child_uid = child.uid?;

@@ -163,6 +163,7 @@ fn suspect(fault: Fault, group: &Group, context: &Context) -> Option<Suspicion> 
             "{advice} If the owner is already gone, a corrected reference gets the child deleted at once; the command removes the reference instead, and keeps the child."
         );
     }
+    references::name_writer(finding, reference);
     advice.push_str(&command_reach(group.children.len()));
     finding.fix = fix(advice, references::repair_all(&group.children, group.owner));
     Some(suspicion)

@@ -222,6 +222,9 @@ impl<'a> Orphans<'a> {
                 delete_command(&entries),
             );
         }
+        if self.flaw.is_some() {
+            references::name_writer(finding, reference);
+        }
         if context.is_offline() && self.flaw.is_none() {
             finding.confidence = Confidence::Inferred;
             finding
