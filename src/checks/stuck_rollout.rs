@@ -274,7 +274,7 @@ fn waits_for(entry: Entry, index: &Index) -> Option<String> {
         _ if entry.object.deletion.is_some() => "termination".to_owned(),
         (_, Some(reason)) => reason.to_string(),
         _ if pod.node.is_none() => "the scheduler".to_owned(),
-        _ if pod.phase == Phase::Running => "a readiness check".to_owned(),
+        _ if pod.phase == Phase::Running => "a readiness probe that does not pass".to_owned(),
         _ => "the kubelet".to_owned(),
     })
 }
@@ -327,7 +327,8 @@ fn describe(
             .iter()
             .map(|(reason, pods)| format!("{} held up by {reason}", count(*pods, "pod")));
         finding.cause = format!("It has been stuck{since}, with {}.", list(held));
-        finding.short_cause = format!("pods held up by {commonest}");
+        let briefly = commonest.split(" (").next().unwrap_or_default();
+        finding.short_cause = format!("pods held up by {briefly}");
         let example =
             waiting.iter().find(|(_, reason)| reason == commonest).map_or(entry, |(pod, _)| *pod);
         finding.fix = fix(

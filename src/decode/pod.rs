@@ -134,7 +134,18 @@ impl Status<'_> {
     fn waiting(&self) -> Option<Name> {
         let mut containers =
             self.init_container_statuses.iter().chain(self.container_statuses.iter());
-        let unscheduled = || self.conditions.with("PodScheduled", "False")?.reason.name_if_any();
+        let unscheduled = || {
+            let condition = self.conditions.with("PodScheduled", "False")?;
+            let (reason, message) = (condition.reason.name_if_any()?, condition.message.message());
+            // What follows is the scheduler's account of preemption, which repeats the rest.
+            Some(
+                match message.split(" preemption:").next().unwrap_or_default().trim_end_matches('.')
+                {
+                    "" => reason,
+                    why => arcstr::format!("{reason} ({why})"),
+                },
+            )
+        };
         containers.find_map(|it| it.state.waiting.reason.name_if_any()).or_else(unscheduled)
     }
 

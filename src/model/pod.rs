@@ -8,7 +8,8 @@ use super::Name;
 pub struct Pod {
     pub spec: Arc<PodSpec>,
     pub node: Option<Name>,
-    /// Why a container or the scheduler waits, such as `ImagePullBackOff`.
+    /// Why a container or the scheduler waits, such as `ImagePullBackOff`. The scheduler's own
+    /// account follows in brackets.
     pub waiting: Option<Name>,
     pub phase: Phase,
     pub readiness: Readiness,

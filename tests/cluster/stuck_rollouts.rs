@@ -29,7 +29,7 @@ fn a_stuck_rollout_says_what_its_new_pods_wait_for() {
     let troubles = [
         ("image", Behaviour::Waiting("ImagePullBackOff"), "ImagePullBackOff"),
         ("crash", Behaviour::Waiting("CrashLoopBackOff"), "CrashLoopBackOff"),
-        ("probe", Behaviour::NeverReady, "ready"),
+        ("probe", Behaviour::NeverReady, "readiness probe"),
         ("room", Behaviour::Unschedulable, "Insufficient cpu"),
     ];
     let waiting = WORKLOADS.into_iter().flat_map(|(kind, make)| {
