@@ -71,7 +71,10 @@ pub fn why_misdirected(
         )
     } else {
         let actual = format!("{} {}", owner.api.api_version(), owner.api.kind);
-        format!("it says {}, but the owner with that uid is a {actual}", written_type(reference))
+        format!(
+            "it says {}, but the owner with that uid has the type {actual}",
+            written_type(reference)
+        )
     }
 }
 

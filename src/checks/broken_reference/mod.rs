@@ -141,7 +141,7 @@ fn suspect(fault: Fault, group: &Group, context: &Context) -> Option<Suspicion> 
             finding.summary =
                 format!("{children} will be left behind when the owner, {named}, is deleted.");
             finding.cause = format!(
-                "The owner reference says {}, but {why}. The garbage collector cannot resolve that type, so it will never collect {them}, whatever other owners there are, and it reports this nowhere but in its own log.",
+                "The owner reference says {}, but {why}. The garbage collector cannot resolve that type, so it will never delete {them}, and it says so only in its own log.",
                 written_type(reference)
             );
             finding.short_cause = format!("{} does not resolve", written_type(reference));

@@ -128,7 +128,8 @@ impl Released {
         );
         finding.cause = match living {
             Some(_) => "The controller exists but has let go, as it does when a child's labels stop matching its selector.",
-            None => "The controller reference was stripped, as happens when the controller is deleted with --cascade=orphan, or a Job or ReplicationController is deleted through the API with no propagation policy.",
+            None if ["Job", "ReplicationController", ""].contains(&former.kind.as_str()) => "The controller was probably deleted with --cascade=orphan, or through the API with no propagation policy, which for a Job or ReplicationController does the same.",
+            None => "The controller was probably deleted with --cascade=orphan, which strips the reference from its children.",
         }
         .to_owned();
         if first.object.pod().is_some() {

@@ -148,9 +148,9 @@ impl RemovedApi {
         let trace = self.callers.trace(&used.caller, context);
         let agent =
             used.caller.agent.as_ref().map_or(String::new(), |agent| format!(" as {agent}"));
-        let last = if used.source == Source::RequestCount { "in the hour from" } else { "at" };
+        let last = if used.source == Source::RequestCount { "in the hour after" } else { "at" };
         finding.cause = format!(
-            "{} made {requests}{agent}, last {last} {}.",
+            "{} made {requests}{agent}, most recently {last} {}.",
             trace.describe(),
             time(used.last)
         );
@@ -160,7 +160,12 @@ impl RemovedApi {
             _ => " After the upgrade such calls get 404.",
         });
         let client = trace.actor.workload.as_deref().unwrap_or("the client");
-        let text = format!("Upgrade or change {client} {}.", replacement(api));
+        let text = match follows_discovery {
+            true => format!(
+                "Probably nothing. After the upgrade, check that {client} has dropped this API, and restart it if not."
+            ),
+            false => format!("Upgrade or change {client} {}.", replacement(api)),
+        };
         finding.fix = match trace.related.last().map(|it| &it.object) {
             Some(it) => fix(
                 text,

@@ -152,11 +152,18 @@ pub fn rollouts(
         finding.reason = "reordering";
         finding.summary = format!("{rolled}, though only the order of a list changed.");
         finding.cause = format!(
-            "The same items come in another order each time, in {change}. Kubernetes counts that as a new template. The writer probably builds the list from a map."
+            "The same items come in another order each time, in {}. Kubernetes counts that as a new template. The writer probably builds the list from a map.",
+            list(&pattern.paths)
         );
         finding.short_cause = format!("order of {path}");
-        finding.fix =
-            fix(format!("Make {writers} sort the list before writing it."), show_managers(entry));
+        // A change of order alone moves no field to another manager.
+        let advice = match pattern.managers.is_empty() {
+            true => "Have its writer sort the list.".to_owned(),
+            false => format!(
+                "Have its writer sort the list. That is probably {writers}, which set its items; a reordering records no manager."
+            ),
+        };
+        finding.fix = fix(advice, show_managers(entry));
     } else if let Some(links) = pattern.trigger() {
         config_churn(finding, &rolled, &pattern, &links, all, context);
     } else if pattern.returns() >= 2 && pattern.returns() * 3 > pattern.rollouts.len() {
@@ -191,8 +198,11 @@ pub fn rollouts(
         let advice = match only_images {
             true => "If these are releases, nothing is wrong. Otherwise find what sets the image."
                 .to_owned(),
+            false if path.ends_with("/restartedAt]") => {
+                "Something keeps running kubectl rollout restart. Find that script or job, in the audit log if need be, and mend what it works around.".to_owned()
+            }
             false => format!(
-                "Make {writers} write the template only when something has really changed: a timestamp, a random value or a Secret's version in it rolls every pod."
+                "Have {writers} change the template only when something has really changed: a timestamp, a random value or a Secret's version in it rolls every pod."
             ),
         };
         finding.fix = fix(advice, kubectl_on("rollout history", entry, &[]));
@@ -337,7 +347,7 @@ pub fn replica_fight(
         span(storm.within)
     );
     finding.cause = format!(
-        "{}, and each undoes the other.",
+        "Each undoes the other: {}.",
         list(wishes.iter().map(|(writer, to)| format!("{writer} sets spec.replicas to {to}")))
     );
     finding.short_cause = format!("{} fight over replicas", list(&managers));
@@ -349,7 +359,7 @@ pub fn replica_fight(
         context,
     );
     finding.fix = fix(
-        "Let one of them own the count. If an autoscaler is to, take replicas out of the other's manifest or resource; the first apply without it can drop the count to 1 for a moment.",
+        "Let one of them own the count. To leave it to an autoscaler, take replicas out of the other's manifest or resource; the first apply without it can drop the count to 1 for a moment.",
         show_managers(entry),
     );
     suspicion

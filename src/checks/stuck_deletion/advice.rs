@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::holds::Cause;
-use crate::checks::references::{repair, why_unresolvable, written_type};
+use crate::checks::references::{can_own, repair, why_unresolvable, written_type};
 use crate::checks::words::{fix, kubectl, kubectl_on};
 use crate::finding::{Actor, Confidence, Fix, ObjectRef};
 use crate::model::Name;
@@ -220,16 +220,21 @@ fn broken_reference(
         ),
     };
     let named = ObjectRef::from(child);
+    let advice = match owner.is_some_and(|owner| can_own(owner, child.object.namespace())) {
+        true => {
+            "Correct the reference as the command does. The collector then deletes the child, and the deletion finishes. To keep the child, remove the reference instead."
+        }
+        false => {
+            "Remove the reference as the command does, and the deletion finishes. The child stays: delete it yourself if it is no longer needed."
+        }
+    };
     said(
         format!("{} {} has a broken owner reference", named.kind, named.name),
         format!(
             "waits for {named}, which the garbage collector will never delete: its owner reference says {}, but {why}.",
             written_type(reference)
         ),
-        fix(
-            "Repair the reference as the command does, and the deletion finishes. A corrected reference gets the child deleted; a removed one leaves it behind.",
-            repair(child, reference, owner),
-        ),
+        fix(advice, repair(child, reference, owner)),
     )
 }
 
