@@ -66,10 +66,12 @@ fn a_rise_in_a_series(case: &Case) {
 
 fn the_pods_of_one_workload(case: &Case) {
     case.deploy(objects::deployment(&case.ns, "web", 3));
-    for pod in case.lab.wait_for_pods(&case.ns, "web", 3) {
-        raise(case, &case.create(objects::event(&pod, pod.name(), "SyncFailed", "kubelet")), 30);
+    let pods = case.lab.wait_for_pods(&case.ns, "web", 3);
+    for pod in &pods {
+        raise(case, &case.create(objects::event(pod, pod.name(), "SyncFailed", "kubelet")), 30);
     }
-    case.expect_only(&repeating(case).involving("Deployment", "web").count(3));
+    let finding = case.expect_only(&repeating(case).involving("Deployment", "web").count(90));
+    assert!(pods.iter().all(|pod| finding.involves("Pod", pod.name())), "{finding:?}");
 }
 
 fn many_events_each_once(case: &Case) {

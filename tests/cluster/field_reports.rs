@@ -80,9 +80,13 @@ fn a_shared_config_map_rolls_two_workloads(case: &Case) {
         .actor("manager", ConfigChurn::TEMPLATE_WRITER)
         .actor("manager", ConfigChurn::CONFIG_WRITER);
     churn.mend(&case.lab);
-    case.expect_only(
-        &writers.saying(ConfigChurn::ANNOTATION).saying(&format!("{} times", ConfigChurn::CHANGES)),
-    );
+    let query = writers.saying(ConfigChurn::ANNOTATION).count(ConfigChurn::CHANGES as u64);
+    for workload in [&churn.deployment, &churn.daemon_set] {
+        case.expect(&query.clone().name(workload.name()));
+    }
+    // Their events are evidence, not a finding of their own.
+    case.let_time_pass();
+    assert_eq!(case.matching(&Query::check("event-storm").namespace(&case.ns)), []);
     forgetful.wait_for_log(&["rollout-storm"]);
     forgetful.wait_until_gone(&Query::check("rollout-storm"));
 }

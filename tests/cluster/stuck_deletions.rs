@@ -111,8 +111,10 @@ fn an_orphaning_delete_that_admission_stops(case: &Case) {
 
 fn a_crd_held_by_an_instance(case: &Case) {
     let crd = case.lab.install_crd(objects::crd("held.example.com", "Lease", &["v1"]));
-    let instance =
-        case.create(objects::object("held.example.com/v1", "Lease", &case.ns, "instance"));
+    let instance = case.create(
+        objects::object("held.example.com/v1", "Lease", &case.ns, "instance")
+            .with(json!({"spec": {"size": 1}})),
+    );
     hold(case, &instance);
     case.admin().delete(&crd);
     let finding = case.expect_only(&held(case).name(crd.name()).involving("Lease", "instance"));
