@@ -90,6 +90,8 @@ fn a_rollout_that_is_held_on_purpose_or_over_is_quiet() {
     let over = WORKLOADS.map(|(kind, make)| {
         row(&format!("{kind} fails after its rollout"), move |case| {
             case.deploy(hasty(make(&case.ns)));
+            // A pod that fails in its first seconds never came up, and is the rollout's fault.
+            case.let_time_pass();
             case.expect_quiet();
             case.lab.kubelet().set_pods(&case.ns, "app", Behaviour::NeverReady);
             case.let_time_pass();
