@@ -15,6 +15,8 @@ mod report;
 mod server;
 mod snapshot;
 mod sources;
+#[cfg(test)]
+mod tests;
 
 /// Runs the `plumbline` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {

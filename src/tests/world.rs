@@ -1,0 +1,287 @@
+//! A made-up cluster around a real engine: it holds the truth, and answers the engine's reads.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::objects::{Obj, node};
+use crate::checks::{Mode, Setting, descriptors};
+use crate::config::Config;
+use crate::decode::{Arrival, Decoder, KeptLabels};
+use crate::engine::Engine;
+use crate::finding::Finding;
+use crate::model::api_use::Release;
+use crate::model::catalog::{Access, ApiType, Catalog, Extent};
+use crate::model::coverage::{Feed, GapReason};
+use crate::model::observation::{Answer, FeedEvent, Item, Observation, Want};
+use crate::model::time::{Now, Wall};
+use crate::snapshot::Snapshot;
+
+const STEP: Duration = Duration::from_millis(100);
+
+pub struct World {
+    engine: Engine,
+    config: Arc<Config>,
+    pub mode: Mode,
+    pub catalog: Catalog,
+    /// Resources that are never listed.
+    pub forbidden: Vec<&'static str>,
+    pub truth: BTreeMap<String, Obj>,
+    pub wants: Vec<Want>,
+    /// Every finding that ever started.
+    pub started: Vec<Arc<Finding>>,
+    elapsed: Duration,
+}
+
+fn catalog() -> Catalog {
+    let rows = [
+        ("", "Pod", "pods", true),
+        ("", "ConfigMap", "configmaps", true),
+        ("", "Secret", "secrets", true),
+        ("", "Event", "events", true),
+        ("", "PersistentVolumeClaim", "persistentvolumeclaims", true),
+        ("", "Node", "nodes", false),
+        ("", "Namespace", "namespaces", false),
+        ("apps", "Deployment", "deployments", true),
+        ("apps", "StatefulSet", "statefulsets", true),
+        ("apps", "DaemonSet", "daemonsets", true),
+        ("apps", "ReplicaSet", "replicasets", true),
+        ("apps", "ControllerRevision", "controllerrevisions", true),
+        ("batch", "Job", "jobs", true),
+        ("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false),
+        ("apiregistration.k8s.io", "APIService", "apiservices", false),
+        ("apiserver.openshift.io", "APIRequestCount", "apirequestcounts", false),
+        ("rbac.authorization.k8s.io", "ClusterRole", "clusterroles", false),
+    ];
+    let mut types = rows
+        .map(|(group, kind, plural, namespaced)| {
+            ApiType::new(group, "v1", kind, plural, namespaced)
+        })
+        .to_vec();
+    types.push(ApiType {
+        versions: vec!["v1".into(), "v1beta1".into()],
+        ..ApiType::new("example.com", "v1", "Widget", "widgets", true)
+    });
+    types.push(ApiType {
+        access: Access::CreateOnly,
+        ..ApiType::new("authentication.k8s.io", "v1", "TokenReview", "tokenreviews", false)
+    });
+    let mut catalog = Catalog::new(types.into_iter().map(Arc::new).collect(), Extent::Everything);
+    catalog.server = Some(Release::v1(24));
+    catalog
+}
+
+pub fn config(yaml: &str) -> Arc<Config> {
+    Arc::new(Config::parse(yaml, &descriptors()).unwrap())
+}
+
+impl World {
+    pub fn new() -> Self {
+        Self::with_config("")
+    }
+
+    pub fn with_config(yaml: &str) -> Self {
+        let config = config(yaml);
+        let engine = Engine::new(config.clone(), Setting::default());
+        let (truth, wants, started, forbidden) = Default::default();
+        let mut world = Self {
+            engine,
+            config,
+            mode: Mode::Live,
+            catalog: catalog(),
+            forbidden,
+            truth,
+            wants,
+            started,
+            elapsed: Duration::ZERO,
+        };
+        world.store(&node("node-1", "v1.34.3"));
+        world.restart();
+        world
+    }
+
+    pub fn now(&self) -> Now {
+        Now::new(self.elapsed, "2026-01-01T14:30:00Z".parse::<Wall>().unwrap() + self.elapsed)
+    }
+
+    /// The timestamp that many seconds from now.
+    pub fn stamp(&self, seconds: i64) -> String {
+        crate::checks::words::time(self.now().wall + chrono::TimeDelta::seconds(seconds))
+    }
+
+    /// A new process, which lists everything.
+    pub fn restart(&mut self) {
+        self.engine =
+            Engine::new(self.config.clone(), Setting { mode: self.mode, namespaces: Vec::new() });
+        let types = self.catalog.types().to_vec();
+        for api in
+            types.iter().filter(|api| api.access == Access::Watch && api.resource != "secrets")
+        {
+            match self.forbidden.contains(&api.resource.as_str()) {
+                true => self.blind(&api.resource),
+                false => self.relist(&api.resource),
+            }
+        }
+        self.apply(Observation::Catalog(Arc::new(self.catalog.clone())));
+        self.wait(0.2);
+    }
+
+    pub fn reconfigure(&mut self, yaml: &str) {
+        self.config = config(yaml);
+        self.engine.reconfigure(self.config.clone());
+        self.wait(0.2);
+    }
+
+    pub fn apply(&mut self, observation: Observation) {
+        self.engine.apply(observation, self.now());
+    }
+
+    pub fn feed(&mut self, resource: &str, event: FeedEvent) {
+        let api = self.catalog.by_resource(resource).unwrap().clone();
+        self.apply(Observation::Feed(Arc::new(Feed { api, namespace: "".into() }), event));
+    }
+
+    pub fn blind(&mut self, resource: &str) {
+        self.feed(resource, FeedEvent::Blind(GapReason::Forbidden, "no".to_owned()));
+    }
+
+    pub fn relist(&mut self, resource: &str) {
+        self.feed(resource, FeedEvent::ListStarted);
+        let listed: Vec<Obj> = self
+            .truth
+            .values()
+            .filter(|it| self.api_of(it).resource == resource)
+            .cloned()
+            .collect();
+        for object in listed {
+            self.feed(resource, FeedEvent::Listed(self.decode(&object, Arrival::Listed)));
+        }
+        self.feed(resource, FeedEvent::ListDone);
+        self.feed(resource, FeedEvent::Current);
+    }
+
+    pub fn api_of(&self, object: &Obj) -> Arc<ApiType> {
+        self.catalog.types().iter().find(|api| api.kind == object.text("/kind")).unwrap().clone()
+    }
+
+    pub fn decode(&self, object: &Obj, arrival: Arrival) -> Item {
+        let decoder = Decoder { labels: KeptLabels::Named(self.config.wanted_labels()) };
+        let decoded =
+            decoder.decode(&self.api_of(object), arrival, object.0.to_string().as_bytes()).unwrap();
+        assert!(!decoded.partial, "{object:?}");
+        decoded.item
+    }
+
+    /// Changes the cluster, and tells no watch.
+    pub fn store(&mut self, object: &Obj) -> Obj {
+        const CREATED: &str = "/metadata/creationTimestamp";
+        let created = [Some(object), self.truth.get(object.uid())]
+            .into_iter()
+            .flatten()
+            .map(|it| it.text(CREATED))
+            .find(|it| !it.is_empty());
+        let object = object.with(CREATED, created.map_or_else(|| self.stamp(0), str::to_owned));
+        self.truth.insert(object.uid().to_owned(), object.clone());
+        object
+    }
+
+    pub fn put(&mut self, object: &Obj) -> Obj {
+        let object = self.store(object);
+        self.tell(&object, FeedEvent::Changed);
+        object
+    }
+
+    pub fn delete(&mut self, object: &Obj) {
+        let last = self.truth.remove(object.uid()).unwrap();
+        self.tell(&last, FeedEvent::Deleted);
+    }
+
+    pub fn tell(&mut self, object: &Obj, event: fn(Item) -> FeedEvent) {
+        let resource = self.api_of(object).resource.clone();
+        if !self.forbidden.contains(&resource.as_str()) {
+            self.feed(&resource, event(self.decode(object, Arrival::Watched)));
+        }
+    }
+
+    pub fn wait(&mut self, seconds: f64) {
+        let end = self.elapsed + Duration::from_secs_f64(seconds);
+        while self.elapsed < end {
+            let idle = self.engine.next_tick().since(self.now().steady);
+            self.elapsed = (self.elapsed + idle.max(STEP)).min(end);
+            self.engine.tick(self.now());
+            for transition in self.engine.take_transitions() {
+                if let crate::ledger::Transition::Started(finding) = transition {
+                    self.started.push(finding);
+                }
+            }
+            self.engine.take_wants().into_iter().for_each(|want| self.serve(want));
+        }
+    }
+
+    fn serve(&mut self, want: Want) {
+        assert_ne!(self.mode, Mode::Offline, "nothing can be read again offline");
+        self.wants.push(want.clone());
+        match want {
+            Want::Discovery => self.apply(Observation::Catalog(Arc::new(self.catalog.clone()))),
+            Want::Relist(resource) => self.relist(&resource),
+            Want::Read(read) => {
+                let is_it = |it: &&Obj| {
+                    self.api_of(it) == read.api
+                        && it.name() == read.name
+                        && it.text("/metadata/namespace") == read.namespace
+                };
+                let answer = match self
+                    .truth
+                    .values()
+                    .find(is_it)
+                    .map(|it| self.decode(it, Arrival::Listed))
+                {
+                    Some(Item::Object(object, _)) => Answer::Found(Box::new(object)),
+                    _ => Answer::Absent,
+                };
+                self.apply(Observation::Answer(read, answer));
+            }
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.engine.snapshot(self.now())
+    }
+
+    /// Each finding as `severity reason object ×count`.
+    pub fn brief(&self) -> Vec<String> {
+        let line = |it: &Arc<Finding>| {
+            format!("{} {} {} ×{}", it.severity.name(), it.reason, it.object.name, it.count)
+        };
+        self.snapshot().findings.iter().map(line).collect()
+    }
+
+    /// Asserts what is firing, and returns the first of it.
+    #[track_caller]
+    pub fn expect(&self, brief: &[&str]) -> Arc<Finding> {
+        assert_eq!(self.brief(), brief, "{:#?}", self.snapshot().findings);
+        let first = self.snapshot().findings.first().cloned().unwrap_or_default();
+        println!(
+            "{}\n  {}\n  {}\n  $ {}",
+            first.summary,
+            first.cause,
+            first.fix.text,
+            first.fix.command.as_deref().unwrap_or_default()
+        );
+        first
+    }
+
+    /// Waits for an hour, and asserts that no finding ever started.
+    #[track_caller]
+    pub fn stays_quiet(&mut self) {
+        self.wait(3600.0);
+        assert!(self.started.is_empty(), "{:#?}", self.started);
+    }
+}
+
+#[track_caller]
+pub fn says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}
