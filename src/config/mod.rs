@@ -18,7 +18,7 @@ use crate::model::api_use::Release;
 pub use connection::Connection;
 pub use error::{ConfigError, unknown};
 use ignore::IgnoreRule;
-use values::{Glob, duration};
+use values::{Glob, duration, or_default};
 
 /// Far above any real config, and small enough to refuse a wrong file at once.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -37,16 +37,24 @@ pub struct Config {
     #[serde(deserialize_with = "values::release")]
     pub target_version: Option<Release>,
     /// A check is on unless it is set to false here.
+    #[serde(deserialize_with = "or_default")]
     pub checks: BTreeMap<String, bool>,
+    #[serde(deserialize_with = "or_default")]
     pub thresholds: Thresholds,
+    #[serde(deserialize_with = "or_default")]
     pub resources: Resources,
     /// Users outside `system:` that are not people.
+    #[serde(deserialize_with = "or_default")]
     pub automation: Vec<Glob>,
     /// The name to export, and the Kubernetes label to copy.
+    #[serde(deserialize_with = "or_default")]
     pub team_labels: BTreeMap<String, Name>,
     pub ignore_annotation: bool,
+    #[serde(deserialize_with = "or_default")]
     pub ignore: Vec<IgnoreRule>,
+    #[serde(deserialize_with = "or_default")]
     pub limits: Limits,
+    #[serde(deserialize_with = "or_default")]
     pub connection: Connection,
 }
 
@@ -80,6 +88,7 @@ pub struct Rate {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Resources {
     /// Matched against names such as `widgets.example.com`.
+    #[serde(deserialize_with = "or_default")]
     pub skip: Vec<Glob>,
     pub watch_secrets: bool,
 }

@@ -8,7 +8,7 @@ use serde_saphyr::Spanned;
 
 use super::error::{ConfigError, unknown};
 use super::ignore::IgnoreRule;
-use super::values::Glob;
+use super::values::{Glob, or_default};
 use super::{Config, MOST_CHANGES};
 use crate::finding::Descriptor;
 
@@ -24,9 +24,13 @@ type Section = HashMap<String, Place>;
 #[serde(default, rename_all = "camelCase")]
 struct Places {
     version: Option<Place>,
+    #[serde(deserialize_with = "or_default")]
     checks: Section,
+    #[serde(deserialize_with = "or_default")]
     team_labels: Section,
+    #[serde(deserialize_with = "or_default")]
     thresholds: Section,
+    #[serde(deserialize_with = "or_default")]
     ignore: Vec<Spanned<Section>>,
 }
 

@@ -54,3 +54,10 @@ pub fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Release>, D
     let text = Option::<String>::deserialize(input)?;
     text.map(|text| text.parse().map_err(D::Error::custom)).transpose()
 }
+
+/// A section whose entries are all commented out is null.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
