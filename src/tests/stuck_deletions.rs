@@ -113,7 +113,7 @@ fn rings_and_the_collectors_own_finalizers_end_somewhere() {
     ]);
     world.put(&widget("d/orphaning").terminating(&past, 0, &["orphan"]));
     world.wait(2.0);
-    world.expect(&["warning broken-reference itself ×1", "warning collector yin ×4"]);
+    world.expect(&["warning broken-reference itself ×1", "warning collector orphaning ×4"]);
 }
 
 #[test]

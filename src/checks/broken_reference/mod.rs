@@ -36,7 +36,8 @@ pub struct BrokenReference {
 enum Fault {
     UnresolvableType,
     NamespacedOwner,
-    Misdirected,
+    OtherNamespace,
+    WrongIdentity,
 }
 
 struct Group<'a> {
@@ -60,7 +61,10 @@ impl Check for BrokenReference {
             }
             for reference in owners {
                 let (fault, owner) = match verdict(reference) {
-                    Verdict::Misdirected(owner) => (Fault::Misdirected, Owner::Alive(owner)),
+                    Verdict::Misdirected(owner) if can_own(owner, child.object.namespace()) => {
+                        (Fault::WrongIdentity, Owner::Alive(owner))
+                    }
+                    Verdict::Misdirected(owner) => (Fault::OtherNamespace, Owner::Alive(owner)),
                     Verdict::Frozen(Flaw::UnresolvableType, owner) => {
                         (Fault::UnresolvableType, owner)
                     }
@@ -91,13 +95,13 @@ fn suspect(fault: Fault, group: &Group, context: &Context) -> Option<Suspicion> 
     let reachable = group.owner.is_none_or(|owner| can_own(owner, namespace));
     let reason = match fault {
         Fault::UnresolvableType => "unresolvable-type",
-        Fault::Misdirected if reachable => "wrong-identity",
-        Fault::Misdirected | Fault::NamespacedOwner => "wrong-scope",
+        Fault::WrongIdentity => "wrong-identity",
+        Fault::OtherNamespace | Fault::NamespacedOwner => "wrong-scope",
     };
     let identity = [
         reason,
         &reference.uid_text(),
-        if fault == Fault::Misdirected { "misdirected" } else { "" },
+        if fault == Fault::NamespacedOwner { "cluster-scoped" } else { "" },
     ];
     let mut suspicion = Suspicion::about(&CHECK, reason, &identity, child, context.cluster);
     let named = group.owner.map_or_else(|| ObjectRef::named_by(reference, ""), ObjectRef::from);
@@ -108,7 +112,10 @@ fn suspect(fault: Fault, group: &Group, context: &Context) -> Option<Suspicion> 
     suspicion.rests_on_resource(DISCOVERY, "");
     if let Some(owner) = group.owner {
         suspicion.rests_on(owner.api, owner.object.namespace());
-        suspicion.began = child.object.created.filter(|_| fault != Fault::Misdirected);
+        suspicion.began = child
+            .object
+            .created
+            .filter(|_| matches!(fault, Fault::UnresolvableType | Fault::NamespacedOwner));
     }
 
     let finding = &mut suspicion.finding;
@@ -119,7 +126,7 @@ fn suspect(fault: Fault, group: &Group, context: &Context) -> Option<Suspicion> 
         "Correct the reference, and the code or chart that writes it, or it will come back."
             .to_owned();
     match (fault, group.owner) {
-        (Fault::Misdirected, Some(owner)) => {
+        (Fault::OtherNamespace | Fault::WrongIdentity, Some(owner)) => {
             let why = references::why_misdirected(catalog, reference, owner, namespace);
             finding.summary = format!(
                 "{children} may be deleted by mistake: the garbage collector cannot find the living owner, {named}."

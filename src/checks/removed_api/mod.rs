@@ -111,7 +111,7 @@ impl RemovedApi {
         } else if context.target().is_none_or(|target| release <= target) {
             ("next-release", format!("Kubernetes {release} removes"))
         } else {
-            ("later-release", format!("the later Kubernetes {release} removes"))
+            ("later-release", format!("a later release, Kubernetes {release}, removes"))
         };
         let name = api.to_string();
         let mut suspicion = Suspicion::new(
