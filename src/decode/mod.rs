@@ -5,6 +5,7 @@
 
 mod api_counts;
 pub mod audit;
+mod budget;
 mod cluster_kinds;
 pub mod discovery;
 mod event;
@@ -93,6 +94,7 @@ enum Shape {
     Node,
     ApiService,
     ApiCounts,
+    Budget,
 }
 
 impl Shape {
@@ -107,6 +109,7 @@ impl Shape {
             "nodes" => Self::Node,
             "apiservices.apiregistration.k8s.io" => Self::ApiService,
             "apirequestcounts.apiserver.openshift.io" => Self::ApiCounts,
+            "poddisruptionbudgets.policy" => Self::Budget,
             _ => Self::Metadata,
         }
     }
@@ -183,6 +186,7 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
             Shape::ApiService => cluster_kinds::RawStatus::deserialize(input)?.into_api_service(),
             Shape::Node => cluster_kinds::RawNode::deserialize(input)?.split(),
             Shape::ApiCounts => api_counts::RawCounts::deserialize(input)?.split(),
+            Shape::Budget => budget::RawBudget::deserialize(input)?.split(),
             Shape::Event => {
                 let (metadata, event) = event::RawEvent::deserialize(input)?.split(self.api);
                 return Ok(finish(&metadata, Item::Event(Box::new(event))));

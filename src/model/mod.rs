@@ -8,6 +8,7 @@
 //! ```
 
 pub mod api_use;
+pub mod budget;
 pub mod catalog;
 pub mod cluster;
 pub mod coverage;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::api_use::ApiCounts;
+use super::budget::Budget;
 use super::pod::Pod;
 use super::time::Wall;
 use super::uid::Uid;
@@ -80,6 +81,7 @@ pub enum Detail {
         outage: Option<Name>,
     },
     ApiCounts(Box<ApiCounts>),
+    Budget(Box<Budget>),
 }
 
 /// The namespace controller's own account of what holds a deletion up.
