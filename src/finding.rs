@@ -1,5 +1,6 @@
 //! A finding, as the JSON report has it, and the description of a check.
 
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -163,14 +164,15 @@ pub struct Actor {
     pub workload: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Only with `--trace-source`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<Source>,
+    /// Only with `--trace-source`: one for each image that could be traced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
 }
 
 /// Where an image's labels say that it was built from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Source {
+    pub image: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -189,6 +191,20 @@ pub struct Fix {
 pub struct Moment {
     pub at: Wall,
     pub what: String,
+}
+
+impl Finding {
+    pub fn id_of(key: u64) -> String {
+        format!("{key:016x}")
+    }
+
+    /// Worst first, then by check, namespace and name.
+    pub fn report_order(&self, other: &Self) -> Ordering {
+        fn key(it: &Finding) -> impl Ord {
+            (Reverse(it.severity), it.check, &it.namespace, &it.object.name, &it.id)
+        }
+        key(self).cmp(&key(other))
+    }
 }
 
 impl Actor {

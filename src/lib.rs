@@ -9,6 +9,7 @@ mod config;
 mod decode;
 mod engine;
 mod finding;
+mod inquiry;
 mod ledger;
 mod model;
 mod report;

@@ -51,6 +51,13 @@ pub struct TallyKey {
     pub labels: BTreeMap<String, String>,
 }
 
+impl TallyKey {
+    pub fn of(finding: &Finding) -> Self {
+        let Finding { check, severity, namespace, labels, .. } = finding;
+        Self { check, severity: *severity, namespace: namespace.clone(), labels: labels.clone() }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct CoverageReport {
     pub complete: bool,

@@ -120,7 +120,7 @@ impl Suspicion {
         let key = stable_hash([&[check.name], identity].concat().join("\0").as_bytes());
         let namespace = if object.kind == "Namespace" { &object.name } else { &object.namespace };
         let finding = Finding {
-            id: format!("{key:016x}"),
+            id: Finding::id_of(key),
             check: check.name,
             reason,
             namespace: namespace.clone(),

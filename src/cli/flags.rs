@@ -159,12 +159,14 @@ impl FailOn {
     }
 }
 
-fn namespace(text: &str) -> Result<Name, &'static str> {
+pub fn is_namespace(text: &str) -> bool {
     let allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    let valid = (1..=63).contains(&text.len())
-        && text.chars().all(allowed)
-        && text.trim_matches('-') == text;
-    valid.then(|| text.into()).ok_or("a namespace is 1 to 63 lower-case letters, digits and dashes")
+    (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text
+}
+
+fn namespace(text: &str) -> Result<Name, &'static str> {
+    let rule = "a namespace is 1 to 63 lower-case letters, digits and dashes";
+    is_namespace(text).then(|| text.into()).ok_or(rule)
 }
 
 /// `127.0.0.1:9753`, `[::]:9753`, `localhost:9753`, or `:9753` for every interface.

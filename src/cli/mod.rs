@@ -9,11 +9,11 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use flags::{
-    ClusterFlags, ConfigFlags, FailOn, Format, IntakeFlags, LogFlags, LogFormat, ReportFlags,
+    ClusterFlags, ConfigFlags, Format, IntakeFlags, LogFlags, LogFormat, ReportFlags, is_namespace,
 };
 pub use usage::{Stop, parse};
 
-const DEFAULT_LISTEN: &str = "127.0.0.1:9753";
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:9753";
 
 /// Reports the faults that a Kubernetes control plane keeps quiet about.
 #[derive(Debug, Parser)]

@@ -1,15 +1,20 @@
 //! Wiring: each command joins sources, the engine and outputs.
 
+mod check;
 mod completions;
+mod deliver;
 mod driver;
 mod explain;
 mod logging;
 mod output;
+mod progress;
 mod rbac;
 mod requests;
+mod run;
 mod session;
 mod signals;
 mod watch;
+mod why;
 
 use std::process::ExitCode;
 
@@ -24,6 +29,8 @@ pub enum Exit {
     Unusable,
     /// Nothing found, but something that should have been read was forbidden or broken.
     Blind,
+    /// The command under `run` failed, with this code.
+    Command(u8),
 }
 
 impl From<Exit> for ExitCode {
@@ -33,6 +40,7 @@ impl From<Exit> for ExitCode {
             Exit::Findings => 1,
             Exit::Unusable => 2,
             Exit::Blind => 3,
+            Exit::Command(code) => code,
         })
     }
 }
@@ -70,9 +78,9 @@ fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Explain(flags) => explain::print(&flags),
         Command::Completions(flags) => completions::print(&flags),
-        Command::Check(_) | Command::Run(_) | Command::Why(_) => {
-            Err(Failure("this command is not built yet".to_owned()))
-        }
+        Command::Check(flags) => check::run(&flags),
+        Command::Run(flags) => run::run(&flags),
+        Command::Why(flags) => why::run(&flags),
 
         Command::Watch(flags) => watch::run(&flags),
         Command::Rbac(flags) => rbac::run(&flags),

@@ -28,6 +28,7 @@ pub struct Options {
     pub namespaces: Vec<Name>,
     /// Keep every label, not only those that the config names.
     pub all_labels: bool,
+    pub mode: Mode,
 }
 
 impl From<&ClusterFlags> for ConnectOptions {
@@ -56,13 +57,16 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(client: Client, Options { config, namespaces, all_labels }: Options) -> Self {
+    pub fn start(
+        client: Client,
+        Options { config, namespaces, all_labels, mode }: Options,
+    ) -> Self {
         let ((inbox, observations), (calls, called)) =
             (mpsc::channel(INBOX), mpsc::unbounded_channel());
         let clock = client.clock().clone();
         let wishes = wishes(config.clone(), all_labels);
         let sources = Sources::new(client, namespaces.clone(), wishes, inbox.clone());
-        let engine = Engine::new(config, Setting { mode: Mode::Live, namespaces });
+        let engine = Engine::new(config, Setting { mode, namespaces });
         let driver = Driver::new(engine, clock.clone(), sources.clone());
         let snapshots = driver.snapshots();
         let supervising = tokio::spawn(sources.clone().run());

@@ -12,6 +12,7 @@ use super::requests::RequestSources;
 use super::session::{Options, Session};
 use super::signals::Stop;
 use super::{Exit, Failure, Outcome, block_on, logging};
+use crate::checks::Mode;
 use crate::cli::{ConfigFlags, Watch};
 use crate::config::Config;
 use crate::report::printable;
@@ -34,7 +35,7 @@ pub fn run(flags: &Watch) -> Outcome {
         let namespaces = flags.cluster.namespaces();
         let session = Session::start(
             client,
-            Options { config: config.clone(), namespaces, all_labels: false },
+            Options { config: config.clone(), namespaces, all_labels: false, mode: Mode::Live },
         );
         let _requests = RequestSources::start(&flags.intake, &config, &session).await?;
         let site = Site::live(session.snapshots(), registry)?;

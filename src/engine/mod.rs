@@ -87,6 +87,11 @@ impl Engine {
         &self.cluster
     }
 
+    /// The id and count of every finding, and of every suspicion that may become one.
+    pub fn suspects(&self) -> impl Iterator<Item = (String, u64)> {
+        self.ledger.suspects()
+    }
+
     /// When [`Engine::tick`] next has work. Any observation can bring that forward.
     pub fn next_tick(&self) -> Steady {
         self.next_sweep

@@ -34,6 +34,7 @@ struct Line {
     /// When its settle time is up.
     due: Steady,
     basis: Box<[(Name, Name)]>,
+    count: u64,
     from_first_sweep: bool,
     reported: bool,
     frozen: bool,
@@ -79,6 +80,7 @@ impl Ledger {
             suspected: now.steady,
             due: now.steady,
             basis: Box::default(),
+            count: 0,
             from_first_sweep: !self.swept,
             reported: true,
             frozen,
@@ -92,6 +94,7 @@ impl Ledger {
         let dated = suspicion.began.filter(|_| line.from_first_sweep || suspicion.settle.is_zero());
         let began = dated.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
         (line.due, line.frozen, line.reported) = (began.plus(suspicion.settle), frozen, true);
+        line.count = suspicion.finding.count;
         line.basis = std::mem::take(&mut suspicion.basis).into();
 
         let mut starts = || {
@@ -112,7 +115,7 @@ impl Ledger {
         release(&mut self.held, before.as_ref());
         let ignored = finding.ignored_because.is_some();
         let held = self.held.entry((finding.check, ignored)).or_default();
-        let mut firing = Firing { tally: tally_key(&finding), ignored, finding: None };
+        let mut firing = Firing { tally: TallyKey::of(&finding), ignored, finding: None };
         if *held < context.config.limits.findings_per_check {
             *held += 1;
             let unchanged = earlier.filter(|earlier| ***earlier == finding).cloned();
@@ -149,6 +152,11 @@ impl Ledger {
         if self.lines.capacity() > 4 * self.lines.len() + 1024 {
             self.lines.shrink_to_fit();
         }
+    }
+
+    /// The id and count of everything suspect, firing or not.
+    pub fn suspects(&self) -> impl Iterator<Item = (String, u64)> {
+        self.lines.iter().map(|(key, line)| (Finding::id_of(*key), line.count))
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Line> {
@@ -189,17 +197,7 @@ impl Ledger {
         }
         snapshot.tally = tally.into_iter().map(|(key, count)| (key.clone(), count)).collect();
         for findings in [&mut snapshot.findings, &mut snapshot.ignored] {
-            findings.sort_by(|a, b| {
-                let by_place = || {
-                    (a.check, &a.namespace, &a.object.name, &a.id).cmp(&(
-                        b.check,
-                        &b.namespace,
-                        &b.object.name,
-                        &b.id,
-                    ))
-                };
-                b.severity.cmp(&a.severity).then_with(by_place)
-            });
+            findings.sort_by(|a, b| a.report_order(b));
         }
     }
 }
@@ -214,11 +212,6 @@ fn release(held: &mut HashMap<(&'static str, bool), usize>, firing: Option<&Firi
     if let Some(firing) = firing.filter(|it| it.finding.is_some()) {
         held.entry((firing.tally.check, firing.ignored)).and_modify(|count| *count -= 1);
     }
-}
-
-fn tally_key(finding: &Finding) -> TallyKey {
-    let Finding { check, severity, namespace, labels, .. } = finding;
-    TallyKey { check, severity: *severity, namespace: namespace.clone(), labels: labels.clone() }
 }
 
 fn is_frozen(basis: &[(Name, Name)], context: &Context, discovery_failing: bool) -> bool {

@@ -9,6 +9,7 @@ pub mod runbooks;
 pub mod sarif;
 pub mod terminal;
 pub mod text;
+pub mod why;
 
 /// Text from a cluster as one line that can do nothing to a terminal or to the text around it.
 pub fn printable(text: &str) -> String {

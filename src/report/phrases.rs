@@ -52,7 +52,6 @@ pub fn caveats(finding: &Finding) -> Vec<(&'static str, String)> {
 
 /// What is known of an actor, from the identity down to the source code.
 pub fn actor_facts(actor: &Actor) -> Vec<(&'static str, &str)> {
-    let source = actor.source.as_ref();
     let facts = [
         ("user", actor.user.as_ref()),
         ("acting as", actor.impersonating.as_ref()),
@@ -61,10 +60,20 @@ pub fn actor_facts(actor: &Actor) -> Vec<(&'static str, &str)> {
         ("pod", actor.pod.as_ref()),
         ("workload", actor.workload.as_ref()),
         ("image", actor.image.as_ref()),
-        ("repository", source.and_then(|it| it.repository.as_ref())),
-        ("commit", source.and_then(|it| it.commit.as_ref())),
     ];
-    facts.into_iter().filter_map(|(label, value)| Some((label, value?.as_str()))).collect()
+    let sources = actor.sources.iter().flat_map(|it| {
+        let one_of_several = Some(&it.image).filter(|_| Some(&it.image) != actor.image.as_ref());
+        [
+            ("source of", one_of_several),
+            ("repository", it.repository.as_ref()),
+            ("commit", it.commit.as_ref()),
+        ]
+    });
+    facts
+        .into_iter()
+        .chain(sources)
+        .filter_map(|(label, value)| Some((label, value?.as_str())))
+        .collect()
 }
 
 pub fn role(role: Role) -> &'static str {

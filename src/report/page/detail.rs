@@ -29,6 +29,10 @@ pub fn page(frame: Frame, finding: &Finding) -> Page {
             @if let Some(check) = check {
                 p { a href={ (frame.root) "runbooks/" (check.alert) } { "Runbook: " (check.title) } }
             }
+            @if !finding.timeline.is_empty() {
+                h2 { "Timeline" }
+                (drawing::timeline(&finding.timeline))
+            }
             @if !finding.actors.is_empty() { h2 { "Who" } }
             @for actor in &finding.actors {
                 dl.facts.actor {
@@ -36,10 +40,6 @@ pub fn page(frame: Frame, finding: &Finding) -> Page {
                         dt { (fact) } dd { code { (printable(value)) } }
                     }
                 }
-            }
-            @if !finding.timeline.is_empty() {
-                h2 { "Timeline" }
-                (drawing::timeline(&finding.timeline))
             }
             h2 { "Details" }
             (details(finding))

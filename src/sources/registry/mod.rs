@@ -100,7 +100,7 @@ impl Tracer {
                 self.unreachable.insert(reference.registry.clone(), error.clone());
             }
         })?;
-        source_in(&labels).ok_or(TraceError::Unlabelled)
+        source_in(image, &labels).ok_or(TraceError::Unlabelled)
     }
 }
 
@@ -131,13 +131,14 @@ fn read_labels(reference: &Reference) -> Result<Labels, TraceError> {
     Err(TraceError::Failed("its manifest leads to no image".to_owned()))
 }
 
-fn source_in(labels: &Labels) -> Option<Source> {
+fn source_in(image: &str, labels: &Labels) -> Option<Source> {
     let value = |label: &str| labels.get(label).map(|it| it.trim()).filter(|it| !it.is_empty());
     let sources = CONVENTIONS.iter().map(|(repository, commit)| Source {
+        image: image.to_owned(),
         repository: value(repository).map(without_password),
         commit: value(commit).map(str::to_owned),
     });
-    let known = sources.filter(|source| *source != Source::default());
+    let known = sources.filter(|source| source.repository.is_some() || source.commit.is_some());
     known.min_by_key(|source| (source.repository.is_none(), source.commit.is_none()))
 }
 
@@ -156,7 +157,7 @@ mod tests {
 
     fn source(labels: &[(&str, &str)]) -> Option<(Option<String>, Option<String>)> {
         let labels = labels.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-        source_in(&labels.collect()).map(|it| (it.repository, it.commit))
+        source_in("app", &labels.collect()).map(|it| (it.repository, it.commit))
     }
 
     #[test]

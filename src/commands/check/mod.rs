@@ -1,0 +1,93 @@
+//! `plumbline check`: one report, on the cluster or on what was saved from one.
+
+mod saved;
+mod trace;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::Level;
+
+use super::session::{Options, Session};
+use super::signals::Stop;
+use super::{Failure, Outcome, block_on, deliver, logging, output, progress};
+use crate::checks::Mode;
+use crate::cli::{Check, DEFAULT_LISTEN};
+use crate::config::Config;
+use crate::report::text::Occasion;
+use crate::server::{self, Site};
+use crate::snapshot::Snapshot;
+use crate::sources::live::Client;
+
+pub fn run(flags: &Check) -> Outcome {
+    logging::init(flags.log.log_format, Level::ERROR);
+    let config = Arc::new(flags.config.load_for_one_report()?);
+    let inputs = flags.paths.iter().chain(&flags.audit_logs).chain(&flags.config.file);
+    deliver::prepare(&flags.report, inputs.map(PathBuf::as_path))?;
+    let listener = flags.serve.then(|| bind(flags.listen)).transpose()?;
+    let client_timeout = config.connection.client_timeout;
+
+    let (mut snapshot, subject) = if flags.paths.is_empty() {
+        block_on(look_at_cluster(flags, config))?
+    } else {
+        let paths = [&flags.paths[..], &flags.audit_logs].concat();
+        saved::look_at(&paths, config, flags.cluster.namespaces())?
+    };
+    if flags.trace_source {
+        trace::add_sources(&mut snapshot);
+    }
+    let exit = deliver::report(&snapshot, &Occasion { subject, one_look: true }, &flags.report)?;
+    if let Some(listener) = listener {
+        block_on(serve(listener, snapshot, client_timeout))?;
+    }
+    Ok(exit)
+}
+
+async fn look_at_cluster(
+    flags: &Check,
+    config: Arc<Config>,
+) -> Result<(Snapshot, String), Failure> {
+    let client = Client::connect((&flags.cluster).into()).await?;
+    let (server, patience) = (client.server().to_owned(), deliver::patience(&config));
+    let namespaces = flags.cluster.namespaces();
+    let session = Session::start(
+        client,
+        Options { config, namespaces, all_labels: false, mode: Mode::OneLook },
+    );
+    let snapshot = progress::during(&session, async {
+        saved::add_audit_logs(&flags.audit_logs, &session).await?;
+        session.ready().await?;
+        Ok::<_, Failure>(session.settled(patience).await?)
+    });
+    let mut snapshot = Arc::unwrap_or_clone(snapshot.await?);
+    deliver::note_missing_namespaces(&mut snapshot, &flags.cluster, &session).await?;
+    let subject = format!("Read {} from {server}.", progress::objects(&snapshot));
+    Ok((snapshot, subject))
+}
+
+/// A daemon on the same machine may hold the usual port.
+fn bind(asked: Option<SocketAddr>) -> Result<TcpListener, Failure> {
+    let any_port = |_| server::bind((Ipv4Addr::LOCALHOST, 0).into());
+    Ok(match asked {
+        Some(address) => server::bind(address)?,
+        None => server::bind(DEFAULT_LISTEN.parse()?).or_else(any_port)?,
+    })
+}
+
+async fn serve(
+    listener: TcpListener,
+    snapshot: Snapshot,
+    timeout: Duration,
+) -> Result<(), Failure> {
+    let mut stop = Stop::listen()?;
+    output::note(&format!(
+        "The page is at http://{}/ until you press Ctrl-C.",
+        listener.local_addr()?
+    ));
+    tokio::select! {
+        () = stop.asked() => Ok(()),
+        Err(error) = server::serve(listener, Site::fixed(Arc::new(snapshot)), timeout) => Err(error.into()),
+    }
+}

@@ -1,0 +1,102 @@
+//! What `check` and `run` end with: the report where the flags say, and the exit code.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use super::session::Session;
+use super::{Exit, Failure, Outcome, output};
+use crate::cli::{ClusterFlags, Format, ReportFlags};
+use crate::config::Config;
+use crate::finding::Severity;
+use crate::model::cluster::NAMESPACES;
+use crate::model::coverage::{Gap, GapReason};
+use crate::report::terminal::Layout;
+use crate::report::text::{self, Occasion};
+use crate::report::{json, junit, sarif};
+use crate::snapshot::Snapshot;
+
+fn file(flags: &ReportFlags) -> Option<&Path> {
+    flags.report.as_deref().filter(|path| *path != "-")
+}
+
+fn unwritable(path: &Path, why: impl std::fmt::Display) -> Failure {
+    Failure(format!("cannot write the report to {}: {why}", path.display()))
+}
+
+/// Finds out now, not after an hour of tests, that the report has nowhere to go.
+pub fn prepare<'a>(
+    flags: &ReportFlags,
+    mut inputs: impl Iterator<Item = &'a Path>,
+) -> Result<(), Failure> {
+    let Some(path) = file(flags) else { return Ok(()) };
+    let probe = match path.canonicalize() {
+        Ok(real) if inputs.any(|input| input.canonicalize().is_ok_and(|it| it == real)) => {
+            return Err(unwritable(path, "it is an input"));
+        }
+        Ok(real) if real.is_file() || real.is_dir() => {
+            File::options().append(true).open(path).map(drop)
+        }
+        // Opening a pipe would wait for its reader, and closing it would end the reading.
+        _ if path.symlink_metadata().is_ok() => Ok(()),
+        _ => File::create_new(path).and_then(|_| std::fs::remove_file(path)),
+    };
+    probe.map_err(|error| unwritable(path, error))
+}
+
+pub fn report(snapshot: &Snapshot, occasion: &Occasion, flags: &ReportFlags) -> Outcome {
+    let threshold = flags.fail_on.threshold();
+    let layout = if file(flags).is_some() { Layout::PLAIN } else { output::layout() };
+    let bytes = match flags.output {
+        Format::Text => text::render(snapshot, occasion, layout).into_bytes(),
+        Format::Json => json::render(snapshot),
+        // With `never`, it is the reader of the report that is meant to fail the build.
+        Format::Junit => junit::render(snapshot, threshold.unwrap_or(Severity::Warning))?,
+        Format::Sarif => sarif::render(snapshot),
+    };
+    match file(flags) {
+        Some(path) => {
+            std::fs::write(path, bytes).map_err(|error| unwritable(path, error))?;
+            output::note(&format!(
+                "{} The report is in {}",
+                text::verdict(snapshot),
+                path.display()
+            ));
+        }
+        None => output::print(&bytes)?,
+    }
+    let fails = |severity| threshold.is_some_and(|threshold| severity >= threshold);
+    Ok(match snapshot.tally.keys().any(|key| fails(key.severity)) {
+        true => Exit::Findings,
+        false if snapshot.coverage.complete => Exit::Clean,
+        false => Exit::Blind,
+    })
+}
+
+/// How long to wait for suspicions to settle and be confirmed. Under churn there is always a new
+/// one, so the wait must end by itself.
+pub fn patience(config: &Config) -> Duration {
+    config.settle.unwrap_or_default() + Duration::from_secs(30)
+}
+
+/// A misspelt namespace is empty, and must not pass for a clean one.
+pub async fn note_missing_namespaces(
+    snapshot: &mut Snapshot,
+    flags: &ClusterFlags,
+    session: &Session,
+) -> Result<(), Failure> {
+    let mut missing = flags.namespaces();
+    let missing = session.with_engine(|engine, _| {
+        let cluster = engine.cluster();
+        let can_tell = cluster.coverage.is_listed(NAMESPACES, "");
+        missing.retain(|name| can_tell && cluster.find_name(NAMESPACES, "", name).is_none());
+        missing
+    });
+    for name in missing.await? {
+        let gap =
+            Gap::new(format!("namespace {name}"), GapReason::Unavailable, "it does not exist");
+        snapshot.coverage.gaps.insert(0, gap);
+        snapshot.coverage.complete = false;
+    }
+    Ok(())
+}

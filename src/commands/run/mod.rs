@@ -1,0 +1,101 @@
+//! `plumbline run`: watches while a command runs, and reports what arose meanwhile.
+
+mod child;
+mod meanwhile;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tracing::Level;
+
+use super::requests::RequestSources;
+use super::session::{Options, Session};
+use super::{Exit, Failure, Outcome, block_on, deliver, logging, output, progress};
+use crate::checks::{Mode, words};
+use crate::cli::Run;
+use crate::config::Config;
+use crate::report::text::Occasion;
+use crate::sources::live::Client;
+use child::{Ending, Signals};
+use meanwhile::Meanwhile;
+
+pub fn run(flags: &Run) -> Outcome {
+    logging::init(flags.log.log_format, Level::ERROR);
+    let config = Arc::new(flags.config.load_for_one_report()?);
+    let inputs = flags.intake.audit_logs.iter().chain(&flags.config.file);
+    deliver::prepare(&flags.report, inputs.map(PathBuf::as_path))?;
+    block_on(async {
+        let mut watch = Watch::start(flags, config).await?;
+        let mut signals = Signals::listen()?;
+        let started = Instant::now();
+        let command = child::wait(child::start(&flags.command)?, &mut signals);
+        let ending = watch.meanwhile.follow(&watch.session, command).await?;
+        let verdict = watch.report(flags, &ending, started.elapsed(), &mut signals).await;
+        if ending.code == 0 {
+            return verdict;
+        }
+        if let Err(Failure(message)) = verdict {
+            output::note(&format!("error: {message}"));
+        }
+        Ok(Exit::Command(ending.code))
+    })
+}
+
+struct Watch {
+    session: Session,
+    requests: RequestSources,
+    meanwhile: Meanwhile,
+    patience: Duration,
+}
+
+impl Watch {
+    /// Returns once all that is wrong already is known.
+    async fn start(flags: &Run, config: Arc<Config>) -> Result<Self, Failure> {
+        let client = Client::connect((&flags.cluster).into()).await?;
+        let namespaces = flags.cluster.namespaces();
+        let options =
+            Options { config: config.clone(), namespaces, all_labels: false, mode: Mode::Live };
+        let session = Session::start(client, options);
+        let requests = RequestSources::start(&flags.intake, &config, &session).await?;
+        let meanwhile = progress::during(&session, async {
+            session.ready().await?;
+            requests.catch_up().await;
+            session.settled(Duration::ZERO).await?;
+            session.with_engine(Meanwhile::begin).await
+        });
+        let meanwhile = meanwhile.await?;
+        Ok(Self { session, requests, meanwhile, patience: deliver::patience(&config) })
+    }
+
+    async fn report(
+        self,
+        flags: &Run,
+        ending: &Ending,
+        took: Duration,
+        signals: &mut Signals,
+    ) -> Outcome {
+        let Self { session, requests, mut meanwhile, patience } = self;
+        let settling = async {
+            session.catch_up().await?;
+            requests.catch_up().await;
+            session.settled(patience).await
+        };
+        if !ending.interrupted {
+            tokio::select! {
+                settled = meanwhile.follow(&session, progress::during(&session, settling)) => drop(settled?),
+                () = signals.stop() => {}
+            }
+        }
+        let last = session.settled(Duration::ZERO).await?;
+        let mut snapshot = meanwhile.sum_up(&last);
+        deliver::note_missing_namespaces(&mut snapshot, &flags.cluster, &session).await?;
+        let subject = format!(
+            "Watched {} while the command ran for {}; it exited with {}.",
+            progress::objects(&snapshot),
+            words::span(took),
+            ending.code
+        );
+        deliver::report(&snapshot, &Occasion { subject, one_look: false }, &flags.report)
+    }
+}

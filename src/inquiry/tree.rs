@@ -1,0 +1,143 @@
+//! An object's owners and its children, each with the state of the reference that joins them.
+
+use hashbrown::HashSet;
+use serde::Serialize;
+
+use super::{DEEPEST, Scene};
+use crate::checks::references::{why_misdirected, why_unresolvable, written_type};
+use crate::finding::ObjectRef;
+use crate::model::cluster::Cluster;
+use crate::model::object::OwnerRef;
+use crate::model::ownership::{Flaw, Owner, Verdict};
+use crate::model::table::Entry;
+use crate::model::uid::Uid;
+
+#[derive(Debug, Serialize)]
+pub struct Relative {
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    pub reference: Link,
+    pub controller: bool,
+    pub terminating: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// An owner's owners, or a child's children.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<Relative>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Link {
+    Sound,
+    OwnerGone,
+    Broken,
+    Unknown,
+}
+
+pub(super) fn owners(scene: &Scene, of: Entry) -> Vec<Relative> {
+    Walk { scene, seen: HashSet::from([of.object.uid]) }.up(of, 0)
+}
+
+pub(super) fn children(scene: &Scene, of: Entry) -> Vec<Relative> {
+    Walk { scene, seen: HashSet::from([of.object.uid]) }.down(of, 0)
+}
+
+struct Walk<'w, 'a> {
+    scene: &'w Scene<'a>,
+    seen: HashSet<Uid>,
+}
+
+impl Walk<'_, '_> {
+    fn up(&mut self, child: Entry, depth: usize) -> Vec<Relative> {
+        let (cluster, namespace) = (self.scene.cluster, child.object.namespace());
+        let relative = |reference| match cluster.owner(namespace, reference) {
+            Some(owner) => self.visit(owner, child, reference, depth, Self::up),
+            None => {
+                let named = ObjectRef::named_by(reference, self.home(namespace, reference));
+                self.relative(named, child, reference)
+            }
+        };
+        child.object.family.owners.iter().map(relative).collect()
+    }
+
+    fn down(&mut self, owner: Entry, depth: usize) -> Vec<Relative> {
+        let children = self.scene.index.children(owner.object.uid).iter();
+        let mut relatives: Vec<_> = children
+            .map(|(reference, child)| self.visit(*child, *child, reference, depth, Self::down))
+            .collect();
+        // What is wrong comes first, since a long list is cut short in the text.
+        relatives.sort_by_cached_key(|it| {
+            (it.reference == Link::Sound, !it.terminating, it.object.kind.clone())
+        });
+        relatives
+    }
+
+    fn visit(
+        &mut self,
+        entry: Entry,
+        child: Entry,
+        reference: &OwnerRef,
+        depth: usize,
+        onward: fn(&mut Self, Entry, usize) -> Vec<Relative>,
+    ) -> Relative {
+        let mut relative = self.relative(entry.into(), child, reference);
+        relative.terminating = entry.object.deletion.is_some();
+        if depth >= DEEPEST {
+            relative.note.get_or_insert_with(|| "not followed further".to_owned());
+        } else if self.seen.insert(entry.object.uid) {
+            relative.next = onward(self, entry, depth + 1);
+        } else {
+            relative.note.get_or_insert_with(|| "shown above".to_owned());
+        }
+        relative
+    }
+
+    fn home<'n>(&self, namespace: &'n str, reference: &OwnerRef) -> &'n str {
+        match self.scene.cluster.verdict(namespace, reference) {
+            Verdict::Absent(api) if !api.namespaced => "",
+            _ => namespace,
+        }
+    }
+
+    fn relative(&self, object: ObjectRef, child: Entry, reference: &OwnerRef) -> Relative {
+        let namespace = child.object.namespace();
+        let (link, note) = match self.scene.cluster.verdict(namespace, reference) {
+            Verdict::Present(_) => (Link::Sound, None),
+            Verdict::Unknown => (Link::Unknown, Some("unknown: its type was not read".to_owned())),
+            Verdict::Absent(api) => {
+                let home = self.home(namespace, reference);
+                let note = match self.scene.index.named(&api.resource, home, &reference.name) {
+                    Some(_) => "gone; another object has its name now",
+                    None => "gone",
+                };
+                (Link::OwnerGone, Some(note.to_owned()))
+            }
+            Verdict::Misdirected(owner) => {
+                let why = why_misdirected(&self.scene.cluster.catalog, reference, owner, namespace);
+                (Link::Broken, Some(format!("the reference misses: {why}")))
+            }
+            Verdict::Frozen(flaw, Owner::Gone(_)) => (
+                Link::OwnerGone,
+                Some(format!("gone, and {}", describe(self.scene.cluster, flaw, reference))),
+            ),
+            Verdict::Frozen(flaw, _) => {
+                (Link::Broken, Some(describe(self.scene.cluster, flaw, reference)))
+            }
+        };
+        let controller = reference.controller;
+        Relative { object, reference: link, controller, terminating: false, note, next: Vec::new() }
+    }
+}
+
+pub fn describe(cluster: &Cluster, flaw: Flaw, reference: &OwnerRef) -> String {
+    match flaw {
+        Flaw::UnresolvableType => {
+            let why = why_unresolvable(&cluster.catalog, reference);
+            format!("the reference says {}, but {why}", written_type(reference))
+        }
+        Flaw::NamespacedOwner => {
+            format!("a cluster-scoped object cannot be owned by a namespaced {}", reference.kind)
+        }
+    }
+}
