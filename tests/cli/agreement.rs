@@ -1,0 +1,46 @@
+//! One engine behind the daemon, the live check and the check of a dump.
+
+use std::collections::BTreeSet;
+
+use plumbline_lab::{Finding, Scratch, json};
+
+use crate::support::{Finish, QUICK, STAGED, Staged, on, plumbline};
+
+/// What must be the same. A force delete leaves no object behind. The wording differs, and so does
+/// the detail: only a watch sees who changed a template, or the kind of a controller that is gone.
+fn essence(findings: Vec<Finding>) -> BTreeSet<String> {
+    let describe = |finding: &Finding| {
+        let fields =
+            ["id", "check", "reason", "severity", "object", "count"].map(|it| &finding[it]);
+        let names: Vec<_> = finding.objects().map(|it| [&it["role"], &it["name"]]).collect();
+        json!([fields, names, finding["fix"]["command"]]).to_string()
+    };
+    findings.iter().filter(|it| it["check"] != "force-delete").map(describe).collect()
+}
+
+#[test]
+fn the_live_check_finds_what_the_daemon_does() {
+    let Staged { lab, daemon } = &*STAGED;
+    let expected = essence(daemon.findings());
+    assert!(expected.len() >= 5, "{expected:#?}");
+    let found = essence(on(lab, &["check", "-o", "json"]).args(QUICK).exits(1).findings());
+    assert!(found == expected, "found {found:#?}\nexpected {expected:#?}");
+}
+
+#[test]
+fn a_dump_written_by_kubectl_gives_what_the_daemon_finds() {
+    let Staged { lab, daemon } = &*STAGED;
+    let expected = essence(daemon.findings());
+    let resources = lab.kubectl(&["api-resources", "--verbs=list,watch", "-o", "name"]);
+    let resources = resources.lines().filter(|it| *it != "secrets").collect::<Vec<_>>().join(",");
+    let folder = Scratch::new();
+    // A dump's time is its latest timestamp, and this lab's kubelets renew no leases.
+    lab.kubectl(&["create", "configmap", "dumped-now"]);
+    for format in ["json", "yaml"] {
+        let dump = lab.kubectl(&["get", &resources, "-A", "--show-managed-fields", "-o", format]);
+        let mut check = plumbline(&["check", "-o", "json", "--target-version"]);
+        check.arg(format!("1.{}", lab.minor() + 1)).args(QUICK).arg(folder.write(format, dump));
+        let found = essence(check.exits(1).findings());
+        assert!(found == expected, "{format}: found {found:#?}\nexpected {expected:#?}");
+    }
+}

@@ -1,0 +1,178 @@
+//! `why node/…` against the real `kubectl drain --dry-run=server`, pod by pod.
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::{Lab, User, Value, json};
+
+use crate::support::{Finish, items, on, plumbline, text};
+
+const FLAGS: [&str; 3] = ["--delete-emptydir-data", "--force", "--ignore-daemonsets"];
+
+/// Nothing runs in this lab, so references to missing owners last, and statuses stay as written.
+struct Stage(Lab);
+
+impl Stage {
+    fn pod(&self, name: &str, state: &str, change: impl Fn(Value) -> Value) -> Value {
+        let pod = objects::pod("default", name).with_pod_spec(json!({"nodeName": "node-1"}));
+        let pod = self.0.admin().create(change(pod));
+        let phase = if state == "Unready" { "Running" } else { state };
+        let ready =
+            json!([{"type": "Ready", "status": if state == "Running" { "True" } else { "False" }}]);
+        self.0.admin().patch_status(&pod, json!({"phase": phase, "conditions": ready}))
+    }
+
+    /// `status` is the healthy pods, the wanted ones and the disruptions allowed.
+    fn budget(&self, name: &str, spec: Value, status: Option<[u32; 3]>) {
+        let budget = objects::object("policy/v1", "PodDisruptionBudget", "default", name);
+        let budget = self
+            .0
+            .admin()
+            .create(budget.with(json!({"spec": spec.with(json!({"minAvailable": 1}))})));
+        if let Some([healthy, wanted, allowed]) = status {
+            self.0.admin().patch_status(
+                &budget,
+                json!({
+                    "observedGeneration": 1, "expectedPods": healthy, "currentHealthy": healthy,
+                    "desiredHealthy": wanted, "disruptionsAllowed": allowed,
+                }),
+            );
+        }
+    }
+
+    /// What kubectl does with that one pod, and the flags that it asks for.
+    fn drain(&self, pod: &str, flags: &[&str]) -> (&'static str, String) {
+        let mut kubectl = self.0.kubectl_command(&User::person("admin"));
+        kubectl.args(["drain", "node-1", "--dry-run=server", "--timeout=4s", "--pod-selector"]);
+        let output = kubectl.arg(format!("app={pod}")).args(flags).output().unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let outcome = match (said.contains("evicting pod"), output.status.success()) {
+            (true, true) => "evicted",
+            (true, false) if said.contains("will retry") => "blocked",
+            (true, false) => "fails",
+            (false, true) => "skipped",
+            (false, false) => "refused",
+        };
+        (outcome, said)
+    }
+}
+
+fn missing(api_version: &str, kind: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "name": "gone", "uid": "0", "controller": true})
+}
+
+fn stage_ownership(stage: &Stage, living: &Value) {
+    let daemon_set = stage.0.admin().create(objects::daemon_set("default", "agent"));
+    stage.0.install_crd(objects::crd("example.com", "Widget", &["v1"]));
+    for (name, reference) in [
+        ("managed", living.clone()),
+        ("not-controlled", living.clone().with(json!({"controller": false}))),
+        ("lost-replicaset", missing("apps/v1", "ReplicaSet")),
+        ("lost-controller", missing("v1", "ReplicationController")),
+        ("lost-statefulset", missing("apps/v1", "StatefulSet")),
+        ("lost-job", missing("batch/v1", "Job")),
+        ("lost-widget", missing("example.com/v1", "Widget")),
+        ("lost-daemonset", missing("apps/v1", "DaemonSet")),
+        ("daemon", daemon_set.reference()),
+        ("daemon-stale-uid", daemon_set.reference().with(json!({"uid": "0"}))),
+        (
+            "daemon-other-group",
+            daemon_set.reference().with(json!({"apiVersion": "example.com/v1", "uid": "0"})),
+        ),
+    ] {
+        stage.pod(name, "Running", |pod| pod.with_owners([reference.clone()]));
+    }
+    let scratch =
+        |pod: Value| pod.with_pod_spec(json!({"volumes": [{"name": "scratch", "emptyDir": {}}]}));
+    let mirror = json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "1"}}, "spec": {"serviceAccountName": null}});
+    stage.pod("bare", "Running", |pod| pod);
+    stage.pod("released", "Running", |pod| pod.with(json!({"metadata": {"generateName": "web-5d4f-", "labels": {"pod-template-hash": "5d4f"}}})));
+    stage.0.admin().delete(&stage.pod("bare-terminating", "Running", |pod| pod));
+    stage.pod("mirror", "Running", |pod| pod.with(mirror.clone()));
+    stage.pod("scratch", "Running", |pod| scratch(pod).with_owners([living.clone()]));
+    stage.pod("bare-scratch", "Running", scratch);
+    stage
+        .pod("daemon-scratch", "Running", |pod| scratch(pod).with_owners([daemon_set.reference()]));
+    stage.pod("succeeded-scratch", "Succeeded", scratch);
+    stage.pod("failed-lost-daemonset", "Failed", |pod| {
+        pod.with_owners([missing("apps/v1", "DaemonSet")])
+    });
+}
+
+fn stage_budgets(stage: &Stage, living: &Value) {
+    let lenient = json!({"unhealthyPodEvictionPolicy": "AlwaysAllow"});
+    for (name, state, spec, status) in [
+        ("budget-spent", "Running", json!({}), Some([1, 1, 0])),
+        ("budget-left", "Running", json!({}), Some([2, 1, 1])),
+        ("budget-new", "Running", json!({}), None),
+        ("budget-twice", "Running", json!({}), Some([2, 1, 1])),
+        ("budget-pending", "Pending", json!({}), Some([0, 1, 0])),
+        ("budget-unready-met", "Unready", json!({}), Some([1, 1, 0])),
+        ("budget-unready-short", "Unready", json!({}), Some([0, 1, 0])),
+        ("budget-unready-lenient", "Unready", lenient, Some([0, 1, 0])),
+    ] {
+        stage.pod(name, state, |pod| pod.with_owners([living.clone()]));
+        stage.budget(name, spec.with(json!({"selector": {"matchLabels": {"app": name}}})), status);
+    }
+    let terms = json!([
+        {"key": "app", "operator": "In", "values": ["budget-twice", "managed"]},
+        {"key": "app", "operator": "NotIn", "values": ["managed"]},
+        {"key": "app", "operator": "Exists"},
+        {"key": "tier", "operator": "DoesNotExist"},
+    ]);
+    stage.budget(
+        "by-expression",
+        json!({"selector": {"matchExpressions": terms}}),
+        Some([1, 1, 0]),
+    );
+    stage.budget("selects-nothing", json!({}), Some([1, 1, 0]));
+}
+
+#[test]
+fn every_pod_fares_as_kubectl_drain_has_it() {
+    let stage = Stage(Lab::builder().without_controller_manager().without_kubelet().start());
+    let living = stage.0.admin().create(objects::replica_set("default", "web", 1)).reference();
+    stage_ownership(&stage, &living);
+    stage_budgets(&stage, &living);
+    stage.pod("elsewhere", "Running", |pod| pod.with_pod_spec(json!({"nodeName": "node-2"})));
+
+    let answer = on(&stage.0, &["why", "node/node-1", "-o", "json"]).exits(0).json();
+    let rows = items(&answer["drain"]);
+    assert_eq!(rows.len(), 28);
+    let compare = |row: &Value| {
+        let (pod, needs) = (text(&row["pod"]["name"]), items(&row["needs"]));
+        let needs: Vec<&str> = needs.iter().map(text).collect();
+        let (outcome, said) = stage.drain(pod, &needs);
+        assert_eq!(row["outcome"], outcome, "{row:#}\n{said}");
+        // No other flag makes up for a needed one.
+        for needed in needs {
+            let others: Vec<&str> = FLAGS.into_iter().filter(|flag| *flag != needed).collect();
+            assert_eq!(stage.drain(pod, &others).0, "refused", "{row:#} without {needed}");
+        }
+    };
+    std::thread::scope(|threads| {
+        for first in 0..4 {
+            threads.spawn(move || rows.iter().skip(first).step_by(4).for_each(compare));
+        }
+    });
+
+    let replaced =
+        |name: &str| &rows.iter().find(|row| row["pod"]["name"] == name).unwrap()["replaced"];
+    for lost in
+        ["bare", "released", "not-controlled", "lost-replicaset", "lost-widget", "lost-daemonset"]
+    {
+        assert_eq!(*replaced(lost), false, "{lost}");
+    }
+    assert_eq!(*replaced("managed"), true);
+    on(&stage.0, &["why", "node", "node-1"]).exits(0).says(&[
+        "lost default/lost-job Job gone is gone",
+        "blocked default/budget-spent",
+        &format!("kubectl drain node-1 {}", FLAGS.join(" ")),
+    ]);
+
+    let user = User::person("sees-no-budgets").unprivileged();
+    stage.0.grant(
+        &user,
+        json!([{"apiGroups": ["", "apps"], "resources": ["*"], "verbs": ["list", "watch"]}]),
+    );
+    let mut blind = plumbline(&["why", "node/node-1", "--kubeconfig"]);
+    blind.arg(stage.0.kubeconfig(&user)).exits(3).says(&["unknown default/budget-spent"]);
+}

@@ -1,0 +1,12 @@
+//! The one-shot commands, their reports and the page, used as people and CI systems use them.
+
+mod agreement;
+mod check;
+mod drain;
+mod formats;
+mod page;
+mod run;
+mod support;
+mod trace;
+mod usage;
+mod why;

@@ -1,0 +1,167 @@
+//! `run`: the command's streams, signals and code, and which faults are held against it.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::scenarios::{LeakingChildren, ReleasedPods, Scenario};
+use plumbline_lab::{Finding, Process, Query, Scratch, Signal, User, Value, json, wait_until};
+
+use crate::support::{Finish, LAB, QUICK, in_terminal, items, on};
+
+/// Says that it runs, then waits for the test to let it go.
+const WAIT: &str = "echo running; until [ -e done ]; do sleep 0.1; done";
+
+fn run(namespace: &str, flags: &[&str], script: &str) -> Command {
+    LAB.namespace(namespace);
+    let mut command = on(&LAB, &["run", "-n", namespace]);
+    command.args(flags).args(["--", "sh", "-c", script]);
+    command
+}
+
+struct Running {
+    process: Process,
+    folder: Scratch,
+}
+
+impl Running {
+    fn start(namespace: &str, flags: &[&str], script: &str) -> Self {
+        let folder = Scratch::new();
+        let mut command =
+            run(namespace, &[flags, &["-o", "json", "--report", "report"]].concat(), script);
+        command.current_dir(folder.path()).env("PLUMBLINE_LOG", "info");
+        let running = Self {
+            process: Process::spawn_logged(&mut command, &folder.path().join("log")),
+            folder,
+        };
+        running.wait_for_output("running");
+        running
+    }
+
+    #[track_caller]
+    fn wait_for_output(&self, words: &str) {
+        wait_until(words, || self.process.log().contains(words));
+    }
+
+    #[track_caller]
+    fn report(mut self, code: i32) -> Value {
+        let status = self.process.wait();
+        let report = std::fs::read_to_string(self.folder.path().join("report")).unwrap_or_default();
+        assert_eq!(status.code(), Some(code), "{}\n{report}", self.process.log());
+        serde_json::from_str(&report).unwrap()
+    }
+
+    #[track_caller]
+    fn finish(self, code: i32) -> Value {
+        self.folder.write("done", "");
+        self.report(code)
+    }
+}
+
+#[track_caller]
+fn only(report: &Value, query: &Query) -> Finding {
+    let findings = Finding::all_in(report);
+    assert!(findings.len() == 1 && query.matches(&findings[0]), "{report:#}");
+    findings[0].clone()
+}
+
+#[test]
+fn the_commands_streams_pass_through_and_the_report_follows() {
+    let folder = Scratch::new();
+    let input = std::fs::File::open(folder.write("input", "typed\n")).unwrap();
+    let done = run("streams", &[], "cat; echo oops >&2").stdin(input).exits(0);
+    assert!(done.stdout.starts_with("typed\n"), "{}", done.stdout);
+    assert_eq!(done.says(&["No findings.", "it exited with 0"]).stderr, "oops\n");
+}
+
+#[test]
+fn a_fault_made_at_the_last_moment_fails_the_run_and_an_older_one_does_not() {
+    let old = ReleasedPods::stage(&LAB, "late");
+    let running = Running::start("late", &QUICK, WAIT);
+    let new = LeakingChildren::stage(&LAB, "late");
+    let report = running.finish(1);
+    only(&report, &new.expected());
+    let ignored = Finding(report["ignored"][0].clone());
+    assert!(
+        old.expected().matches(&ignored) && ignored.text("/ignoredBecause").contains("before"),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn what_was_only_suspect_or_not_yet_overdue_at_the_start_is_not_held_against_the_command() {
+    ReleasedPods::stage(&LAB, "older");
+    let held =
+        LAB.admin().create(objects::config_map("older", "held").with_finalizer("example.com/hold"));
+    LAB.admin().delete(&held);
+    let running = Running::start("older", &["--settle", "6s", "--stuck-after", "6s"], WAIT);
+    running.wait_for_output("orphaned-child");
+    running.wait_for_output("stuck-deletion");
+    let report = running.finish(0);
+    assert_eq!((items(&report["findings"]).len(), items(&report["ignored"]).len()), (0, 2));
+}
+
+#[test]
+fn a_fault_counts_even_if_the_tests_clean_it_up() {
+    let running = Running::start("tidy", &QUICK, WAIT);
+    let fault = LeakingChildren::stage(&LAB, "tidy");
+    running.wait_for_output("finding started");
+    fault.mend(&LAB);
+    running.wait_for_output("finding ended");
+    let finding = only(&running.finish(1), &Query::check("broken-owner-reference"));
+    assert!(finding["ended"].is_string(), "{finding:?}");
+}
+
+#[test]
+fn the_commands_own_code_wins_and_the_report_is_still_written() {
+    let running = Running::start("failing", &QUICK, &format!("{WAIT}; exit 42"));
+    let pod = LAB.run_pod(objects::pod("failing", "victim"));
+    LAB.client(&User::service_account("ci", "cleaner")).force_delete(&pod);
+    let finding = only(&running.finish(42), &Query::check("force-delete"));
+    assert_eq!(finding["object"]["uid"], json!(pod.uid()));
+}
+
+#[test]
+fn signals_reach_the_command() {
+    let script = format!("trap 'echo poked' USR1; trap 'echo cleaning up; exit 7' TERM; {WAIT}");
+    let mut running = Running::start("signals", &[], &script);
+    running.process.signal(Signal::USR1);
+    running.wait_for_output("poked");
+    running.process.signal(Signal::TERM);
+    running.wait_for_output("cleaning up");
+    running.report(7);
+
+    let mut running = Running::start("signals", &[], WAIT);
+    running.process.signal(Signal::INT);
+    running.report(130);
+}
+
+#[test]
+fn ctrl_c_reaches_the_command_once() {
+    // Python counts each delivery, where a shell would merge two that come together.
+    let counter = "import os, signal, time
+r, w = os.pipe2(os.O_NONBLOCK); signal.set_wakeup_fd(w); signal.signal(signal.SIGINT, lambda *_: None)
+print('running', flush=True); signal.pause(); time.sleep(1); os._exit(10 + len(os.read(r, 9)))";
+    let folder = Scratch::new();
+    let python = Command::new(plumbline_lab::tool("python3"))
+        .args(["-c", "import sys; print(sys.executable)"])
+        .exits(0);
+    let script =
+        format!("exec {} {}", python.stdout.trim(), folder.write("count.py", counter).display());
+    let log = std::fs::File::create(folder.path().join("log")).unwrap();
+    let mut terminal = Process::spawn(
+        in_terminal(&run("keyboard", &[], &script)).stdin(Stdio::piped()).stdout(log),
+    );
+    wait_until("the command", || {
+        std::fs::read_to_string(folder.path().join("log")).unwrap().contains("running")
+    });
+    terminal.child().stdin.as_mut().unwrap().write_all(b"\x03").unwrap();
+    assert_eq!(terminal.wait().code(), Some(11));
+}
+
+#[test]
+fn nothing_runs_if_the_report_has_nowhere_to_go_and_a_missing_command_is_named() {
+    run("refused", &["--report", "/no/such/folder/report"], "echo ran").refuses("/no/such/folder");
+    on(&LAB, &["run", "-n", "refused", "--", "no-such-program"])
+        .refuses("cannot run no-such-program");
+}

@@ -1,0 +1,140 @@
+//! Headless Chromium, through the little of WebDriver that the tests need.
+
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use plumbline_lab::{Process, Response, Scratch, Value, free_port, http_agent, json, tool};
+
+use super::{items, text};
+
+pub const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
+
+pub struct Browser {
+    session: String,
+    _driver: Process,
+    _folder: Scratch,
+}
+
+#[track_caller]
+fn post(url: &str, body: Value) -> Value {
+    let mut response = http_agent(None).post(url).send(body.to_string()).unwrap();
+    let answer = response.body_mut().with_config().limit(u64::MAX).read_to_string().unwrap();
+    assert!(response.status().is_success(), "{url} {body}: {answer}");
+    serde_json::from_str::<Value>(&answer).unwrap()["value"].take()
+}
+
+impl Browser {
+    pub fn start() -> Self {
+        let (folder, port) = (Scratch::new(), free_port());
+        let mut command = Command::new(tool("chromedriver"));
+        command.arg(format!("--port={port}")).env("TMPDIR", folder.path());
+        let mut driver = Process::spawn_logged(&mut command, &folder.path().join("driver.log"));
+        let url = format!("http://127.0.0.1:{port}");
+        driver.wait_until_ready(|| Response::get(&format!("{url}/status")).is_some());
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--disable-dev-shm-usage",
+            "--no-first-run",
+            "--hide-scrollbars",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            "--no-proxy-server",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        let wishes = json!({
+            "goog:chromeOptions": {"binary": tool("chromium"), "args": flags},
+            "goog:loggingPrefs": {"browser": "ALL"},
+        });
+        let session =
+            post(&format!("{url}/session"), json!({"capabilities": {"alwaysMatch": wishes}}));
+        let session = format!("{url}/session/{}", text(&session["sessionId"]));
+        let browser = Self { session, _driver: driver, _folder: folder };
+        browser.emulate(1280, "light");
+        browser
+    }
+
+    #[track_caller]
+    fn command(&self, path: &str, body: Value) -> Value {
+        post(&format!("{}/{path}", self.session), body)
+    }
+
+    fn devtools(&self, method: &str, parameters: Value) -> Value {
+        self.command("goog/cdp/execute", json!({"cmd": method, "params": parameters}))
+    }
+
+    pub fn emulate(&self, width: u32, colours: &str) {
+        let screen =
+            json!({"width": width, "height": 860, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
+        let features = json!([{"name": "prefers-color-scheme", "value": colours}]);
+        self.devtools("Emulation.setEmulatedMedia", json!({"features": features}));
+    }
+
+    pub fn open(&self, url: &str) {
+        self.command("url", json!({"url": url}));
+    }
+
+    #[track_caller]
+    pub fn evaluate(&self, expression: &str) -> Value {
+        self.command("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+    }
+
+    /// What each of the selected elements shows.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let all = self.evaluate(&format!(
+            "[...document.querySelectorAll({selector:?})].map(it => it.innerText)"
+        ));
+        items(&all).iter().map(|it| text(it).to_owned()).collect()
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) {
+        let found = self.command("element", json!({"using": "css selector", "value": selector}));
+        let element = found.as_object().and_then(|it| it.values().next()).unwrap();
+        self.command(&format!("element/{}/click", text(element)), json!({}));
+    }
+
+    pub fn press(&self, key: &str) {
+        let strokes = ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}));
+        self.command(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]}),
+        );
+    }
+
+    #[track_caller]
+    pub fn tab_to(&self, selector: &str) {
+        let arrived =
+            || self.evaluate(&format!("document.activeElement.matches({selector:?})")) == true;
+        let reached = (0..60).any(|_| {
+            self.press(TAB);
+            arrived()
+        });
+        assert!(reached, "the Tab key never reaches {selector}");
+    }
+
+    pub fn clipboard(&self) -> Value {
+        let permissions = json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]});
+        self.devtools("Browser.grantPermissions", permissions);
+        self.evaluate("navigator.clipboard.readText()")
+    }
+
+    /// The console since the last call: script errors, failed loads and policy violations.
+    pub fn complaints(&self) -> Vec<Value> {
+        items(&self.command("se/log", json!({"type": "browser"}))).to_vec()
+    }
+
+    /// Saves what the window shows, if `PLUMBLINE_SCREENSHOTS` names a folder.
+    pub fn photograph(&self, name: &str) {
+        if let Some(folder) = std::env::var_os("PLUMBLINE_SCREENSHOTS") {
+            let shot = self.devtools("Page.captureScreenshot", json!({}));
+            let path = std::path::Path::new(&folder).join(format!("{name}.png"));
+            std::fs::write(path, BASE64_STANDARD.decode(text(&shot["data"])).unwrap()).unwrap();
+        }
+    }
+}

@@ -1,0 +1,185 @@
+pub mod browser;
+pub mod registry;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::scenarios::{
+    ConfigChurn, ForcedPod, HeldNamespace, LeakingChildren, ReleasedPods, RemovedApiUse, Scenario,
+    crds,
+};
+use plumbline_lab::{
+    AuditLevel, Finding, Lab, Plumbline, Process, Query, Scratch, User, Value, eventually, json,
+    tool,
+};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
+pub const QUICK: [&str; 4] = ["--settle", "1s", "--stuck-after", "2s"];
+/// Text that would act on a terminal, a page or an XML file if it got there as it is.
+pub const HOSTILE: &str = "<img src=x onerror=alert(1)>]]>&amp;{0}\u{1b}[2J\u{7}\u{202e}'$(id)";
+
+static HOME: LazyLock<Scratch> = LazyLock::new(Scratch::new);
+
+/// For tests that make their own faults, each in a namespace of its own.
+pub static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::builder().crds(crds()).start());
+
+/// A lab with every scenario, and a daemon that saw them happen. No test changes it.
+pub struct Staged {
+    pub lab: Lab,
+    pub daemon: Plumbline,
+}
+
+pub static STAGED: LazyLock<Staged> = LazyLock::new(|| {
+    let lab = Lab::builder().crds(crds()).audit(AuditLevel::Metadata).start();
+    let watch = Plumbline::watch(BINARY).lab(&lab).args(QUICK);
+    let daemon = watch.arg("--audit-log").arg(lab.audit_log()).start();
+    let scenarios: [fn(&Lab) -> Query; 6] = [
+        |lab| HeldNamespace::stage(lab, "orders").expected(),
+        |lab| LeakingChildren::stage(lab, "descheduler").expected(),
+        |lab| ForcedPod::stage(lab, "marketplace").expected(),
+        |lab| ReleasedPods::stage(lab, "frontend").expected(),
+        |lab| ConfigChurn::stage(lab, "controllers").expected(),
+        |lab| RemovedApiUse::stage(lab, "autoscaler").expected(),
+    ];
+    std::thread::scope(|threads| {
+        for stage in scenarios {
+            let (lab, daemon) = (&lab, &daemon);
+            threads.spawn(move || daemon.wait_for(&stage(lab)));
+        }
+    });
+    let has_all_changes = |count: u64| count == ConfigChurn::CHANGES as u64;
+    daemon.wait_for_report("the whole storm", |report| {
+        let mut storms =
+            items(&report["findings"]).iter().filter(|it| it["check"] == "rollout-storm");
+        report["pending"] == 0 && storms.all(|it| it["count"].as_u64().is_some_and(has_all_changes))
+    });
+    Staged { lab, daemon }
+});
+
+/// A command with an empty environment and home, so that it cannot reach the developer's own
+/// cluster or logins.
+pub fn isolated(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("HOME", HOME.path()).env("PATH", "/usr/bin:/bin").stdin(Stdio::null());
+    command.envs(std::env::vars_os().filter(|(name, _)| name == "LLVM_PROFILE_FILE"));
+    command
+}
+
+pub fn plumbline(arguments: &[&str]) -> Command {
+    let mut command = isolated(BINARY);
+    command.args(arguments);
+    command
+}
+
+pub fn on(lab: &Lab, arguments: &[&str]) -> Command {
+    let mut command = plumbline(arguments);
+    command.env("KUBECONFIG", lab.kubeconfig(&User::plumbline()));
+    command
+}
+
+/// The same command with a terminal for its three streams. Standard input is what gets typed.
+pub fn in_terminal(command: &Command) -> Command {
+    let script =
+        "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    let mut python = Command::new(tool("python3"));
+    python.args(["-c", script, "env", "-i"]).stdin(Stdio::null());
+    let variables =
+        command.get_envs().filter_map(|(name, value)| Some([name, value?].join("=".as_ref())));
+    python.args(variables).arg(command.get_program()).args(command.get_args());
+    python
+}
+
+pub struct Done {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub trait Finish {
+    /// Runs it to its end, which must have this code.
+    fn exits(&mut self, code: i32) -> Done;
+    /// It must exit with 2 and one line that has these words.
+    fn refuses(&mut self, words: &str);
+}
+
+impl Finish for Command {
+    #[track_caller]
+    fn exits(&mut self, code: i32) -> Done {
+        let output = self.output().unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert_eq!(output.status.code(), Some(code), "{self:?}\n{stdout}\n{stderr}");
+        Done { stdout, stderr }
+    }
+
+    #[track_caller]
+    fn refuses(&mut self, words: &str) {
+        let Done { stdout, stderr } = self.exits(2);
+        assert!(stderr.starts_with("plumbline: error: ") && stderr.contains(words), "{stderr}");
+        assert_eq!((stderr.lines().count(), stdout.as_str()), (1, ""), "{stderr}");
+    }
+}
+
+impl Done {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.stdout))
+    }
+
+    #[track_caller]
+    pub fn findings(&self) -> Vec<Finding> {
+        Finding::all_in(&self.json())
+    }
+
+    /// However the lines were wrapped.
+    #[track_caller]
+    pub fn says(&self, phrases: &[&str]) -> &Self {
+        let flat = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        for phrase in phrases {
+            assert!(flat.contains(phrase), "{phrase:?} is not in:\n{}", self.stdout);
+        }
+        self
+    }
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+/// An object as a dump has it, made well before the dump.
+pub fn saved(object: Value) -> Value {
+    let uid = format!("{}-{}", text(&object["kind"]), object.name());
+    object.with(json!({"metadata": {"uid": uid, "creationTimestamp": "2026-01-01T00:00:00Z"}}))
+}
+
+pub fn held(name: &str, finalizer: &str) -> Value {
+    let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T01:00:00Z"}});
+    saved(objects::config_map("shop", name)).with_finalizer(finalizer).with(deleted)
+}
+
+/// A list of these objects and of one that sets the dump's time, a day after they were made.
+pub fn dump(folder: &Scratch, name: &str, objects: impl IntoIterator<Item = Value>) -> PathBuf {
+    let made = json!({"metadata": {"creationTimestamp": "2026-01-02T00:00:00Z"}});
+    let latest = saved(objects::config_map("default", "latest")).with(made);
+    let items = Value::from_iter(objects.into_iter().chain([latest]));
+    folder.write(name, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
+}
+
+/// `check --serve` on a free port, and the page's address.
+pub fn serve(folder: &Scratch, paths: &[&Path]) -> (Process, String) {
+    let mut command = plumbline(&["check", "--serve", "--listen", "127.0.0.1:0"]);
+    let mut process = Process::spawn_logged(command.args(paths), &folder.path().join("serve.log"));
+    let url = eventually("the page's address", || {
+        process.assert_running();
+        Some(process.log().split_once("The page is at ")?.1.split_once(' ')?.0.to_owned())
+    });
+    (process, url)
+}

@@ -1,0 +1,144 @@
+//! `why`: names, trees, hold-ups, and forecasts that a real deletion then bears out.
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::{Lab, User, Value, json};
+
+use crate::support::{Finish, LAB, STAGED, items, on, plumbline, text};
+
+fn why(lab: &Lab, words: &str) -> Value {
+    on(lab, &["why", "-o", "json"]).args(words.split(' ')).exits(0).json()
+}
+
+#[test]
+fn a_resource_is_named_as_in_kubectl() {
+    for words in [
+        "deploy/descheduler",
+        "Deployment descheduler",
+        "deployments.apps/descheduler",
+        "deployment.v1.apps/descheduler",
+        "kubedescheduler.operator/cluster",
+        "cm/descheduler-policy",
+        "no/node-1",
+    ] {
+        let words = format!("{words} -n descheduler");
+        let get =
+            [&["get", "-o", "jsonpath={.metadata.uid}"], &words.split(' ').collect::<Vec<_>>()[..]]
+                .concat();
+        assert_eq!(why(&STAGED.lab, &words)["object"]["uid"], STAGED.lab.kubectl(&get), "{words}");
+    }
+}
+
+#[test]
+fn the_namespace_is_the_contexts_unless_one_is_given() {
+    let kubeconfig = STAGED.lab.kubeconfig(&User::plumbline());
+    let why = || {
+        let mut command = plumbline(&["why", "deploy/descheduler", "--kubeconfig"]);
+        command.arg(&kubeconfig);
+        command
+    };
+    why().refuses("deployments.apps \"descheduler\" not found in namespace default");
+    let path = kubeconfig.to_str().unwrap();
+    STAGED.lab.kubectl(&[
+        "config",
+        "set-context",
+        "--current",
+        "--namespace=descheduler",
+        "--kubeconfig",
+        path,
+    ]);
+    why().exits(0).says(&[
+        "Owners └─ KubeDescheduler descheduler/cluster",
+        "└─ ReplicaSet",
+        "└─ Pod",
+    ]);
+}
+
+#[test]
+fn what_cannot_be_looked_at_is_not_called_missing() {
+    on(&STAGED.lab, &["why", "deploymnet/web"]).refuses("did you mean \"deployments.apps\"");
+    on(&STAGED.lab, &["why", "secret/token"]).refuses("cannot look at secrets");
+    on(&STAGED.lab, &["why", "pod/web", "-n", "a,b"]).refuses("one namespace");
+}
+
+#[test]
+fn a_terminating_namespace_is_followed_to_the_finalizer() {
+    let holdup = &why(&STAGED.lab, "ns/orders")["deletion"]["waitsFor"][0];
+    assert_eq!(
+        [&holdup["kind"], &holdup["causes"][0]["reason"]],
+        ["Database", "finalizer"],
+        "{holdup:#}"
+    );
+    on(&STAGED.lab, &["why", "namespace", "orders"]).exits(0).says(&[
+        "└─ waits for Database orders/orders",
+        "finalizer db.example.com/final-backup, which database-operator added",
+        "kubectl -n orders patch",
+    ]);
+}
+
+#[test]
+fn a_pod_that_lost_its_controller_says_so() {
+    let pod = STAGED.lab.admin().list("v1", "Pod", "frontend").remove(0);
+    assert!(
+        text(&why(&STAGED.lab, &format!("po/{} -n frontend", pod.name()))["formerController"])
+            .contains("frontend")
+    );
+}
+
+#[test]
+fn what_it_says_would_be_left_behind_is_what_the_collector_leaves() {
+    LAB.namespace("fallout");
+    let make = |name: &str, owners: &[Value]| {
+        LAB.admin().create(objects::config_map("fallout", name).with_owners(owners.iter().cloned()))
+    };
+    let of = |owner: &Value| owner.reference().with(json!({"controller": null}));
+    let broken = |owner: &Value| of(owner).with(json!({"apiVersion": "wrong.example/v1"}));
+    let (top, other) = (make("top", &[]), make("other", &[]));
+    let child = make("child", &[of(&top)]);
+    let doomed = [make("grandchild", &[of(&child)]), make("diamond", &[of(&top), of(&child)])];
+    let shared = make("shared", &[of(&top), of(&other)]);
+    make("below-shared", &[of(&shared)]);
+    make("leaking", &[broken(&child)]);
+    make("frozen", &[of(&top), broken(&other)]);
+    LAB.admin()
+        .create(objects::object("v1", "PersistentVolumeClaim", "fallout", "data").with(json!({
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    })));
+    let volumes =
+        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let pod =
+        LAB.run_pod(objects::pod("fallout", "user").with_pod_spec(volumes).with_owners([of(&top)]));
+
+    let forecast = &why(&LAB, "cm/top -n fallout")["ifDeleted"];
+    assert_eq!(forecast["alsoDeleted"], json!({"ConfigMap": 3, "Pod": 1}));
+    let mut left: Vec<_> =
+        items(&forecast["leftBehind"]).iter().map(|it| text(&it["name"])).collect();
+    left.sort_unstable();
+    assert_eq!(left, ["data", "frozen", "leaking", "shared"]);
+
+    LAB.admin().delete(&top);
+    doomed.iter().chain([&child, &pod]).for_each(|it| LAB.admin().wait_until_gone(it));
+    LAB.admin()
+        .wait_for(&shared, "one owner", |it| items(&it["metadata"]["ownerReferences"]).len() == 1);
+    LAB.kubectl(&[
+        "-n",
+        "fallout",
+        "get",
+        "pvc/data",
+        "cm/frozen",
+        "cm/leaking",
+        "cm/below-shared",
+    ]);
+    assert_eq!(why(&LAB, "cm/leaking -n fallout")["owners"][0]["reference"], "owner-gone");
+}
+
+#[test]
+fn a_ring_of_owners_is_walked_once() {
+    LAB.namespace("ring");
+    let first = LAB.admin().create(objects::config_map("ring", "first"));
+    let second =
+        LAB.admin().create(objects::config_map("ring", "second").with_owners([first.reference()]));
+    LAB.admin().patch(&first, json!({}).with_owners([second.reference()]));
+    on(&LAB, &["why", "cm/first", "-n", "ring"])
+        .exits(0)
+        .says(&["shown above", "go too: 1 ConfigMap."]);
+}
