@@ -1,5 +1,6 @@
 //! What the chart renders, and what it refuses.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::process::Command;
 
@@ -7,7 +8,7 @@ use plumbline_lab::objects::Object;
 use plumbline_lab::{Scratch, Value, json, tool};
 
 use crate::support::helm::{helm, of_kind, render, try_render};
-use crate::support::{in_repository, items, read, run, text};
+use crate::support::{BINARY, in_repository, items, read, run, text, try_run};
 
 /// Every option that does not exclude another.
 pub fn everything() -> Value {
@@ -46,6 +47,19 @@ fn generated_files_are_current() {
 fn the_chart_has_the_version_of_the_crate() {
     let chart: Value = serde_saphyr::from_str(&read("manifests/chart/Chart.yaml")).unwrap();
     assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+fn the_schema_takes_the_config_keys_that_the_daemon_takes() {
+    let folder = Scratch::new();
+    let mut watch = Command::new(BINARY);
+    watch.env_clear().args(["watch", "--kubeconfig"]).arg(folder.path().join("absent"));
+    let config = folder.write("config.yaml", "zzzzzzzzzzzz: 1");
+    let error = try_run(watch.arg("--config").arg(config)).unwrap_err();
+    let (_, keys) = error.split_once("expected one of ").expect(&error);
+    let schema: Value = serde_json::from_str(&read("manifests/chart/values.schema.json")).unwrap();
+    let allowed = schema["properties"]["config"]["properties"].as_object().unwrap().keys();
+    assert_eq!(BTreeSet::from_iter(keys.trim().split(", ")), allowed.map(String::as_str).collect());
 }
 
 #[test]

@@ -38,6 +38,24 @@ fn interpolated(query: &Value, cluster: &str, namespace: &str) -> String {
         .replace("$__rate_interval", "1m")
 }
 
+fn metric_names(text: &str) -> BTreeSet<String> {
+    let words = text.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
+    words.filter(|word| word.starts_with("plumbline_")).map(String::from).collect()
+}
+
+/// A query that falls back to zero would hide a wrong name.
+fn check_metric_names(scrape: &str) {
+    let documented = metric_names(&read("docs/metrics-and-alerts.md"));
+    let mut exported = metric_names(scrape);
+    // These have no series until something has gone wrong.
+    exported
+        .extend(["plumbline_dropped_total", "plumbline_watch_restarts_total"].map(String::from));
+    assert_eq!(exported, documented);
+    let used =
+        metric_names(&(Value::from(dashboards()).to_string() + &read("manifests/alerts.yaml")));
+    assert!(used.is_subset(&exported), "not exported: {:?}", used.difference(&exported));
+}
+
 #[test]
 fn panels_fill_the_grid_without_overlap() {
     for dashboard in dashboards() {
@@ -92,7 +110,9 @@ fn with_the_faults_staged_every_query_gives_data() {
         plumbline.wait_for(expected);
     }
 
-    let metrics = lab.folder().write("metrics.txt", plumbline.get("/metrics").text);
+    let scrape = plumbline.get("/metrics").text;
+    check_metric_names(&scrape);
+    let metrics = lab.folder().write("metrics.txt", scrape);
     run(Command::new(tool("promtool"))
         .args(["check", "metrics"])
         .stdin(File::open(metrics).unwrap()));
