@@ -1,7 +1,9 @@
 //! Says what cannot be seen.
 
+use std::sync::Arc;
+
 use super::Engine;
-use crate::model::catalog::api_version;
+use crate::model::catalog::{Access, ApiType, api_version, split_api_version};
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{FeedState, Gap, GapReason, Sight};
 use crate::model::observation::DISCOVERY;
@@ -29,6 +31,7 @@ impl Engine {
                 ..Gap::new(&**resource, reason, detail)
             }));
         }
+        gaps.extend(self.unwatchable_owners());
         let counted = self.cluster.count(API_REQUEST_COUNTS) > 0
             || self.cluster.coverage.is_listed(API_REQUEST_COUNTS, "");
         if self.ready
@@ -42,6 +45,22 @@ impl Engine {
             (!a.reason.is_blindness(), &a.resource).cmp(&(!b.reason.is_blindness(), &b.resource))
         });
         CoverageReport { complete: !gaps.iter().any(|gap| gap.reason.is_blindness()), gaps }
+    }
+
+    /// A type that cannot be watched matters only where something names it as an owner.
+    fn unwatchable_owners(&self) -> impl Iterator<Item = Gap> {
+        let is_named = |api: &&Arc<ApiType>| {
+            let mut owners = self.cluster.families().flat_map(|family| &family.owners);
+            owners
+                .any(|it| it.kind == api.kind && split_api_version(&it.api_version).0 == api.group)
+        };
+        let types = self.cluster.catalog.types().iter();
+        let unseen = types
+            .filter(|api| api.access == Access::Read && !self.cluster.coverage.has(&api.resource));
+        let detail = "it cannot be watched, so whether the owners of this type exist is unknown";
+        unseen
+            .filter(is_named)
+            .map(move |api| Gap::new(&*api.resource, GapReason::NoSource, detail))
     }
 
     fn feed_gap(

@@ -138,7 +138,7 @@ fn a_child_deleted_beside_its_living_owner_is_an_incident() {
     for (child, written, why) in [
         ("b/child", owner.clone(), "owner is in namespace a"),
         ("a/child", owner.with("/metadata/name", "typo"), "is named owner"),
-        ("a/child", misnamed(&owner, "apps/v1", "Deployment"), "is a example.com/v1 Widget"),
+        ("a/child", misnamed(&owner, "apps/v1", "Deployment"), "has the type example.com/v1 Widget"),
         (
             "a/child",
             misnamed(&owner, "authentication.k8s.io/v1", "TokenReview"),
@@ -373,4 +373,13 @@ fn a_custom_controllers_pod_that_is_let_go_names_its_living_owner() {
     world.put(&child.released());
     world.wait(303.0);
     says(&world.expect(&["warning released child ×1"]).cause, &["controller exists"]);
+}
+
+#[test]
+fn an_owner_of_a_type_that_cannot_be_watched_is_said_to_be_unknown() {
+    let mut world = World::new();
+    assert_eq!(world.snapshot().coverage.gaps, []);
+    world.put(&config_map("a/child").owned_by(&object("example.com/v1", "Reading", "a/owner")));
+    world.stays_quiet();
+    assert_eq!(world.snapshot().coverage.gaps[0].resource, "readings.example.com");
 }

@@ -66,6 +66,10 @@ fn catalog() -> Catalog {
         access: Access::CreateOnly,
         ..ApiType::new("authentication.k8s.io", "v1", "TokenReview", "tokenreviews", false)
     });
+    types.push(ApiType {
+        access: Access::Read,
+        ..ApiType::new("example.com", "v1", "Reading", "readings", true)
+    });
     let mut catalog = Catalog::new(types.into_iter().map(Arc::new).collect(), Extent::Everything);
     catalog.server = Some(Release::v1(24));
     catalog
