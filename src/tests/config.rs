@@ -76,3 +76,16 @@ fn a_file_is_read_however_an_editor_saved_it() {
     let missing = Config::load("no/such.yaml".as_ref(), &descriptors()).unwrap_err().to_string();
     assert!(missing.starts_with("no/such.yaml: cannot be read"), "{missing}");
 }
+
+#[test]
+fn the_manuals_example_is_a_valid_config() {
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md"))
+            .unwrap();
+    let example = config(manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap());
+    assert!(
+        !example.is_on("event-storm")
+            && !example.is_person("ci-runner")
+            && example.ignore.len() == 2
+    );
+}
