@@ -23,6 +23,11 @@ impl ConfigError {
         let error = error.without_snippet();
         let place = error.location().map(|at| (at.line() as usize, at.column() as usize));
         let line = place.map(|(line, _)| line);
+        // Copied from a web page, it looks like a space and is none to YAML.
+        if line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).is_some_and(has_hard_space)
+        {
+            return Self::new(line, "has a no-break space; replace it with a plain one");
+        }
         if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = error {
             return Self::new(line, unknown("key", field, expected));
         }
@@ -34,6 +39,10 @@ impl ConfigError {
             None => Self::new(line, cause),
         }
     }
+}
+
+fn has_hard_space(line: &str) -> bool {
+    line.split('#').next().is_some_and(|it| it.contains('\u{a0}'))
 }
 
 /// The key at that place, or else the last one before it on its line.

@@ -23,6 +23,7 @@ pub struct IgnoreRule {
     pub actor: Option<Glob>,
     pub because: Option<String>,
     /// The last day, in UTC, on which it applies.
+    #[serde(deserialize_with = "super::values::date")]
     pub until: Option<NaiveDate>,
 }
 

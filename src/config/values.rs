@@ -55,6 +55,12 @@ pub fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Release>, D
     text.map(|text| text.parse().map_err(D::Error::custom)).transpose()
 }
 
+pub fn date<'de, D: Deserializer<'de>>(input: D) -> Result<Option<chrono::NaiveDate>, D::Error> {
+    let wrong = |text| D::Error::custom(format!("{text:?} is not a date such as 2027-01-31"));
+    let text = Option::<String>::deserialize(input)?;
+    text.map(|text| text.parse().map_err(|_| wrong(text))).transpose()
+}
+
 /// A section whose entries are all commented out is null.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     input: D,
