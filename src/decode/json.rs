@@ -26,8 +26,12 @@ impl Text<'_> {
         (!self.is_empty()).then(|| self.name())
     }
 
+    /// A tool that has rewritten a dump may leave the colon out of the offset.
     pub fn time(&self) -> Option<Wall> {
-        DateTime::parse_from_rfc3339(self).ok().map(Wall::from)
+        if self.is_empty() {
+            return None;
+        }
+        DateTime::parse_from_rfc3339(self).or_else(|_| self.parse()).ok().map(Wall::from)
     }
 
     /// A controller's message, up to the point where the API server would quote a rejected value.

@@ -69,7 +69,7 @@ impl Splitter<'_, '_> {
         }
         let Some(&first) = self.window.peek(BOM.len()).first() else { return false };
         let read = match first {
-            b' ' | b'\t' | b'\r' | b'\n' | 0 => return self.skip(1),
+            b' ' | b'\t' | b'\r' | b'\n' | 0 => return self.skip_blanks(),
             b'{' => self.object(),
             _ if self.window.rest().starts_with(BOM) => return self.skip(BOM.len()),
             _ if self.opens_list() => self.bare_list(),
@@ -90,6 +90,15 @@ impl Splitter<'_, '_> {
     fn skip(&mut self, count: usize) -> bool {
         self.window.consume(count);
         true
+    }
+
+    /// Stops at the start of a line that has more in it, so that the line is offered whole. A log
+    /// that was truncated under its writer begins with zeros.
+    fn skip_blanks(&mut self) -> bool {
+        let rest = self.window.rest();
+        let after = rest.iter().position(|it| !matches!(it, b' ' | b'\t' | b'\r' | b'\n' | 0));
+        let blanks = &rest[..after.unwrap_or(rest.len())];
+        self.skip(memchr::memrchr(b'\n', blanks).map_or(blanks.len(), |at| at + 1))
     }
 
     fn offer_line(&mut self) -> bool {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::record::whole_number;
 use crate::decode::json::{OrEmpty, name_of};
 use crate::model::request::{Grace, PodDelete};
 use crate::model::uid::Uid;
@@ -11,7 +12,6 @@ use crate::model::uid::Uid;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeleteOptions {
-    /// GKE may write a number as a string or with a fraction.
     grace_period_seconds: Value,
     dry_run: OrEmpty<Vec<IgnoredAny>>,
     preconditions: OrEmpty<Preconditions>,
@@ -36,8 +36,11 @@ impl DeleteOptions {
 
     /// The server turns a negative grace period into one second.
     pub fn grace(&self) -> Grace {
-        let asked = &self.grace_period_seconds;
-        if asked.as_f64() == Some(0.0) || asked == "0" { Grace::Zero } else { Grace::NotZero }
+        match whole_number(&self.grace_period_seconds) {
+            Some(0) => Grace::Zero,
+            None if !self.grace_period_seconds.is_null() => Grace::Unseen,
+            _ => Grace::NotZero,
+        }
     }
 
     pub fn uid(&self) -> Option<Uid> {

@@ -60,7 +60,7 @@ impl Tally {
             many => format!("{many} lines or records were skipped: they are"),
         };
         let first = self.first_skipped_line.map(|line| format!(", first at line {line}"));
-        let detail = format!("{skipped} cut off or not JSON{}", first.unwrap_or_default());
+        let detail = format!("{skipped} cut off or malformed{}", first.unwrap_or_default());
         Some(Gap::new(log, GapReason::Undecodable, detail))
     }
 

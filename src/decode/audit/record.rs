@@ -69,7 +69,7 @@ struct Record<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
-    code: u16,
+    code: serde_json::Value,
     details: Option<Details>,
 }
 
@@ -193,6 +193,7 @@ impl Record<'_> {
 
     fn status(&self) -> Option<Outcome> {
         let Status { code, details } = or_empty(self.response_status)?;
+        let code = if code.is_null() { 0 } else { whole_number(&code)? };
         Some(match code {
             200..=299 => Outcome::Succeeded,
             401 | 403 => Outcome::Denied,
@@ -227,4 +228,10 @@ fn or_empty<T: DeserializeOwned + Default>(field: Lazy) -> Option<T> {
 /// AKS's command line has words of its own for an empty column.
 pub fn is_absent(field: Lazy) -> bool {
     field.is_none_or(|raw| matches!(raw.get(), "\"\"" | "\"None\"" | "\"null\""))
+}
+
+/// Log pipelines rewrite numbers as strings, or with a fraction.
+pub fn whole_number(value: &serde_json::Value) -> Option<i64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    (number.fract() == 0.0).then_some(number as i64)
 }

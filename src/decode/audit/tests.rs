@@ -57,6 +57,11 @@ fn the_grace_period_is_read_where_the_server_reads_it() {
         (json!({"requestURI": zero_in_query, "requestObject": {}}), Grace::NotZero),
         (json!({"requestObject": {"gracePeriodSeconds": 0}}), Grace::Zero),
         (json!({"requestObject": {"gracePeriodSeconds": 1}}), Grace::NotZero),
+        (
+            json!({"requestObject": {"gracePeriodSeconds": "0"}, "responseStatus": {"code": 200.0}}),
+            Grace::Zero,
+        ),
+        (json!({"requestObject": {"gracePeriodSeconds": "n/a"}}), Grace::Unseen),
         (json!({"requestObject": {"gracePeriodSeconds": -5}}), Grace::NotZero),
         (
             json!({"level": "Request", "requestObject": "skipped-too-big-size-object"}),

@@ -192,16 +192,12 @@ impl Types {
     ) -> Catalog {
         let mut table = self.discovered.clone().unwrap_or_else(|| self.built_in());
         self.defined.0.values().for_each(|api| table.add(api.clone()));
-        for kind in kinds {
-            table.add(ApiType {
-                versions: kind.versions.iter().cloned().collect(),
-                ..(*kind.feed.api).clone()
-            });
+        for seen in kinds.iter().filter_map(Kind::as_seen) {
+            let key = (seen.group.clone(), seen.kind.clone());
+            table.add(seen.clone());
             // Findings name an object by the version that the dump shows.
-            if let Some(api) =
-                table.0.get_mut(&(kind.feed.api.group.clone(), kind.feed.api.kind.clone()))
-            {
-                api.versions.sort_by_key(|version| version != kind.feed.api.version());
+            if let Some(api) = table.0.get_mut(&key) {
+                api.versions.sort_by_key(|version| !seen.serves(version));
             }
         }
         let types = table.0.into_values().filter(|api| !api.versions.is_empty());
@@ -219,11 +215,12 @@ impl Types {
 
     fn built_in(&self) -> Table {
         let mut table = Table::default();
-        builtin::all().for_each(|api| table.add(api));
+        let all: Vec<ApiType> = builtin::all().collect();
+        all.iter().for_each(|api| table.add(api.clone()));
         let is_served =
             |it: &removals::Removal| self.server().is_none_or(|server| server < it.removed_in);
         for old in removals::all().filter(is_served) {
-            for api in builtin::all().filter(|api| old.resources.contains(&api.plural.as_str())) {
+            for api in all.iter().filter(|api| old.resources.contains(&api.plural.as_str())) {
                 table.add(ApiType::new(
                     old.group,
                     old.version,

@@ -136,7 +136,7 @@ impl<'d, 'i> Document<'d, 'i> {
         }
         let probe = match serde_json::from_str::<Probe>(json) {
             Ok(probe) => probe,
-            Err(error) if error.is_data() && !json.contains("\"apiVersion\"") => return,
+            Err(error) if error.is_data() && is_foreign(json) => return self.spoil_list(),
             Err(error) => return self.undecodable(line, error.into()),
         };
         let has_name = !probe.metadata.name.is_empty();
@@ -188,7 +188,7 @@ impl<'d, 'i> Document<'d, 'i> {
                 self.list.iter_mut().for_each(|list| list.note(kind, &probe.metadata.namespace))
             }
             Err(Rejection::Undecodable(error)) => self.undecodable(line, error),
-            Err(limit) => self.fault(line, limit),
+            Err(other) => self.fault(line, other),
         }
     }
 
@@ -277,4 +277,8 @@ impl<'d, 'i> Document<'d, 'i> {
         };
         Some(Gap::new(name, reason, detail))
     }
+}
+
+fn is_foreign(json: &str) -> bool {
+    !json.contains("\"apiVersion\"") && !json.contains("\"resourceVersion\"")
 }

@@ -23,7 +23,12 @@ impl Files {
         self.with_data + self.gaps.len() as u64 + self.unnamed.0
     }
 
-    pub fn report(&mut self, gap: Gap) {
+    pub fn report(&mut self, mut gap: Gap) {
+        // A gap replaces another of its name, and a file may be named like a resource.
+        let stem = gap.resource.trim_end_matches(".apps");
+        if !stem.contains(['/', '.', ' ']) {
+            gap.resource.insert_str(0, "./");
+        }
         if self.gaps.len() < MOST_NAMED {
             self.gaps.push(gap);
         } else {

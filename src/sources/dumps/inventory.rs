@@ -32,6 +32,8 @@ pub enum Rejection {
     TooManyObjects,
     #[error("the input has more than the limit of {MOST_KINDS} kinds")]
     TooManyKinds,
+    #[error("an object has a timestamp that is not of the form 2026-01-31T12:00:00Z")]
+    Timestamp,
 }
 
 pub struct Kind {
@@ -39,7 +41,7 @@ pub struct Kind {
     pub feed: Arc<Feed>,
     /// Only for such a kind: what waits for the true type.
     waiting: Option<Vec<FeedEvent>>,
-    pub versions: BTreeSet<Name>,
+    versions: BTreeSet<Name>,
     pub objects: u64,
     /// The namespaces in which a list proves that these are all; empty stands for every one.
     listed: BTreeSet<Name>,
@@ -139,6 +141,9 @@ impl<'a> Inventory<'a> {
     ) -> Result<KindId, Rejection> {
         if self.seen.len() >= MOST_OBJECTS {
             return Err(Rejection::TooManyObjects);
+        }
+        if !probe.metadata.has_readable_times() {
+            return Err(Rejection::Timestamp);
         }
         let id = self.kind_of(name)?;
         let (kind, metadata) = (&mut self.kinds[id], &probe.metadata);
@@ -267,6 +272,16 @@ impl Kind {
             listed,
             is_distrusted: false,
         }
+    }
+
+    /// `None` if even its scope is unknown, as for an empty list of a custom kind.
+    pub fn as_seen(&self) -> Option<ApiType> {
+        let mut api = (*self.feed.api).clone();
+        api.versions = self.versions.iter().cloned().collect();
+        if self.waiting.is_some() && self.objects == 0 {
+            api.namespaced = !self.listed.first()?.is_empty();
+        }
+        Some(api)
     }
 
     pub fn is_listed_in(&self, namespace: &str) -> bool {

@@ -66,7 +66,7 @@ pub fn gaps(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
         );
     }
     if !inventory.has_managed_fields {
-        lack("managed-fields", "the dump has none, so no writer can be named; kubectl keeps them with --show-managed-fields".into());
+        lack("managed-fields", "the dump has none, so no writer can be named and some released pods look like bare ones; kubectl get keeps them with --show-managed-fields".into());
     }
     if inventory.is_velero {
         lack("deletions", "Velero leaves out what is being deleted, so stuck deletions cannot be found and a missing owner proves nothing".into());

@@ -11,6 +11,8 @@ pub const CLUSTER_INFO: [(&str, &str); 7] = [
     ("pods", "Pod"),
 ];
 const TROUBLESHOOT: &str = "cluster-resources";
+/// Of a must-gather. The Insights archives hold objects as they were hours earlier.
+const NO_DATA_FOLDERS: [&str; 4] = ["host_service_logs", "insights-data", "network_logs", ".git"];
 const DATA_EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "yaml", "yml"];
 
 pub struct Place<'a> {
@@ -33,7 +35,9 @@ impl<'a> Place<'a> {
         let is_container_log = |it: &[&str]| it[0] == "pods" && it[2] == it[3] && it[4] == "logs";
         self.stem.starts_with("._")
             || (self.stem, self.extension) == ("logs", "txt")
-            || self.folders.iter().any(|it| matches!(*it, "host_service_logs" | ".git"))
+            || self.folders.iter().any(|it| NO_DATA_FOLDERS.contains(it))
+            || self.folders.windows(2).any(|it| it == ["monitoring", "prometheus"])
+                && self.is_in_must_gather()
             || self.folders.windows(5).any(is_container_log)
             || self.folders.windows(3).any(|it| it == [TROUBLESHOOT, "pods", "logs"])
     }
@@ -59,6 +63,10 @@ impl<'a> Place<'a> {
 
     pub fn is_must_gather_timestamp(&self) -> bool {
         (self.stem, self.extension) == ("timestamp", "")
+    }
+
+    fn is_in_must_gather(&self) -> bool {
+        self.folders.iter().any(|it| it.contains("must-gather") || it.contains("-sha256-"))
     }
 
     pub fn is_in_troubleshoot(&self) -> bool {

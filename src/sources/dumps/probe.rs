@@ -91,6 +91,14 @@ fn parse<'a, T: Deserialize<'a> + Default>(field: Lazy<'a>) -> T {
     field.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }
 
+impl Metadata<'_> {
+    /// Otherwise an object that is being deleted would pass for one that is not.
+    pub fn has_readable_times(&self) -> bool {
+        let times = [&self.creation_timestamp, &self.deletion_timestamp];
+        times.iter().all(|it| it.is_empty() || it.time().is_some())
+    }
+}
+
 impl<'a> Probe<'a> {
     /// The object, and whether it was deleted.
     pub fn watch_event(&self) -> Option<(&'a str, bool)> {

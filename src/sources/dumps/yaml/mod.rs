@@ -184,6 +184,9 @@ impl Splitter<'_, '_, '_> {
                 self.end_part();
                 self.at.part = std::mem::take(&mut self.at.around);
             }
+            (_, content) if is_chatter(content) || failure_in(content).is_some() => {
+                self.document.take(Piece::Text(content), line);
+            }
             _ => self.append(text),
         }
     }
