@@ -1,0 +1,65 @@
+//! Archives: nested, cut off, and too good to be true.
+
+use plumbline_lab::Query;
+
+use crate::samples::*;
+use crate::support::*;
+
+fn files() -> Files {
+    vec![
+        file(&format!("{}/cluster.yaml", "long-name".repeat(15)), yaml(&list(cluster()))),
+        file("__MACOSX/._cluster.yaml", [0, 5, 22, 7]),
+        file("notes.txt", "apiVersion is what the ticket is about"),
+        file("audit.log.gz", gzip(audit_log())),
+    ]
+}
+
+#[test]
+fn any_nesting_of_archives_is_read_from_a_file_or_a_pipe() {
+    let inner = vec![file("a.zip", zip(&vec![file("b.tgz", gzip(tar(&files())))]))];
+    let archives = [
+        ("tar", tar(&files())),
+        ("tar.gz", gzip(tar(&files()))),
+        ("zip", zip(&files())),
+        ("tar.gz in a zip in a tar.gz", gzip(tar(&inner))),
+        ("gzip of several members", tar(&files()).chunks(1000).flat_map(gzip).collect()),
+    ];
+    let expected = [BROKEN, FORCED, ORPHAN, REMOVED, STUCK];
+    for (form, bytes) in archives {
+        check_piped(&bytes).assert_cleanly_finds(&expected, form);
+        let checked = check(&bytes);
+        checked.assert_cleanly_finds(&expected, form);
+        assert!(checked.gap("other-files").contains("2 files"), "{form}");
+    }
+}
+
+#[test]
+fn what_precedes_a_cut_is_kept_and_the_cut_is_reported() {
+    let noise: Vec<u8> =
+        (0..20_000u32).flat_map(|it| it.wrapping_mul(2_654_435_761).to_le_bytes()).collect();
+    let files = [files(), vec![file("core", noise)]].concat();
+    for whole in [tar(&files), gzip(tar(&files)), zip(&files)] {
+        let checked = check(&whole[..whole.len() - 10_000]);
+        assert_eq!(checked.outline(), [BROKEN, FORCED, ORPHAN, REMOVED, STUCK]);
+        assert_eq!(checked.gap("input"), "unreadable: it is cut off");
+    }
+
+    let log = [gzip(audit_log()), gzip(lines(&vec![harmless_record(); 50]))].concat();
+    let checked = check(&log[..log.len() - 40]);
+    checked.finding(&Query::check("force-delete"));
+    assert!(checked.gap("input").starts_with("unreadable: it is cut off"));
+}
+
+#[test]
+fn input_beyond_the_limits_is_refused_by_name() {
+    let bomb = gzip(gzip(vec![b'x'; 1 << 20]).repeat(2000));
+    check(bomb).assert_refused("unpacks to more than the limit of 500 times its size");
+
+    let onion = (0..9).fold(audit_log().into_bytes(), |inner, _| gzip(inner));
+    check(onion).assert_refused("packed more than the limit of 8 times");
+
+    let long_name = vec![file(&"a/".repeat(1 << 20), audit_log())];
+    check(tar(&long_name)).assert_refused("a header in it is too long");
+
+    check(b"\xFD7zXZ\0\0\x04").assert_refused("xz -dc FILE | plumbline check -");
+}

@@ -1,0 +1,13 @@
+//! Dumps, audit logs and the intake routes, through the real binary.
+
+mod archives;
+mod audit_files;
+mod bad_input;
+mod intake;
+mod kubectl;
+mod layouts;
+mod proof;
+mod samples;
+mod shapes;
+mod support;
+mod who;
