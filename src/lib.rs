@@ -9,6 +9,8 @@ mod config;
 mod decode;
 mod engine;
 mod finding;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod inquiry;
 mod ledger;
 mod model;

@@ -18,7 +18,7 @@ use crate::model::observation::Observation;
 use crate::model::time::Wall;
 pub use credentials::CredentialError;
 use credentials::{Identity, TokenFile};
-pub use routes::Routes;
+use routes::Routes;
 
 /// For a handshake, a request's headers, and its body.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -56,6 +56,11 @@ impl Intake {
             None => None,
         };
         Ok(Self { routes: Arc::new(Routes::new(token, options.admission, inbox, clock)), identity })
+    }
+
+    #[cfg(fuzzing)]
+    pub fn routes(&self) -> &Routes {
+        &self.routes
     }
 
     /// Never returns.

@@ -21,7 +21,7 @@ use crate::decode::window::GZIP_MAGIC;
 use crate::model::observation::Observation;
 
 /// The API server's default batch of 400 records fits with bodies of 40 KiB each.
-pub const LARGEST_BATCH: usize = 16 << 20;
+const LARGEST_BATCH: usize = 16 << 20;
 const LARGEST_UNPACKED_BATCH: u64 = 64 << 20;
 /// A review holds at most two objects of 3 MiB.
 const LARGEST_REVIEW: usize = 8 << 20;

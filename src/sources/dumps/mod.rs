@@ -113,7 +113,7 @@ fn no_data(wanted: &'static str, inventory: &Inventory) -> DumpError {
     DumpError::NoData { wanted, why }
 }
 
-/// Reads bytes as if they were standard input.
+/// Reads bytes as if they were a file of this name.
 #[cfg(fuzzing)]
 pub fn read_bytes(name: &str, mut bytes: &[u8], decoder: &Decoder, sink: Sink) -> Summary {
     let mut inventory = Inventory::new(decoder, sink);
