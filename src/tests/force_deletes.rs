@@ -278,3 +278,16 @@ fn a_log_alone_shows_a_force_delete_only_with_its_grace_and_once_for_each_id() {
     world.wait(1.0);
     assert_eq!(world.expect(&["warning grace-zero web-x7k2p ×2"]).confidence, Confidence::Inferred);
 }
+
+#[test]
+fn one_look_with_a_log_shows_the_force_deletes_of_the_last_hour() {
+    let mut world = World::new();
+    world.mode = Mode::OneLook;
+    world.restart();
+    for (name, age) in [("web-x7k2p", 1800), ("web-9bdfz", 7200)] {
+        let logged = request(&world, OPERATOR, name, Grace::Zero, age);
+        world.apply(Observation::Request(Box::new(logged)));
+    }
+    world.wait(1.0);
+    world.expect(&["warning grace-zero web-x7k2p"]);
+}

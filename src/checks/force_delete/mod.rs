@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::sweep::families;
-use super::{Change, Check, Context, How, News, Sweep};
+use super::{Change, Check, Context, How, Mode, News, Sweep};
 use crate::config::minutes;
 use crate::finding::{Descriptor, ObjectRef};
 use crate::model::Name;
@@ -97,19 +97,24 @@ impl Check for ForceDelete {
                 is_news
             }
             News::Request(request @ Request { action: Action::DeletePods(delete), .. }) => {
-                let is_recent =
-                    context.is_offline() || context.now.age_of(request.completed) < JOIN_WINDOW;
+                let window = match context.setting.mode {
+                    Mode::Live => JOIN_WINDOW,
+                    Mode::OneLook => context.config.thresholds.incident_hold,
+                    Mode::Offline => Duration::MAX,
+                };
+                let is_recent = context.now.age_of(request.completed) < window;
                 if delete.grace == Grace::NotZero || !is_recent {
                     return false;
                 }
                 counters.drop("delete-requests", self.deletes.add(request, delete));
-                if let Some(forced) = logged(request, delete).filter(|_| context.is_offline()) {
+                if let Some(forced) = logged(request, delete).filter(|_| counts_from_log(context)) {
                     let blame = Blame {
                         caller: request.caller.clone(),
                         route: delete.route,
                         contested: false,
                     };
                     self.incidents.close(&forced, Some(blame), counters);
+                    return true;
                 }
                 !self.open.is_empty()
             }
@@ -168,6 +173,11 @@ impl ForceDelete {
     }
 }
 
+/// Where nothing was watching when the pod went, the request is all that is left of it.
+fn counts_from_log(context: &Context) -> bool {
+    context.setting.mode != Mode::Live
+}
+
 /// `None` while it is no finding; else whom it blames, if anyone is known.
 fn blame(
     forced: &Forced,
@@ -190,7 +200,7 @@ fn blame(
     let is_built_in =
         caller.agent.as_ref().is_some_and(|it| it.starts_with("kube-controller-manager/"));
     let is_doubtful = forced.needs_actor && !is_explicit;
-    let counted_from_log = context.is_offline() && is_explicit;
+    let counted_from_log = counts_from_log(&context) && is_explicit;
     if forces_by_design(&caller.user)
         || counted_from_log
         || (is_doubtful && (is_built_in || waits(WAIT_FOR_NODE)))
