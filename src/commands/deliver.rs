@@ -4,13 +4,10 @@ use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use super::session::Session;
 use super::{Exit, Failure, Outcome, output};
-use crate::cli::{ClusterFlags, Format, ReportFlags};
+use crate::cli::{Format, ReportFlags};
 use crate::config::Config;
 use crate::finding::Severity;
-use crate::model::cluster::NAMESPACES;
-use crate::model::coverage::{Gap, GapReason};
 use crate::report::terminal::Layout;
 use crate::report::text::{self, Occasion};
 use crate::report::{json, junit, sarif};
@@ -77,26 +74,4 @@ pub fn report(snapshot: &Snapshot, occasion: &Occasion, flags: &ReportFlags) -> 
 /// one, so the wait must end by itself.
 pub fn patience(config: &Config) -> Duration {
     config.settle.unwrap_or_default() + Duration::from_secs(30)
-}
-
-/// A misspelt namespace is empty, and must not pass for a clean one.
-pub async fn note_missing_namespaces(
-    snapshot: &mut Snapshot,
-    flags: &ClusterFlags,
-    session: &Session,
-) -> Result<(), Failure> {
-    let mut missing = flags.namespaces();
-    let missing = session.with_engine(|engine, _| {
-        let cluster = engine.cluster();
-        let can_tell = cluster.coverage.is_listed(NAMESPACES, "");
-        missing.retain(|name| can_tell && cluster.find_name(NAMESPACES, "", name).is_none());
-        missing
-    });
-    for name in missing.await? {
-        let gap =
-            Gap::new(format!("namespace {name}"), GapReason::Unavailable, "it does not exist");
-        snapshot.coverage.gaps.insert(0, gap);
-        snapshot.coverage.complete = false;
-    }
-    Ok(())
 }

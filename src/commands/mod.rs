@@ -6,6 +6,7 @@ mod deliver;
 mod driver;
 mod explain;
 mod logging;
+mod namespaces;
 mod output;
 mod progress;
 mod rbac;

@@ -7,7 +7,7 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{LeakingChildren, ReleasedPods, Scenario};
 use plumbline_lab::{Finding, Process, Query, Scratch, Signal, User, Value, json, wait_until};
 
-use crate::support::{Finish, LAB, QUICK, in_terminal, items, on};
+use crate::support::{BINARY, Finish, LAB, QUICK, in_terminal, isolated, items, on};
 
 /// Says that it runs, then waits for the test to let it go.
 const WAIT: &str = "echo running; until [ -e done ]; do sleep 0.1; done";
@@ -122,6 +122,20 @@ fn the_commands_own_code_wins_and_the_report_is_still_written() {
 }
 
 #[test]
+fn a_namespace_may_come_and_go_during_the_run_but_one_that_never_came_is_a_blind_spot() {
+    let run = |script: &str| {
+        let mut command = on(&LAB, &["run", "-n", "passing", "--", "sh", "-c", script]);
+        command.args([plumbline_lab::tool("kubectl"), LAB.kubeconfig(&User::person("admin"))]);
+        command
+    };
+    run("true").exits(3).says(&["namespace passing (unavailable): it does not exist"]);
+    run(
+        r#"export KUBECONFIG="$1"; "$0" create namespace passing && "$0" delete namespace passing"#,
+    )
+    .exits(0);
+}
+
+#[test]
 fn signals_reach_the_command() {
     let script = format!("trap 'echo poked' USR1; trap 'echo cleaning up; exit 7' TERM; {WAIT}");
     let mut running = Running::start("signals", &[], &script);
@@ -134,6 +148,17 @@ fn signals_reach_the_command() {
     let mut running = Running::start("signals", &[], WAIT);
     running.process.signal(Signal::INT);
     running.report(130);
+}
+
+#[test]
+fn under_nohup_a_hangup_ends_neither_plumbline_nor_the_command() {
+    LAB.namespace("nohup");
+    let mut nohup = isolated("nohup");
+    nohup.args([BINARY, "run", "-n", "nohup", "--", "sh", "-c", "kill -HUP $PPID $$; echo alive"]);
+    nohup
+        .env("KUBECONFIG", LAB.kubeconfig(&User::plumbline()))
+        .exits(0)
+        .says(&["alive", "No findings."]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use tracing::Level;
 
 use super::session::{Options, Session};
 use super::signals::Stop;
-use super::{Failure, Outcome, block_on, deliver, logging, output, progress};
+use super::{Failure, Outcome, block_on, deliver, logging, namespaces, output, progress};
 use crate::checks::Mode;
 use crate::cli::{Check, DEFAULT_LISTEN};
 use crate::config::Config;
@@ -62,7 +62,8 @@ async fn look_at_cluster(
         Ok::<_, Failure>(session.settled(patience).await?)
     });
     let mut snapshot = Arc::unwrap_or_clone(snapshot.await?);
-    deliver::note_missing_namespaces(&mut snapshot, &flags.cluster, &session).await?;
+    let missing = namespaces::missing(&session, flags.cluster.namespaces()).await?;
+    namespaces::add_gaps(&mut snapshot, &missing);
     let subject = format!("Read {} from {server}.", progress::objects(&snapshot));
     Ok((snapshot, subject))
 }

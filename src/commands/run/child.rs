@@ -19,7 +19,8 @@ pub struct Signals(Vec<(Signal, unix::Signal)>);
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         let listen = |it: Signal| Ok((it, unix::signal(SignalKind::from_raw(it.as_raw()))?));
-        PASSED_ON.into_iter().map(listen).collect::<io::Result<_>>().map(Self)
+        let wanted = PASSED_ON.into_iter().filter(|it| *it != Signal::HUP || !is_under_nohup());
+        wanted.map(listen).collect::<io::Result<_>>().map(Self)
     }
 
     async fn next(&mut self) -> Signal {
@@ -36,6 +37,14 @@ impl Signals {
     pub async fn stop(&mut self) {
         while !is_stop(self.next().await) {}
     }
+}
+
+/// A handler would undo nohup, for the command too. Only Linux tells without `unsafe`.
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask >> (Signal::HUP.as_raw() - 1) & 1 == 1)
 }
 
 fn is_stop(signal: Signal) -> bool {

@@ -7,9 +7,11 @@ use std::time::Duration;
 use chrono::SubsecRound;
 
 use crate::checks::words;
+use crate::commands::namespaces;
 use crate::commands::session::Session;
 use crate::engine::Engine;
 use crate::finding::{Finding, Role};
+use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::{Now, Wall};
 use crate::snapshot::{Snapshot, TallyKey};
@@ -25,6 +27,8 @@ pub struct Meanwhile {
     /// The count of all that was suspect at the start, firing or not, by id.
     suspect_before: HashMap<String, u64>,
     terminating_before: HashSet<String>,
+    /// Named with `-n`, and missing at every look so far.
+    unseen_namespaces: Vec<Name>,
     /// Tests clean up after themselves, so what arose is kept when it ends.
     arisen: HashMap<String, Arc<Finding>>,
     unkept: BTreeMap<&'static str, u64>,
@@ -35,12 +39,13 @@ pub struct Meanwhile {
 }
 
 impl Meanwhile {
-    pub fn begin(engine: &Engine, now: Now) -> Self {
+    pub fn begin(engine: &Engine, now: Now, unseen_namespaces: Vec<Name>) -> Self {
         let terminating = engine.cluster().all_entries().filter(|it| it.object.deletion.is_some());
         Self {
             started: now.wall.trunc_subsecs(0),
             suspect_before: engine.suspects().collect(),
             terminating_before: terminating.map(|it| it.object.uid_text()).collect(),
+            unseen_namespaces,
             arisen: HashMap::new(),
             unkept: BTreeMap::new(),
             blind: BTreeMap::new(),
@@ -55,6 +60,12 @@ impl Meanwhile {
             tokio::select! {
                 done = &mut work => return done,
                 Ok(()) = snapshots.changed() => self.note(&snapshots.borrow_and_update()),
+            }
+            if !self.unseen_namespaces.is_empty()
+                && let Ok(still) =
+                    namespaces::missing(session, self.unseen_namespaces.clone()).await
+            {
+                self.unseen_namespaces = still;
             }
         }
     }
@@ -133,6 +144,7 @@ impl Meanwhile {
         self.was_blind.retain(|place, _| !self.blind.contains_key(place));
         report.coverage.complete &= self.was_blind.is_empty();
         report.coverage.gaps.splice(0..0, self.was_blind.into_values());
+        namespaces::add_gaps(&mut report, &self.unseen_namespaces);
         report
     }
 }
@@ -148,7 +160,7 @@ mod tests {
 
     fn begun() -> Meanwhile {
         let engine = Engine::new(Arc::default(), Default::default());
-        Meanwhile::begin(&engine, Now::new(Duration::ZERO, at(100)))
+        Meanwhile::begin(&engine, Now::new(Duration::ZERO, at(100)), Vec::new())
     }
 
     #[test]

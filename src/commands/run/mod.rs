@@ -11,7 +11,7 @@ use tracing::Level;
 
 use super::requests::RequestSources;
 use super::session::{Options, Session};
-use super::{Exit, Failure, Outcome, block_on, deliver, logging, output, progress};
+use super::{Exit, Failure, Outcome, block_on, deliver, logging, namespaces, output, progress};
 use crate::checks::{Mode, words};
 use crate::cli::Run;
 use crate::config::Config;
@@ -62,7 +62,8 @@ impl Watch {
             session.ready().await?;
             requests.catch_up().await;
             session.settled(Duration::ZERO).await?;
-            session.with_engine(Meanwhile::begin).await
+            let missing = namespaces::missing(&session, flags.cluster.namespaces()).await?;
+            session.with_engine(|engine, now| Meanwhile::begin(engine, now, missing)).await
         });
         let meanwhile = meanwhile.await?;
         Ok(Self { session, requests, meanwhile, patience: deliver::patience(&config) })
@@ -88,8 +89,7 @@ impl Watch {
             }
         }
         let last = session.settled(Duration::ZERO).await?;
-        let mut snapshot = meanwhile.sum_up(&last);
-        deliver::note_missing_namespaces(&mut snapshot, &flags.cluster, &session).await?;
+        let snapshot = meanwhile.sum_up(&last);
         let subject = format!(
             "Watched {} while the command ran for {}; it exited with {}.",
             progress::objects(&snapshot),
