@@ -22,9 +22,9 @@ fn essence(findings: Vec<Finding>) -> BTreeSet<String> {
 fn the_live_check_finds_what_the_daemon_does() {
     let Staged { lab, daemon } = &*STAGED;
     let expected = essence(daemon.findings());
-    assert!(expected.len() >= 5, "{expected:#?}");
+    assert!(expected.len() >= 9, "{expected:#?}");
     let found = essence(on(lab, &["check", "-o", "json"]).args(QUICK).exits(1).findings());
-    assert!(found == expected, "found {found:#?}\nexpected {expected:#?}");
+    assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
 }
 
 #[test]
@@ -38,9 +38,9 @@ fn a_dump_written_by_kubectl_gives_what_the_daemon_finds() {
     lab.kubectl(&["create", "configmap", "dumped-now"]);
     for format in ["json", "yaml"] {
         let dump = lab.kubectl(&["get", &resources, "-A", "--show-managed-fields", "-o", format]);
-        let mut check = plumbline(&["check", "-o", "json", "--target-version"]);
-        check.arg(format!("1.{}", lab.minor() + 1)).args(QUICK).arg(folder.write(format, dump));
+        let mut check = plumbline(&["check", "-o", "json"]);
+        check.args(QUICK).arg(folder.write(format, dump));
         let found = essence(check.exits(1).findings());
-        assert!(found == expected, "{format}: found {found:#?}\nexpected {expected:#?}");
+        assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
     }
 }

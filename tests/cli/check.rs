@@ -4,7 +4,7 @@ use std::fs::File;
 
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{LeakingChildren, Scenario};
-use plumbline_lab::{AuditLevel, Lab, Response, Scratch, Signal, User, free_port, json};
+use plumbline_lab::{Response, Scratch, Signal, User, free_port, json};
 
 use crate::support::{
     Finish, HOSTILE, LAB, QUICK, STAGED, dump, held, in_terminal, items, on, plumbline, serve,
@@ -108,19 +108,18 @@ fn a_suspicion_that_is_mended_while_it_settles_is_no_finding() {
 
 #[test]
 fn an_audit_log_beside_the_live_cluster_shows_past_force_deletes() {
-    let lab =
-        Lab::builder().audit(AuditLevel::Request).without_controller_manager().nodes(1).start();
-    let pod = lab.run_pod(objects::pod("default", "victim"));
-    lab.client(&User::service_account("ci", "cleaner")).force_delete(&pod);
-    lab.admin().wait_until_gone(&pod);
-    on(&lab, &["check"]).exits(0);
+    LAB.namespace("audited");
+    let pod = LAB.run_pod(objects::pod("audited", "victim"));
+    LAB.client(&User::service_account("ci", "cleaner")).force_delete(&pod);
+    let check = || on(&LAB, &["check", "-n", "audited", "-o", "json"]);
+    check().exits(0);
     // The server is still writing, and may be in the middle of a line.
-    let log = std::fs::read_to_string(lab.audit_log()).unwrap();
-    let log = lab.folder().write("copy.log", &log[..=log.rfind('\n').unwrap()]);
-    let found = on(&lab, &["check", "-o", "json", "--audit-log"]).arg(log).exits(1).findings();
+    let log = String::from_utf8_lossy(&std::fs::read(LAB.audit_log()).unwrap()).into_owned();
+    let log = LAB.folder().write("copy.log", &log[..=log.rfind('\n').unwrap()]);
+    let found = check().arg("--audit-log").arg(log).exits(1).findings();
     assert!(found[0].involves("Pod", pod.name()), "{found:?}");
     assert!(found[0].has_actor("user", "system:serviceaccount:ci:cleaner"), "{found:?}");
-    on(&lab, &["check", "--audit-log", "no-such-log"]).refuses("no-such-log");
+    check().args(["--audit-log", "no-such-log"]).refuses("no-such-log");
 }
 
 #[test]

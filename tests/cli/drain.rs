@@ -1,7 +1,7 @@
 //! `why node/…` against the real `kubectl drain --dry-run=server`, pod by pod.
 
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::{Lab, User, Value, json};
+use plumbline_lab::{Lab, Process, Scratch, User, Value, json, wait_until};
 
 use crate::support::{Finish, items, on, plumbline, text};
 
@@ -38,18 +38,26 @@ impl Stage {
         }
     }
 
-    /// What kubectl does with that one pod, and the flags that it asks for.
+    /// What kubectl does with that one pod, and what it says.
     fn drain(&self, pod: &str, flags: &[&str]) -> (&'static str, String) {
         let mut kubectl = self.0.kubectl_command(&User::person("admin"));
-        kubectl.args(["drain", "node-1", "--dry-run=server", "--timeout=4s", "--pod-selector"]);
-        let output = kubectl.arg(format!("app={pod}")).args(flags).output().unwrap();
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        let outcome = match (said.contains("evicting pod"), output.status.success()) {
-            (true, true) => "evicted",
-            (true, false) if said.contains("will retry") => "blocked",
-            (true, false) => "fails",
-            (false, true) => "skipped",
-            (false, false) => "refused",
+        kubectl.args(["drain", "node-1", "--dry-run=server", "--pod-selector"]);
+        let folder = Scratch::new();
+        let mut drain = Process::spawn_logged(
+            kubectl.arg(format!("app={pod}")).args(flags),
+            &folder.path().join("log"),
+        );
+        // It would retry for ever.
+        wait_until("the drain", || {
+            drain.exit_status().is_some() || drain.log().contains("will retry")
+        });
+        let (status, said) = (drain.exit_status(), drain.log());
+        let outcome = match (said.contains("evicting pod"), status.map(|it| it.success())) {
+            (_, None) => "blocked",
+            (true, Some(true)) => "evicted",
+            (true, Some(false)) => "fails",
+            (false, Some(true)) => "skipped",
+            (false, Some(false)) => "refused",
         };
         (outcome, said)
     }

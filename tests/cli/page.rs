@@ -18,7 +18,7 @@ fn visit(url: &str) -> MutexGuard<'static, Browser> {
 }
 
 fn finding(check: &str) -> (Finding, String) {
-    let finding = STAGED.daemon.wait_for(&Query::check(check));
+    let finding = STAGED.daemon.matching(&Query::check(check)).remove(0);
     let url = format!("{}/findings/{}", STAGED.daemon.url(), finding.text("/id"));
     (finding, url)
 }
@@ -46,7 +46,7 @@ fn the_list_has_the_reports_findings_and_filters_them() {
     browser.click(".filters a");
     shows(&browser, ".finding", findings.len());
     browser.click(".tile.critical");
-    shows(&browser, ".finding", findings.iter().filter(|it| it["severity"] == "critical").count());
+    assert!(shows(&browser, ".finding", 1)[0].contains("ledger/postgres-0"));
     assert_eq!(browser.complaints(), [] as [Value; 0]);
 }
 
@@ -80,6 +80,10 @@ fn owner_trees_chains_and_timelines_are_drawn() {
     browser.open(&finding("stuck-deletion").1);
     assert_eq!(browser.texts(".node.focus"), ["Namespace orders"]);
     assert!(browser.texts(".focus + ul .node")[0].starts_with("Database orders/orders"));
+
+    let chain = STAGED.daemon.wait_for(&Query::check("stuck-deletion").name("cart"));
+    browser.open(&format!("{}/findings/{}", STAGED.daemon.url(), chain.text("/id")));
+    assert_eq!(browser.texts(".tree > li > ul > li > ul > li .kind"), ["Pod"]);
 
     let (storm, url) = finding("rollout-storm");
     browser.open(&url);

@@ -12,8 +12,8 @@ use plumbline_lab::scenarios::{
     crds,
 };
 use plumbline_lab::{
-    AuditLevel, Finding, Lab, Plumbline, Process, Query, Scratch, User, Value, eventually, json,
-    tool,
+    AuditLevel, Behaviour, Finding, Lab, Plumbline, Process, Query, Scratch, User, Value,
+    eventually, json, tool,
 };
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
@@ -24,7 +24,8 @@ pub const HOSTILE: &str = "<img src=x onerror=alert(1)>]]>&amp;{0}\u{1b}[2J\u{7}
 static HOME: LazyLock<Scratch> = LazyLock::new(Scratch::new);
 
 /// For tests that make their own faults, each in a namespace of its own.
-pub static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::builder().crds(crds()).start());
+pub static LAB: LazyLock<Lab> =
+    LazyLock::new(|| Lab::builder().crds(crds()).audit(AuditLevel::Request).start());
 
 /// A lab with every scenario, and a daemon that saw them happen. No test changes it.
 pub struct Staged {
@@ -36,12 +37,20 @@ pub static STAGED: LazyLock<Staged> = LazyLock::new(|| {
     let lab = Lab::builder().crds(crds()).audit(AuditLevel::Metadata).start();
     let watch = Plumbline::watch(BINARY).lab(&lab).args(QUICK);
     let daemon = watch.arg("--audit-log").arg(lab.audit_log()).start();
-    let scenarios: [fn(&Lab) -> Query; 6] = [
+    let scenarios: [fn(&Lab) -> Query; 10] = [
+        replaced_owner,
+        held_foreground_deletion,
+        stuck_stateful_set,
+        forced_stateful_pod,
         |lab| HeldNamespace::stage(lab, "orders").expected(),
         |lab| LeakingChildren::stage(lab, "descheduler").expected(),
         |lab| ForcedPod::stage(lab, "marketplace").expected(),
         |lab| ReleasedPods::stage(lab, "frontend").expected(),
-        |lab| ConfigChurn::stage(lab, "controllers").expected(),
+        |lab| {
+            let churn = ConfigChurn::stage(lab, "controllers");
+            churn.mend(lab);
+            churn.expected()
+        },
         |lab| RemovedApiUse::stage(lab, "autoscaler").expected(),
     ];
     std::thread::scope(|threads| {
@@ -54,10 +63,46 @@ pub static STAGED: LazyLock<Staged> = LazyLock::new(|| {
     daemon.wait_for_report("the whole storm", |report| {
         let mut storms =
             items(&report["findings"]).iter().filter(|it| it["check"] == "rollout-storm");
-        report["pending"] == 0 && storms.all(|it| it["count"].as_u64().is_some_and(has_all_changes))
+        let stuck = items(&report["findings"]).iter().filter(|it| it["check"] == "stuck-rollout");
+        // On a slow machine, the storm's last rollout counts as stuck for a moment.
+        report["pending"] == 0
+            && stuck.count() == 1
+            && storms.all(|it| it["count"].as_u64().is_some_and(has_all_changes))
     });
     Staged { lab, daemon }
 });
+
+fn replaced_owner(lab: &Lab) -> Query {
+    let mut fault = LeakingChildren::stage(lab, "reinstalled");
+    fault.delete_owner(lab);
+    fault.recreate_owner(lab);
+    Query::check("orphaned-child").reason("owner-replaced")
+}
+
+fn held_foreground_deletion(lab: &Lab) -> Query {
+    lab.namespace("shop");
+    let cart = lab.admin().create(objects::deployment("shop", "cart", 1));
+    let pod = lab.wait_for_pods("shop", "cart", 1).remove(0);
+    lab.admin().patch(&pod, json!({}).with_finalizer("mesh.example/deregister"));
+    lab.admin().delete_with(&cart, json!({"propagationPolicy": "Foreground"}));
+    Query::check("stuck-deletion").name("cart").count(3)
+}
+
+fn stuck_stateful_set(lab: &Lab) -> Query {
+    lab.namespace("search");
+    lab.kubelet().set_pods("search", "index", Behaviour::Waiting("ImagePullBackOff"));
+    lab.admin().create(objects::stateful_set("search", "index", 2));
+    Query::check("stuck-rollout").name("index").saying("ImagePullBackOff")
+}
+
+fn forced_stateful_pod(lab: &Lab) -> Query {
+    lab.namespace("ledger");
+    let set = lab.admin().create(objects::stateful_set("ledger", "postgres", 1));
+    let pod = lab.wait_for_pods("ledger", "postgres", 1).remove(0);
+    lab.client(&User::service_account("ledger", "failover-operator")).force_delete(&pod);
+    lab.wait_for_rollout(&set);
+    Query::check("force-delete").severity("critical")
+}
 
 /// A command with an empty environment and home, so that it cannot reach the developer's own
 /// cluster or logins.
