@@ -25,7 +25,10 @@ pub struct Bench {
 /// For cases that disturb nothing outside their namespace. Plumbline reads its audit log, which is at Metadata level.
 pub static SHARED: LazyLock<Bench> = LazyLock::new(|| {
     let widgets = objects::crd("parts.example.com", "Widget", &["v1", "v2"]);
-    let lab = audited_lab().crds(scenarios::crds()).crds([widgets]).start();
+    let lab = audited_lab()
+        .crds(scenarios::crds())
+        .crds([widgets, objects::crd("retired.example.com", "Gizmo", &["v1"])])
+        .start();
     // The wide window lets a slow machine write a flood.
     let plumbline = watch(&lab).config("thresholds: {eventFloodWindow: 5m}");
     Bench::new(plumbline.arg("--audit-log").arg(lab.audit_log()).start(), lab)

@@ -248,6 +248,8 @@ fn references_that_look_wrong_and_work_are_quiet() {
     });
     let shapes = rows![
         one_of_two_owners_goes,
+        a_foreground_delete_of_one_of_two_owners,
+        the_owners_crd_is_deleted,
         a_cycle_of_two,
         child_of_a_node,
         owner_is_made_again_after_its_delete
@@ -285,4 +287,35 @@ fn owner_is_made_again_after_its_delete(case: &Case) {
     case.deploy(objects::deployment(&case.ns, "web", 3));
     case.lab.wait_for_pods(&case.ns, "web", 3);
     case.expect_quiet();
+}
+
+fn a_foreground_delete_of_one_of_two_owners(case: &Case) {
+    let owners = [widget(case, "first"), widget(case, "second")];
+    let child = child(case, owners.iter().map(|owner| uncontrolled(owner.reference())));
+    case.admin().delete_with(&owners[0], propagation("Foreground"));
+    case.admin().wait_until_gone(&owners[0]);
+    case.expect_quiet();
+    assert!(case.admin().find(&child).is_some());
+}
+
+/// The collector usually gets to the child before it forgets the type. If not, the child has leaked.
+fn the_owners_crd_is_deleted(case: &Case) {
+    let owner = case.create(objects::object("retired.example.com/v1", "Gizmo", &case.ns, "owner"));
+    let child = child(case, [owner.reference()]);
+    case.expect_quiet();
+    case.admin().delete(&objects::crd("retired.example.com", "Gizmo", &["v1"]));
+    case.admin().wait_until_gone(&owner);
+    case.let_time_pass();
+    wait_until("a finding if the child has leaked, and none if not", || {
+        let reasons: Vec<_> = case
+            .matching(&Query::default().namespace(&case.ns))
+            .iter()
+            .map(|it| it["reason"].clone())
+            .collect();
+        if case.admin().find(&child).is_some() {
+            reasons == ["owner-gone"]
+        } else {
+            reasons.is_empty()
+        }
+    });
 }

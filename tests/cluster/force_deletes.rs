@@ -96,6 +96,7 @@ fn every_route_to_a_force_delete_is_reported_with_its_actor() {
         a_person_who_impersonates,
         zero_in_the_template,
         with_no_audit_log,
+        forced_before_the_start_and_still_held,
     ]));
 }
 
@@ -285,7 +286,11 @@ fn deletes_that_only_look_forced_are_quiet() {
             case.expect_quiet();
         })
     });
-    SHARED.run(done.into_iter().chain(rows![a_dry_run, deletes_that_cross_a_binding]));
+    SHARED.run(done.into_iter().chain(rows![
+        a_dry_run,
+        a_finalizer_lifted_within_the_grace_period,
+        deletes_that_cross_a_binding
+    ]));
 }
 
 fn a_dry_run(case: &Case) {
@@ -314,4 +319,21 @@ fn deletes_that_cross_a_binding(case: &Case) {
     case.admin().force_delete(&pod);
     case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Healthy);
     case.expect_quiet();
+}
+
+fn a_finalizer_lifted_within_the_grace_period(case: &Case) {
+    let pod = slow_to_stop(case);
+    case.admin().patch(&pod, json!({}).with_finalizer(&case.finalizer()));
+    robot(case).delete_with(&pod, grace(3600));
+    case.admin().patch(&pod, no_finalizers());
+    case.expect_quiet();
+}
+
+fn forced_before_the_start_and_still_held(case: &Case) {
+    let pod = slow_to_stop(case);
+    case.admin().patch(&pod, json!({}).with_finalizer(&case.finalizer()));
+    robot(case).force_delete(&pod);
+    let restarted = watch(&case.lab).args(["-n", &case.ns]).start();
+    restarted
+        .wait_for(&Query::check("force-delete").name("victim").field("/confidence", "inferred"));
 }

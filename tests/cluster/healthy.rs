@@ -44,6 +44,7 @@ fn stays_quiet(release: Release) {
         cascading_deletes,
         a_namespace_deleted,
         a_cron_jobs_runs,
+        a_node_taken_out_of_service,
     ]);
     canary(lab, |query| drop((bench.plumbline.wait_for(query), audited.wait_for(query))));
     lab.admin().wait_until_gone(&stranded);
@@ -68,6 +69,19 @@ fn stays_quiet(release: Release) {
             "{:#}",
             plumbline.report()["coverage"]
         );
+    }
+    reads_nothing_secret_or_deprecated(lab);
+}
+
+fn reads_nothing_secret_or_deprecated(lab: &Lab) {
+    let log = std::fs::read_to_string(lab.audit_log()).unwrap();
+    let own: Vec<_> = log
+        .lines()
+        .filter(|line| line.contains(&format!(r#""username":"{}""#, User::plumbline().name)))
+        .collect();
+    assert!(own.iter().any(|line| line.contains(r#""resource":"pods""#)));
+    for unwanted in [r#""resource":"secrets""#, "k8s.io/deprecated", r#""code":403"#] {
+        assert_eq!(own.iter().find(|line| line.contains(unwanted)), None);
     }
 }
 
@@ -154,4 +168,21 @@ fn a_cron_jobs_runs(case: &Case) {
             case.admin().find(&job).is_none_or(|job| job.has_condition("Complete", "True"))
         });
     }
+}
+
+/// Pod collection then forces the pod that the node could not finish.
+fn a_node_taken_out_of_service(case: &Case) {
+    let node = case.lab.add_node(&case.ns, case.lab.version());
+    let pod = case
+        .lab
+        .run_pod(objects::pod(&case.ns, "stranded").with_pod_spec(json!({"nodeName": case.ns})));
+    case.lab.kubelet().set_responsive(&case.ns, false);
+    case.admin().delete(&pod);
+    let taint = json!({"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"});
+    case.admin().patch(&node, json!({"spec": {"taints": [taint]}}));
+    if case.lab.minor() < 26 {
+        // That is behind a feature gate there, so an administrator's tool does it.
+        case.writer("fencer").force_delete(&pod);
+    }
+    case.admin().wait_until_gone(&pod);
 }

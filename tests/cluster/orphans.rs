@@ -45,6 +45,7 @@ fn orphans_are_told_from_objects_that_need_no_owner() {
     SHARED.run(rows![
         a_job_deleted_with_no_policy,
         a_pod_relabelled_out_of_its_selector,
+        a_stateful_sets_pod_relabelled,
         admission_keeps_a_child_from_the_collector,
         a_reference_removed_by_hand_is_restored,
         a_replica_set_orphaned_under_its_deployment,
@@ -128,5 +129,20 @@ fn a_terminating_child_of_a_deleted_owner(case: &Case) {
     let pod = case.lab.wait_for_pods(&case.ns, "web", 1).remove(0);
     case.admin().delete(&web);
     case.admin().wait_for(&pod, "terminating", Object::is_terminating);
+    case.expect_quiet();
+}
+
+/// It keeps its name, so the StatefulSet cannot make a replacement.
+fn a_stateful_sets_pod_relabelled(case: &Case) {
+    case.deploy(objects::stateful_set(&case.ns, "db", 1));
+    let relabel = |app: &str| {
+        case.admin()
+            .patch(&objects::pod(&case.ns, "db-0"), json!({"metadata": {"labels": {"app": app}}}))
+    };
+    relabel("quarantined");
+    case.expect(
+        &case.finding("orphaned-child", "released").name("db-0").involving("StatefulSet", "db"),
+    );
+    relabel("db");
     case.expect_quiet();
 }

@@ -80,3 +80,27 @@ fn a_dead_aggregated_api_is_one_finding_for_all_the_namespaces_that_it_holds() {
         case.expect_end(&finding);
     })]);
 }
+
+#[test]
+fn a_collector_that_is_working_through_a_backlog_is_left_alone() {
+    let lab = Lab::builder().flag(Component::ControllerManager, "--kube-api-qps=10");
+    let lab = lab.flag(Component::ControllerManager, "--kube-api-burst=50").start();
+    let plumbline = Plumbline::watch(BINARY).lab(&lab).args(["--settle", "8s"]).start();
+    let owner = lab.admin().create(objects::config_map("default", "owner"));
+    for number in 0..250 {
+        lab.admin().create(
+            objects::config_map("default", &format!("child-{number}"))
+                .with_owners([owner.reference()]),
+        );
+    }
+    lab.admin().delete(&owner);
+    let start = std::time::Instant::now();
+    wait_until("the cascade to end", || {
+        lab.admin()
+            .list("v1", "ConfigMap", "default")
+            .iter()
+            .all(|it| !it.name().starts_with("child-"))
+    });
+    assert!(start.elapsed().as_secs() > 8, "the cascade should outlast the settle time");
+    assert!(!plumbline.log().contains("orphaned-child"), "{}", plumbline.log());
+}
