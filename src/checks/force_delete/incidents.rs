@@ -282,7 +282,7 @@ impl Incident {
         };
         let advice = match is_person {
             true => "A person may choose this. Make sure that the containers have really stopped; next time, kubectl delete --now is nearly as quick, and safe.".to_owned(),
-            false => format!("{who} to send no grace period, or 1 second: that is nearly as quick, and waits for the kubelet. Make sure that the containers have really stopped."),
+            false => format!("{who} to leave the grace period unset, or to ask for 1 second, which is nearly as quick and waits for the kubelet. Make sure that the containers have really stopped."),
         };
         finding.fix = match forced.node.is_empty() {
             true => Fix { text: advice, command: None },
