@@ -132,10 +132,6 @@ impl Catalog {
         &self.types
     }
 
-    pub fn by_resource(&self, resource: &str) -> Option<&Arc<ApiType>> {
-        self.types.iter().find(|api| api.resource == resource)
-    }
-
     /// Resolves as the garbage collector does.
     pub fn resolve(&self, api_version: &str, kind: &str) -> Resolution<'_> {
         let (group, version) = split_api_version(api_version);

@@ -138,7 +138,11 @@ fn a_child_deleted_beside_its_living_owner_is_an_incident() {
     for (child, written, why) in [
         ("b/child", owner.clone(), "owner is in namespace a"),
         ("a/child", owner.with("/metadata/name", "typo"), "is named owner"),
-        ("a/child", misnamed(&owner, "apps/v1", "Deployment"), "has the type example.com/v1 Widget"),
+        (
+            "a/child",
+            misnamed(&owner, "apps/v1", "Deployment"),
+            "has the type example.com/v1 Widget",
+        ),
         (
             "a/child",
             misnamed(&owner, "authentication.k8s.io/v1", "TokenReview"),

@@ -141,7 +141,7 @@ impl World {
     }
 
     pub fn feed(&mut self, resource: &str, event: FeedEvent) {
-        let api = self.catalog.by_resource(resource).unwrap().clone();
+        let api = self.catalog.types().iter().find(|api| api.resource == resource).unwrap().clone();
         self.apply(Observation::Feed(Arc::new(Feed { api, namespace: "".into() }), event));
     }
 

@@ -193,7 +193,8 @@ fn blame(
     }
     let Some(found) = deletes.behind(forced) else {
         let has_source = context.sources.audit || context.sources.admission;
-        return (!forced.needs_actor && !(has_source && waits(WAIT_FOR_ACTOR))).then_some(None);
+        let held_back = forced.needs_actor || (has_source && waits(WAIT_FOR_ACTOR));
+        return (!held_back).then_some(None);
     };
     let (caller, is_explicit) = (&found.by.caller, found.by.delete.grace == Grace::Zero);
     // The built-in controllers repeat a graceful delete, but never force one.
