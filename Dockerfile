@@ -1,5 +1,5 @@
 # The same steps serve amd64 and arm64: each platform compiles in its own builder.
-ARG BUILDER=docker.io/library/rust:1.95-slim-bookworm
+ARG BUILDER=rust:1.95-slim-bookworm
 
 FROM ${BUILDER} AS build
 ARG TARGETARCH
