@@ -30,7 +30,7 @@ pub struct Connection {
     pub relist_every: Duration,
     #[serde(deserialize_with = "positive")]
     pub page_size: usize,
-    /// Of JSON. A larger object is skipped and counted.
+    /// As the server sends it. A larger object is skipped and counted.
     #[serde(deserialize_with = "positive")]
     pub largest_object_bytes: usize,
     /// How long a client of Plumbline's own routes may take to ask. Read only at the start.

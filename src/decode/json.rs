@@ -6,7 +6,9 @@ use std::ops::Deref;
 
 use chrono::DateTime;
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde_json::value::RawValue;
 
+use super::protobuf::message;
 use crate::model::Name;
 use crate::model::time::Wall;
 
@@ -17,7 +19,11 @@ const LONGEST_MESSAGE: usize = 400;
 #[derive(Debug, Default)]
 pub struct Text<'a>(Cow<'a, str>);
 
-impl Text<'_> {
+impl<'a> Text<'a> {
+    pub fn lossy(bytes: &'a [u8]) -> Self {
+        Self(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+    }
+
     pub fn name(&self) -> Name {
         name_of(self)
     }
@@ -96,6 +102,38 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     }
 }
 
+/// A timestamp, which may be missing or unreadable.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp(pub Option<Wall>);
+
+impl Stamp {
+    pub fn time(self) -> Option<Wall> {
+        self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Stamp {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(Text::deserialize(input)?.time()))
+    }
+}
+
+/// JSON that is parsed only if it is needed.
+#[derive(Clone, Copy, Default)]
+pub struct RawJson<'a>(pub &'a [u8]);
+
+impl<'a> RawJson<'a> {
+    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_slice(self.0).ok()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for RawJson<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(<&RawValue>::deserialize(input)?.get().as_bytes()))
+    }
+}
+
 /// A list or struct that may be `null`.
 #[derive(Debug, Default)]
 pub struct OrEmpty<T>(pub T);
@@ -124,8 +162,11 @@ pub struct RawCondition<'a> {
     pub status: Text<'a>,
     pub reason: Text<'a>,
     pub message: Text<'a>,
-    pub last_transition_time: Text<'a>,
+    pub last_transition_time: Stamp,
 }
+
+// As in a pod: each kind numbers its conditions' fields differently.
+message!(RawCondition { kind = 1, status = 2, last_transition_time = 4, reason = 5, message = 6 });
 
 impl<'a> List<RawCondition<'a>> {
     pub fn find(&self, kind: &str) -> Option<&RawCondition<'a>> {

@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, IgnoredAny};
 
+use super::json::Text;
+use super::protobuf::{Field, Outcome, Protobuf};
 use super::scan::Scanner;
 use super::{Arrival, Decoded, Decoder};
 use crate::model::catalog::ApiType;
@@ -13,6 +15,14 @@ pub struct ListMeta {
     pub resource_version: String,
     /// Empty on the last page.
     pub r#continue: String,
+}
+
+impl Protobuf<'_> for ListMeta {
+    fn merge(&mut self, message: Field) -> Outcome {
+        let text = |number| message.get::<Text>(number).map(|text| text.to_string());
+        *self = Self { resource_version: text(2)?, r#continue: text(3)? };
+        Ok(())
+    }
 }
 
 /// The reply is cut off, or is no list. It must never pass for an empty one.
@@ -29,6 +39,11 @@ pub trait ItemReader {
     fn whole(&self, bytes: &[u8]) -> Option<Self::Item> {
         self.leading(bytes).map(|(item, _)| item)
     }
+
+    /// Only a reader of pods or of metadata is sent protobuf.
+    fn protobuf(&self, _message: &[u8]) -> Option<Self::Item> {
+        None
+    }
 }
 
 pub struct Objects<'a>(pub &'a Decoder, pub &'a ApiType);
@@ -43,6 +58,10 @@ impl ItemReader for Objects<'_> {
 
     fn whole(&self, bytes: &[u8]) -> Option<Decoded> {
         self.0.decode(self.1, Arrival::Listed, bytes).ok()
+    }
+
+    fn protobuf(&self, message: &[u8]) -> Option<Decoded> {
+        self.0.decode_protobuf(self.1, message).ok()
     }
 }
 

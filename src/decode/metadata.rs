@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
 use super::KeptLabels;
-use super::json::{List, OrEmpty, Text};
+use super::json::{List, OrEmpty, RawJson, Stamp, Text};
+use super::maps::{Annotations, Labels};
+use super::protobuf::message;
 use crate::model::Name;
 use crate::model::catalog::ApiType;
 use crate::model::object::{
@@ -26,31 +27,20 @@ pub struct Metadata<'a> {
     pub resource_version: Text<'a>,
     generate_name: Text<'a>,
     pub generation: Option<i64>,
-    pub creation_timestamp: Text<'a>,
-    deletion_timestamp: Text<'a>,
+    pub creation_timestamp: Stamp,
+    deletion_timestamp: Stamp,
     deletion_grace_period_seconds: Option<i64>,
-    /// Parsed only when a label is wanted.
-    labels: Option<&'a RawValue>,
+    labels: Labels<'a>,
     pub annotations: OrEmpty<Annotations<'a>>,
     owner_references: List<RawOwner<'a>>,
     finalizers: List<Text<'a>>,
     pub managed_fields: List<ManagedFields<'a>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Annotations<'a> {
-    #[serde(borrow, rename = "plumbline/ignore")]
-    ignore: Text<'a>,
-    #[serde(rename = "deployment.kubernetes.io/revision")]
-    pub revision: Text<'a>,
-    #[serde(rename = "deprecated.daemonset.template.generation")]
-    pub template_generation: Text<'a>,
-    #[serde(rename = "kubernetes.io/config.mirror")]
-    pub mirror: Option<IgnoredAny>,
-    #[serde(rename = "batch.kubernetes.io/cronjob-scheduled-timestamp")]
-    scheduled_by_cron_job: Option<IgnoredAny>,
-}
+message!(Metadata { name = 1, generate_name = 2, namespace = 3, uid = 5, resource_version = 6,
+    generation = 7, creation_timestamp = 8, deletion_timestamp = 9,
+    deletion_grace_period_seconds = 10, labels = 11, annotations = 12, owner_references = 13,
+    finalizers = 14, managed_fields = 17 });
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,16 +54,21 @@ struct RawOwner<'a> {
     block_owner_deletion: Option<bool>,
 }
 
+message!(RawOwner { kind = 1, name = 3, uid = 4, api_version = 5, controller = 6,
+    block_owner_deletion = 7 });
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ManagedFields<'a> {
     #[serde(borrow)]
     pub manager: Text<'a>,
     pub subresource: Text<'a>,
-    pub time: Text<'a>,
+    pub time: Stamp,
     #[serde(rename = "fieldsV1")]
-    pub fields: Option<&'a RawValue>,
+    pub fields: RawJson<'a>,
 }
+
+message!(ManagedFields { manager = 1, time = 4, fields = 7, subresource = 8 });
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -93,9 +88,7 @@ struct OwnedMetadata {
 
 impl ManagedFields<'_> {
     fn owned_metadata(&self) -> OwnedMetadata {
-        let fields =
-            self.fields.and_then(|raw| serde_json::from_str::<OwnedFields>(raw.get()).ok());
-        fields.unwrap_or_default().metadata
+        self.fields.parse::<OwnedFields>().unwrap_or_default().metadata
     }
 }
 
@@ -141,13 +134,14 @@ impl Metadata<'_> {
     fn writer_of(&self, reference: &RawOwner) -> Option<Name> {
         let mut outsiders = (self.managed_fields.iter())
             .filter(|it| it.subresource.is_empty() && &*it.manager != "kube-controller-manager");
+        let uid = reference.uid.as_bytes();
         let owns =
-            |fields: &RawValue| !reference.uid.is_empty() && fields.get().contains(&*reference.uid);
-        outsiders.find(|it| it.fields.is_some_and(owns))?.manager.name_if_any()
+            |fields: RawJson| !uid.is_empty() && memchr::memmem::find(fields.0, uid).is_some();
+        outsiders.find(|it| owns(it.fields))?.manager.name_if_any()
     }
 
     pub fn labels(&self) -> BTreeMap<String, Text<'_>> {
-        self.labels.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+        self.labels.parse()
     }
 
     fn kept_labels(&self, kept: &KeptLabels) -> Box<[(Name, Name)]> {
@@ -178,7 +172,7 @@ impl Metadata<'_> {
     }
 
     pub fn last_write(&self) -> ConfigWrite {
-        let newest = self.managed_fields.iter().max_by_key(|entry| &*entry.time);
+        let newest = self.managed_fields.iter().max_by_key(|entry| entry.time.time());
         ConfigWrite {
             version: value_hash(&self.resource_version),
             manager: newest.and_then(|entry| entry.manager.name_if_any()),
@@ -196,7 +190,7 @@ impl Metadata<'_> {
                 let hash = labels.get("pod-template-hash")?;
                 ("Deployment", self.name.strip_suffix(&**hash)?.strip_suffix('-')?.into())
             }
-            "jobs.batch" if self.annotations.scheduled_by_cron_job.is_some() => {
+            "jobs.batch" if !self.annotations.scheduled_by_cron_job.is_empty() => {
                 ("CronJob", stem(&self.name)?)
             }
             _ => return None,

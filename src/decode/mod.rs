@@ -11,8 +11,12 @@ pub mod discovery;
 mod event;
 pub mod json;
 pub mod list_page;
+mod maps;
 mod metadata;
 mod pod;
+mod protobuf;
+pub mod protobuf_page;
+mod reply_frames;
 pub mod reply_lines;
 pub mod scan;
 pub mod server_metrics;
@@ -31,6 +35,7 @@ use crate::model::catalog::ApiType;
 use crate::model::object::Detail;
 use crate::model::observation::Item;
 use metadata::Metadata;
+use protobuf::{Protobuf, message};
 
 /// Which labels are worth their memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +56,12 @@ pub enum Arrival {
     Watched,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Json,
+    Protobuf,
+}
+
 #[derive(Debug)]
 pub struct Decoded {
     pub item: Item,
@@ -67,6 +78,8 @@ pub enum DecodeError {
     Syntax { line: usize, column: usize },
     #[error("a field has the wrong type (line {line}, column {column})")]
     Shape { line: usize, column: usize },
+    #[error("it is not the protobuf of its kind")]
+    Protobuf,
     #[error("it has no metadata.name")]
     Nameless,
 }
@@ -120,7 +133,25 @@ pub fn needs_whole_object(api: &ApiType) -> bool {
     !matches!(Shape::of(api), Shape::Metadata | Shape::Revision | Shape::Config)
 }
 
+/// Whether whole objects can be read as protobuf; metadata always can. Templates are hashed from
+/// their JSON, and the other kinds are too few to repay a second encoding.
+pub fn reads_whole_protobuf(api: &ApiType) -> bool {
+    Shape::of(api) == Shape::Pod
+}
+
 impl Decoder {
+    /// Decodes a pod, or the metadata of any other object.
+    pub fn decode_protobuf(&self, api: &ApiType, message: &[u8]) -> Result<Decoded, DecodeError> {
+        let metadata = || MetadataOnly::read(message).map(|object| object.metadata);
+        let (metadata, detail) = match Shape::of(api) {
+            Shape::Pod => pod::RawPod::read(message)?.split(),
+            Shape::Config => with_last_write(metadata()?),
+            Shape::Revision => workload::RawRevision::from(metadata()?).split(),
+            _ => (metadata()?, Detail::None),
+        };
+        finish(&metadata, Item::Object(metadata.object(api, &self.labels, detail), None))
+    }
+
     /// Decodes one object, falling back to its metadata if the rest has a wrong shape.
     pub fn decode(
         &self,
@@ -156,11 +187,13 @@ pub struct Seed<'a> {
     shape: Shape,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct MetadataOnly<'a> {
     #[serde(borrow, default)]
     metadata: Metadata<'a>,
 }
+
+message!(MetadataOnly { metadata = 1 });
 
 impl<'de> DeserializeSeed<'de> for Seed<'_> {
     type Value = Result<Decoded, DecodeError>;
@@ -169,11 +202,7 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
         let mut authorship = None;
         let (metadata, detail) = match self.shape {
             Shape::Metadata => (MetadataOnly::deserialize(input)?.metadata, Detail::None),
-            Shape::Config => {
-                let metadata = MetadataOnly::deserialize(input)?.metadata;
-                let detail = Detail::Config(metadata.last_write());
-                (metadata, detail)
-            }
+            Shape::Config => with_last_write(MetadataOnly::deserialize(input)?.metadata),
             Shape::Pod => pod::RawPod::deserialize(input)?.split(),
             Shape::Workload => {
                 let raw = workload::RawWorkload::deserialize(input)?;
@@ -195,6 +224,11 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
         let object = metadata.object(self.api, self.labels, detail);
         Ok(finish(&metadata, Item::Object(object, authorship)))
     }
+}
+
+fn with_last_write(metadata: Metadata) -> (Metadata, Detail) {
+    let detail = Detail::Config(metadata.last_write());
+    (metadata, detail)
 }
 
 fn finish(metadata: &Metadata, item: Item) -> Result<Decoded, DecodeError> {

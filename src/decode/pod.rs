@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::json::{List, OrEmpty, RawCondition, Text};
+use super::json::{List, OrEmpty, RawCondition, Stamp, Text};
 use super::metadata::Metadata;
+use super::protobuf::{Field, Outcome, Protobuf, message};
 use crate::model::Name;
 use crate::model::object::Detail;
 use crate::model::pod::{Disruption, Phase, Pod, PodSpec, Readiness};
@@ -41,9 +42,14 @@ struct Container<'a> {
     image: Text<'a>,
 }
 
+/// JSON has the source's fields inline, protobuf in a message of their own.
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+struct Volume<'a>(#[serde(borrow)] VolumeSource<'a>);
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Volume<'a> {
+struct VolumeSource<'a> {
     #[serde(borrow)]
     persistent_volume_claim: Option<Claim<'a>>,
     empty_dir: Option<IgnoredAny>,
@@ -61,7 +67,7 @@ struct Claim<'a> {
 struct Status<'a> {
     #[serde(borrow)]
     phase: Text<'a>,
-    start_time: Text<'a>,
+    start_time: Stamp,
     conditions: List<RawCondition<'a>>,
     init_container_statuses: List<ContainerStatus<'a>>,
     container_statuses: List<ContainerStatus<'a>>,
@@ -88,11 +94,29 @@ struct Waiting<'a> {
     reason: Text<'a>,
 }
 
+message!(RawPod { metadata = 1, spec = 2, status = 3 });
+message!(Spec { volumes = 1, containers = 2, termination_grace_period_seconds = 4,
+    service_account_name = 8, node_name = 10 });
+message!(Container { image = 2 });
+message!(VolumeSource { empty_dir = 2, persistent_volume_claim = 10 });
+message!(Claim { claim_name = 1 });
+message!(Status { phase = 1, conditions = 2, start_time = 7, container_statuses = 8,
+    init_container_statuses = 10 });
+message!(ContainerStatus { state = 2 });
+message!(State { waiting = 1 });
+message!(Waiting { reason = 1 });
+
+impl<'a> Protobuf<'a> for Volume<'a> {
+    fn merge(&mut self, volume: Field<'a>) -> Outcome {
+        volume.get(2).map(|source| self.0 = source)
+    }
+}
+
 impl<'a> RawPod<'a> {
     pub fn split(self) -> (Metadata<'a>, Detail) {
         let Self { metadata, spec, status } = self;
         let claims =
-            spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+            spec.volumes.iter().filter_map(|volume| volume.0.persistent_volume_claim.as_ref());
         let shared = PodSpec {
             service_account: spec
                 .service_account_name
@@ -101,8 +125,8 @@ impl<'a> RawPod<'a> {
             images: spec.containers.iter().map(|container| container.image.name()).collect(),
             claims: claims.map(|claim| claim.claim_name.name()).collect(),
             zero_grace: spec.termination_grace_period_seconds == Some(0),
-            mirror: metadata.annotations.mirror.is_some(),
-            uses_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            mirror: !metadata.annotations.mirror.is_empty(),
+            uses_empty_dir: spec.volumes.iter().any(|volume| volume.0.empty_dir.is_some()),
         };
         let pod = Pod {
             spec: Arc::new(shared),

@@ -1,6 +1,9 @@
 //! The server's reason for refusing a request.
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+
+use super::json::Text;
+use super::protobuf::{self, Field, Outcome};
 
 /// A `Status`, without its message: that can quote the object that could not be stored or read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,13 +36,28 @@ const CAUSES: [(&str, &str); 5] = [
     ("corrupt", "a stored object is corrupt"),
 ];
 
-impl<'de> Deserialize<'de> for Status {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let raw = RawStatus::deserialize(input)?;
-        Ok(Self {
+impl Status {
+    /// In either encoding. What is no `Status` says nothing.
+    pub fn read(document: &[u8]) -> Self {
+        let raw = match protobuf::content(document) {
+            Some(message) => RawStatus::from_protobuf(Field::Bytes(message)).unwrap_or_default(),
+            None => serde_json::from_slice(document).unwrap_or_default(),
+        };
+        Self {
             code: raw.code,
             retry_after_seconds: raw.details.and_then(|it| it.retry_after_seconds),
             cause: CAUSES.iter().find(|(sign, _)| raw.message.contains(sign)).map(|it| it.1),
+        }
+    }
+}
+
+impl RawStatus {
+    fn from_protobuf(status: Field) -> Outcome<Self> {
+        let wait: i64 = Field::Bytes(status.get(5)?).get(5)?;
+        Ok(Self {
+            code: status.get::<i64>(6)?.try_into().unwrap_or(0),
+            message: status.get::<Text>(3)?.to_string(),
+            details: (wait > 0).then(|| Details { retry_after_seconds: wait.try_into().ok() }),
         })
     }
 }

@@ -1,11 +1,13 @@
-//! One line of a watch.
+//! The events of a watch.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::list_page::ListMeta;
+use super::protobuf::{self, Field, Protobuf};
+use super::reply_frames::ReplyFrames;
+use super::reply_lines::ReplyLines;
 use super::status::Status;
-use super::{Arrival, Decoded, Decoder};
+use super::{Arrival, Decoded, Decoder, Encoding, MetadataOnly};
 use crate::model::catalog::ApiType;
 
 #[derive(Debug)]
@@ -17,6 +19,41 @@ pub enum WatchEvent {
     Error(Status),
 }
 
+/// A watch's reply, which arrives in pieces.
+pub enum WatchStream {
+    Json(ReplyLines),
+    Protobuf(ReplyFrames),
+}
+
+impl WatchStream {
+    pub fn new(encoding: Encoding, largest_event: usize) -> Self {
+        match encoding {
+            Encoding::Json => Self::Json(ReplyLines::new(largest_event)),
+            Encoding::Protobuf => Self::Protobuf(ReplyFrames::new(largest_event)),
+        }
+    }
+
+    /// Calls `each` for every event that ends in `piece`, with `None` for one that was skipped.
+    pub fn feed(
+        &mut self,
+        piece: &[u8],
+        decoder: &Decoder,
+        api: &ApiType,
+        mut each: impl FnMut(Option<WatchEvent>),
+    ) {
+        match self {
+            Self::Json(lines) => lines.feed(piece, |line| {
+                if !line.is_some_and(|line| line.trim_ascii().is_empty()) {
+                    each(line.and_then(|line| decode_line(decoder, api, line)));
+                }
+            }),
+            Self::Protobuf(frames) => frames.feed(piece, |frame| {
+                each(frame.and_then(|frame| decode_frame(decoder, api, frame)));
+            }),
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct Envelope<'a> {
     #[serde(rename = "type")]
@@ -25,26 +62,39 @@ struct Envelope<'a> {
     object: &'a RawValue,
 }
 
-#[derive(Deserialize)]
-struct Bookmark {
-    metadata: ListMeta,
-}
-
 /// `None` if the line is no event, or its object cannot be read.
-pub fn decode(decoder: &Decoder, api: &ApiType, line: &[u8]) -> Option<WatchEvent> {
+fn decode_line(decoder: &Decoder, api: &ApiType, line: &[u8]) -> Option<WatchEvent> {
     let (kind, object) = split_as_go_writes_it(line).or_else(|| {
         let envelope: Envelope = serde_json::from_slice(line).ok()?;
         Some((envelope.kind.as_bytes(), envelope.object.get().as_bytes()))
     })?;
-    let decoded = || decoder.decode(api, Arrival::Watched, object).ok();
+    event(decoder, api, kind, object)
+}
+
+fn decode_frame(decoder: &Decoder, api: &ApiType, frame: &[u8]) -> Option<WatchEvent> {
+    let frame = Field::Bytes(frame);
+    let object = Field::Bytes(frame.get(2).ok()?).get(1).ok()?;
+    event(decoder, api, frame.get(1).ok()?, object)
+}
+
+/// The object is a document of its own, and tells its encoding by how it begins.
+fn event(decoder: &Decoder, api: &ApiType, kind: &[u8], object: &[u8]) -> Option<WatchEvent> {
+    let message = protobuf::content(object);
+    let decoded = || match message {
+        Some(message) => decoder.decode_protobuf(api, message).ok(),
+        None => decoder.decode(api, Arrival::Watched, object).ok(),
+    };
     match kind {
         b"ADDED" | b"MODIFIED" => decoded().map(WatchEvent::Changed),
         b"DELETED" => decoded().map(WatchEvent::Deleted),
         b"BOOKMARK" => {
-            let bookmark: Bookmark = serde_json::from_slice(object).ok()?;
-            Some(WatchEvent::Bookmark(bookmark.metadata.resource_version))
+            let bookmark = match message {
+                Some(message) => MetadataOnly::read(message).ok()?,
+                None => serde_json::from_slice(object).ok()?,
+            };
+            Some(WatchEvent::Bookmark(bookmark.metadata.resource_version.to_string()))
         }
-        b"ERROR" => Some(WatchEvent::Error(serde_json::from_slice(object).unwrap_or_default())),
+        b"ERROR" => Some(WatchEvent::Error(Status::read(object))),
         _ => None,
     }
 }
@@ -63,7 +113,7 @@ mod tests {
 
     fn event(line: &str) -> Option<WatchEvent> {
         let api = ApiType::new("", "v1", "Service", "services", true);
-        decode(&Decoder { labels: KeptLabels::All }, &api, line.as_bytes())
+        decode_line(&Decoder { labels: KeptLabels::All }, &api, line.as_bytes())
     }
 
     #[test]

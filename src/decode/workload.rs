@@ -111,14 +111,14 @@ fn owned_specs(metadata: &Metadata) -> Vec<(Writer, Value)> {
         spec: Value,
     }
     let mut entries: Vec<_> = metadata.managed_fields.iter().collect();
-    entries.sort_by_key(|entry| &*entry.time);
+    entries.sort_by_key(|entry| entry.time.time());
     let read =
         entries.into_iter().filter(|entry| &*entry.subresource != "status").filter_map(|entry| {
             let writer = Writer {
                 manager: entry.manager.name(),
                 through_scale: &*entry.subresource == "scale",
             };
-            Some((writer, serde_json::from_str::<Fields>(entry.fields?.get()).ok()?.spec))
+            Some((writer, entry.fields.parse::<Fields>()?.spec))
         });
     read.collect()
 }
@@ -168,6 +168,12 @@ pub struct RawRevision<'a> {
 #[serde(default)]
 struct TemplateHolder {
     template: Option<Value>,
+}
+
+impl<'a> From<Metadata<'a>> for RawRevision<'a> {
+    fn from(metadata: Metadata<'a>) -> Self {
+        Self { metadata, ..Self::default() }
+    }
 }
 
 impl<'a> RawRevision<'a> {

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, DATE, HeaderMap, HeaderValue, RETRY_AFTER, USER_AGENT, WARNING};
+use http::header::{
+    ACCEPT, CONTENT_TYPE, DATE, HeaderMap, HeaderValue, RETRY_AFTER, USER_AGENT, WARNING,
+};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
@@ -15,7 +17,8 @@ use super::failure::{ConnectError, Failure, root_cause};
 use super::kubeconfig::{self, ConnectOptions};
 use super::lock;
 use super::meters::Meters;
-use super::request::Request;
+use super::request::{PROTOBUF, Request};
+use crate::decode::Encoding;
 use crate::decode::status::Status;
 
 const AGENT: &str = concat!("plumbline/", env!("CARGO_PKG_VERSION"));
@@ -133,11 +136,15 @@ impl Client {
         }
         let mut warnings = head.headers.get_all(WARNING).iter().filter_map(|it| it.to_str().ok());
         let is_deprecated = warnings.any(|warning| warning.contains(" is deprecated"));
-        let reply = Reply { body, is_deprecated };
+        let encoding = match header(&head.headers, CONTENT_TYPE) {
+            Some(media_type) if media_type.starts_with(PROTOBUF) => Encoding::Protobuf,
+            _ => Encoding::Json,
+        };
+        let reply = Reply { body, encoding, is_deprecated };
         if head.status.is_success() {
             return Ok(reply);
         }
-        let said: Status = reply.json(LARGEST_STATUS, patience).await.unwrap_or_default();
+        let said = Status::read(&reply.whole(LARGEST_STATUS, patience).await.unwrap_or_default());
         let asked = header(&head.headers, RETRY_AFTER).and_then(|it| it.parse().ok());
         Err(Failure::Refused(Status {
             code: head.status.as_u16(),
@@ -151,7 +158,8 @@ impl Client {
         request: &Request,
         patience: Duration,
     ) -> Result<T, Failure> {
-        self.send(request, patience).await?.json(LARGEST_DOCUMENT, patience).await
+        let bytes = self.send(request, patience).await?.whole(LARGEST_DOCUMENT, patience).await?;
+        serde_json::from_slice(&bytes).map_err(|_| Failure::Garbled)
     }
 }
 
@@ -175,6 +183,7 @@ async fn transport(mut config: kube::Config) -> Result<kube::Client, ConnectErro
 /// A successful reply whose body is still to come.
 pub(super) struct Reply {
     body: Body,
+    pub encoding: Encoding,
     /// The server warns that this API is deprecated.
     pub is_deprecated: bool,
 }
@@ -188,11 +197,7 @@ impl Reply {
         }
     }
 
-    async fn json<T: DeserializeOwned>(
-        mut self,
-        most: usize,
-        patience: Duration,
-    ) -> Result<T, Failure> {
+    async fn whole(mut self, most: usize, patience: Duration) -> Result<Vec<u8>, Failure> {
         let mut bytes = Vec::new();
         while let Some(piece) = self.piece(patience).await? {
             if bytes.len() + piece.len() > most {
@@ -200,6 +205,6 @@ impl Reply {
             }
             bytes.extend_from_slice(&piece);
         }
-        serde_json::from_slice(&bytes).map_err(|_| Failure::Garbled)
+        Ok(bytes)
     }
 }

@@ -24,8 +24,7 @@ use super::list::List;
 use super::request::Request;
 use super::view::{GRACE, View};
 use crate::decode::list_page::Objects;
-use crate::decode::reply_lines::ReplyLines;
-use crate::decode::watch_event::{self, WatchEvent};
+use crate::decode::watch_event::{WatchEvent, WatchStream};
 use crate::decode::{Decoded, needs_whole_object};
 use crate::model::cluster::PODS;
 use crate::model::coverage::{Feed, GapReason};
@@ -205,12 +204,13 @@ impl Follower<'_> {
         let outcome = {
             let (view, is_for_real) = (self.view, !self.after_outage);
             let probation = if self.watch_failures > 1 { PROBATION } else { Duration::ZERO };
-            let mut lines = ReplyLines::new(shared.settings().largest_object_bytes);
+            let mut stream =
+                WatchStream::new(reply.encoding, shared.settings().largest_object_bytes);
             let reading = async {
                 // The server ends it on time, so silence beyond that is a dead connection.
                 let allowed = || life.saturating_sub(opened.elapsed()) + patience;
                 while let Some(piece) = reply.piece(allowed()).await? {
-                    self.take(&mut lines, &piece).await?;
+                    self.take(&mut stream, &piece).await?;
                 }
                 Ok(())
             };
@@ -240,22 +240,21 @@ impl Follower<'_> {
         outcome
     }
 
-    async fn take(&mut self, lines: &mut ReplyLines, piece: &[u8]) -> Result<(), Failure> {
+    async fn take(&mut self, stream: &mut WatchStream, piece: &[u8]) -> Result<(), Failure> {
         let (shared, feed) = (self.shared, &self.handle.feed);
         let decoder = shared.decoder();
         let (mut events, mut reached, mut error, mut skipped) = (Vec::new(), None, None, false);
-        lines.feed(piece, |line| {
-            if error.is_some() || line.is_some_and(|line| line.trim_ascii().is_empty()) {
+        stream.feed(piece, &decoder, &feed.api, |event| {
+            if error.is_some() {
                 return;
             }
-            let (decoded, event): (_, fn(Item) -> FeedEvent) =
-                match line.and_then(|line| watch_event::decode(&decoder, &feed.api, line)) {
-                    Some(WatchEvent::Changed(decoded)) => (Some(decoded), FeedEvent::Changed),
-                    Some(WatchEvent::Deleted(decoded)) => (Some(decoded), FeedEvent::Deleted),
-                    Some(WatchEvent::Bookmark(version)) => return reached = Some(version),
-                    Some(WatchEvent::Error(status)) => return error = Some(status),
-                    None => (None, FeedEvent::Changed),
-                };
+            let (decoded, event): (_, fn(Item) -> FeedEvent) = match event {
+                Some(WatchEvent::Changed(decoded)) => (Some(decoded), FeedEvent::Changed),
+                Some(WatchEvent::Deleted(decoded)) => (Some(decoded), FeedEvent::Deleted),
+                Some(WatchEvent::Bookmark(version)) => return reached = Some(version),
+                Some(WatchEvent::Error(status)) => return error = Some(status),
+                None => (None, FeedEvent::Changed),
+            };
             if let Some(Decoded { item: Item::Object(object, _), .. }) = &decoded {
                 shared.triggers.note_change(&feed.api, &object.name);
             }

@@ -8,13 +8,20 @@ use super::client::{Client, Reply};
 use super::failure::Failure;
 use super::request::Request;
 use crate::config::Connection;
+use crate::decode::Encoding;
 use crate::decode::list_page::{ItemReader, ListPage};
+use crate::decode::protobuf_page::ProtobufPage;
 
 /// Spares the server, above all when every feed starts over at once.
 pub const LISTS_AT_ONCE: usize = 3;
 /// A list that hangs, as behind a dead webhook, gives up its turn after this long.
 const LONGEST_IDLE_TURN: Duration = Duration::from_secs(2);
 const BATCH: usize = 128;
+
+enum Page {
+    Json(ListPage),
+    Protobuf(ProtobufPage),
+}
 
 pub struct List<'a, R> {
     client: &'a Client,
@@ -24,7 +31,7 @@ pub struct List<'a, R> {
     turn: Option<SemaphorePermit<'a>>,
     /// The request for the next page.
     next: Option<Request>,
-    page: Option<(Reply, ListPage)>,
+    page: Option<(Reply, Page)>,
     token: String,
     /// Known once the first page has been read.
     pub resource_version: String,
@@ -66,19 +73,32 @@ impl<'a, R: ItemReader> List<'a, R> {
         let (mut reply, mut page) = match (self.page.take(), self.next.take()) {
             (Some(open), _) => open,
             (None, Some(next)) => {
-                (self.open(&next).await?, ListPage::new(self.settings.largest_object_bytes))
+                let (reply, largest) =
+                    (self.open(&next).await?, self.settings.largest_object_bytes);
+                match reply.encoding {
+                    Encoding::Json => (reply, Page::Json(ListPage::new(largest))),
+                    Encoding::Protobuf => (reply, Page::Protobuf(ProtobufPage::new(largest))),
+                }
             }
             (None, None) => return Ok(None),
         };
         let mut items = Vec::new();
         while let Some(piece) = reply.piece(self.settings.request_timeout).await? {
-            page.feed(&piece, &self.reader, &mut items).map_err(|_| Failure::Garbled)?;
+            let fed = match &mut page {
+                Page::Json(page) => page.feed(&piece, &self.reader, &mut items),
+                Page::Protobuf(page) => page.feed(&piece, &self.reader, &mut items),
+            };
+            fed.map_err(|_| Failure::Garbled)?;
             if items.len() >= BATCH {
                 self.page = Some((reply, page));
                 return Ok(Some(items));
             }
         }
-        let meta = page.finish(&self.reader, &mut items).map_err(|_| Failure::Garbled)?;
+        let meta = match page {
+            Page::Json(page) => page.finish(&self.reader, &mut items),
+            Page::Protobuf(page) => page.finish(),
+        };
+        let meta = meta.map_err(|_| Failure::Garbled)?;
         if self.resource_version.is_empty() {
             self.resource_version = meta.resource_version;
         }

@@ -2,13 +2,16 @@
 
 use std::fmt::{Display, Write};
 
+use crate::decode::reads_whole_protobuf;
 use crate::model::catalog::ApiType;
 
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 // Each ends in plain JSON, for servers that know nothing else.
-const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const METADATA_WATCH: &str =
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,\
+    application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA_WATCH: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,\
+    application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const PROTOBUF_FIRST: &str = "application/vnd.kubernetes.protobuf,application/json";
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 const JSON: &str = "application/json";
@@ -44,11 +47,15 @@ impl Request {
             target += &format!("/namespaces/{}", encode(namespace));
         }
         target += &format!("/{}", encode(&api.plural));
-        Self { verb: "list", target, accept: if whole { JSON } else { METADATA_LIST } }
+        Self {
+            verb: "list",
+            target,
+            accept: if whole { whole_objects(api) } else { METADATA_LIST },
+        }
     }
 
     pub fn watch(api: &ApiType, namespace: &str, whole: bool) -> Self {
-        let accept = if whole { JSON } else { METADATA_WATCH };
+        let accept = if whole { whole_objects(api) } else { METADATA_WATCH };
         Self { verb: "watch", accept, ..Self::list(api, namespace, whole) }
             .with("watch", true)
             .with("allowWatchBookmarks", true)
@@ -64,6 +71,11 @@ impl Request {
         self.target += &format!("{joint}{key}={}", encode(&value.to_string()));
         self
     }
+}
+
+/// Protobuf costs both ends less.
+fn whole_objects(api: &ApiType) -> &'static str {
+    if reads_whole_protobuf(api) { PROTOBUF_FIRST } else { JSON }
 }
 
 fn prefix(group: &str, version: &str) -> String {

@@ -1,0 +1,102 @@
+//! Labels and annotations, of which few are ever wanted.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+
+use super::json::{RawJson, Text};
+use super::protobuf::{Field, Outcome, Protobuf};
+
+/// Protobuf has a map as a list of messages with these two fields.
+const KEY: u64 = 1;
+const VALUE: u64 = 2;
+
+/// Parsed only when a label is wanted.
+#[derive(Default)]
+pub struct Labels<'a> {
+    json: RawJson<'a>,
+    protobuf: Vec<Field<'a>>,
+}
+
+impl<'a> Labels<'a> {
+    pub fn parse(&self) -> BTreeMap<String, Text<'a>> {
+        if self.protobuf.is_empty() {
+            return self.json.parse().unwrap_or_default();
+        }
+        let pair = |entry: &Field<'a>| {
+            Some((entry.get::<Text>(KEY).ok()?.to_string(), entry.get(VALUE).ok()?))
+        };
+        self.protobuf.iter().filter_map(pair).collect()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Labels<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self { json: RawJson::deserialize(input)?, protobuf: Vec::new() })
+    }
+}
+
+impl<'a> Protobuf<'a> for Labels<'a> {
+    fn merge(&mut self, entry: Field<'a>) -> Outcome {
+        self.protobuf.push(entry);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Annotations<'a> {
+    pub ignore: Text<'a>,
+    pub revision: Text<'a>,
+    pub template_generation: Text<'a>,
+    pub mirror: Text<'a>,
+    pub scheduled_by_cron_job: Text<'a>,
+}
+
+impl<'a> Annotations<'a> {
+    /// The value of any other annotation is never read: it may be secret.
+    fn place_for(&mut self, key: &str) -> Option<&mut Text<'a>> {
+        Some(match key {
+            "plumbline/ignore" => &mut self.ignore,
+            "deployment.kubernetes.io/revision" => &mut self.revision,
+            "deprecated.daemonset.template.generation" => &mut self.template_generation,
+            "kubernetes.io/config.mirror" => &mut self.mirror,
+            "batch.kubernetes.io/cronjob-scheduled-timestamp" => &mut self.scheduled_by_cron_job,
+            _ => return None,
+        })
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Expect;
+        impl<'de> Visitor<'de> for Expect {
+            type Value = Annotations<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a map")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut annotations = Annotations::default();
+                while let Some(key) = map.next_key::<Text>()? {
+                    match annotations.place_for(&key) {
+                        Some(place) => *place = map.next_value()?,
+                        None => drop(map.next_value::<IgnoredAny>()?),
+                    }
+                }
+                Ok(annotations)
+            }
+        }
+        input.deserialize_map(Expect)
+    }
+}
+
+impl<'a> Protobuf<'a> for Annotations<'a> {
+    fn merge(&mut self, entry: Field<'a>) -> Outcome {
+        if let Some(place) = self.place_for(&entry.get::<Text>(KEY)?) {
+            *place = entry.get(VALUE)?;
+        }
+        Ok(())
+    }
+}

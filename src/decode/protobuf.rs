@@ -1,0 +1,196 @@
+//! Reads Kubernetes' protobuf into the same borrowing structs as its JSON.
+//!
+//! An unwanted field is skipped by its length, where JSON has to be read to its end. The libraries
+//! for protobuf copy every string, which would cost most of that gain.
+
+use chrono::DateTime;
+use serde::de::IgnoredAny;
+
+use super::DecodeError;
+use super::json::{OrEmpty, RawJson, Stamp, Text};
+
+pub type Outcome<T = ()> = Result<T, DecodeError>;
+
+/// Every document begins with this, and goes on as a message with the two fields below.
+pub const MAGIC: &[u8] = b"k8s\0";
+pub const TYPE: u64 = 1;
+pub const CONTENT: u64 = 2;
+
+/// The message within a document; `None` if it is no such document.
+pub fn content(document: &[u8]) -> Option<&[u8]> {
+    Field::Bytes(document.strip_prefix(MAGIC)?).get(CONTENT).ok()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field<'a> {
+    Number(u64),
+    /// A string, a message, or a number of fixed width.
+    Bytes(&'a [u8]),
+}
+
+/// What a field begins with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Head {
+    Number(u64),
+    /// This many bytes follow.
+    Length(usize),
+}
+
+#[inline]
+fn varint(input: &mut &[u8]) -> Outcome<u64> {
+    let mut value = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *input.split_off_first().ok_or(DecodeError::CutOff)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(DecodeError::Protobuf)
+}
+
+/// Takes a field's number and head off the input.
+#[inline]
+pub fn head(input: &mut &[u8]) -> Outcome<(u64, Head)> {
+    let tag = varint(input)?;
+    let head = match tag & 7 {
+        0 => Head::Number(varint(input)?),
+        1 => Head::Length(8),
+        2 => Head::Length(varint(input)?.try_into().map_err(|_| DecodeError::Protobuf)?),
+        5 => Head::Length(4),
+        _ => return Err(DecodeError::Protobuf),
+    };
+    Ok((tag >> 3, head))
+}
+
+impl<'a> Field<'a> {
+    fn number(self) -> Outcome<u64> {
+        match self {
+            Self::Number(number) => Ok(number),
+            Self::Bytes(_) => Err(DecodeError::Protobuf),
+        }
+    }
+
+    fn bytes(self) -> Outcome<&'a [u8]> {
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            Self::Number(_) => Err(DecodeError::Protobuf),
+        }
+    }
+
+    /// Visits the fields of a message, each with its number.
+    pub fn each(self, mut visit: impl FnMut(u64, Field<'a>) -> Outcome) -> Outcome {
+        let mut rest = self.bytes()?;
+        while !rest.is_empty() {
+            match head(&mut rest)? {
+                (number, Head::Number(value)) => visit(number, Self::Number(value))?,
+                (number, Head::Length(length)) => {
+                    let bytes = rest.split_off(..length).ok_or(DecodeError::CutOff)?;
+                    visit(number, Self::Bytes(bytes))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// One field of a message.
+    pub fn get<T: Protobuf<'a>>(self, wanted: u64) -> Outcome<T> {
+        let mut value = T::default();
+        self.each(|number, field| if number == wanted { value.merge(field) } else { Ok(()) })?;
+        Ok(value)
+    }
+}
+
+pub trait Protobuf<'a>: Default {
+    /// Takes in one occurrence of a field.
+    fn merge(&mut self, field: Field<'a>) -> Outcome;
+
+    fn read(bytes: &'a [u8]) -> Outcome<Self> {
+        let mut value = Self::default();
+        value.merge(Field::Bytes(bytes))?;
+        Ok(value)
+    }
+}
+
+/// Gives a struct's fields their numbers from Kubernetes' `generated.proto`. Leaving one out does
+/// not compile, so the two encodings cannot drift apart.
+macro_rules! message {
+    ($name:ident { $($field:ident = $number:literal),+ $(,)? }) => {
+        impl<'a> $crate::decode::protobuf::Protobuf<'a> for $name<'a> {
+            fn merge(
+                &mut self,
+                message: $crate::decode::protobuf::Field<'a>,
+            ) -> $crate::decode::protobuf::Outcome {
+                let Self { $($field),+ } = self;
+                message.each(|number, field| match number {
+                    $($number => $crate::decode::protobuf::Protobuf::merge($field, field),)+
+                    _ => Ok(()),
+                })
+            }
+        }
+    };
+}
+pub(crate) use message;
+
+impl<'a> Protobuf<'a> for &'a [u8] {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        field.bytes().map(|bytes| *self = bytes)
+    }
+}
+
+impl<'a> Protobuf<'a> for Text<'a> {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        field.bytes().map(|bytes| *self = Text::lossy(bytes))
+    }
+}
+
+impl Protobuf<'_> for i64 {
+    fn merge(&mut self, field: Field) -> Outcome {
+        field.number().map(|number| *self = number.cast_signed())
+    }
+}
+
+impl Protobuf<'_> for bool {
+    fn merge(&mut self, field: Field) -> Outcome {
+        field.number().map(|number| *self = number != 0)
+    }
+}
+
+impl Protobuf<'_> for IgnoredAny {
+    fn merge(&mut self, _: Field) -> Outcome {
+        Ok(())
+    }
+}
+
+/// An unset time is an empty message. Fractions of a second are left out, as in JSON.
+impl Protobuf<'_> for Stamp {
+    fn merge(&mut self, field: Field) -> Outcome {
+        let seconds: Option<i64> = field.get(1)?;
+        *self = Self(seconds.and_then(DateTime::from_timestamp_secs));
+        Ok(())
+    }
+}
+
+impl<'a> Protobuf<'a> for RawJson<'a> {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        field.get(1).map(|json| *self = Self(json))
+    }
+}
+
+impl<'a, T: Protobuf<'a>> Protobuf<'a> for Option<T> {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        self.get_or_insert_default().merge(field)
+    }
+}
+
+impl<'a, T: Protobuf<'a>> Protobuf<'a> for OrEmpty<T> {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        self.0.merge(field)
+    }
+}
+
+impl<'a, T: Protobuf<'a>> Protobuf<'a> for Vec<T> {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        self.push_mut(T::default()).merge(field)
+    }
+}
