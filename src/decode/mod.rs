@@ -8,6 +8,8 @@ pub mod audit;
 mod budget;
 mod cluster_kinds;
 pub mod discovery;
+#[cfg(test)]
+mod encodings_agree;
 mod event;
 pub mod json;
 pub mod list_page;

@@ -36,8 +36,18 @@ pub enum Head {
     Length(usize),
 }
 
-#[inline]
+#[inline(always)]
 fn varint(input: &mut &[u8]) -> Outcome<u64> {
+    match **input {
+        [byte @ ..0x80, ref rest @ ..] => {
+            *input = rest;
+            Ok(byte.into())
+        }
+        _ => long_varint(input),
+    }
+}
+
+fn long_varint(input: &mut &[u8]) -> Outcome<u64> {
     let mut value = 0;
     for shift in (0..u64::BITS).step_by(7) {
         let byte = *input.split_off_first().ok_or(DecodeError::CutOff)?;
@@ -50,7 +60,7 @@ fn varint(input: &mut &[u8]) -> Outcome<u64> {
 }
 
 /// Takes a field's number and head off the input.
-#[inline]
+#[inline(always)]
 pub fn head(input: &mut &[u8]) -> Outcome<(u64, Head)> {
     let tag = varint(input)?;
     let head = match tag & 7 {

@@ -1,0 +1,107 @@
+//! A real API server's protobuf must decode to exactly what its JSON does.
+
+use plumbline_lab::objects::{self, Object as _};
+use plumbline_lab::{Lab, Locate, User, Value, http_agent, json};
+
+use super::status::Status;
+use super::{Arrival, Decoder, KeptLabels, protobuf};
+use crate::model::catalog::ApiType;
+use crate::model::object::{Detail, Object};
+use crate::model::observation::Item;
+use crate::model::pod::{Disruption, Readiness};
+
+const METADATA: &str = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+
+/// As JSON and as protobuf.
+fn fetch(lab: &Lab, path: &str, form: &str) -> [Vec<u8>; 2] {
+    ["application/json", "application/vnd.kubernetes.protobuf"].map(|media_type| {
+        let request = http_agent(Some(lab.authority().pem()))
+            .get(lab.url() + path)
+            .header("Authorization", format!("Bearer {}", lab.token(&User::person("admin"))))
+            .header("Accept", format!("{media_type}{form}"));
+        request.call().unwrap().body_mut().read_to_vec().unwrap()
+    })
+}
+
+#[track_caller]
+fn read_alike(lab: &Lab, api: &ApiType, object: &Value, form: &str) -> Object {
+    let decoder = Decoder { labels: KeptLabels::All };
+    let [json, document] = fetch(lab, &object.path(), form);
+    let from_json = decoder.decode(api, Arrival::Listed, &json).unwrap();
+    let decoded = decoder.decode_protobuf(api, protobuf::content(&document).unwrap()).unwrap();
+    assert_eq!(format!("{decoded:#?}"), format!("{from_json:#?}"));
+    let Item::Object(object, _) = decoded.item else { panic!("it is no object") };
+    object
+}
+
+#[test]
+fn pods_metadata_and_refusals_read_the_same_in_both_encodings() {
+    let lab = Lab::builder().without_controller_manager().without_kubelet().start();
+    let (admin, controllers) = (lab.admin(), lab.admin().with_agent("kube-controller-manager"));
+    let pods = ApiType::new("", "v1", "Pod", "pods", true);
+
+    let replica_set = controllers
+        .create(objects::replica_set("default", "web-7d", 1).with(json!({
+        "metadata": {
+            "labels": {"pod-template-hash": "7d"},
+            "annotations": {"deployment.kubernetes.io/revision": "4", "plumbline/ignore": "all"},
+        },
+    })));
+    let api = ApiType::new("apps", "v1", "ReplicaSet", "replicasets", true);
+    let read = read_alike(&lab, &api, &replica_set, METADATA);
+    assert!(read.family.former_controller.is_some() && read.family.ignore.is_some());
+
+    let config =
+        admin.create(objects::config_map("default", "web").with(json!({"data": {"a": "b"}})));
+    let api = ApiType::new("", "v1", "ConfigMap", "configmaps", true);
+    let read = read_alike(&lab, &api, &config, METADATA);
+    assert!(matches!(read.detail, Detail::Config(write) if write.at.is_some()));
+
+    let released =
+        json!({"metadata": {"generateName": "web-7d-", "labels": {"pod-template-hash": "7d"}}});
+    let released = controllers.create(objects::pod("default", "web-7d-a").with(released));
+    assert!(read_alike(&lab, &pods, &released, "").family.former_controller.is_some());
+
+    let pod = objects::pod("default", "everything")
+        .with(json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}}))
+        .with_owners([replica_set.reference()])
+        .with_finalizer("example.com/hold")
+        .with_pod_spec(json!({
+            "nodeName": "node-1", "serviceAccountName": "web", "terminationGracePeriodSeconds": 0,
+            "initContainers": [{"name": "first", "image": objects::IMAGE}],
+            "volumes": [
+                {"name": "scratch", "emptyDir": {}},
+                {"name": "data", "persistentVolumeClaim": {"claimName": "data"}},
+            ],
+        }));
+    let pod = admin.create(pod);
+    let waiting = |name, reason| json!([{"name": name, "state": {"waiting": {"reason": reason}}}]);
+    admin.patch_status(
+        &pod,
+        json!({
+            "phase": "Running", "startTime": "2026-01-01T12:00:00Z",
+            "containerStatuses": waiting("app", "CrashLoopBackOff"),
+            "conditions": [
+                {"type": "Ready", "status": "False", "lastTransitionTime": "2026-01-01T13:00:00Z"},
+                {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"},
+            ],
+        }),
+    );
+    let read = read_alike(&lab, &pods, &pod, "");
+    let kept = read.pod().unwrap();
+    assert_eq!((kept.readiness, kept.disruption), (Readiness::NoLongerReady, Disruption::Eviction));
+    assert!(kept.spec.mirror && kept.spec.zero_grace && kept.spec.uses_empty_dir);
+    assert_eq!((kept.waiting.as_deref(), kept.spec.claims.len()), (Some("CrashLoopBackOff"), 1));
+
+    admin.patch_status(&pod, json!({"initContainerStatuses": waiting("first", "ErrImagePull")}));
+    admin.delete(&pod);
+    let read = read_alike(&lab, &pods, &pod, "");
+    assert_eq!(read.pod().unwrap().waiting.as_deref(), Some("ErrImagePull"));
+    assert_eq!(read.grace_seconds(), Some(0));
+    assert!(read.deletion.unwrap().manager_of("example.com/hold").is_some());
+
+    let future = "/api/v1/pods?resourceVersion=999999999&resourceVersionMatch=NotOlderThan";
+    let [from_json, from_protobuf] = fetch(&lab, future, "").map(|it| Status::read(&it));
+    assert_eq!(from_protobuf, from_json);
+    assert_eq!((from_json.code, from_json.retry_after_seconds), (504, Some(1)));
+}
