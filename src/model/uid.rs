@@ -7,6 +7,15 @@ use super::Name;
 pub struct Uid([u8; 16]);
 
 const DASHES: [usize; 4] = [8, 13, 18, 23];
+/// Each byte's value as a digit, or 255. A branch on random digits would mostly be mispredicted.
+const DIGITS: [u8; 256] = {
+    let (mut digits, mut value) = ([u8::MAX; 256], 0);
+    while value < 16 {
+        digits[b"0123456789abcdef"[value] as usize] = value as u8;
+        value += 1;
+    }
+    digits
+};
 
 impl Uid {
     /// Also returns the text, if the bytes cannot give it back.
@@ -43,17 +52,18 @@ impl Uid {
 
 /// Only the canonical lower-case form: Kubernetes compares uids as strings.
 fn uuid_bits(text: &str) -> Option<u128> {
-    if text.len() != 36 {
-        return None;
-    }
-    text.bytes().enumerate().try_fold(0, |bits, (position, byte)| {
-        match (DASHES.contains(&position), byte) {
-            (true, b'-') => Some(bits),
-            (false, b'0'..=b'9') => Some(bits << 4 | u128::from(byte - b'0')),
-            (false, b'a'..=b'f') => Some(bits << 4 | u128::from(byte - b'a' + 10)),
-            _ => None,
+    let text: &[u8; 36] = text.as_bytes().try_into().ok()?;
+    let groups = [&text[..8], &text[9..13], &text[14..18], &text[19..23], &text[24..]];
+    let (mut bits, mut worst) = (0, 0);
+    for group in groups {
+        let mut value = 0u64;
+        for &byte in group {
+            let digit = DIGITS[usize::from(byte)];
+            (value, worst) = (value << 4 | u64::from(digit), worst | digit);
         }
-    })
+        bits = bits << (4 * group.len()) | u128::from(value);
+    }
+    (worst < 16 && DASHES.iter().all(|&at| text[at] == b'-')).then_some(bits)
 }
 
 #[cfg(test)]
