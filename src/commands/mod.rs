@@ -12,6 +12,7 @@ mod progress;
 mod rbac;
 mod requests;
 mod run;
+mod runtime;
 mod session;
 mod signals;
 mod watch;
@@ -20,6 +21,7 @@ mod why;
 use std::process::ExitCode;
 
 use crate::cli::{self, Command, Stop};
+use runtime::block_on;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -59,6 +61,7 @@ impl<E: std::error::Error> From<E> for Failure {
 pub type Outcome = Result<Exit, Failure>;
 
 pub fn main() -> ExitCode {
+    runtime::choose_cryptography();
     let outcome = match cli::parse(std::env::args_os()) {
         Ok(cli) => dispatch(cli.command),
         Err(Stop::Wrong(message)) => Err(Failure(message)),
@@ -86,16 +89,4 @@ fn dispatch(command: Command) -> Outcome {
         Command::Watch(flags) => watch::run(&flags),
         Command::Rbac(flags) => rbac::run(&flags),
     }
-}
-
-/// Runs a command's async part on this thread.
-fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    // The tests' dependencies bring a second provider, and rustls will not choose between two.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere")]
-    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    // A name look-up or a file read that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
 }

@@ -1,5 +1,6 @@
 //! Sends requests. kube supplies transport and credentials; deadlines and retries are ours.
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,13 +11,14 @@ use http::header::{
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::clock::Clock;
 use super::failure::{ConnectError, Failure, root_cause};
 use super::kubeconfig::{self, ConnectOptions};
 use super::lock;
 use super::meters::Meters;
+use super::pace::{self, Hurry};
 use super::request::{PROTOBUF, Request};
 use crate::decode::Encoding;
 use crate::decode::status::Status;
@@ -117,6 +119,7 @@ impl Client {
     async fn send_once(&self, request: &Request, patience: Duration) -> Result<Reply, Failure> {
         let message = http::Request::get(&request.target).header(ACCEPT, request.accept);
         let message = message.body(Body::empty()).map_err(|_| Failure::Garbled)?;
+        let hurry = Hurry::begin();
         let (transport, sent) = (lock(&self.0.transport).clone(), Instant::now());
         let response = match timeout(patience, transport.send(message)).await {
             Ok(response) => response.map_err(Failure::from),
@@ -140,7 +143,9 @@ impl Client {
             Some(media_type) if media_type.starts_with(PROTOBUF) => Encoding::Protobuf,
             _ => Encoding::Json,
         };
-        let reply = Reply { body, encoding, is_deprecated };
+        let _hurry = (request.verb != "watch").then_some(hurry);
+        let silence = Box::pin(sleep(patience));
+        let reply = Reply { body, silence, _hurry, encoding, is_deprecated };
         if head.status.is_success() {
             return Ok(reply);
         }
@@ -183,6 +188,9 @@ async fn transport(mut config: kube::Config) -> Result<kube::Client, ConnectErro
 /// A successful reply whose body is still to come.
 pub(super) struct Reply {
     body: Body,
+    /// One timer for all pieces, since putting it off is cheaper than setting a new one.
+    silence: Pin<Box<Sleep>>,
+    _hurry: Option<Hurry>,
     pub encoding: Encoding,
     /// The server warns that this API is deprecated.
     pub is_deprecated: bool,
@@ -191,10 +199,14 @@ pub(super) struct Reply {
 impl Reply {
     /// `None` at its end.
     pub async fn piece(&mut self, patience: Duration) -> Result<Option<Bytes>, Failure> {
-        match timeout(patience, self.body.frame()).await {
-            Ok(frame) => Ok(frame.transpose()?.map(|it| it.into_data().unwrap_or_default())),
-            Err(_) => Err(Failure::Silent(patience)),
-        }
+        self.silence.as_mut().reset(Instant::now() + patience);
+        let frame = tokio::select! {
+            biased;
+            frame = self.body.frame() => frame.transpose()?,
+            () = &mut self.silence => return Err(Failure::Silent(patience)),
+        };
+        let piece = frame.map(|frame| frame.into_data().unwrap_or_default());
+        Ok(piece.inspect(|piece| pace::note_read(piece.len())))
     }
 
     async fn whole(mut self, most: usize, patience: Duration) -> Result<Vec<u8>, Failure> {

@@ -16,7 +16,8 @@ use crate::decode::protobuf_page::ProtobufPage;
 pub const LISTS_AT_ONCE: usize = 3;
 /// A list that hangs, as behind a dead webhook, gives up its turn after this long.
 const LONGEST_IDLE_TURN: Duration = Duration::from_secs(2);
-const BATCH: usize = 128;
+/// Few enough that the engine finds them still in the processor's cache.
+const BATCH: usize = 16;
 
 enum Page {
     Json(ListPage),

@@ -16,6 +16,7 @@ mod heartbeat;
 mod kubeconfig;
 mod list;
 mod meters;
+mod pace;
 mod reads;
 mod request;
 mod selection;
@@ -44,6 +45,7 @@ pub use clock::Clock;
 pub use failure::ConnectError;
 use failure::Failure;
 pub use kubeconfig::ConnectOptions;
+pub use pace::rest;
 pub use selection::holds_secrets;
 
 /// Enough for what has happened to come through the watches of a healthy server.
