@@ -24,7 +24,7 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, "lab authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Self { pem: params.self_signed(&key).unwrap().pem(), issuer: Issuer::new(params, key) }
     }
 
@@ -50,12 +50,17 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Certificate {
             cert_pem: params.signed_by(&key, &self.issuer).unwrap().pem(),
             key_pem: key.serialize_pem(),
         }
     }
+}
+
+/// Real clusters use P-256 or RSA. rcgen's default, P-384, is many times dearer to verify than either.
+fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
 impl Default for Authority {

@@ -7,11 +7,13 @@ use crate::ports::free_port;
 use crate::process::{Process, Scratch};
 use crate::tools::tool;
 use crate::users::{Authenticator, User, kubeconfig};
+use crate::wait::PATIENCE;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Release {
@@ -45,6 +47,7 @@ pub(crate) struct Settings {
     pub audit_policy: Option<Value>,
     pub audit_webhook: Option<AuditWebhook>,
     pub extra_flags: Vec<(Component, String)>,
+    pub further_patience: Duration,
 }
 
 pub(crate) struct ControlPlane {
@@ -158,7 +161,8 @@ impl ControlPlane {
             }
             Component::ControllerManager => true,
         };
-        process.wait_until_ready(|| serving() && working());
+        let limit = PATIENCE + self.settings.further_patience;
+        process.wait_until_ready_within(limit, || serving() && working());
         self.running().insert(component, process);
     }
 

@@ -65,6 +65,12 @@ impl LabBuilder {
         self
     }
 
+    /// An API server reads every pod before it is ready, which takes minutes if there are very many.
+    pub fn slow_to_start(mut self) -> Self {
+        self.settings.further_patience = std::time::Duration::from_secs(900);
+        self
+    }
+
     /// It can be started later with [`Lab::resume`].
     pub fn without_controller_manager(mut self) -> Self {
         self.controller_manager = false;

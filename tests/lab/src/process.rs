@@ -11,6 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 use tempfile::TempDir;
 
 /// Leads a process group of its own, out of reach of the terminal's Ctrl-C.
@@ -104,12 +105,17 @@ impl Process {
 
     /// Waits for `ready`, and fails at once, with the log, if the process ends first.
     #[track_caller]
-    pub fn wait_until_ready(&mut self, mut ready: impl FnMut() -> bool) {
-        let outcome = poll(PATIENCE, || (self.exit_status().is_some() || ready()).then_some(()));
+    pub fn wait_until_ready(&mut self, ready: impl FnMut() -> bool) {
+        self.wait_until_ready_within(PATIENCE, ready);
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready_within(&mut self, limit: Duration, mut ready: impl FnMut() -> bool) {
+        let outcome = poll(limit, || (self.exit_status().is_some() || ready()).then_some(()));
         self.assert_running();
         assert!(
             outcome.is_some(),
-            "{} was not ready within {PATIENCE:?}:\n{}",
+            "{} was not ready within {limit:?}:\n{}",
             self.name,
             self.log_tail()
         );

@@ -36,7 +36,8 @@ impl Fleet {
 
     /// Starts the lab and fills it, unless its etcd folder holds this fleet already.
     pub fn start(lab: LabBuilder, pods: usize) -> Self {
-        let lab = lab.nodes(0).without_controller_manager().without_kubelet().start();
+        let lab =
+            lab.slow_to_start().nodes(0).without_controller_manager().without_kubelet().start();
         let etcd = Etcd::new(lab.etcd_url());
         let originals = Originals::create(&lab, Self::PODS_PER_APP);
         let cut = |folder, object| Stencil::cut(&etcd, folder, object, &originals);
