@@ -143,13 +143,14 @@ impl StuckRollout {
         let context = sweep.context;
         let mut overdue = Vec::new();
         for (entry, workload) in ignored {
-            let never_seen = entry.object.created.filter(|_| workload.observed_generation == 0);
+            let never_seen = entry.object.created().filter(|_| workload.observed_generation == 0);
             let since = *self
                 .moved
                 .entry(entry.object.uid)
                 .or_insert(never_seen.unwrap_or(context.now.wall));
             // A manifest that was never applied has no uid, and no controller to ignore it.
-            if sweep.is_older(since, context.config.stuck_after) && entry.object.created.is_some() {
+            if sweep.is_older(since, context.config.stuck_after) && entry.object.created().is_some()
+            {
                 overdue.push((*entry, *workload, since));
             }
         }
@@ -202,10 +203,10 @@ impl StuckRollout {
         } else {
             // A pod or revision that was made, or a pod whose grace has yet to end, is progress too.
             let stamps = below.iter().flat_map(|it| {
-                [it.object.created, it.object.deletion.as_ref().map(|it| it.deadline)]
+                [it.object.created(), it.object.deletion.as_ref().map(|it| it.deadline)]
             });
             let last_moved = stamps
-                .chain([entry.object.created, self.moved.get(&entry.object.uid).copied()])
+                .chain([entry.object.created(), self.moved.get(&entry.object.uid).copied()])
                 .flatten()
                 .max()?;
             let pods = below.iter().filter(|it| it.object.pod().is_some()).count();

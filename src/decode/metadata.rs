@@ -123,7 +123,7 @@ impl Metadata<'_> {
         Object {
             uid,
             name: (*self.name).into(),
-            created: self.creation_timestamp.time(),
+            creation: self.creation_timestamp.time().into(),
             family: Arc::new(family),
             deletion: self.deletion().map(Box::new),
             detail,

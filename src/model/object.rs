@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::api_use::ApiCounts;
 use super::budget::Budget;
 use super::pod::Pod;
-use super::time::Wall;
+use super::time::{Second, Wall};
 use super::uid::Uid;
 use super::workload::{Revision, Workload};
 use super::{Name, stable_hash};
@@ -15,7 +15,7 @@ use super::{Name, stable_hash};
 pub struct Object {
     pub uid: Uid,
     pub name: Box<str>,
-    pub created: Option<Wall>,
+    pub creation: Second,
     pub family: Arc<Family>,
     pub deletion: Option<Box<Deletion>>,
     pub detail: Detail,
@@ -116,6 +116,10 @@ pub fn value_hash(text: &str) -> u32 {
 }
 
 impl Object {
+    pub fn created(&self) -> Option<Wall> {
+        self.creation.wall()
+    }
+
     pub fn namespace(&self) -> &Name {
         &self.family.namespace
     }
@@ -174,6 +178,6 @@ impl Deletion {
 mod tests {
     #[test]
     fn a_record_stays_within_its_memory_budget() {
-        assert!(size_of::<super::Object>() <= 96, "{}", size_of::<super::Object>());
+        assert!(size_of::<super::Object>() <= 88, "{}", size_of::<super::Object>());
     }
 }

@@ -1,10 +1,27 @@
 //! The two clocks: one to compare with the server's timestamps, one to measure waits.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 pub type Wall = DateTime<Utc>;
+
+/// One of the server's timestamps in a third of the space. Unknown if outside 1970 to 2106.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Second(Option<NonZeroU32>);
+
+impl Second {
+    pub fn wall(self) -> Option<Wall> {
+        DateTime::from_timestamp_secs(self.0?.get().into())
+    }
+}
+
+impl From<Option<Wall>> for Second {
+    fn from(wall: Option<Wall>) -> Self {
+        Self(wall.and_then(|wall| NonZeroU32::new(wall.timestamp().try_into().ok()?)))
+    }
+}
 
 /// Monotonic milliseconds since the start. Negative for what happened before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -114,7 +114,7 @@ impl Collected {
             || Deletion {
                 child: crate::model::table::Entry { api, object: new }.into(),
                 family: new.family.clone(),
-                created: new.created,
+                created: new.created(),
                 at: context.now.wall,
                 noticed: None,
                 hearsay: None,
@@ -164,7 +164,7 @@ impl Collected {
                 let Some(owner) = sweep.index.replacement(api, namespace, reference) else {
                     return false;
                 };
-                if owner.object.created > deletion.created {
+                if owner.object.created() > deletion.created {
                     return false;
                 }
                 let (stale, live) = (reference.uid_text(), owner.object.uid_text());

@@ -114,7 +114,7 @@ fn suspect(fault: Fault, group: &Group, context: &Context) -> Option<Suspicion> 
         suspicion.rests_on(owner.api, owner.object.namespace());
         suspicion.began = child
             .object
-            .created
+            .created()
             .filter(|_| matches!(fault, Fault::UnresolvableType | Fault::NamespacedOwner));
     }
 

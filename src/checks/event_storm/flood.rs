@@ -92,7 +92,7 @@ fn is_about_a_new_pod(event: &Event, context: &Context) -> bool {
     let pod = context.cluster.get(PODS, uid);
     pod.is_some_and(|it| {
         it.object.controller().is_some()
-            && it.object.created.is_some_and(|at| context.now.age_of(at) < POD_IS_NEW_FOR)
+            && it.object.created().is_some_and(|at| context.now.age_of(at) < POD_IS_NEW_FOR)
     })
 }
 

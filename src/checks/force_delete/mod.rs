@@ -240,7 +240,7 @@ fn forced(change: &Change, context: &Context) -> Option<Forced> {
         pod: Entry { api, object: new }.into(),
         uid: new.uid,
         namespace: new.namespace().clone(),
-        created: new.created,
+        created: new.created(),
         node: pod.node.clone()?,
         workload: cluster.workload_of(new).map(ObjectRef::from).or_else(by_reference).map(Arc::new),
         families: families(cluster, new),

@@ -44,7 +44,7 @@ pub fn by_workload(
         }
     }
     all.values_mut().for_each(|revisions| {
-        revisions.sort_unstable_by_key(|it| (it.object.created, number(it), it.address()))
+        revisions.sort_unstable_by_key(|it| (it.object.created(), number(it), it.address()))
     });
     all
 }
@@ -59,19 +59,19 @@ pub fn bridge(
     context: &Context,
 ) {
     let now = context.now;
-    let Some(created) = entry.object.created else { return };
+    let Some(created) = entry.object.created() else { return };
     if history.rollouts.iter().any(|it| it.bridged) {
         return;
     }
     let seen = history.rollouts.len();
     let until = history.rollouts.front().map_or(now.steady, |it| it.at);
     let keeps_first = revisions.first().is_some_and(|it| {
-        it.object.created.is_some_and(|at| at - created <= FIRST_REVISION_WITHIN)
+        it.object.created().is_some_and(|at| at - created <= FIRST_REVISION_WITHIN)
     });
     let made = revisions
         .iter()
         .skip(keeps_first.into())
-        .filter_map(|it| Some((it.object.uid, now.steady_at(it.object.created?))));
+        .filter_map(|it| Some((it.object.uid, now.steady_at(it.object.created()?))));
     let is_unseen =
         |at: &crate::model::time::Steady| seen == 0 || at.plus(Duration::from_secs(2)) < until;
     let made: Vec<_> =
@@ -88,7 +88,8 @@ pub fn bridge(
         });
     }
     // Reused and pruned revisions leave no time, but all of a young workload's fall in the window.
-    if now.age_of(created) < window && revisions.iter().all(|it| it.object.created >= Some(created))
+    if now.age_of(created) < window
+        && revisions.iter().all(|it| it.object.created() >= Some(created))
     {
         let highest = revisions.iter().map(number).fold(workload.revision, u32::max);
         let changes = (highest.saturating_sub(1) as usize).saturating_sub(seen).min(possible);

@@ -127,7 +127,7 @@ pub fn link_to_last_write(
         let link = link_to(entry, write, exact);
         let changed = write
             .at
-            .filter(|at| Some(*at) > entry.object.created)
+            .filter(|at| Some(*at) > entry.object.created())
             .map(|at| context.now.steady_at(at));
         let just_before = changed.is_some_and(|at| {
             rollout.at.since(at) <= REACTS_WITHIN && at <= rollout.at.plus(SEEN_LATE)
