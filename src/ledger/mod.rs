@@ -55,6 +55,7 @@ pub struct Ledger {
     held: HashMap<(&'static str, bool), usize>,
     transitions: Vec<Transition>,
     swept: bool,
+    last_sweep: Steady,
     pub discovery_failing: bool,
     pub dropped: u64,
 }
@@ -86,9 +87,10 @@ impl Ledger {
             frozen,
             firing: None,
         });
-        if line.firing.is_none() && (frozen || line.frozen) {
-            // Time spent blind is no time for which the fault was seen to last.
-            line.suspected = now.steady;
+        if line.firing.is_none() && line.frozen {
+            // Time spent blind does not count. The time before it does, or a connection that
+            // fails every few minutes would hide a fault for ever.
+            line.suspected = line.suspected.plus(now.steady.since(self.last_sweep));
         }
         // What arises while we watch gets its whole settle time, however old its objects are.
         let dated = suspicion.began.filter(|_| line.from_first_sweep || suspicion.settle.is_zero());
@@ -131,7 +133,7 @@ impl Ledger {
 
     /// Ends what no check reported, unless blindness may be the reason.
     pub fn end_sweep(&mut self, context: &Context) {
-        self.swept = true;
+        (self.swept, self.last_sweep) = (true, context.now.steady);
         self.lines.retain(|_, line| {
             if std::mem::take(&mut line.reported) {
                 return true;
