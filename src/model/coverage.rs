@@ -8,6 +8,9 @@ use serde::Serialize;
 use super::Name;
 use super::catalog::ApiType;
 
+/// Stands for all feeds where a verdict rests on a uid being in none of them.
+pub const EVERY_FEED: &str = "*";
+
 /// One stream of objects: a resource, in one namespace or in all.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Feed {
@@ -130,6 +133,9 @@ impl Coverage {
     pub fn is_behind(&self, resource: &str, namespace: &str) -> bool {
         let behind = |state: &FeedState| state.sight != Sight::Current;
         match namespace {
+            _ if resource == EVERY_FEED => {
+                self.iter().any(|(_, _, state)| state.sight == Sight::Syncing)
+            }
             "" => self.feeds.get(resource).is_some_and(|all| all.values().all(behind)),
             _ => self.state(resource, namespace).is_some_and(behind),
         }

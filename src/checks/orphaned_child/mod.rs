@@ -13,6 +13,7 @@ use crate::config::minutes;
 use crate::finding::{Confidence, Descriptor, ObjectRef, Role};
 use crate::model::catalog::ApiType;
 use crate::model::cluster::NAMESPACES;
+use crate::model::coverage::EVERY_FEED;
 use crate::model::object::OwnerRef;
 use crate::model::observation::DISCOVERY;
 use crate::model::ownership::{Flaw, Index, Owner, Verdict};
@@ -145,6 +146,9 @@ impl<'a> Orphans<'a> {
                     self.reference.uid,
                 ));
             }
+        } else {
+            // Else each new CRD would end the finding, until its first list was in.
+            suspicion.rests_on_resource(EVERY_FEED, "");
         }
         suspicion.proofs.push(Proof::unchanged(self.first));
     }
