@@ -229,10 +229,15 @@ impl Follower<'_> {
         };
         self.view.interrupt(GapReason::Unavailable, "its watch is slow to open again");
         let is_silent = matches!(outcome, Err(Failure::Silent(_)));
-        if opened.elapsed() < HEALTHY_WATCH.min(life / 2) {
-            return outcome.and(Err(Failure::ClosedEarly));
-        } else if !is_silent {
+        let is_short = opened.elapsed() < HEALTHY_WATCH.min(life / 2);
+        // In a flood the server closes a watch that falls behind. Backing off would put it further
+        // behind, until its position expired.
+        let got_on = outcome.is_ok() && self.position.as_deref() != Some(position);
+        if got_on || !(is_short || is_silent) {
             (self.backoff.failures, self.watch_failures) = (0, 0);
+        }
+        if is_short {
+            return outcome.and(Err(Failure::ClosedEarly));
         }
         if outcome.is_ok() {
             self.heard = Some(shared.client.clock().now().wall);
