@@ -1,6 +1,6 @@
 //! The JSON report, which `-o json` and `/api/v1/findings` both give.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -43,7 +43,14 @@ pub fn render(snapshot: &Snapshot) -> Vec<u8> {
 
 /// Indented, with a final newline.
 pub fn pretty(document: &impl Serialize) -> Vec<u8> {
-    let mut bytes = serde_json::to_vec_pretty(document).expect("every key of a report is a string");
-    bytes.push(b'\n');
-    bytes
+    let mut text =
+        serde_json::to_string_pretty(document).expect("every key of a report is a string");
+    // JSON allows these as they are, but a report is printed to terminals too.
+    let needs_escape = |it: char| it > '~' && super::shown(it) != it;
+    let raw: BTreeSet<char> = text.chars().filter(|it| needs_escape(*it)).collect();
+    for it in raw {
+        text = text.replace(it, &format!("\\u{:04x}", u32::from(it)));
+    }
+    text.push('\n');
+    text.into_bytes()
 }

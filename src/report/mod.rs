@@ -13,12 +13,15 @@ pub mod why;
 
 /// Text from a cluster as one line that can do nothing to a terminal or to the text around it.
 pub fn printable(text: &str) -> String {
-    let shown = |it: char| match it {
+    text.chars().map(shown).collect()
+}
+
+fn shown(it: char) -> char {
+    match it {
         '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => ' ',
         // These reorder what follows them, or are not allowed in XML.
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => '\u{fffd}',
         _ if it.is_control() => '\u{fffd}',
         _ => it,
-    };
-    text.chars().map(shown).collect()
+    }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use prometheus::proto::{self, LabelPair, MetricFamily, MetricType};
 
 use crate::model::time::Wall;
+use crate::report::shown;
 
 /// The longest name that most kinds of object can have.
 const LONGEST_VALUE: usize = 253;
@@ -57,9 +58,9 @@ pub struct Scrape(BTreeMap<&'static str, (&'static Metric, BTreeMap<LabelSet, f6
 impl Scrape {
     /// Replaces a series with the same labels.
     pub fn set(&mut self, metric: &'static Metric, labels: &Labels, value: f64) {
-        let owned = labels
-            .iter()
-            .map(|&(name, value)| (name.to_owned(), value.chars().take(LONGEST_VALUE).collect()));
+        // A label's value ends up in terminals and notifications.
+        let plain = |value: &str| value.chars().take(LONGEST_VALUE).map(shown).collect();
+        let owned = labels.iter().map(|&(name, value)| (name.to_owned(), plain(value)));
         let (_, series) = self.0.entry(metric.name).or_insert((metric, BTreeMap::new()));
         series.insert(owned.collect(), value);
     }

@@ -138,7 +138,7 @@ fn text_from_the_cluster_stays_in_one_bounded_label() {
         snapshot(1, vec![Finding { short_cause, ..finding("orphaned-child", "web", 1) }]);
     assert_eq!(scrape(&snapshot, "forged"), [""; 0]);
     let line = &scrape(&snapshot, "plumbline_finding_info")[0];
-    assert!(line.contains(r#"cause="\"} 1\nforged \\éé"#), "{line}");
+    assert!(line.contains(r#"cause="\"} 1 forged \\éé"#), "{line}");
     assert!(line.chars().count() < 500);
 }
 
