@@ -67,9 +67,9 @@ impl Driver {
                 Some(batch) = inbox.recv() => self.apply(batch),
                 () = &mut timer => {}
             }
-            let now = self.clock.now();
-            if self.engine.next_tick() <= now.steady && self.rested <= Instant::now() {
-                self.sweep();
+            let (began, now) = (Instant::now(), self.clock.now());
+            if self.rested <= began && self.engine.tick(now) {
+                self.after_sweep(began, now);
             } else if self.published.elapsed() >= PUBLISH_AT_LEAST_EVERY {
                 self.publish(now);
             }
@@ -92,6 +92,10 @@ impl Driver {
     pub fn sweep(&mut self) {
         let (began, now) = (Instant::now(), self.clock.now());
         self.engine.sweep(now);
+        self.after_sweep(began, now);
+    }
+
+    fn after_sweep(&mut self, began: Instant, now: Now) {
         self.sweep_time += began.elapsed();
         for want in self.engine.take_wants() {
             if let Some(answer) = self.sources.supply(want, self.engine.cluster()) {

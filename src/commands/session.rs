@@ -175,3 +175,47 @@ fn wishes(config: Arc<Config>, all_labels: bool) -> Wishes {
         if all_labels { KeptLabels::All } else { KeptLabels::Named(config.wanted_labels()) };
     Wishes { config, decoder: Arc::new(Decoder { labels }) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The listener stands for a server that never answers.
+    async fn session() -> (Session, std::net::TcpListener) {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap());
+        let kubeconfig = serde_json::json!({
+            "current-context": "c",
+            "clusters": [{"name": "c", "cluster": {"server": server}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        });
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        let options = ConnectOptions { kubeconfig: Some(file.path().into()), context: None };
+        let client = Client::connect(options).await.unwrap();
+        let options = Options {
+            config: Arc::default(),
+            namespaces: Vec::new(),
+            all_labels: false,
+            mode: Mode::Live,
+        };
+        (Session::start(client, options), listener)
+    }
+
+    #[test]
+    fn the_session_ends_when_the_engine_or_the_supervisor_dies() {
+        let deaths: [fn(&Session); 2] = [
+            |session| drop(session.calls.send(Box::new(|_| panic!("a bug in a check")))),
+            |session| session.tasks[0].abort(),
+        ];
+        for kill in deaths {
+            let ending = async {
+                let (session, _listener) = session().await;
+                session.call(|_| ()).await?;
+                kill(&session);
+                Ok(tokio::time::timeout(Duration::from_secs(60), session.ended()).await?)
+            };
+            assert!(matches!(crate::commands::block_on(ending), Ok(SessionError::Died)));
+        }
+    }
+}

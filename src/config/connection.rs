@@ -68,3 +68,16 @@ fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
         number => Ok(number),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_defaults_notice_a_frozen_server_within_a_minute_and_a_dead_watch_within_three() {
+        let it = Connection::default();
+        // Two heartbeats must fail, and the pause between them is under five seconds.
+        assert!(it.heartbeat_every + 2 * it.request_timeout + Duration::from_secs(5) < minutes(1));
+        assert!(it.watch_timeout + it.request_timeout < minutes(3));
+    }
+}
