@@ -1,0 +1,13 @@
+//! Plumbline under the faults of a cluster: it must say what it cannot see, and mend itself.
+
+mod clients;
+mod discovery;
+mod floods;
+mod lifecycle;
+mod network;
+mod only_reads;
+mod outages;
+mod outputs;
+mod permissions;
+mod replies;
+mod rig;

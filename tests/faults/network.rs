@@ -1,0 +1,85 @@
+//! Connections that stay open and carry nothing, or break.
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::*;
+
+use crate::rig::{Rig, blind_spots, gap};
+
+#[test]
+fn black_holed_connections_are_noticed_and_replaced() {
+    let waits = json!({"heartbeatEvery": "1s", "requestTimeout": "3s", "watchTimeout": "1h"});
+    let rig = Rig::shared("black-hole", json!({"connection": waits}));
+    rig.proxy.treat(|_| true, Treatment::Swallow);
+    rig.proxy.black_hole(|_| true);
+    rig.wait_for_gap("configmaps", "unavailable");
+    rig.proxy.heal();
+    rig.wait_until_whole();
+    rig.finish();
+}
+
+#[test]
+fn one_black_holed_watch_is_noticed_and_what_it_missed_is_made_up_for() {
+    let waits = json!({"requestTimeout": "4s", "watchTimeout": "8s"});
+    let rig = Rig::shared("one-watch", json!({"connection": waits}));
+    let pod = rig.run_pod("passing-victim");
+    let of_pods = |call: &Call| call.is_watch_of("pods");
+    // It opens as a watch should, and then falls silent.
+    wait_until("a watch to black-hole", || rig.proxy.black_hole(of_pods) > 0);
+    rig.proxy.treat(of_pods, Treatment::Swallow);
+    rig.lab.admin().force_delete(&pod);
+    rig.wait_for_gap("pods", "unavailable");
+    assert!(rig.restarts("silent") >= 1.0);
+
+    rig.proxy.heal();
+    rig.plumbline.wait_for(&Query::check("force-delete").name(pod.name()));
+    assert_eq!(gap(&rig.plumbline.report(), "pod-history"), None);
+    rig.finish();
+}
+
+#[test]
+fn an_owner_that_a_silent_watch_has_missed_is_not_taken_for_gone() {
+    let rig = Rig::shared("missed-owner", json!({"connection": {"watchTimeout": "1h"}}));
+    let of_templates = |call: &Call| call.is_watch_of("podtemplates");
+    assert_eq!(rig.proxy.black_hole(of_templates), 1);
+    let template = json!({"template": {"spec": objects::pod("", "unused")["spec"]}});
+    let owner = objects::object("v1", "PodTemplate", rig.namespace, "unseen").with(template);
+    let reference = rig.lab.admin().create(owner).reference();
+    rig.lab.admin().create(objects::config_map(rig.namespace, "child").with_owners([reference]));
+
+    wait_until("the confirming read to start the feed over", || {
+        rig.plumbline.metric("plumbline_objects", &[("resource", "podtemplates")]) >= Some(1.0)
+    });
+    assert!(rig.restarts("out-of-step") >= 1.0);
+    rig.finish();
+}
+
+#[test]
+fn a_relist_loses_no_force_delete() {
+    let rig = Rig::shared("relisted", json!({"connection": {"relistEvery": "8s"}}));
+    let pod = rig.run_pod("passing-victim");
+    // The delete falls between the end of a watch and the list that follows it.
+    let (lab, mut victim) = (rig.lab.clone(), Some(pod.clone()));
+    rig.proxy.set_rule(move |call| {
+        victim.take_if(|_| call.is_list_of("pods")).map(|pod| lab.admin().force_delete(&pod));
+        Treatment::Pass
+    });
+    rig.plumbline.wait_for(&Query::check("force-delete").namespace("relisted").name(pod.name()));
+    rig.proxy.heal();
+    rig.finish();
+}
+
+#[test]
+fn a_fault_is_found_although_sight_is_never_kept_for_a_whole_settle_time() {
+    let rig = Rig::shared("flapping", json!({"settle": "5s"}));
+    let (fault, of_accounts) = (rig.add_fault(), |call: &Call| call.is_watch_of("serviceaccounts"));
+    wait_until("the finding", || {
+        rig.proxy.treat(of_accounts, Treatment::refuse(403));
+        rig.proxy.cut(of_accounts);
+        rig.wait_for_gap("serviceaccounts", "forbidden");
+        rig.proxy.heal();
+        rig.plumbline.wait_for_report("sight", |report| blind_spots(report).is_empty());
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        !rig.plumbline.matching(&rig.about(fault.name())).is_empty()
+    });
+    rig.finish();
+}

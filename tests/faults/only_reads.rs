@@ -1,0 +1,88 @@
+//! What the API server's audit log says of Plumbline.
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::witness::stage_standing_faults;
+use plumbline_lab::*;
+
+use crate::rig::{daemon, gap, light_lab};
+
+fn deprecating_its_first_version(kind: &str, versions: &[&str]) -> Value {
+    let mut crd = objects::crd("example.com", kind, versions);
+    crd["spec"]["versions"][0]["deprecated"] = true.into();
+    crd
+}
+
+fn only_reads_and_nothing_deprecated(release: Release, deprecated_built_in: &str) {
+    // Discovery prefers a Widget's v2, and offers no other version of a Relic.
+    let crds = [
+        deprecating_its_first_version("Widget", &["v2", "v1"]),
+        deprecating_its_first_version("Relic", &["v1"]),
+    ];
+    let lab = light_lab()
+        .without_kubelet()
+        .release(release)
+        .audit(AuditLevel::Metadata)
+        .crds(crds)
+        .start();
+    stage_standing_faults(&lab, "audited");
+    // A reference to what is left out must not make Plumbline look there.
+    for (api_version, kind) in [("v1", "Secret"), ("example.com/v1", "Relic")] {
+        let reference =
+            json!({"apiVersion": api_version, "kind": kind, "name": "absent", "uid": kind});
+        lab.admin()
+            .create(objects::config_map("audited", &kind.to_lowercase()).with_owners([reference]));
+    }
+    let waits =
+        json!({"connection": {"watchTimeout": "4s", "relistEvery": "6s", "heartbeatEvery": "1s"}});
+    let plumbline = daemon(waits).lab(&lab).start();
+    plumbline.wait_for(&Query::default().name("orphan"));
+    let report = plumbline
+        .wait_for_report("whole coverage", |report| report["coverage"]["complete"] == true);
+    for resource in [deprecated_built_in, "relics.example.com", "secrets"] {
+        assert_eq!(gap(&report, resource).unwrap()["reason"], "excluded", "{resource}");
+    }
+    assert_eq!(gap(&report, "api-use"), None, "the server's metrics should have been read");
+
+    let records = || -> Vec<Value> {
+        let log = std::fs::read_to_string(lab.audit_log()).unwrap();
+        let ours = log.lines().filter(|line| line.contains(&User::plumbline().name));
+        let records = ours.filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        records.filter(|it| it["user"]["username"] == User::plumbline().name).collect()
+    };
+    // Only the record of a watch's end says whether its API is deprecated.
+    let covered = plumbline.metric("plumbline_resource_covered", &[]).unwrap() as usize;
+    let records = eventually("every watch to have ended, and a relist", || {
+        let records = records();
+        let ended =
+            records.iter().filter(|it| it["verb"] == "watch" && it["stage"] == "ResponseComplete");
+        let resources: std::collections::HashSet<_> =
+            ended.map(|it| it["objectRef"].to_string()).collect();
+        let has_relisted =
+            records.iter().any(|it| it["requestURI"].as_str().unwrap().contains("Exact"));
+        (resources.len() >= covered && has_relisted).then_some(records)
+    });
+    for record in &records {
+        let is_read = match record["verb"].as_str().unwrap() {
+            "list" | "watch" => record["objectRef"]["resource"] != "secrets",
+            verb => verb == "get" && record["objectRef"].is_null(),
+        };
+        let is_deprecated = !record["annotations"]["k8s.io/deprecated"].is_null();
+        let is_named = record["userAgent"] == concat!("plumbline/", env!("CARGO_PKG_VERSION"));
+        assert!(is_read && !is_deprecated && is_named, "{record:#}");
+    }
+    assert!(records.iter().any(
+        |it| it["objectRef"]["resource"] == "widgets" && it["objectRef"]["apiVersion"] == "v1"
+    ));
+    assert!(!records.iter().any(|it| it["requestURI"].as_str().unwrap().contains("/v2/widgets")
+        || it["objectRef"]["resource"] == "relics"));
+}
+
+#[test]
+fn it_only_reads_and_touches_nothing_deprecated_on_the_current_release() {
+    only_reads_and_nothing_deprecated(Release::Current, "endpoints");
+}
+
+#[test]
+fn it_only_reads_and_touches_nothing_deprecated_on_1_24() {
+    only_reads_and_nothing_deprecated(Release::V1_24, "podsecuritypolicies.policy");
+}

@@ -1,0 +1,134 @@
+//! The control plane dies, freezes, or goes back in time.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::*;
+
+use crate::rig::{Rig, light_lab};
+
+#[test]
+fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile() {
+    // Only the broken watches can bring the heartbeat forward.
+    let rig =
+        Rig::on(light_lab().start(), "killed", json!({"connection": {"heartbeatEvery": "1h"}}));
+    let (unseen, mended) = (rig.run_pod("unseen"), rig.add_fault());
+    rig.plumbline.wait_for(&rig.about(mended.name()));
+
+    rig.lab.stop(Component::ApiServer);
+    let detail = rig.wait_for_gap("discovery", "unavailable")["detail"].to_string();
+    assert!(detail.contains(&rig.proxy.url()), "{detail}");
+    wait_until("nothing to be covered", || {
+        rig.plumbline.metric("plumbline_resource_covered", &[]) == Some(0.0)
+    });
+    rig.plumbline.wait_for(&rig.about("orphan").field("/stale", true));
+    assert_eq!(rig.plumbline.get("/readyz").status, 200);
+    let before = rig.proxy.calls(|_| true).len();
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(rig.proxy.calls(|_| true).len() - before <= 5, "only the heartbeat should call");
+
+    rig.proxy.treat(|_| true, Treatment::Drop);
+    rig.lab.resume(Component::ApiServer);
+    rig.lab.admin().force_delete(&unseen);
+    rig.lab.admin().delete(&mended);
+    // After a second restart the server no longer has those steps.
+    rig.lab.restart(Component::ApiServer);
+    assert_eq!(rig.plumbline.matching(&rig.about(mended.name())).len(), 1);
+    rig.proxy.heal();
+    rig.wait_until_whole();
+    rig.plumbline.wait_until_gone(&rig.about(mended.name()));
+    let hole = rig.wait_for_gap("pod-history", "no-source");
+    assert!(hole["detail"].as_str().unwrap().contains("force delete"), "{hole}");
+    rig.finish();
+}
+
+#[test]
+fn a_frozen_server_or_etcd_is_a_gap_although_every_watch_stays_open() {
+    let waits = json!({"heartbeatEvery": "1s", "requestTimeout": "3s", "watchTimeout": "1h"});
+    let rig = Rig::on(light_lab().start(), "frozen", json!({"connection": waits}));
+    for component in [Component::ApiServer, Component::Etcd] {
+        rig.wait_until_whole();
+        rig.lab.freeze(component);
+        rig.wait_for_gap("pods", "unavailable");
+        rig.lab.thaw(component);
+    }
+    rig.wait_until_whole();
+    rig.finish();
+}
+
+fn revision(lab: &Lab) -> u64 {
+    let list = lab.admin().get("/api/v1/namespaces?limit=1");
+    list["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+}
+
+fn write_until(lab: &Lab, goal: u64) {
+    let mut counter = 0;
+    while revision(lab) < goal {
+        counter += 1;
+        lab.admin().apply(
+            objects::config_map("default", "counter")
+                .with(json!({"data": {"n": format!("{goal}-{counter}")}})),
+        );
+    }
+}
+
+fn copy(from: &Path, to: &Path) {
+    assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
+}
+
+/// One fault ends and another begins after the backup, so that a restore must undo both.
+fn diverge_from_a_backup(rig: &Rig) -> [Value; 2] {
+    let (lab, old) = (&rig.lab, rig.add_fault());
+    rig.plumbline.wait_for(&rig.about(old.name()));
+    lab.freeze(Component::Etcd);
+    copy(&lab.etcd_folder(), &lab.folder().path().join("backup"));
+    lab.thaw(Component::Etcd);
+    write_until(lab, revision(lab) + 100);
+    lab.admin().delete(&old);
+    let new = rig.add_fault();
+    rig.plumbline.wait_for(&rig.about(new.name()));
+    rig.plumbline.wait_until_gone(&rig.about(old.name()));
+    [old, new]
+}
+
+fn restore(lab: &Lab) {
+    lab.stop(Component::Etcd);
+    std::fs::remove_dir_all(lab.etcd_folder()).unwrap();
+    copy(&lab.folder().path().join("backup"), &lab.etcd_folder());
+    lab.resume(Component::Etcd);
+}
+
+#[test]
+fn the_model_follows_a_restored_etcd_even_if_that_has_passed_the_old_revision() {
+    let rig = Rig::on(light_lab().start(), "restored", json!({}));
+    let [old, new] = diverge_from_a_backup(&rig);
+    let reached = revision(&rig.lab);
+    rig.proxy.treat(|_| true, Treatment::Drop);
+    rig.lab.stop(Component::ApiServer);
+    restore(&rig.lab);
+    rig.lab.resume(Component::ApiServer);
+    // Now a watch from the old position opens without complaint, in another history.
+    write_until(&rig.lab, reached + 20);
+    rig.wait_for_gap("discovery", "unavailable");
+    rig.proxy.heal();
+
+    rig.plumbline.wait_for(&rig.about(old.name()));
+    rig.plumbline.wait_until_gone(&rig.about(new.name()));
+    rig.finish();
+}
+
+#[test]
+fn the_model_follows_an_etcd_restored_under_a_running_server() {
+    let lab = light_lab().flag(Component::ApiServer, "--watch-cache=false").start();
+    let waits = json!({"heartbeatEvery": "2s", "requestTimeout": "2m", "watchTimeout": "1h"});
+    let rig = Rig::on(lab, "rewound", json!({"connection": waits}));
+    let [old, new] = diverge_from_a_backup(&rig);
+    // The heartbeat takes the resources in turn, and can tell only by one that has moved on.
+    restore(&rig.lab);
+
+    rig.plumbline.wait_for(&rig.about(old.name()));
+    rig.plumbline.wait_until_gone(&rig.about(new.name()));
+    rig.finish();
+}

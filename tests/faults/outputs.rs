@@ -1,0 +1,196 @@
+//! Across every output at once: nothing secret leaks, and the cluster's text stays text.
+
+use std::process::{Command, Stdio};
+
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::witness::{absent_owner, misowned};
+use plumbline_lab::*;
+
+use crate::rig::{BINARY, light_lab};
+
+const NAMESPACE: &str = "exposed";
+const CANARY: &str = "canary-7f3a9c";
+/// [`CANARY`] as a Secret's data has it.
+const CANARY_IN_BASE64: &str = "Y2FuYXJ5LTdmM2E5Yw";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Quotes, markup and shell: what even a header or a field manager may hold.
+const MARKUP: &str = r#"<img src=x onerror=alert(1)>]]>&amp;"'`touch a`$(touch b);touch c\"#;
+
+/// With line breaks that forge a log line and a series, and terminal escapes.
+fn hostile() -> String {
+    format!("{MARKUP}\nforged_line 1\r\u{1b}[2J\u{7}\u{9b}\u{202e}")
+}
+
+struct Output {
+    name: String,
+    text: String,
+}
+
+/// Every route and the log of a daemon.
+fn outputs_of(daemon: &Plumbline) -> Vec<Output> {
+    let pages = daemon.findings().into_iter().map(|it| format!("/findings/{}", it.text("/id")));
+    let routes = ["/", "/metrics", "/api/v1/findings"].map(String::from).into_iter().chain(pages);
+    let answers = routes.map(|route| Output { text: daemon.get(&route).text, name: route });
+    answers.chain([Output { name: "log".into(), text: daemon.log() }]).collect()
+}
+
+/// Both streams of each one-shot command, at the most talkative level.
+fn outputs_of_commands(lab: &Lab, config: &Value, subjects: &[&str]) -> Vec<Output> {
+    let config = lab.folder().write("outputs.yaml", config.to_string());
+    let audit = lab.audit_log().display().to_string();
+    let checks =
+        ["text", "json", "junit", "sarif"].map(|it| vec!["check", "-o", it, "--audit-log", &audit]);
+    let whys = subjects.iter().map(|subject| vec!["why", subject, "-n", NAMESPACE]);
+    let run = |arguments: Vec<&str>| {
+        let mut command = Command::new(BINARY);
+        command.args(&arguments).arg("--config").arg(&config).env("PLUMBLINE_LOG", "trace");
+        command.arg("--kubeconfig").arg(lab.kubeconfig(&User::plumbline())).stdin(Stdio::null());
+        let output = command.output().unwrap();
+        assert!(matches!(output.status.code(), Some(0 | 1)), "{arguments:?}: {output:?}");
+        let name = arguments[..3].join(" ");
+        [(name.clone(), output.stdout), (name + " log", output.stderr)]
+            .map(|(name, bytes)| Output { name, text: String::from_utf8(bytes).unwrap() })
+    };
+    checks.into_iter().chain(whys).flat_map(run).collect()
+}
+
+fn daemon(lab: &Lab, config: &Value, log_format: &str) -> Plumbline {
+    let builder = Plumbline::watch(BINARY).lab(lab).config(&config.to_string());
+    let builder = builder.args(["--log-format", log_format]).env("PLUMBLINE_LOG", "trace");
+    builder.arg("--audit-log").arg(lab.audit_log()).start()
+}
+
+#[test]
+fn a_canary_appears_in_no_output_whether_secrets_are_watched_or_not() {
+    let lab = light_lab().audit(AuditLevel::RequestResponse).start();
+    let configs =
+        [false, true].map(|it| json!({"settle": "1s", "resources": {"watchSecrets": it}}));
+    let daemons = [daemon(&lab, &configs[0], "text"), daemon(&lab, &configs[1], "json")];
+    let (admin, gone) = (lab.admin(), absent_owner(NAMESPACE, "gone"));
+    lab.namespace(NAMESPACE);
+
+    // Each carrier of the canary is itself the object of a finding.
+    let applied =
+        json!({"metadata": {"annotations": {LAST_APPLIED: json!({"data": CANARY}).to_string()}}});
+    let secret = json!({"kind": "Secret", "data": null, "stringData": {"password": CANARY}});
+    admin.create(
+        misowned("secret", &absent_owner(NAMESPACE, "lost")).with(secret).with(applied.clone()),
+    );
+    admin.create(
+        misowned("config", &gone).with(json!({"data": {"password": CANARY}})).with(applied.clone()),
+    );
+    let containers = |round: usize| {
+        let value = format!("{CANARY}-{round}");
+        let env = json!([{"name": "PASSWORD", "value": value}]);
+        json!({"containers": [{"name": "app", "image": objects::IMAGE, "env": env, "args": [value], "command": [value]}]})
+    };
+    let web = admin.create(
+        objects::deployment(NAMESPACE, "web", 1).with_pod_spec(containers(0)).with(applied.clone()),
+    );
+    for round in 1..=6 {
+        let annotated = json!({"spec": {"template": {"metadata": {"annotations": {"token": format!("{CANARY}-{round}")}}}}});
+        admin.patch(&web, annotated.with_pod_spec(containers(round)));
+    }
+    let pod =
+        lab.run_pod(objects::pod(NAMESPACE, "victim").with_pod_spec(containers(0)).with(applied));
+    admin.force_delete(&pod);
+    // A record that was cut off, which a parser might quote in its complaint.
+    let broken = format!("{{\"kind\":\"Event\",\"verb\":\"delete\",\"requestObject\":\"{CANARY}\n");
+    let mut log = std::fs::File::options().append(true).open(lab.audit_log()).unwrap();
+    std::io::Write::write_all(&mut log, broken.as_bytes()).unwrap();
+    assert!(std::fs::read_to_string(lab.audit_log()).unwrap().contains(CANARY_IN_BASE64));
+
+    let mut outputs = Vec::new();
+    daemons[1].wait_for(&Query::default().name("secret"));
+    for daemon in &daemons {
+        daemon.wait_for(&Query::check("orphaned-child").name("config"));
+        daemon.wait_for(&Query::check("rollout-storm").name("web"));
+        daemon.wait_for(&Query::check("force-delete").actor("user", "admin"));
+        outputs.extend(outputs_of(daemon));
+    }
+    outputs.extend(outputs_of_commands(&lab, &configs[0], &["deployment/web"]));
+    outputs.extend(outputs_of_commands(&lab, &configs[1], &["secret/secret", "configmap/config"]));
+    for Output { name, text } in outputs {
+        let leak =
+            text.lines().find(|line| line.contains(CANARY) || line.contains(CANARY_IN_BASE64));
+        assert_eq!(leak, None, "in {name}");
+    }
+}
+
+/// The arguments that `command` gives kubectl. Anything else that it ran would leave a file.
+fn arguments_in_a_shell(command: &str) -> Vec<String> {
+    let (folder, script) =
+        (Scratch::new(), format!("kubectl() {{ printf '%s\\0' \"$@\"; }}\n{command}"));
+    let output =
+        Command::new("sh").args(["-c", &script]).current_dir(folder.path()).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{command}: {output:?}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{command}");
+    String::from_utf8(output.stdout).unwrap().split('\0').map(String::from).collect()
+}
+
+#[test]
+fn hostile_names_reasons_managers_and_agents_stay_text() {
+    let lab = light_lab().audit(AuditLevel::Request).start();
+    let (config, hostile) = (json!({"settle": "1s"}), hostile());
+    let daemons = ["text", "json"].map(|format| daemon(&lab, &config, format));
+    let villain = lab.client(&User::person(&format!("system:{hostile}"))).with_agent(MARKUP);
+    lab.namespace(NAMESPACE);
+
+    // A Role's name may hold anything but `/` and `%`, and an owner's name anything at all.
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "data": null});
+    villain.create(misowned(&hostile, &absent_owner(NAMESPACE, &hostile)).with(role));
+    let owner = lab.admin().create(objects::object("v1", "ServiceAccount", NAMESPACE, "keeper"));
+    let strange = owner.reference().with(json!({"kind": hostile, "name": hostile}));
+    villain.create(objects::config_map(NAMESPACE, "strange").with_owners([strange]));
+    let event = villain.create(objects::event(&owner, "noisy", &hostile, &hostile));
+    villain.patch(&event, json!({"count": 500}));
+    villain.force_delete(&lab.run_pod(objects::pod(NAMESPACE, "victim")));
+
+    let mut outputs =
+        outputs_of_commands(&lab, &config, &["configmap/strange", &format!("role/{hostile}")]);
+    for daemon in &daemons {
+        let orphan = daemon.wait_for(&Query::check("orphaned-child").name(&hostile));
+        let arguments = arguments_in_a_shell(orphan.text("/fix/command"));
+        assert!(arguments.iter().any(|argument| argument.contains(MARKUP)), "{arguments:?}");
+        daemon.wait_for(&Query::check("broken-owner-reference").name("strange"));
+        daemon.wait_for(&Query::check("event-storm"));
+        daemon.wait_for(&Query::check("force-delete").actor("userAgent", MARKUP));
+        for finding in daemon.findings() {
+            arguments_in_a_shell(finding.text("/fix/command"));
+        }
+        outputs.extend(outputs_of(daemon));
+    }
+
+    for Output { name, text } in &outputs {
+        let is_json =
+            name.ends_with("json") || name.ends_with("sarif") || name == "/api/v1/findings";
+        assert!(
+            name.ends_with(" log") || text.contains("onerror"),
+            "{name} does not show it at all"
+        );
+        assert!(!text.lines().any(|line| line.starts_with("forged_line")), "{name}: {text}");
+        let acts_on_a_terminal = |it: char| it.is_control() && it != '\n' || it == '\u{202e}';
+        assert!(!text.contains(acts_on_a_terminal), "{name}: {text:?}");
+        if is_json {
+            serde_json::from_str::<Value>(text).unwrap();
+        } else if is_page(name) || name.ends_with("junit") {
+            assert!(!text.contains("<img src=x") && !text.contains("]]>"), "{name}: {text}");
+        } else if name == "/metrics" {
+            assert_promtool_reads(text);
+        }
+    }
+    assert_eq!(witness::logged(&daemons[1], "finding started").len(), 4);
+}
+
+fn is_page(name: &str) -> bool {
+    name == "/" || name.starts_with("/findings/")
+}
+
+fn assert_promtool_reads(page: &str) {
+    let folder = Scratch::new();
+    let input = std::fs::File::open(folder.write("metrics", page)).unwrap();
+    let output =
+        Command::new(tool("promtool")).args(["check", "metrics"]).stdin(input).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
