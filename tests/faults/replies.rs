@@ -65,6 +65,8 @@ fn a_list_that_expires_or_is_cut_off_halfway_drops_nothing() {
         let report =
             rig.plumbline.wait_for_report("a gap", |report| gap(report, "configmaps").is_some());
         assert_eq!(report["coverage"]["complete"], false);
+        let held = rig.plumbline.metric("plumbline_objects", &[("resource", "configmaps")]);
+        assert!(held > Some(25.0), "only the first page is left: {held:?}");
         rig.proxy.heal();
         rig.wait_until_whole();
     }
