@@ -47,6 +47,8 @@ pub enum Source {
 pub struct Usage {
     audited: Uses,
     metered: BTreeMap<ApiName, (Vec<u64>, Use)>,
+    /// The first reading comes before discovery, which is needed to judge it.
+    early: Vec<ServerCount>,
 }
 
 /// The control plane calls every API that is served, and is upgraded with it.
@@ -95,6 +97,10 @@ impl Usage {
     }
 
     pub fn add_reading(&mut self, counts: &[ServerCount], context: &Context) {
+        if context.cluster.catalog.types().is_empty() {
+            self.early = counts.iter().take(MOST_USES).cloned().collect();
+            return;
+        }
         for count in counts.iter().take(MOST_USES) {
             let verbs: Vec<_> = count
                 .by_verb
@@ -122,6 +128,8 @@ impl Usage {
 
     /// Every use within the window.
     pub fn current(&mut self, context: &Context) -> Uses {
+        let early = std::mem::take(&mut self.early);
+        self.add_reading(&early, context);
         let window = context.config.thresholds.api_use_window;
         let is_recent = |it: &Use| context.is_offline() || context.now.age_of(it.last) < window;
         self.audited.retain(|_, it| is_recent(it));
