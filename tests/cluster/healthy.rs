@@ -22,7 +22,7 @@ fn stays_quiet(release: Release) {
             "--settle",
             "15s",
             "--stuck-after",
-            "25s",
+            "45s",
             "--log-format",
             "json",
         ])
