@@ -289,5 +289,5 @@ fn one_look_with_a_log_shows_the_force_deletes_of_the_last_hour() {
         world.apply(Observation::Request(Box::new(logged)));
     }
     world.wait(1.0);
-    world.expect(&["warning grace-zero web-x7k2p"]);
+    world.expect(&["warning grace-zero web-x7k2p ×1"]);
 }
