@@ -130,7 +130,7 @@ impl Output {
     fn scalar(&mut self, text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<(), Fault> {
         let is_key = self.separate();
         self.scalar_start = Some(self.json.len());
-        let is_plain = style == ScalarStyle::Plain && !tag.is_some_and(|it| it.suffix() == "str");
+        let is_plain = style == ScalarStyle::Plain && tag.is_none_or(|it| it.suffix() != "str");
         if let Some(open) = self.open.last_mut() {
             open.has_merge |= is_key && is_plain && text == "<<";
         }
