@@ -204,6 +204,7 @@ mod tests {
 
     #[test]
     fn the_session_ends_when_the_engine_or_the_supervisor_dies() {
+        crate::commands::runtime::choose_cryptography();
         let deaths: [fn(&Session); 2] = [
             |session| drop(session.calls.send(Box::new(|_| panic!("a bug in a check")))),
             |session| session.tasks[0].abort(),
