@@ -10,7 +10,7 @@ use plumbline_lab::{
     Authority, Certificate, Process, Scratch, Value, free_port, http_agent, json, tool,
 };
 use ring::rand::SystemRandom;
-use ring::signature::{ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair};
+use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 
 pub const USER: &str = "reader";
 pub const PASSWORD: &str = "open-sesame";
@@ -176,12 +176,12 @@ fn serve_tokens(certificate: Certificate) -> String {
 
 fn sign(certificate: &Certificate, claims: &Value) -> String {
     let body = |pem: &str| pem.lines().filter(|line| !line.starts_with('-')).collect::<String>();
-    let header = json!({"typ": "JWT", "alg": "ES384", "x5c": [body(&certificate.cert_pem)]});
+    let header = json!({"typ": "JWT", "alg": "ES256", "x5c": [body(&certificate.cert_pem)]});
     let signed =
         [&header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
     let (random, key) =
         (SystemRandom::new(), BASE64_STANDARD.decode(body(&certificate.key_pem)).unwrap());
-    let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P384_SHA384_FIXED_SIGNING, &key, &random).unwrap();
+    let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &key, &random).unwrap();
     format!(
         "{signed}.{}",
         BASE64_URL_SAFE_NO_PAD.encode(key.sign(&random, signed.as_bytes()).unwrap())
