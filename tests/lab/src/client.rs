@@ -14,7 +14,10 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 pub fn http_agent(ca_pem: Option<&str>) -> Agent {
     let roots: Vec<_> =
         ca_pem.iter().map(|pem| Certificate::from_pem(pem.as_bytes()).unwrap()).collect();
-    let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).build();
+    #[expect(deprecated, reason = "the other provider takes minutes to compile")]
+    let ring = std::sync::Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring);
+    let tls = tls.root_certs(RootCerts::new_with_certs(&roots)).build();
     let config = Agent::config_builder().proxy(None).http_status_as_error(false).tls_config(tls);
     config.timeout_connect(Some(PATIENCE)).build().new_agent()
 }
