@@ -9,6 +9,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
+pub const PODS: usize = 20_000;
 const UPDATES: u32 = 1000;
 
 struct Round {
@@ -49,7 +50,7 @@ fn round<W: Watcher>(program: &Path, fleet: &Fleet) -> Round {
 }
 
 pub fn run(options: &Options, table: &mut Table) {
-    let fleet = options.fleet(Lab::builder(), 20_000);
+    let fleet = options.fleet(Lab::builder(), PODS);
     let (mut ours, mut peers) = (Vec::new(), Vec::new());
     for number in 1..=options.rounds {
         eprintln!("Round {number} of {}", options.rounds);

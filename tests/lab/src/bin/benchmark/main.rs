@@ -8,7 +8,7 @@ mod usage;
 mod watchers;
 
 use clap::{Parser, ValueEnum};
-use plumbline_lab::{Component, Fleet, LabBuilder, User};
+use plumbline_lab::{Component, Fleet, Lab, LabBuilder, User};
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -70,7 +70,8 @@ impl Options {
 }
 
 fn serve(options: &Options, pods: usize) -> ! {
-    let fleet = options.fleet(scale::uncached(), pods);
+    let lab = if pods == compare::PODS { Lab::builder() } else { scale::uncached() };
+    let fleet = options.fleet(lab, pods);
     let kubeconfig = fleet.lab.kubeconfig(&User::plumbline());
     println!("{} watch --kubeconfig {}", options.plumbline.display(), kubeconfig.display());
     load::churn(&fleet, |_| options.churn);
