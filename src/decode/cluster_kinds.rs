@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::json::{List, OrEmpty, RawCondition, Text};
 use super::metadata::Metadata;
+use super::protobuf::message;
 use crate::model::api_use::Release;
 use crate::model::object::{Detail, NamespaceStatus, Node};
 
@@ -73,6 +74,13 @@ struct Taint<'a> {
     #[serde(borrow)]
     key: Text<'a>,
 }
+
+message!(RawNode { metadata = 1, spec = 2, status = 3 });
+message!(NodeSpec { taints = 5 });
+message!(Taint { key = 1 });
+// The numbers of a node's status. The other two kinds are read as JSON.
+message!(Status { conditions = 4, node_info = 7 });
+message!(NodeInfo { kubelet_version = 7 });
 
 impl<'a> RawNode<'a> {
     pub fn split(self) -> (Metadata<'a>, Detail) {

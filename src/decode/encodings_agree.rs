@@ -6,7 +6,7 @@ use plumbline_lab::{Lab, Locate, User, Value, http_agent, json};
 use super::status::Status;
 use super::{Arrival, Decoder, KeptLabels, protobuf};
 use crate::model::catalog::ApiType;
-use crate::model::object::{Detail, Object};
+use crate::model::object::{Detail, Node, Object};
 use crate::model::observation::Item;
 use crate::model::pod::{Disruption, Readiness};
 
@@ -24,18 +24,23 @@ fn fetch(lab: &Lab, path: &str, form: &str) -> [Vec<u8>; 2] {
 }
 
 #[track_caller]
-fn read_alike(lab: &Lab, api: &ApiType, object: &Value, form: &str) -> Object {
+fn item_alike(lab: &Lab, api: &ApiType, object: &Value, form: &str) -> Item {
     let decoder = Decoder { labels: KeptLabels::All };
     let [json, document] = fetch(lab, &object.path(), form);
     let from_json = decoder.decode(api, Arrival::Listed, &json).unwrap();
     let decoded = decoder.decode_protobuf(api, protobuf::content(&document).unwrap()).unwrap();
     assert_eq!(format!("{decoded:#?}"), format!("{from_json:#?}"));
-    let Item::Object(object, _) = decoded.item else { panic!("it is no object") };
+    decoded.item
+}
+
+#[track_caller]
+fn read_alike(lab: &Lab, api: &ApiType, object: &Value, form: &str) -> Object {
+    let Item::Object(object, _) = item_alike(lab, api, object, form) else { panic!("no object") };
     object
 }
 
 #[test]
-fn pods_metadata_and_refusals_read_the_same_in_both_encodings() {
+fn objects_and_refusals_read_the_same_in_both_encodings() {
     let lab = Lab::builder().without_controller_manager().without_kubelet().start();
     let (admin, controllers) = (lab.admin(), lab.admin().with_agent("kube-controller-manager"));
     let pods = ApiType::new("", "v1", "Pod", "pods", true);
@@ -99,6 +104,36 @@ fn pods_metadata_and_refusals_read_the_same_in_both_encodings() {
     assert_eq!(read.pod().unwrap().waiting.as_deref(), Some("ErrImagePull"));
     assert_eq!(read.grace_seconds(), Some(0));
     assert!(read.deletion.unwrap().manager_of("example.com/hold").is_some());
+
+    let node = admin.create(objects::object("v1", "Node", "", "lost").with(json!({
+        "spec": {"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]},
+        "status": {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "nodeInfo": {"kubeletVersion": "v1.30.1"},
+        },
+    })));
+    let read = read_alike(&lab, &ApiType::new("", "v1", "Node", "nodes", false), &node, "");
+    let everything = Node { ready: true, out_of_service: true, ends_phase_first: true };
+    assert_eq!(read.detail, Detail::Node(everything));
+
+    let events = ApiType::new("", "v1", "Event", "events", true);
+    let counted = objects::event(&pod, "counted", "FailedCreate", "old").with(json!({
+        "count": 7, "firstTimestamp": "2026-01-01T12:00:00Z", "lastTimestamp": "2026-01-01T13:00:00Z",
+    }));
+    let series = objects::event(&pod, "series", "Unhealthy", "").with(json!({
+        "count": null, "firstTimestamp": null, "lastTimestamp": null, "action": "Probe",
+        "reportingComponent": "new", "reportingInstance": "1", "message": "Readiness probe failed",
+        "eventTime": "2026-01-01T12:00:00.250000Z",
+        "series": {"count": 7, "lastObservedTime": "2026-01-01T13:00:00.250000Z"},
+    }));
+    for (event, source) in [(counted, "old"), (series, "new")] {
+        let Item::Event(read) = item_alike(&lab, &events, &admin.create(event), "") else {
+            panic!("no event")
+        };
+        assert_eq!((read.count, read.source.as_str(), read.warning), (7, source, true));
+        assert_eq!((read.last.unwrap() - read.first.unwrap()).num_milliseconds(), 3_600_000);
+        assert!(read.message.is_some() != read.is_readiness_probe && read.regarding.uid.is_some());
+    }
 
     let future = "/api/v1/pods?resourceVersion=999999999&resourceVersionMatch=NotOlderThan";
     let [from_json, from_protobuf] = fetch(&lab, future, "").map(|it| Status::read(&it));

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use super::json::{OrEmpty, Text};
+use super::json::{OrEmpty, Stamp, Text};
 use super::metadata::Metadata;
+use super::protobuf::{Field, Outcome, Protobuf, message};
 use crate::model::catalog::ApiType;
 use crate::model::event::{Event, Regarding};
 use crate::model::uid::Uid;
@@ -30,11 +31,11 @@ pub struct RawEvent<'a> {
     #[serde(alias = "deprecatedCount")]
     count: OrEmpty<i64>,
     #[serde(alias = "deprecatedFirstTimestamp")]
-    first_timestamp: Text<'a>,
+    first_timestamp: Stamp,
     #[serde(alias = "deprecatedLastTimestamp")]
-    last_timestamp: Text<'a>,
-    event_time: Text<'a>,
-    series: Option<Series<'a>>,
+    last_timestamp: Stamp,
+    event_time: Stamp,
+    series: Option<Series>,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,10 +58,23 @@ struct Source<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Series<'a> {
+struct Series {
     count: OrEmpty<i64>,
-    #[serde(borrow)]
-    last_observed_time: Text<'a>,
+    last_observed_time: Stamp,
+}
+
+// The numbers of the core group, which is the one that is watched.
+message!(RawEvent { metadata = 1, involved_object = 2, reason = 3, message = 4, source = 5,
+    first_timestamp = 6, last_timestamp = 7, count = 8, kind = 9, event_time = 10, series = 11,
+    reporting_component = 14 });
+message!(Reference { kind = 1, namespace = 2, name = 3, uid = 4, api_version = 5 });
+message!(Source { component = 1 });
+
+impl Protobuf<'_> for Series {
+    fn merge(&mut self, series: Field) -> Outcome {
+        *self = Self { count: series.get(1)?, last_observed_time: series.get(2)? };
+        Ok(())
+    }
 }
 
 impl<'a> RawEvent<'a> {

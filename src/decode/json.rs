@@ -20,7 +20,11 @@ const LONGEST_MESSAGE: usize = 400;
 pub struct Text<'a>(Cow<'a, str>);
 
 impl<'a> Text<'a> {
+    #[inline]
     pub fn lossy(bytes: &'a [u8]) -> Self {
+        if bytes.is_empty() {
+            return Self(Cow::Borrowed(""));
+        }
         Self(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
     }
 
@@ -102,19 +106,19 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     }
 }
 
-/// A timestamp, which may be missing or unreadable.
+/// A timestamp in microseconds, which may be missing or unreadable. Most never become a date.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp(pub Option<Wall>);
+pub struct Stamp(pub Option<i64>);
 
 impl Stamp {
     pub fn time(self) -> Option<Wall> {
-        self.0
+        DateTime::from_timestamp_micros(self.0?)
     }
 }
 
 impl<'de> Deserialize<'de> for Stamp {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(Text::deserialize(input)?.time()))
+        Ok(Self(Text::deserialize(input)?.time().map(|time| time.timestamp_micros())))
     }
 }
 
@@ -165,7 +169,7 @@ pub struct RawCondition<'a> {
     pub last_transition_time: Stamp,
 }
 
-// As in a pod: each kind numbers its conditions' fields differently.
+// As in a pod or a node. Other kinds number their conditions' fields differently.
 message!(RawCondition { kind = 1, status = 2, last_transition_time = 4, reason = 5, message = 6 });
 
 impl<'a> List<RawCondition<'a>> {

@@ -40,7 +40,7 @@ pub trait ItemReader {
         self.leading(bytes).map(|(item, _)| item)
     }
 
-    /// Only a reader of pods or of metadata is sent protobuf.
+    /// Only a reader of objects is sent protobuf.
     fn protobuf(&self, _message: &[u8]) -> Option<Self::Item> {
         None
     }
@@ -52,7 +52,7 @@ impl ItemReader for Objects<'_> {
     type Item = Decoded;
 
     fn leading(&self, bytes: &[u8]) -> Option<(Decoded, usize)> {
-        let (decoded, length) = leading(self.0.seed(self.1, Arrival::Listed), bytes).ok()?;
+        let (decoded, length) = leading(self.0.seed(self.1), bytes).ok()?;
         Some((decoded.ok()?, length))
     }
 

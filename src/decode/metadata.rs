@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::KeptLabels;
-use super::json::{List, OrEmpty, RawJson, Stamp, Text};
+use super::json::{List, OrEmpty, Stamp, Text};
+use super::managed_fields::ManagedFields;
 use super::maps::{Annotations, Labels};
 use super::protobuf::message;
 use crate::model::Name;
@@ -34,7 +34,7 @@ pub struct Metadata<'a> {
     pub annotations: OrEmpty<Annotations<'a>>,
     owner_references: List<RawOwner<'a>>,
     finalizers: List<Text<'a>>,
-    pub managed_fields: List<ManagedFields<'a>>,
+    managed_fields: List<ManagedFields<'a>>,
 }
 
 message!(Metadata { name = 1, generate_name = 2, namespace = 3, uid = 5, resource_version = 6,
@@ -56,41 +56,6 @@ struct RawOwner<'a> {
 
 message!(RawOwner { kind = 1, name = 3, uid = 4, api_version = 5, controller = 6,
     block_owner_deletion = 7 });
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ManagedFields<'a> {
-    #[serde(borrow)]
-    pub manager: Text<'a>,
-    pub subresource: Text<'a>,
-    pub time: Stamp,
-    #[serde(rename = "fieldsV1")]
-    pub fields: RawJson<'a>,
-}
-
-message!(ManagedFields { manager = 1, time = 4, fields = 7, subresource = 8 });
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct OwnedFields {
-    #[serde(rename = "f:metadata")]
-    metadata: OwnedMetadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct OwnedMetadata {
-    #[serde(rename = "f:generateName")]
-    generate_name: Option<IgnoredAny>,
-    #[serde(rename = "f:finalizers")]
-    finalizers: BTreeMap<String, IgnoredAny>,
-}
-
-impl ManagedFields<'_> {
-    fn owned_metadata(&self) -> OwnedMetadata {
-        self.fields.parse::<OwnedFields>().unwrap_or_default().metadata
-    }
-}
 
 impl Metadata<'_> {
     /// An object that a backup or a person has stripped of its uid is known by its address.
@@ -130,14 +95,10 @@ impl Metadata<'_> {
         }
     }
 
-    /// A reference's key in managedFields holds its uid, so nothing need be parsed.
     fn writer_of(&self, reference: &RawOwner) -> Option<Name> {
         let mut outsiders = (self.managed_fields.iter())
             .filter(|it| it.subresource.is_empty() && &*it.manager != "kube-controller-manager");
-        let uid = reference.uid.as_bytes();
-        let owns =
-            |fields: RawJson| !uid.is_empty() && memchr::memmem::find(fields.0, uid).is_some();
-        outsiders.find(|it| owns(it.fields))?.manager.name_if_any()
+        outsiders.find(|it| it.fields.has_reference(&reference.uid))?.manager.name_if_any()
     }
 
     pub fn labels(&self) -> BTreeMap<String, Text<'_>> {
@@ -160,7 +121,7 @@ impl Metadata<'_> {
         let deadline = self.deletion_timestamp.time()?;
         let mut managers = Vec::new();
         for entry in self.managed_fields.iter().filter(|_| !self.finalizers.is_empty()) {
-            for key in entry.owned_metadata().finalizers.into_keys() {
+            for key in entry.fields.metadata().finalizers.into_keys() {
                 let quoted = key.strip_prefix("v:").unwrap_or_default();
                 if let Ok(finalizer) = serde_json::from_str::<Text>(quoted) {
                     managers.push((finalizer.name(), entry.manager.name()));
@@ -217,7 +178,8 @@ impl Metadata<'_> {
             // kubectl leaves managedFields out of a dump, so the labels have to do.
             kind.is_some()
         } else {
-            self.by_controller_manager().any(|entry| entry.owned_metadata().generate_name.is_some())
+            self.by_controller_manager()
+                .any(|entry| entry.fields.metadata().generate_name.is_some())
         };
         // An Indexed Job's pods carry their index between its name and the random part.
         let job = labels.get("job-name").filter(|_| kind == Some("Job"));

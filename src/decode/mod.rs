@@ -13,6 +13,7 @@ mod encodings_agree;
 mod event;
 pub mod json;
 pub mod list_page;
+mod managed_fields;
 mod maps;
 mod metadata;
 mod pod;
@@ -25,6 +26,7 @@ pub mod server_metrics;
 pub mod split;
 pub mod status;
 mod template;
+mod tree;
 pub mod watch_event;
 pub mod window;
 mod workload;
@@ -34,10 +36,13 @@ use serde::de::DeserializeSeed;
 
 use crate::model::Name;
 use crate::model::catalog::ApiType;
+use crate::model::cluster::{
+    API_REQUEST_COUNTS, API_SERVICES, EVENTS, NAMESPACES, NODES, PODS, REVISIONS, WORKLOADS,
+};
 use crate::model::object::Detail;
 use crate::model::observation::Item;
 use metadata::Metadata;
-use protobuf::{Protobuf, message};
+use protobuf::{Damage, Protobuf, message};
 
 /// Which labels are worth their memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,6 +102,15 @@ impl From<serde_json::Error> for DecodeError {
     }
 }
 
+impl From<Damage> for DecodeError {
+    fn from(damage: Damage) -> Self {
+        match damage {
+            Damage::CutOff => Self::CutOff,
+            Damage::Malformed => Self::Protobuf,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shape {
     Metadata,
@@ -115,15 +129,15 @@ enum Shape {
 impl Shape {
     fn of(api: &ApiType) -> Self {
         match api.resource.as_str() {
-            "pods" => Self::Pod,
-            "deployments.apps" | "statefulsets.apps" | "daemonsets.apps" => Self::Workload,
-            "replicasets.apps" | "controllerrevisions.apps" => Self::Revision,
+            PODS => Self::Pod,
+            resource if WORKLOADS.contains(&resource) => Self::Workload,
+            resource if REVISIONS.contains(&resource) => Self::Revision,
             "configmaps" | "secrets" => Self::Config,
-            "events" | "events.events.k8s.io" => Self::Event,
-            "namespaces" => Self::Namespace,
-            "nodes" => Self::Node,
-            "apiservices.apiregistration.k8s.io" => Self::ApiService,
-            "apirequestcounts.apiserver.openshift.io" => Self::ApiCounts,
+            EVENTS | "events.events.k8s.io" => Self::Event,
+            NAMESPACES => Self::Namespace,
+            NODES => Self::Node,
+            API_SERVICES => Self::ApiService,
+            API_REQUEST_COUNTS => Self::ApiCounts,
             "poddisruptionbudgets.policy" => Self::Budget,
             _ => Self::Metadata,
         }
@@ -138,15 +152,17 @@ pub fn needs_whole_object(api: &ApiType) -> bool {
 /// Whether whole objects can be read as protobuf; metadata always can. Templates are hashed from
 /// their JSON, and the other kinds are too few to repay a second encoding.
 pub fn reads_whole_protobuf(api: &ApiType) -> bool {
-    Shape::of(api) == Shape::Pod
+    [PODS, EVENTS, NODES].contains(&api.resource.as_str())
 }
 
 impl Decoder {
-    /// Decodes a pod, or the metadata of any other object.
+    /// Decodes a pod, an Event or a node, or the metadata of any other object.
     pub fn decode_protobuf(&self, api: &ApiType, message: &[u8]) -> Result<Decoded, DecodeError> {
         let metadata = || MetadataOnly::read(message).map(|object| object.metadata);
         let (metadata, detail) = match Shape::of(api) {
             Shape::Pod => pod::RawPod::read(message)?.split(),
+            Shape::Node => cluster_kinds::RawNode::read(message)?.split(),
+            Shape::Event => return finish_event(event::RawEvent::read(message)?, api),
             Shape::Config => with_last_write(metadata()?),
             Shape::Revision => workload::RawRevision::from(metadata()?).split(),
             _ => (metadata()?, Detail::None),
@@ -162,7 +178,8 @@ impl Decoder {
         json: &[u8],
     ) -> Result<Decoded, DecodeError> {
         let read = |seed: Seed| seed.deserialize(&mut serde_json::Deserializer::from_slice(json));
-        let seed = self.seed(api, arrival);
+        let changed = Some(json).filter(|_| arrival == Arrival::Watched);
+        let seed = Seed { changed, ..self.seed(api) };
         match read(seed) {
             Err(error)
                 if error.is_data() && !matches!(seed.shape, Shape::Metadata | Shape::Event) =>
@@ -174,10 +191,10 @@ impl Decoder {
         }
     }
 
-    /// For decoding an object inside a larger document in one pass. It borrows from its input,
-    /// so it needs `serde_json` on a slice, and it has no fall-back.
-    pub fn seed<'a>(&'a self, api: &'a ApiType, arrival: Arrival) -> Seed<'a> {
-        Seed { labels: &self.labels, api, arrival, shape: Shape::of(api) }
+    /// For decoding a listed object inside a larger document in one pass. It borrows from its
+    /// input, so it needs `serde_json` on a slice, and it has no fall-back.
+    pub fn seed<'a>(&'a self, api: &'a ApiType) -> Seed<'a> {
+        Seed { labels: &self.labels, api, changed: None, shape: Shape::of(api) }
     }
 }
 
@@ -185,7 +202,8 @@ impl Decoder {
 pub struct Seed<'a> {
     labels: &'a KeptLabels,
     api: &'a ApiType,
-    arrival: Arrival,
+    /// The whole object again, if its writers are to be named.
+    changed: Option<&'a [u8]>,
     shape: Shape,
 }
 
@@ -208,7 +226,8 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
             Shape::Pod => pod::RawPod::deserialize(input)?.split(),
             Shape::Workload => {
                 let raw = workload::RawWorkload::deserialize(input)?;
-                let (metadata, detail, authors) = raw.split(&self.api.kind, self.arrival);
+                let owned = self.changed.map(managed_fields::owned_specs).unwrap_or_default();
+                let (metadata, detail, authors) = raw.split(&self.api.kind, &owned);
                 authorship = Some(Box::new(authors));
                 (metadata, detail)
             }
@@ -219,8 +238,7 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
             Shape::ApiCounts => api_counts::RawCounts::deserialize(input)?.split(),
             Shape::Budget => budget::RawBudget::deserialize(input)?.split(),
             Shape::Event => {
-                let (metadata, event) = event::RawEvent::deserialize(input)?.split(self.api);
-                return Ok(finish(&metadata, Item::Event(Box::new(event))));
+                return Ok(finish_event(event::RawEvent::deserialize(input)?, self.api));
             }
         };
         let object = metadata.object(self.api, self.labels, detail);
@@ -231,6 +249,11 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
 fn with_last_write(metadata: Metadata) -> (Metadata, Detail) {
     let detail = Detail::Config(metadata.last_write());
     (metadata, detail)
+}
+
+fn finish_event(raw: event::RawEvent, api: &ApiType) -> Result<Decoded, DecodeError> {
+    let (metadata, event) = raw.split(api);
+    finish(&metadata, Item::Event(Box::new(event)))
 }
 
 fn finish(metadata: &Metadata, item: Item) -> Result<Decoded, DecodeError> {

@@ -3,13 +3,18 @@
 //! An unwanted field is skipped by its length, where JSON has to be read to its end. The libraries
 //! for protobuf copy every string, which would cost most of that gain.
 
-use chrono::DateTime;
 use serde::de::IgnoredAny;
 
-use super::DecodeError;
-use super::json::{OrEmpty, RawJson, Stamp, Text};
+use super::json::{OrEmpty, Stamp, Text};
 
-pub type Outcome<T = ()> = Result<T, DecodeError>;
+pub type Outcome<T = ()> = Result<T, Damage>;
+
+/// One byte, so that an outcome fits a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    CutOff,
+    Malformed,
+}
 
 /// Every document begins with this, and goes on as a message with the two fields below.
 pub const MAGIC: &[u8] = b"k8s\0";
@@ -43,6 +48,10 @@ fn varint(input: &mut &[u8]) -> Outcome<u64> {
             *input = rest;
             Ok(byte.into())
         }
+        [low, high @ ..0x80, ref rest @ ..] => {
+            *input = rest;
+            Ok(u64::from(high) << 7 | u64::from(low & 0x7f))
+        }
         _ => long_varint(input),
     }
 }
@@ -50,13 +59,13 @@ fn varint(input: &mut &[u8]) -> Outcome<u64> {
 fn long_varint(input: &mut &[u8]) -> Outcome<u64> {
     let mut value = 0;
     for shift in (0..u64::BITS).step_by(7) {
-        let byte = *input.split_off_first().ok_or(DecodeError::CutOff)?;
+        let byte = *input.split_off_first().ok_or(Damage::CutOff)?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return Ok(value);
         }
     }
-    Err(DecodeError::Protobuf)
+    Err(Damage::Malformed)
 }
 
 /// Takes a field's number and head off the input.
@@ -66,9 +75,9 @@ pub fn head(input: &mut &[u8]) -> Outcome<(u64, Head)> {
     let head = match tag & 7 {
         0 => Head::Number(varint(input)?),
         1 => Head::Length(8),
-        2 => Head::Length(varint(input)?.try_into().map_err(|_| DecodeError::Protobuf)?),
+        2 => Head::Length(varint(input)?.try_into().map_err(|_| Damage::Malformed)?),
         5 => Head::Length(4),
-        _ => return Err(DecodeError::Protobuf),
+        _ => return Err(Damage::Malformed),
     };
     Ok((tag >> 3, head))
 }
@@ -77,25 +86,26 @@ impl<'a> Field<'a> {
     fn number(self) -> Outcome<u64> {
         match self {
             Self::Number(number) => Ok(number),
-            Self::Bytes(_) => Err(DecodeError::Protobuf),
+            Self::Bytes(_) => Err(Damage::Malformed),
         }
     }
 
     fn bytes(self) -> Outcome<&'a [u8]> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
-            Self::Number(_) => Err(DecodeError::Protobuf),
+            Self::Number(_) => Err(Damage::Malformed),
         }
     }
 
     /// Visits the fields of a message, each with its number.
+    #[inline]
     pub fn each(self, mut visit: impl FnMut(u64, Field<'a>) -> Outcome) -> Outcome {
         let mut rest = self.bytes()?;
         while !rest.is_empty() {
             match head(&mut rest)? {
                 (number, Head::Number(value)) => visit(number, Self::Number(value))?,
                 (number, Head::Length(length)) => {
-                    let bytes = rest.split_off(..length).ok_or(DecodeError::CutOff)?;
+                    let bytes = rest.split_off(..length).ok_or(Damage::CutOff)?;
                     visit(number, Self::Bytes(bytes))?;
                 }
             }
@@ -149,6 +159,7 @@ impl<'a> Protobuf<'a> for &'a [u8] {
 }
 
 impl<'a> Protobuf<'a> for Text<'a> {
+    #[inline]
     fn merge(&mut self, field: Field<'a>) -> Outcome {
         field.bytes().map(|bytes| *self = Text::lossy(bytes))
     }
@@ -172,18 +183,17 @@ impl Protobuf<'_> for IgnoredAny {
     }
 }
 
-/// An unset time is an empty message. Fractions of a second are left out, as in JSON.
+/// An unset time is an empty message.
 impl Protobuf<'_> for Stamp {
     fn merge(&mut self, field: Field) -> Outcome {
-        let seconds: Option<i64> = field.get(1)?;
-        *self = Self(seconds.and_then(DateTime::from_timestamp_secs));
+        let (mut seconds, mut nanos) = (None::<i64>, 0i64);
+        field.each(|number, part| match number {
+            1 => seconds.merge(part),
+            2 => nanos.merge(part),
+            _ => Ok(()),
+        })?;
+        *self = Self(seconds.and_then(|it| it.checked_mul(1_000_000)?.checked_add(nanos / 1000)));
         Ok(())
-    }
-}
-
-impl<'a> Protobuf<'a> for RawJson<'a> {
-    fn merge(&mut self, field: Field<'a>) -> Outcome {
-        field.get(1).map(|json| *self = Self(json))
     }
 }
 

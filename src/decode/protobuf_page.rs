@@ -4,10 +4,9 @@
 //! magic │ type │ content: metadata, item, item, … │ fields that say nothing
 //! ```
 
-use super::DecodeError;
 use super::json::Text;
 use super::list_page::{ItemReader, ListMeta, NotAList};
-use super::protobuf::{self, CONTENT, Field, Head, MAGIC, Protobuf, TYPE};
+use super::protobuf::{self, CONTENT, Damage, Field, Head, MAGIC, Protobuf, TYPE};
 
 const KIND: u64 = 2;
 const METADATA: u64 = 1;
@@ -96,7 +95,7 @@ impl ProtobufPage {
             }
             Place::BeforeContent | Place::InContent(_) => match protobuf::head(&mut rest) {
                 Ok((number, Head::Length(length))) => (number, length),
-                Err(DecodeError::CutOff) => return Ok(None),
+                Err(Damage::CutOff) => return Ok(None),
                 _ => return Err(NotAList),
             },
         };

@@ -1,12 +1,11 @@
 //! Deployments, StatefulSets, DaemonSets and their revisions.
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::Arrival;
 use super::json::{List, OrEmpty, RawCondition, Text};
 use super::metadata::Metadata;
 use super::template::{self, Ownership};
+use super::tree::Tree;
 use crate::model::object::Detail;
 use crate::model::workload::{
     Authorship, Condition, Pace, Revision, Trouble, Workload, WorkloadKind, Writer,
@@ -28,7 +27,7 @@ struct Spec<'a> {
     paused: Option<bool>,
     #[serde(borrow)]
     update_strategy: OrEmpty<Strategy<'a>>,
-    template: Value,
+    template: Tree<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,9 +60,9 @@ struct Status<'a> {
 }
 
 impl<'a> RawWorkload<'a> {
-    pub fn split(self, kind: &str, arrival: Arrival) -> (Metadata<'a>, Detail, Authorship) {
+    /// `owned` is what each writer owns of the spec, the latest writer last.
+    pub fn split(self, kind: &str, owned: &[(Writer, Tree)]) -> (Metadata<'a>, Detail, Authorship) {
         let Self { metadata, spec, status } = self;
-        let owned = if arrival == Arrival::Watched { owned_specs(&metadata) } else { Vec::new() };
         let ownership: Vec<Ownership> = (owned.iter())
             .filter_map(|(writer, spec)| {
                 Some(Ownership::new(&writer.manager, spec.get("f:template")?))
@@ -103,26 +102,6 @@ impl<'a> RawWorkload<'a> {
     }
 }
 
-/// What each writer owns of the spec, the latest writer last.
-fn owned_specs(metadata: &Metadata) -> Vec<(Writer, Value)> {
-    #[derive(Deserialize)]
-    struct Fields {
-        #[serde(rename = "f:spec")]
-        spec: Value,
-    }
-    let mut entries: Vec<_> = metadata.managed_fields.iter().collect();
-    entries.sort_by_key(|entry| entry.time.time());
-    let read =
-        entries.into_iter().filter(|entry| &*entry.subresource != "status").filter_map(|entry| {
-            let writer = Writer {
-                manager: entry.manager.name(),
-                through_scale: &*entry.subresource == "scale",
-            };
-            Some((writer, entry.fields.parse::<Fields>()?.spec))
-        });
-    read.collect()
-}
-
 impl Spec<'_> {
     fn pace(&self) -> Pace {
         if self.paused == Some(true) || &*self.update_strategy.kind == "OnDelete" {
@@ -158,16 +137,17 @@ impl Status<'_> {
 pub struct RawRevision<'a> {
     #[serde(borrow)]
     metadata: Metadata<'a>,
-    spec: OrEmpty<TemplateHolder>,
+    spec: OrEmpty<TemplateHolder<'a>>,
     revision: Option<u32>,
     /// Other controllers keep anything here.
-    data: Value,
+    data: Tree<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct TemplateHolder {
-    template: Option<Value>,
+struct TemplateHolder<'a> {
+    #[serde(borrow)]
+    template: Option<Tree<'a>>,
 }
 
 impl<'a> From<Metadata<'a>> for RawRevision<'a> {
@@ -178,7 +158,8 @@ impl<'a> From<Metadata<'a>> for RawRevision<'a> {
 
 impl<'a> RawRevision<'a> {
     pub fn split(self) -> (Metadata<'a>, Detail) {
-        let template = self.spec.template.as_ref().or_else(|| self.data.pointer("/spec/template"));
+        let template =
+            self.spec.template.as_ref().or_else(|| self.data.get("spec")?.get("template"));
         let revision = Revision {
             number: self
                 .revision

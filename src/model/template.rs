@@ -1,5 +1,7 @@
 //! A pod template reduced to hashes, since its values can be secret.
 
+use std::ops::Range;
+
 use super::Name;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +25,14 @@ pub struct Field {
     pub path: String,
     pub role: FieldRole,
     pub manager: Option<Name>,
+}
+
+/// The readable side of all of a template's leaves. Few are ever asked for, so their paths share
+/// one buffer until then.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fields {
+    paths: String,
+    fields: Vec<(Leaf, Range<usize>, FieldRole, Option<Name>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +68,28 @@ impl ConfigKind {
             Self::ConfigMap => "configmaps",
             Self::Secret => "secrets",
         }
+    }
+}
+
+impl Fields {
+    pub fn with_capacity(leaves: usize) -> Self {
+        const USUAL_PATH: usize = 64;
+        Self {
+            paths: String::with_capacity(leaves * USUAL_PATH),
+            fields: Vec::with_capacity(leaves),
+        }
+    }
+
+    pub fn push(&mut self, leaf: Leaf, path: &str, role: FieldRole, manager: Option<Name>) {
+        let start = self.paths.len();
+        self.paths.push_str(path);
+        self.fields.push((leaf, start..self.paths.len(), role, manager));
+    }
+
+    pub fn of(&self, leaf: Leaf) -> Option<Field> {
+        let (_, path, role, manager) = self.fields.iter().find(|it| it.0 == leaf)?;
+        let path = self.paths.get(path.clone())?.to_owned();
+        Some(Field { path, role: *role, manager: manager.clone() })
     }
 }
 

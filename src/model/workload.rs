@@ -1,7 +1,7 @@
 //! What is kept of Deployments, StatefulSets, DaemonSets and their revisions.
 
 use super::Name;
-use super::template::{Field, Template};
+use super::template::{Fields, Template};
 use super::time::Wall;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,14 +57,13 @@ pub struct Revision {
     /// 0 if unknown: a ControllerRevision's is not in its metadata.
     pub number: u32,
     /// Only where the whole object was read.
-    pub template: Option<Box<(Template, Vec<Field>)>>,
+    pub template: Option<Box<(Template, Fields)>>,
 }
 
 /// What a workload's change is named by. Read on arrival and not kept.
 #[derive(Clone, Debug, Default)]
 pub struct Authorship {
-    /// One for each leaf of the template, in the same order.
-    pub fields: Vec<Field>,
+    pub fields: Fields,
     pub replicas_writer: Option<Writer>,
 }
 

@@ -5,13 +5,15 @@ use std::collections::VecDeque;
 use super::trigger::Link;
 use crate::config::MOST_CHANGES;
 use crate::model::Name;
-use crate::model::template::{Field, FieldRole, Template};
+use crate::model::template::{Field, FieldRole, Fields, Template};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
 use crate::model::workload::Writer;
 
 /// A change of many fields at once is an upgrade; a storm repeats a few.
 const MOST_TOUCHED: usize = 8;
+/// Bounds the search for their names in a template of absurd size.
+const MOST_COMPARED: usize = 256;
 
 #[derive(Default)]
 pub struct History {
@@ -65,18 +67,11 @@ impl Touched {
 }
 
 /// `fields` describes the leaves of `new`.
-pub fn differences(old: &Template, new: &Template, fields: &[Field]) -> Vec<Touched> {
-    let written = new
-        .leaves
-        .iter()
-        .zip(fields)
-        .filter(|(leaf, _)| old.value_at(leaf.path) != Some(leaf.value));
+pub fn differences(old: &Template, new: &Template, fields: &Fields) -> Vec<Touched> {
+    let written = new.leaves.iter().filter(|leaf| old.value_at(leaf.path) != Some(leaf.value));
     let mut touched: Vec<Touched> = written
-        .map(|(leaf, field)| Touched {
-            key: leaf.path,
-            field: Some(field.clone()),
-            value: Some(leaf.value),
-        })
+        .take(MOST_COMPARED)
+        .map(|leaf| Touched { key: leaf.path, field: fields.of(*leaf), value: Some(leaf.value) })
         .collect();
     let removed = old.leaves.iter().filter(|leaf| new.value_at(leaf.path).is_none());
     touched.extend(removed.map(|leaf| Touched { key: leaf.path, field: None, value: None }));

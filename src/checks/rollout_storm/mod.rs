@@ -177,8 +177,9 @@ impl RolloutStorm {
         let unseen = if rolled || in_gap >= 2 { in_gap.saturating_sub(rolled.into()) } else { 0 };
         history.spread(unseen, self.last_current, now, false);
         if rolled {
-            let fields = change.authorship.map_or(&[][..], |it| &it.fields);
-            let touched = differences(&old.template, &new.template, fields);
+            let fields = change.authorship.map(|it| &it.fields);
+            let touched =
+                fields.map(|it| differences(&old.template, &new.template, it)).unwrap_or_default();
             let hashes = Some((old.template.hash, new.template.hash));
             history.add(Rollout {
                 at: now,

@@ -11,7 +11,7 @@ use crate::model::cluster::{Cluster, REVISIONS};
 use crate::model::object::{Detail, Object};
 use crate::model::observation::{Answer, Read};
 use crate::model::table::Entry;
-use crate::model::template::{Field, Template};
+use crate::model::template::{Fields, Template};
 use crate::model::uid::Uid;
 use crate::model::workload::Workload;
 
@@ -24,7 +24,7 @@ fn number(entry: &Entry) -> u32 {
     if let Detail::Revision(revision) = &entry.object.detail { revision.number } else { 0 }
 }
 
-fn template(object: &Object) -> Option<(Template, Vec<Field>)> {
+fn template(object: &Object) -> Option<(Template, Fields)> {
     if let Detail::Revision(revision) = &object.detail {
         revision.template.as_deref().cloned()
     } else {

@@ -5,19 +5,17 @@ use std::collections::BTreeMap;
 use super::inventory::{Inventory, Kind};
 use crate::checks::words;
 use crate::model::catalog::{Catalog, Resolution};
+use crate::model::cluster::{EVENTS, NAMESPACES, PODS, REVISIONS, WORKLOADS};
 use crate::model::coverage::{Gap, GapReason};
 
 const MOST_OWNER_KINDS: usize = 20;
 /// Resources, and what is missed without any of them.
 const NEEDED: [(&[&str], &str); 5] = [
-    (&["pods"], "orphaned and stuck pods, and the pod behind a caller, cannot be found"),
-    (
-        &["deployments.apps", "statefulsets.apps", "daemonsets.apps"],
-        "stuck rollouts cannot be found",
-    ),
-    (&["replicasets.apps", "controllerrevisions.apps"], "rollout storms cannot be found"),
-    (&["events"], "event storms cannot be found"),
-    (&["namespaces"], "stuck namespaces cannot be found"),
+    (&[PODS], "orphaned and stuck pods, and the pod behind a caller, cannot be found"),
+    (&WORKLOADS, "stuck rollouts cannot be found"),
+    (&REVISIONS, "rollout storms cannot be found"),
+    (&[EVENTS], "event storms cannot be found"),
+    (&[NAMESPACES], "stuck namespaces cannot be found"),
 ];
 
 pub fn gaps(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {

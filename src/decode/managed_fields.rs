@@ -1,0 +1,100 @@
+//! Which manager wrote which part of an object.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::json::{List, OrEmpty, RawJson, Stamp, Text};
+use super::protobuf::{Field, Outcome, Protobuf, message};
+use super::tree::Tree;
+use crate::model::workload::Writer;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ManagedFields<'a, F = Owned<'a>> {
+    #[serde(borrow)]
+    pub manager: Text<'a>,
+    pub subresource: Text<'a>,
+    pub time: Stamp,
+    #[serde(rename = "fieldsV1")]
+    pub fields: F,
+}
+
+message!(ManagedFields { manager = 1, time = 4, fields = 7, subresource = 8 });
+
+/// What a manager owns of the metadata, unparsed.
+#[derive(Clone, Copy, Default)]
+pub struct Owned<'a> {
+    json: RawJson<'a>,
+    /// Protobuf has all of `fieldsV1` as one string. JSON would take a second pass to give that.
+    is_whole: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MetadataPart<'a> {
+    #[serde(borrow, rename = "f:metadata")]
+    json: RawJson<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OwnedMetadata {
+    #[serde(rename = "f:generateName")]
+    pub generate_name: Option<IgnoredAny>,
+    #[serde(rename = "f:finalizers")]
+    pub finalizers: BTreeMap<String, IgnoredAny>,
+}
+
+impl Owned<'_> {
+    pub fn metadata(self) -> OwnedMetadata {
+        let part = || self.json.parse::<MetadataPart>().unwrap_or_default().json;
+        if self.is_whole { part() } else { self.json }.parse().unwrap_or_default()
+    }
+
+    /// A reference's key holds its uid, so nothing need be parsed.
+    pub fn has_reference(self, uid: &str) -> bool {
+        !uid.is_empty() && memchr::memmem::find(self.json.0, uid.as_bytes()).is_some()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Owned<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self { json: OrEmpty::<MetadataPart>::deserialize(input)?.json, is_whole: false })
+    }
+}
+
+impl<'a> Protobuf<'a> for Owned<'a> {
+    fn merge(&mut self, field: Field<'a>) -> Outcome {
+        field.get(1).map(|json| *self = Self { json: RawJson(json), is_whole: true })
+    }
+}
+
+/// What each writer owns of an object's spec, the latest writer last.
+pub fn owned_specs(object: &[u8]) -> Vec<(Writer, Tree<'_>)> {
+    #[derive(Deserialize)]
+    struct Object<'a> {
+        #[serde(borrow)]
+        metadata: Metadata<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Metadata<'a> {
+        #[serde(borrow, rename = "managedFields")]
+        entries: List<ManagedFields<'a, OrEmpty<SpecPart<'a>>>>,
+    }
+    #[derive(Default, Deserialize)]
+    struct SpecPart<'a> {
+        #[serde(borrow, rename = "f:spec")]
+        tree: Option<Tree<'a>>,
+    }
+    let mut entries =
+        RawJson(object).parse::<Object>().map_or(Vec::new(), |it| it.metadata.entries.0);
+    entries.retain(|entry| &*entry.subresource != "status");
+    entries.sort_by_key(|entry| entry.time.time());
+    let owned = entries.into_iter().filter_map(|entry| {
+        let through_scale = &*entry.subresource == "scale";
+        Some((Writer { manager: entry.manager.name(), through_scale }, entry.fields.0.tree?))
+    });
+    owned.collect()
+}
