@@ -5,25 +5,23 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{
-    ACCEPT, CONTENT_TYPE, DATE, HeaderMap, HeaderValue, RETRY_AFTER, USER_AGENT, WARNING,
-};
+use http::header::{ACCEPT, CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, WARNING};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::clock::Clock;
-use super::failure::{ConnectError, Failure, root_cause};
+use super::failure::{ConnectError, Failure};
 use super::kubeconfig::{self, ConnectOptions};
 use super::lock;
 use super::meters::Meters;
 use super::pace::{self, Hurry};
 use super::request::{PROTOBUF, Request};
+use super::transport;
 use crate::decode::Encoding;
 use crate::decode::status::Status;
 
-const AGENT: &str = concat!("plumbline/", env!("CARGO_PKG_VERSION"));
 /// Renewing may run a credential plugin.
 const RENEW_AT_MOST_EVERY: Duration = Duration::from_secs(5);
 const LARGEST_DOCUMENT: usize = 32 << 20;
@@ -58,7 +56,7 @@ impl Client {
             server: format!("{scheme}://{host}"),
             url,
             default_namespace: config.default_namespace.clone(),
-            transport: Mutex::new(transport(config).await?),
+            transport: Mutex::new(transport::build(config).await?),
             renewed: None.into(),
             clock: Clock::start(),
             meters: Meters::new(),
@@ -89,7 +87,7 @@ impl Client {
         }
         *renewed = Some(Instant::now());
         let fresh = match kubeconfig::load(&self.0.options).await {
-            Ok((config, _)) if config.cluster_url == self.0.url => transport(config).await,
+            Ok((config, _)) if config.cluster_url == self.0.url => transport::build(config).await,
             Ok(_) => Err(ConnectError("the kubeconfig now names another server".into())),
             Err(error) => Err(error),
         };
@@ -170,19 +168,6 @@ impl Client {
 
 fn header(headers: &HeaderMap, name: http::HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
-}
-
-async fn transport(mut config: kube::Config) -> Result<kube::Client, ConnectError> {
-    config.default_retry = false;
-    config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
-    let runs_plugin = config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some();
-    let build = || kube::Client::try_from(config).map_err(|error| root_cause(&error));
-    let built = if runs_plugin {
-        tokio::task::spawn_blocking(build).await.unwrap_or_else(|error| Err(error.to_string()))
-    } else {
-        build()
-    };
-    built.map_err(|cause| ConnectError(format!("the credentials cannot be used: {cause}")))
 }
 
 /// A successful reply whose body is still to come.

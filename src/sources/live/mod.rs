@@ -22,6 +22,7 @@ mod request;
 mod selection;
 mod server_metrics;
 mod supervisor;
+mod transport;
 mod triggers;
 mod versions;
 mod view;
