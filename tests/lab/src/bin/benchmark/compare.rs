@@ -39,6 +39,7 @@ fn round<W: Watcher>(program: &Path, fleet: &Fleet) -> Round {
             sleep(Duration::from_millis(1200));
         });
     let series = watcher.scrape(fleet) as f64;
+    eprintln!("  {}: {sync_cpu:.2} s to sync, {update_cpu:.2} s to update", program.display());
     Round {
         sync_cpu,
         server_sync_cpu,
