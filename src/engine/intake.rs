@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 
-use super::{Engine, SWEEP_AT_MOST_EVERY, URGENT_SWEEP_AT_MOST_EVERY};
+use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
 use crate::checks::{Change, Context, How, News};
 use crate::model::coverage::{Feed, Sight};
 use crate::model::event::{Counted, Event};
@@ -58,20 +58,20 @@ impl Engine {
             FeedEvent::ListStarted => return self.cluster.start_list(feed),
             FeedEvent::ListDone => {
                 self.cluster.finish_list(feed);
-                return self.sweep_within(SWEEP_AT_MOST_EVERY);
+                return self.sweep_within(self.pause);
             }
             FeedEvent::Undecodable => {
                 self.cluster.coverage.state_mut(feed).undecodable += 1;
                 self.counters.drop("undecodable-objects", 1);
-                return self.sweep_within(SWEEP_AT_MOST_EVERY);
+                return self.sweep_within(self.pause);
             }
             FeedEvent::Retired => {
                 self.cluster.retire(feed);
-                return self.sweep_within(SWEEP_AT_MOST_EVERY);
+                return self.sweep_within(self.pause);
             }
             FeedEvent::Expected => {
                 self.cluster.coverage.state_mut(feed);
-                return self.sweep_within(SWEEP_AT_MOST_EVERY);
+                return self.sweep_within(self.pause);
             }
             FeedEvent::Current => Sight::Current,
             FeedEvent::Blind(reason, detail) => Sight::Blind(reason, detail),
@@ -104,11 +104,7 @@ impl Engine {
             cluster.put(feed, object)
         };
         if urgent || changed {
-            self.sweep_within(if urgent {
-                URGENT_SWEEP_AT_MOST_EVERY
-            } else {
-                SWEEP_AT_MOST_EVERY
-            });
+            self.sweep_within(if urgent { URGENT_SWEEP_AT_MOST_EVERY } else { self.pause });
         }
     }
 
@@ -149,11 +145,7 @@ impl Engine {
         let context = Context { cluster, config, setting, sources: self.sources, now };
         if tell(&mut self.checks, news, &context, counters) {
             let urgent = matches!(news, News::Request(_));
-            self.sweep_within(if urgent {
-                URGENT_SWEEP_AT_MOST_EVERY
-            } else {
-                SWEEP_AT_MOST_EVERY
-            });
+            self.sweep_within(if urgent { URGENT_SWEEP_AT_MOST_EVERY } else { self.pause });
         }
     }
 }

@@ -17,12 +17,16 @@ use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, Sight};
 use crate::model::observation::Want;
 use crate::model::ownership::Index;
+use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{Counters, Snapshot};
 use intake::SeenIds;
 
-/// Under churn the model changes all the time; a condition may take this long to show or end.
-const SWEEP_AT_MOST_EVERY: Duration = Duration::from_millis(1000);
+/// Under churn the model changes all the time, and a sweep reads all of it. So a condition may take
+/// a second for every so many objects to show or end, which keeps the sweeps' share of a core level.
+const OBJECTS_PER_SECOND_OF_PAUSE: usize = 10_000;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// An incident or an awaited answer is swept sooner.
 const URGENT_SWEEP_AT_MOST_EVERY: Duration = Duration::from_millis(200);
 /// Lets ignore rules expire and hourly counts age while nothing changes.
@@ -48,6 +52,8 @@ pub struct Engine {
     settled: bool,
     last_sweep: Option<Steady>,
     next_sweep: Steady,
+    /// Between sweeps that nothing urgent has asked for.
+    pause: Duration,
 }
 
 impl Engine {
@@ -69,6 +75,7 @@ impl Engine {
             settled: false,
             last_sweep: None,
             next_sweep: Steady::default(),
+            pause: SHORTEST_PAUSE,
         }
     }
 
@@ -118,6 +125,9 @@ impl Engine {
         if !self.ready {
             return;
         }
+        let objects: usize = self.cluster.tables().map(Table::len).sum();
+        self.pause = Duration::from_secs((objects / OBJECTS_PER_SECOND_OF_PAUSE) as u64)
+            .clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         let Self { cluster, config, setting, ledger, reads, counters, .. } = self;
         let context = Context { cluster, config, setting, sources: self.sources, now };
         let index = Index::new(cluster);
@@ -133,8 +143,7 @@ impl Engine {
         ledger.end_sweep(&context);
         let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
         for moment in [wake, awaiting, ledger.next_due()].into_iter().flatten() {
-            let pause =
-                if moment <= now.steady { SWEEP_AT_MOST_EVERY } else { URGENT_SWEEP_AT_MOST_EVERY };
+            let pause = if moment <= now.steady { self.pause } else { URGENT_SWEEP_AT_MOST_EVERY };
             self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
         }
         self.settled = self.settled || ledger.has_settled(now.steady);
