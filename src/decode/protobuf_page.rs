@@ -13,6 +13,7 @@ const METADATA: u64 = 1;
 const ITEM: u64 = 2;
 /// The limit on objects may be set below the size of a continue token.
 const LARGEST_OTHER_FIELD: usize = 64 << 10;
+const USUAL_ITEM: usize = 4 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -52,17 +53,38 @@ impl ProtobufPage {
         reader: &R,
         items: &mut Vec<Option<R::Item>>,
     ) -> Result<(), NotAList> {
-        let mut buffer = std::mem::take(&mut self.buffer);
-        buffer.extend_from_slice(piece);
-        let mut rest = buffer.as_slice();
-        while !rest.is_empty()
-            && let Some(after) = self.step(rest, reader, items)?
-        {
-            rest = after;
+        // Only the item that straddles two pieces is copied, a little at a time.
+        let (mut buffer, mut piece) = (std::mem::take(&mut self.buffer), piece);
+        while !buffer.is_empty() && !piece.is_empty() {
+            let (added, later) = piece.split_at(piece.len().min(USUAL_ITEM));
+            buffer.extend_from_slice(added);
+            let left = self.steps(&buffer, reader, items)?.len();
+            if left <= added.len() {
+                piece = &piece[added.len() - left..];
+                buffer.clear();
+            } else {
+                piece = later;
+                buffer.drain(..buffer.len() - left);
+            }
         }
-        buffer.drain(..buffer.len() - rest.len());
+        buffer.extend_from_slice(self.steps(piece, reader, items)?);
         self.buffer = buffer;
         Ok(())
+    }
+
+    /// Takes in all the fields that are whole, and gives the rest.
+    fn steps<'a, R: ItemReader>(
+        &mut self,
+        mut bytes: &'a [u8],
+        reader: &R,
+        items: &mut Vec<Option<R::Item>>,
+    ) -> Result<&'a [u8], NotAList> {
+        while !bytes.is_empty()
+            && let Some(after) = self.step(bytes, reader, items)?
+        {
+            bytes = after;
+        }
+        Ok(bytes)
     }
 
     pub fn finish(self) -> Result<ListMeta, NotAList> {
