@@ -58,7 +58,7 @@ fn look_up(caller: &Caller, context: &Context) -> Trace {
     let cluster = context.cluster;
     let of_account = |it: &Entry| {
         it.object.namespace() == namespace
-            && it.object.pod().is_some_and(|pod| pod.spec.service_account == account)
+            && it.object.pod().is_some_and(|pod| pod.common.service_account == account)
     };
     let is_named = |it: &Entry| {
         caller.pod.as_deref() == Some(&*it.object.name) && it.object.namespace() == namespace
@@ -86,7 +86,8 @@ fn look_up(caller: &Caller, context: &Context) -> Trace {
         trace.related.push(ObjectRef::from(workload).in_role(Role::Caller));
     }
     trace.families = super::sweep::families(cluster, first.object);
-    let image = |it: &Entry| calling_image(&it.object.pod()?.spec.images, caller.agent.as_deref());
+    let image =
+        |it: &Entry| calling_image(&it.object.pod()?.common.images, caller.agent.as_deref());
     trace.actor.image =
         image(&first).filter(|one| pods.iter().all(|it| image(it).as_ref() == Some(one)));
     trace

@@ -270,7 +270,7 @@ fn waits_for(entry: Entry, index: &Index) -> Option<String> {
     if pod.readiness == Readiness::Ready && entry.object.deletion.is_none() {
         return None;
     }
-    Some(match (down_node(entry, index), &pod.waiting) {
+    Some(match (down_node(entry, index), &pod.common.waiting) {
         (Some(_), _) => "a node that is not ready".to_owned(),
         _ if entry.object.deletion.is_some() => "termination".to_owned(),
         (_, Some(reason)) => reason.to_string(),

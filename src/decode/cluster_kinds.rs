@@ -43,7 +43,7 @@ impl<'a> RawStatus<'a> {
             content: message("NamespaceContentRemaining"),
             finalizers: message("NamespaceFinalizersRemaining"),
         };
-        (self.metadata, Detail::Namespace(status))
+        (self.metadata, Detail::Namespace(Box::new(status)))
     }
 
     pub fn into_api_service(self) -> (Metadata<'a>, Detail) {

@@ -60,7 +60,7 @@ fn objects_and_refusals_read_the_same_in_both_encodings() {
         admin.create(objects::config_map("default", "web").with(json!({"data": {"a": "b"}})));
     let api = ApiType::new("", "v1", "ConfigMap", "configmaps", true);
     let read = read_alike(&lab, &api, &config, METADATA);
-    assert!(matches!(read.detail, Detail::Config(write) if write.at.is_some()));
+    assert!(matches!(read.detail, Detail::Config(write) if write.at.wall().is_some()));
 
     let released =
         json!({"metadata": {"generateName": "web-7d-", "labels": {"pod-template-hash": "7d"}}});
@@ -95,13 +95,16 @@ fn objects_and_refusals_read_the_same_in_both_encodings() {
     let read = read_alike(&lab, &pods, &pod, "");
     let kept = read.pod().unwrap();
     assert_eq!((kept.readiness, kept.disruption), (Readiness::NoLongerReady, Disruption::Eviction));
-    assert!(kept.spec.mirror && kept.spec.zero_grace && kept.spec.uses_empty_dir);
-    assert_eq!((kept.waiting.as_deref(), kept.spec.claims.len()), (Some("CrashLoopBackOff"), 1));
+    assert!(kept.common.mirror && kept.common.zero_grace && kept.common.uses_empty_dir);
+    assert_eq!(
+        (kept.common.waiting.as_deref(), kept.common.claims.len()),
+        (Some("CrashLoopBackOff"), 1)
+    );
 
     admin.patch_status(&pod, json!({"initContainerStatuses": waiting("first", "ErrImagePull")}));
     admin.delete(&pod);
     let read = read_alike(&lab, &pods, &pod, "");
-    assert_eq!(read.pod().unwrap().waiting.as_deref(), Some("ErrImagePull"));
+    assert_eq!(read.pod().unwrap().common.waiting.as_deref(), Some("ErrImagePull"));
     assert_eq!(read.grace_seconds(), Some(0));
     assert!(read.deletion.unwrap().manager_of("example.com/hold").is_some());
 

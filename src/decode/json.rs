@@ -56,7 +56,13 @@ impl<'a> Text<'a> {
 }
 
 pub fn name_of(text: &str) -> Name {
-    shorten(text, LONGEST_NAME).into()
+    // Nearly every pod has these, and a literal takes no allocation.
+    match text {
+        "apps/v1" => arcstr::literal!("apps/v1"),
+        "ReplicaSet" => arcstr::literal!("ReplicaSet"),
+        "default" => arcstr::literal!("default"),
+        _ => shorten(text, LONGEST_NAME).into(),
+    }
 }
 
 fn shorten(text: &str, most: usize) -> &str {

@@ -137,7 +137,7 @@ impl Metadata<'_> {
         ConfigWrite {
             version: value_hash(&self.resource_version),
             manager: newest.and_then(|entry| entry.manager.name_if_any()),
-            at: newest.and_then(|entry| entry.time.time()),
+            at: newest.and_then(|entry| entry.time.time()).into(),
         }
     }
 

@@ -10,10 +10,13 @@ use super::metadata::Metadata;
 use super::protobuf::{Field, Outcome, Protobuf, message};
 use crate::model::Name;
 use crate::model::object::Detail;
-use crate::model::pod::{Disruption, Phase, Pod, PodSpec, Readiness};
+use crate::model::pod::{Common, Disruption, Phase, Pod, Readiness};
 
 /// The kubelet writes the first Ready condition as it takes the pod on.
 const FIRST_STATUS_SECONDS: i64 = 5;
+const READY: &str = "Ready";
+const SCHEDULED: &str = "PodScheduled";
+const DISRUPTION: &str = "DisruptionTarget";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -68,10 +71,14 @@ struct Status<'a> {
     #[serde(borrow)]
     phase: Text<'a>,
     start_time: Stamp,
-    conditions: List<RawCondition<'a>>,
+    conditions: Conditions<'a>,
     init_container_statuses: List<ContainerStatus<'a>>,
     container_statuses: List<ContainerStatus<'a>>,
 }
+
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+struct Conditions<'a>(#[serde(borrow)] List<RawCondition<'a>>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -112,12 +119,21 @@ impl<'a> Protobuf<'a> for Volume<'a> {
     }
 }
 
+/// Most of a pod's conditions are of no use here, and were a fifth of the work.
+impl<'a> Protobuf<'a> for Conditions<'a> {
+    fn merge(&mut self, condition: Field<'a>) -> Outcome {
+        let kind: &[u8] = condition.get(1)?;
+        let is_used = [READY, SCHEDULED, DISRUPTION].iter().any(|it| it.as_bytes() == kind);
+        if is_used { self.0.merge(condition) } else { Ok(()) }
+    }
+}
+
 impl<'a> RawPod<'a> {
     pub fn split(self) -> (Metadata<'a>, Detail) {
         let Self { metadata, spec, status } = self;
         let claims =
             spec.volumes.iter().filter_map(|volume| volume.0.persistent_volume_claim.as_ref());
-        let shared = PodSpec {
+        let common = Common {
             service_account: spec
                 .service_account_name
                 .name_if_any()
@@ -127,11 +143,11 @@ impl<'a> RawPod<'a> {
             zero_grace: spec.termination_grace_period_seconds == Some(0),
             mirror: !metadata.annotations.mirror.is_empty(),
             uses_empty_dir: spec.volumes.iter().any(|volume| volume.0.empty_dir.is_some()),
+            waiting: status.waiting(),
         };
         let pod = Pod {
-            spec: Arc::new(shared),
+            common: Arc::new(common),
             node: spec.node_name.name_if_any(),
-            waiting: status.waiting(),
             phase: match &*status.phase {
                 "Pending" => Phase::Pending,
                 "Running" => Phase::Running,
@@ -139,11 +155,7 @@ impl<'a> RawPod<'a> {
                 _ => Phase::Unknown,
             },
             readiness: status.readiness(&metadata),
-            disruption: match status
-                .conditions
-                .with("DisruptionTarget", "True")
-                .map(|it| &*it.reason)
-            {
+            disruption: match status.conditions.0.with(DISRUPTION, "True").map(|it| &*it.reason) {
                 None => Disruption::None,
                 Some("EvictionByEvictionAPI") => Disruption::Eviction,
                 Some("DeletionByPodGC") => Disruption::PodCollection,
@@ -159,7 +171,7 @@ impl Status<'_> {
         let mut containers =
             self.init_container_statuses.iter().chain(self.container_statuses.iter());
         let unscheduled = || {
-            let condition = self.conditions.with("PodScheduled", "False")?;
+            let condition = self.conditions.0.with(SCHEDULED, "False")?;
             let (reason, message) = (condition.reason.name_if_any()?, condition.message.message());
             // What follows is the scheduler's account of preemption, which repeats the rest.
             Some(
@@ -174,7 +186,7 @@ impl Status<'_> {
     }
 
     fn readiness(&self, metadata: &Metadata) -> Readiness {
-        let Some(ready) = self.conditions.find("Ready") else { return Readiness::NeverReady };
+        let Some(ready) = self.conditions.0.find(READY) else { return Readiness::NeverReady };
         if &*ready.status == "True" {
             return Readiness::Ready;
         }

@@ -94,13 +94,13 @@ impl Drain<'_, '_> {
         if row.outcome != Outcome::Evicted {
             return row;
         }
-        if pod.spec.mirror {
+        if pod.common.mirror {
             row.end(Outcome::Skipped, "it mirrors a static pod");
         } else if finished {
             row.because.push("it has finished".to_owned());
         } else {
             self.judge_replacement(entry, &mut row);
-            if pod.spec.uses_empty_dir {
+            if pod.common.uses_empty_dir {
                 row.need(DELETE_EMPTY_DIR, "its emptyDir data would be lost");
             }
             if pod.phase != Phase::Pending && entry.object.deletion.is_none() {

@@ -89,7 +89,7 @@ fn left_behind(scene: &Scene, doomed: &[Entry], uids: &HashSet<Uid>) -> Vec<Rema
         }
     }
     for user in doomed {
-        let claims = user.object.pod().into_iter().flat_map(|pod| &pod.spec.claims);
+        let claims = user.object.pod().into_iter().flat_map(|pod| &pod.common.claims);
         for claim in claims.filter_map(|name| index.named(CLAIMS, user.object.namespace(), name)) {
             if listed.insert(claim.object.uid) {
                 let why =

@@ -75,7 +75,7 @@ pub enum Detail {
     Revision(Revision),
     Config(ConfigWrite),
     Node(Node),
-    Namespace(NamespaceStatus),
+    Namespace(Box<NamespaceStatus>),
     /// Why the aggregated API is unavailable, if it is.
     ApiService {
         outage: Option<Name>,
@@ -98,7 +98,7 @@ pub struct ConfigWrite {
     /// [`value_hash`] of the resourceVersion, which some operators copy into a pod template.
     pub version: u32,
     pub manager: Option<Name>,
-    pub at: Option<Wall>,
+    pub at: Second,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -178,6 +178,6 @@ impl Deletion {
 mod tests {
     #[test]
     fn a_record_stays_within_its_memory_budget() {
-        assert!(size_of::<super::Object>() <= 88, "{}", size_of::<super::Object>());
+        assert!(size_of::<super::Object>() <= 80, "{}", size_of::<super::Object>());
     }
 }

@@ -6,11 +6,8 @@ use super::Name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
-    pub spec: Arc<PodSpec>,
+    pub common: Arc<Common>,
     pub node: Option<Name>,
-    /// Why a container or the scheduler waits, such as `ImagePullBackOff`. The scheduler's own
-    /// account follows in brackets.
-    pub waiting: Option<Name>,
     pub phase: Phase,
     pub readiness: Readiness,
     pub disruption: Disruption,
@@ -18,7 +15,7 @@ pub struct Pod {
 
 /// The part that a workload's pods have in common.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct PodSpec {
+pub struct Common {
     pub service_account: Name,
     pub images: Box<[Name]>,
     pub claims: Box<[Name]>,
@@ -26,6 +23,9 @@ pub struct PodSpec {
     pub zero_grace: bool,
     pub mirror: bool,
     pub uses_empty_dir: bool,
+    /// Why a container or the scheduler waits, such as `ImagePullBackOff`. The scheduler's own
+    /// account follows in brackets.
+    pub waiting: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,6 @@ pub enum Disruption {
 impl Pod {
     /// Its containers may be running on a node.
     pub fn is_live(&self) -> bool {
-        self.node.is_some() && self.phase != Phase::Finished && !self.spec.mirror
+        self.node.is_some() && self.phase != Phase::Finished && !self.common.mirror
     }
 }

@@ -7,13 +7,13 @@ use hashbrown::HashSet;
 
 use super::Name;
 use super::object::{Detail, Family, Object};
-use super::pod::PodSpec;
+use super::pod;
 
 #[derive(Debug, Default)]
 pub struct Pool {
     names: Names,
     families: HashSet<Arc<Family>>,
-    pod_specs: HashSet<Arc<PodSpec>>,
+    pods: HashSet<Arc<pod::Common>>,
 }
 
 #[derive(Debug, Default)]
@@ -42,9 +42,10 @@ impl Pool {
         });
         match &mut object.detail {
             Detail::Pod(pod) => {
-                names.share(pod.node.iter_mut().chain(&mut pod.waiting));
-                share(&mut self.pod_specs, &mut pod.spec, |spec| {
-                    names.share(spec.images.iter_mut().chain([&mut spec.service_account]));
+                names.share(&mut pod.node);
+                share(&mut self.pods, &mut pod.common, |common| {
+                    names.share(common.images.iter_mut().chain([&mut common.service_account]));
+                    names.share(&mut common.waiting);
                 });
             }
             Detail::Config(write) => names.share(&mut write.manager),
@@ -55,7 +56,7 @@ impl Pool {
     /// Names go last, since the other two hold some.
     pub fn free_unused(&mut self) {
         self.families.retain(|family| Arc::strong_count(family) > 1);
-        self.pod_specs.retain(|spec| Arc::strong_count(spec) > 1);
+        self.pods.retain(|common| Arc::strong_count(common) > 1);
         self.names.0.retain(|name| Name::strong_count(name).is_some_and(|count| count > 1));
     }
 
@@ -64,7 +65,7 @@ impl Pool {
     }
 
     pub fn len(&self) -> usize {
-        self.names.0.len() + self.families.len() + self.pod_specs.len()
+        self.names.0.len() + self.families.len() + self.pods.len()
     }
 }
 

@@ -168,7 +168,10 @@ impl ForceDelete {
 
     /// Any scale-down can do this to a new pod, for which its kubelet has started nothing.
     fn crossed_binding(&self, change: &Change) -> bool {
-        change.new.pod().is_some_and(|pod| pod.phase == Phase::Pending && pod.waiting.is_none())
+        change
+            .new
+            .pod()
+            .is_some_and(|pod| pod.phase == Phase::Pending && pod.common.waiting.is_none())
             && self.just_bound.iter().any(|(uid, _)| *uid == change.new.uid)
     }
 }
@@ -225,10 +228,12 @@ fn forced(change: &Change, context: &Context) -> Option<Forced> {
     let reason = match (how, earlier.map(|it| it.grace_seconds.unwrap_or(0))) {
         (_, Some(..=0)) => return None,
         // Across a gap only a pod that a finalizer keeps in that state shows what happened.
-        (How::Listed, _) if pod.spec.zero_grace || new.family.finalizers.is_empty() => return None,
+        (How::Listed, _) if pod.common.zero_grace || new.family.finalizers.is_empty() => {
+            return None;
+        }
         (How::Watched | How::Deleted, _) if old.is_none() => return None,
         (_, Some(_)) => ESCALATED,
-        (_, None) if pod.spec.zero_grace => ZERO_IN_SPEC,
+        (_, None) if pod.common.zero_grace => ZERO_IN_SPEC,
         (_, None) => GRACE_ZERO,
     };
     let (cluster, now) = (context.cluster, context.now);

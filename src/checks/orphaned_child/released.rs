@@ -34,8 +34,8 @@ impl Released {
             return;
         }
         // Other kinds are let go on purpose, such as a claim that is to be retained.
-        let needs_one =
-            new.pod().is_some_and(|pod| !pod.spec.mirror) || new.family.former_controller.is_some();
+        let needs_one = new.pod().is_some_and(|pod| !pod.common.mirror)
+            || new.family.former_controller.is_some();
         match old.and_then(|old| old.controller()).filter(|_| needs_one) {
             Some(_) if self.seen.len() >= MOST_REMEMBERED => counters.drop("released-children", 1),
             Some(controller) => drop(self.seen.insert(new.uid, controller.clone())),

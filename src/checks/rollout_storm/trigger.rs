@@ -125,8 +125,7 @@ pub fn link_to_last_write(
         let Detail::Config(write) = &entry.object.detail else { return None };
         let exact = rollout.touched.iter().any(|it| it.value == Some(write.version));
         let link = link_to(entry, write, exact);
-        let changed = write
-            .at
+        let changed = (write.at.wall())
             .filter(|at| Some(*at) > entry.object.created())
             .map(|at| context.now.steady_at(at));
         let just_before = changed.is_some_and(|at| {

@@ -94,7 +94,7 @@ impl<'a, 'i> Holds<'a, 'i> {
                 .object
                 .pod()
                 .filter(|pod| pod.node.is_some() && entry.object.grace_seconds() != Some(0));
-            for claim in pod.iter().flat_map(|pod| &pod.spec.claims) {
+            for claim in pod.iter().flat_map(|pod| &pod.common.claims) {
                 claim_users
                     .entry((entry.object.namespace(), claim))
                     .and_modify(|users| users.push(entry));
