@@ -173,8 +173,7 @@ pub struct Index<'a> {
     cluster: &'a Cluster,
     by_name: RefCell<HashMap<&'a str, HashTable<&'a Object>>>,
     unsound: OnceCell<Vec<Entry<'a>>>,
-    /// Sorted by the owner's uid.
-    children: OnceCell<Vec<(&'a OwnerRef, Entry<'a>)>>,
+    children: OnceCell<Children<'a>>,
 }
 
 impl<'a> Index<'a> {
@@ -252,14 +251,9 @@ impl<'a> Index<'a> {
     /// Every object that names this uid as an owner, with its reference.
     pub fn children(&self, owner: Uid) -> &[(&'a OwnerRef, Entry<'a>)] {
         let all = self.children.get_or_init(|| {
-            let references =
-                |it: Entry<'a>| it.object.family.owners.iter().map(move |owner| (owner, it));
-            let mut all: Vec<_> = self.cluster.all_entries().flat_map(references).collect();
-            all.sort_unstable_by_key(|(owner, child)| (owner.uid, &child.object.name));
-            all
+            let references = self.cluster.families().flat_map(|family| &family.owners);
+            self.cluster.children_of(references.map(|it| it.uid))
         });
-        let start = all.partition_point(|(it, _)| it.uid < owner);
-        let end = all.partition_point(|(it, _)| it.uid <= owner);
-        &all[start..end]
+        all.get(&owner).map_or(&[], Vec::as_slice)
     }
 }
