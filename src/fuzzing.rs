@@ -9,8 +9,12 @@ use http_body_util::{BodyExt, Full};
 
 use crate::checks::{Mode, Setting};
 use crate::decode::audit::Tally;
-use crate::decode::{Decoder, KeptLabels};
+use crate::decode::list_page::{ListPage, Objects};
+use crate::decode::protobuf_page::ProtobufPage;
+use crate::decode::watch_event::WatchStream;
+use crate::decode::{Decoder, Encoding, KeptLabels};
 use crate::engine::Engine;
+use crate::model::catalog::ApiType;
 use crate::model::observation::Observation;
 use crate::model::time::{Now, Wall};
 use crate::server::intake::{Intake, Options};
@@ -48,6 +52,31 @@ pub fn audit(data: &[u8]) {
         requests.into_iter().for_each(|request| sink(Observation::Request(Box::new(request))));
         tally.newest
     });
+}
+
+/// As an object, a page of a list and a watch, in both encodings.
+pub fn reply(data: &[u8]) {
+    const LARGEST: usize = 4096;
+    let decoder = Decoder { labels: KeptLabels::All };
+    let kinds = [
+        ("", "Pod", "pods"),
+        ("", "Event", "events"),
+        ("", "Node", "nodes"),
+        ("", "ConfigMap", "configmaps"),
+        ("apps", "Deployment", "deployments"),
+    ];
+    for (group, kind, plural) in kinds {
+        let api = ApiType::new(group, "v1", kind, plural, true);
+        let _ = decoder.decode_protobuf(&api, data);
+        let (mut json, mut protobuf) = (ListPage::new(LARGEST), ProtobufPage::new(LARGEST));
+        let mut watches =
+            [Encoding::Json, Encoding::Protobuf].map(|it| WatchStream::new(it, LARGEST));
+        for piece in data.chunks(data.len() / 3 + 1) {
+            let _ = json.feed(piece, &Objects(&decoder, &api), &mut Vec::new());
+            let _ = protobuf.feed(piece, &Objects(&decoder, &api), &mut Vec::new());
+            watches.iter_mut().for_each(|watch| watch.feed(piece, &decoder, &api, drop));
+        }
+    }
 }
 
 /// Every review is allowed, and nothing gets in without the token.
