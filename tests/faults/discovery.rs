@@ -160,7 +160,7 @@ fn hundreds_of_crds_are_all_covered_under_a_low_limit_on_open_files() {
         lab.admin().wait_for(crd, "established", |crd| crd.has_condition("Established", "True"));
     }
     let mut command = std::process::Command::new("sh");
-    command.args(["-c", r#"ulimit -Sn 64 && exec "$0" watch "$@""#, crate::rig::BINARY]);
+    command.args(["-c", r#"ulimit -Sn 64 && exec "$0" watch "$@""#, &crate::rig::binary()]);
     let plumbline = Plumbline::with_command(command).lab(&lab).start();
     let report = plumbline
         .wait_for_report("whole coverage", |report| report["coverage"]["complete"] == true);

@@ -7,7 +7,7 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::witness::{logged, stage_standing_faults};
 use plumbline_lab::*;
 
-use crate::rig::{BINARY, daemon, gap, shared_lab};
+use crate::rig::{binary, daemon, gap, shared_lab};
 
 /// Its kubeconfig names a loopback port on which nothing listens.
 pub fn without_a_cluster() -> (PlumblineBuilder, Scratch) {
@@ -18,7 +18,7 @@ pub fn without_a_cluster() -> (PlumblineBuilder, Scratch) {
         "contexts": [{"name": "here", "context": {"cluster": "here"}}],
     });
     (
-        Plumbline::watch(BINARY).kubeconfig(&folder.write("kubeconfig", kubeconfig.to_string())),
+        Plumbline::watch(binary()).kubeconfig(&folder.write("kubeconfig", kubeconfig.to_string())),
         folder,
     )
 }
@@ -30,12 +30,12 @@ fn a_start_that_cannot_work_ends_with_one_line_and_exit_code_2() {
     let garbled = folder.write("garbled", "users: [{user: {token: hunter2}, name: [}]");
     let [(a, _a), (b, _b), (c, _c)] = [(); 3].map(|()| without_a_cluster());
     for (builder, cause) in [
-        (Plumbline::watch(BINARY), "no kubeconfig"),
+        (Plumbline::watch(binary()), "no kubeconfig"),
         (
-            Plumbline::watch(BINARY).env("KUBECONFIG", folder.path().join("absent")),
+            Plumbline::watch(binary()).env("KUBECONFIG", folder.path().join("absent")),
             "absent cannot be read",
         ),
-        (Plumbline::watch(BINARY).kubeconfig(&garbled), "garbled is not valid at line 1"),
+        (Plumbline::watch(binary()).kubeconfig(&garbled), "garbled is not valid at line 1"),
         (a.args(["--context", "there"]), r#"no context "there" (it has here)"#),
         (b.port(port), "already in use"),
         (c.config("connection: {heartbeatEvery: 1ms}"), "heartbeatEvery: must be at least 1s"),
@@ -92,7 +92,7 @@ fn a_swapped_config_takes_effect_and_a_wrong_one_leaves_the_old_in_use() {
         std::fs::rename(folder.path().join("next"), &path).unwrap();
     };
     swap("first", "settle: 1s");
-    let builder = Plumbline::watch(BINARY).lab(&lab).args(["--log-format", "json", "--config"]);
+    let builder = Plumbline::watch(binary()).lab(&lab).args(["--log-format", "json", "--config"]);
     let (plumbline, broken) =
         (builder.arg(&path).start(), Query::default().namespace("reloaded").name("broken"));
     plumbline.wait_for(&broken);

@@ -6,7 +6,7 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::witness::{absent_owner, misowned};
 use plumbline_lab::*;
 
-use crate::rig::{BINARY, light_lab};
+use crate::rig::{binary, light_lab};
 
 const NAMESPACE: &str = "exposed";
 const CANARY: &str = "canary-7f3a9c";
@@ -43,7 +43,7 @@ fn outputs_of_commands(lab: &Lab, config: &Value, subjects: &[&str]) -> Vec<Outp
         ["text", "json", "junit", "sarif"].map(|it| vec!["check", "-o", it, "--audit-log", &audit]);
     let whys = subjects.iter().map(|subject| vec!["why", subject, "-n", NAMESPACE]);
     let run = |arguments: Vec<&str>| {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(binary());
         command.args(&arguments).arg("--config").arg(&config).env("PLUMBLINE_LOG", "trace");
         command.arg("--kubeconfig").arg(lab.kubeconfig(&User::plumbline())).stdin(Stdio::null());
         let output = command.output().unwrap();
@@ -56,7 +56,7 @@ fn outputs_of_commands(lab: &Lab, config: &Value, subjects: &[&str]) -> Vec<Outp
 }
 
 fn daemon(lab: &Lab, config: &Value, log_format: &str) -> Plumbline {
-    let builder = Plumbline::watch(BINARY).lab(lab).config(&config.to_string());
+    let builder = Plumbline::watch(binary()).lab(lab).config(&config.to_string());
     let builder = builder.args(["--log-format", log_format]).env("PLUMBLINE_LOG", "trace");
     builder.arg("--audit-log").arg(lab.audit_log()).start()
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{BINARY, Rig, blind_spots, daemon, gap, shared_lab};
+use crate::rig::{Rig, binary, blind_spots, daemon, gap, shared_lab};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -62,7 +62,7 @@ fn list_without_watch_is_a_gap_and_is_not_met_with_list_after_list() {
 
 /// Applies what `plumbline rbac` prints, under a name of the test's own.
 fn apply_printed_role(lab: &Lab, name: &str, flags: &[&str]) {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command
         .arg("rbac")
         .args(flags)

@@ -8,7 +8,10 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::witness::{Prober, logged, misowned, stage_standing_faults};
 use plumbline_lab::*;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
+/// `scripts/floods` names the release binary.
+pub fn binary() -> String {
+    std::env::var("PLUMBLINE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_plumbline").to_owned())
+}
 
 /// Short waits for what the tests wait out. A test's own `connection` keys are laid over them.
 fn quick() -> Value {
@@ -35,7 +38,7 @@ pub fn sized(small: usize, full: usize) -> usize {
 }
 
 pub fn daemon(config: Value) -> PlumblineBuilder {
-    Plumbline::watch(BINARY)
+    Plumbline::watch(binary())
         .args(["--log-format", "json"])
         .config(&quick().with(config).to_string())
 }
