@@ -13,4 +13,5 @@ mod rollout_storms;
 mod runbooks;
 mod stuck_deletions;
 mod stuck_rollouts;
+mod sweeps;
 mod world;

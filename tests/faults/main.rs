@@ -1,6 +1,7 @@
 //! Plumbline under the faults of a cluster: it must say what it cannot see, and mend itself.
 
 mod clients;
+mod connecting;
 mod discovery;
 mod floods;
 mod lifecycle;
