@@ -85,7 +85,6 @@ fn dispatch(command: Command) -> Outcome {
         Command::Check(flags) => check::run(&flags),
         Command::Run(flags) => run::run(&flags),
         Command::Why(flags) => why::run(&flags),
-
         Command::Watch(flags) => watch::run(&flags),
         Command::Rbac(flags) => rbac::run(&flags),
     }

@@ -143,7 +143,9 @@ impl Engine {
         ledger.end_sweep(&context);
         let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
         for moment in [wake, awaiting, ledger.next_due()].into_iter().flatten() {
-            let pause = if moment <= now.steady { self.pause } else { URGENT_SWEEP_AT_MOST_EVERY };
+            // What is overdue waits for a read, whose retries are timed in seconds at any size.
+            let pause =
+                if moment <= now.steady { SHORTEST_PAUSE } else { URGENT_SWEEP_AT_MOST_EVERY };
             self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
         }
         self.settled = self.settled || ledger.has_settled(now.steady);
