@@ -82,13 +82,13 @@ impl Cluster {
 
     /// Returns whether anything changed.
     pub fn put(&mut self, feed: &Feed, mut object: Object) -> bool {
-        self.pool.share(&mut object);
         let epoch = self.coverage.epoch(feed);
         let table = self.tables.entry(feed.api.resource.clone());
         let table = table.or_insert_with(|| Table::new(feed.api.clone()));
         if !Arc::ptr_eq(&table.api, &feed.api) {
             table.api = feed.api.clone();
         }
+        self.pool.share(&mut object, table.newest());
         let changed = table.put(object, epoch);
         if self.pool.len() > self.shared_after_tidying * 2 + 1024 {
             self.tidy();

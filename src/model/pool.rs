@@ -31,9 +31,10 @@ impl Names {
 }
 
 impl Pool {
-    pub fn share(&mut self, object: &mut Object) {
+    /// `like` is shared already, and likely to have the same parts, which saves looking them up.
+    pub fn share(&mut self, object: &mut Object, like: Option<&Object>) {
         let names = &mut self.names;
-        share(&mut self.families, &mut object.family, |family| {
+        share(&mut self.families, &mut object.family, like.map(|it| &it.family), |family| {
             names.share([&mut family.namespace]);
             names.share(&mut family.finalizers);
             names.share(family.labels.iter_mut().flat_map(|(key, value)| [key, value]));
@@ -43,7 +44,8 @@ impl Pool {
         match &mut object.detail {
             Detail::Pod(pod) => {
                 names.share(&mut pod.node);
-                share(&mut self.pods, &mut pod.common, |common| {
+                let like = like.and_then(Object::pod).map(|it| &it.common);
+                share(&mut self.pods, &mut pod.common, like, |common| {
                     names.share(common.images.iter_mut().chain([&mut common.service_account]));
                     names.share(&mut common.waiting);
                 });
@@ -72,9 +74,10 @@ impl Pool {
 fn share<T: Clone + Eq + Hash>(
     known: &mut HashSet<Arc<T>>,
     value: &mut Arc<T>,
+    like: Option<&Arc<T>>,
     share_parts: impl FnOnce(&mut T),
 ) {
-    if let Some(shared) = known.get(&**value) {
+    if let Some(shared) = like.filter(|it| *it == value).or_else(|| known.get(&**value)) {
         *value = shared.clone();
     } else {
         share_parts(Arc::make_mut(value));

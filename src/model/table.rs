@@ -50,6 +50,11 @@ impl Table {
         self.objects.iter().map(|object| Entry { api: &self.api, object })
     }
 
+    /// In a list, most often a sibling of the one that comes next.
+    pub fn newest(&self) -> Option<&Object> {
+        self.objects.last()
+    }
+
     pub fn len(&self) -> usize {
         self.objects.len()
     }
