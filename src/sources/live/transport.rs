@@ -1,16 +1,14 @@
-//! Connections to the API server, made to cost little: there is one for every watch.
+//! Joins kube's TLS and credentials to connections that cost little: every watch has its own.
 
 use http::header::{HeaderValue, USER_AGENT};
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
-use tower::{BoxError, ServiceBuilder};
+use tower::ServiceBuilder;
 
 use super::failure::{ConnectError, root_cause};
+use super::http1::Pool;
 
 const AGENT: &str = concat!("plumbline/", env!("CARGO_PKG_VERSION"));
-/// A connection keeps the largest buffer that it has ever needed, and hyper would allow 400 KB.
-const LARGEST_BUFFER: usize = 32 << 10;
 
 pub async fn build(mut config: kube::Config) -> Result<kube::Client, ConnectError> {
     config.default_retry = false;
@@ -34,15 +32,14 @@ fn direct(config: kube::Config) -> kube::Result<kube::Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_connect_timeout(config.connect_timeout);
-    let http = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .http1_max_buf_size(LARGEST_BUFFER)
-        .build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
+    let (connector, pool) = (config.rustls_https_connector_with_connector(tcp)?, Pool::default());
+    let http = tower::service_fn(move |request: http::Request<Body>| {
+        pool.clone().get(connector.clone(), request.into_parts().0)
+    });
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, config.default_namespace))
 }
