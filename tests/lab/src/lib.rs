@@ -42,7 +42,7 @@ pub use kubelet::{Behaviour, Kubelet};
 pub use lab::{Lab, LabBuilder};
 pub use plumbline::{Plumbline, PlumblineBuilder};
 pub use ports::free_port;
-pub use process::{Process, Scratch};
+pub use process::{Process, Scratch, status_mib};
 pub use proxy::{Call, Proxy, Treatment};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

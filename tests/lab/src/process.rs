@@ -177,3 +177,10 @@ impl Default for Scratch {
         Self::new()
     }
 }
+
+/// One of the memory figures in Linux's status of a process.
+pub fn status_mib(pid: u32, key: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("it needs Linux");
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).expect("it has ended");
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}

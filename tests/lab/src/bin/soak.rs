@@ -134,9 +134,9 @@ impl Soak {
         [noticed.unwrap_or_else(|| panic!("{fault:?} was never noticed")), ended.elapsed()]
     }
 
-    fn resident_mib(&self) -> f64 {
-        let bytes = self.plumbline.metric("process_resident_memory_bytes", &[]);
-        bytes.expect("memory is measured only on Linux") / f64::from(1 << 20)
+    /// Without the binary's pages, which the kernel may evict and so hide a leak.
+    fn heap_mib(&self) -> f64 {
+        status_mib(self.plumbline.pid(), "RssAnon:")
     }
 }
 
@@ -215,9 +215,9 @@ fn main() -> ExitCode {
                 faults += 1;
                 let known = worst.entry(fault).or_default();
                 *known = [known[0].max(times[0]), known[1].max(times[1])];
-                let (minute, [noticed, whole], resident) = (start.elapsed().as_secs() / 60, times, soak.resident_mib());
-                println!("minute {minute}: {fault:?} noticed in {noticed:.1?}, whole in {whole:.1?}; {resident:.1} MiB");
-                memory.push(resident);
+                let (minute, [noticed, whole], heap) = (start.elapsed().as_secs() / 60, times, soak.heap_mib());
+                println!("minute {minute}: {fault:?} noticed in {noticed:.1?}, whole in {whole:.1?}; {heap:.1} MiB");
+                memory.push(heap);
                 sleep(next.saturating_duration_since(Instant::now()));
             }
         });

@@ -34,9 +34,7 @@ pub fn cpu_during<const N: usize>(pids: [u32; N], work: impl FnOnce()) -> [f64; 
 
 /// The most that it has had resident, its program's pages included.
 pub fn peak_mib(pid: u32) -> f64 {
-    let status = read(pid, "status");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("it has ended");
-    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    plumbline_lab::status_mib(pid, "VmHWM:")
 }
 
 /// The processor, and how busy the machine is.
