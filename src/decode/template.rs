@@ -40,23 +40,21 @@ pub fn reduce(template: &Tree, owners: &[Ownership]) -> (Template, Fields) {
     let mut walk = Walk {
         path: "spec.template".to_owned(),
         hash: 0,
-        leaves: Vec::with_capacity(USUAL_LEAVES),
         fields: Fields::with_capacity(USUAL_LEAVES),
         configs: Vec::new(),
     };
     walk.value("", template, owners);
-    let Walk { hash, mut leaves, fields, mut configs, .. } = walk;
-    leaves.sort_unstable_by_key(|leaf| leaf.path);
+    let Walk { hash, mut fields, mut configs, .. } = walk;
+    let leaves = fields.sort_into_leaves();
     configs.sort();
     configs.dedup();
     // Copied, since a buffer that is cut down in place leaves a hole that little else fits.
-    (Template { hash, leaves: leaves[..].into(), configs: configs[..].into() }, fields)
+    (Template { hash, leaves, configs: configs[..].into() }, fields)
 }
 
 struct Walk {
     path: String,
     hash: u64,
-    leaves: Vec<Leaf>,
     fields: Fields,
     configs: Vec<ConfigRef>,
 }
@@ -118,9 +116,9 @@ impl Walk {
             self.path.extend(["[", name, "]"]);
             let below: Vec<_> =
                 owners.iter().filter_map(|it| it.descend(|step| selects(step, item))).collect();
-            let before = self.leaves.len();
+            let before = self.fields.len();
             self.map(item, Some(key), &below);
-            if self.leaves.len() == before {
+            if self.fields.len() == before {
                 self.leaf(stable_hash(b""), FieldRole::Value, &below);
             }
             self.path.truncate(length);
@@ -134,7 +132,6 @@ impl Walk {
         let leaf = Leaf { path: path as u32, value: digest as u32 };
         let owner = owners.iter().max_by_key(|it| !it.inherited);
         self.fields.push(leaf, &self.path, role, owner.map(|it| it.manager.clone()));
-        self.leaves.push(leaf);
     }
 
     fn note_configs_in(&mut self, key: &str, value: &Tree) {

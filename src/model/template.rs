@@ -86,8 +86,19 @@ impl Fields {
         self.fields.push((leaf, start..self.paths.len(), role, manager));
     }
 
-    pub fn of(&self, leaf: Leaf) -> Option<Field> {
-        let (_, path, role, manager) = self.fields.iter().find(|it| it.0 == leaf)?;
+    pub fn len(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// Sorts the fields by path, and gives their leaves in that order.
+    pub fn sort_into_leaves(&mut self) -> Box<[Leaf]> {
+        self.fields.sort_unstable_by_key(|(leaf, ..)| leaf.path);
+        self.fields.iter().map(|(leaf, ..)| *leaf).collect()
+    }
+
+    /// The field of the leaf at that position.
+    pub fn get(&self, position: usize) -> Option<Field> {
+        let (_, path, role, manager) = self.fields.get(position)?;
         let path = self.paths.get(path.clone())?.to_owned();
         Some(Field { path, role: *role, manager: manager.clone() })
     }

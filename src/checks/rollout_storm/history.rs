@@ -12,8 +12,6 @@ use crate::model::workload::Writer;
 
 /// A change of many fields at once is an upgrade; a storm repeats a few.
 const MOST_TOUCHED: usize = 8;
-/// Bounds the search for their names in a template of absurd size.
-const MOST_COMPARED: usize = 256;
 
 #[derive(Default)]
 pub struct History {
@@ -68,10 +66,17 @@ impl Touched {
 
 /// `fields` describes the leaves of `new`.
 pub fn differences(old: &Template, new: &Template, fields: &Fields) -> Vec<Touched> {
-    let written = new.leaves.iter().filter(|leaf| old.value_at(leaf.path) != Some(leaf.value));
+    let written = new
+        .leaves
+        .iter()
+        .enumerate()
+        .filter(|(_, leaf)| old.value_at(leaf.path) != Some(leaf.value));
     let mut touched: Vec<Touched> = written
-        .take(MOST_COMPARED)
-        .map(|leaf| Touched { key: leaf.path, field: fields.of(*leaf), value: Some(leaf.value) })
+        .map(|(at, leaf)| Touched {
+            key: leaf.path,
+            field: fields.get(at),
+            value: Some(leaf.value),
+        })
         .collect();
     let removed = old.leaves.iter().filter(|leaf| new.value_at(leaf.path).is_none());
     touched.extend(removed.map(|leaf| Touched { key: leaf.path, field: None, value: None }));
