@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTI
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Body;
+use tokio::sync::Semaphore;
 use tokio::sync::mpsc::Sender;
 
 use super::body::{BodyError, MemoryBudget};
@@ -27,6 +28,8 @@ const MAX_UNPACKED_BATCH: u64 = 64 << 20;
 const MAX_REVIEW: usize = 8 << 20;
 /// The queue is full for moments during a relist. The API server waits one second for a review.
 const WAIT_FOR_QUEUE: Duration = Duration::from_millis(250);
+/// A batch of the default size is decoded in a few milliseconds.
+const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
 const AUDIT_ROUTE: &str = "/intake/audit";
 
 /// The API server's time of day, as near as it is known.
@@ -42,6 +45,8 @@ pub struct Routes {
     /// Separate, so that callers without a token cannot crowd out those with one.
     batches: MemoryBudget,
     reviews: MemoryBudget,
+    /// One batch is decoded at a time, since a small one can unpack to 64 MiB.
+    decoding: Arc<Semaphore>,
     losses: Mutex<Losses>,
 }
 
@@ -61,7 +66,17 @@ impl Routes {
         clock: WallClock,
     ) -> Self {
         let (batches, reviews) = (MemoryBudget::new(MAX_BATCH), MemoryBudget::new(MAX_REVIEW));
-        Self { token, admission, inbox, clock, batches, reviews, losses: Mutex::default() }
+        let decoding = Arc::new(Semaphore::new(1));
+        Self {
+            token,
+            admission,
+            inbox,
+            clock,
+            batches,
+            reviews,
+            decoding,
+            losses: Mutex::default(),
+        }
     }
 
     pub async fn answer(
@@ -99,10 +114,14 @@ impl Routes {
         if let Some(error) = received.error {
             return self.refuse(error);
         }
+        let turn = tokio::time::timeout(WAIT_FOR_TURN, self.decoding.clone().acquire_owned()).await;
+        let Ok(Ok(turn)) = turn else { return self.refuse(BodyError::Busy) };
         let bytes = std::mem::take(&mut received.bytes);
-        let (requests, tally) = match tokio::task::spawn_blocking(move || decode(&bytes)).await {
-            Ok(Some(decoded)) => decoded,
-            Ok(None) => return self.refuse(BodyError::TooLarge),
+        // The thread holds the turn, since it goes on when the sender hangs up.
+        let decoding = tokio::task::spawn_blocking(move || (decode(&bytes), turn));
+        let ((requests, tally), _turn) = match decoding.await {
+            Ok((Some(decoded), turn)) => (decoded, turn),
+            Ok((None, _)) => return self.refuse(BodyError::TooLarge),
             Err(_) => return self.refuse(BodyError::Broken),
         };
         if !requests.is_empty() && self.inbox.send_timeout(requests, WAIT_FOR_QUEUE).await.is_err()
