@@ -11,10 +11,16 @@ use crate::model::webhook::CRDS;
 /// A terminating object, and something that holds it directly.
 pub type End<'a> = (Entry<'a>, Hold<'a>);
 
+/// Further up than this, an object with a finding of its own takes the chain over. Otherwise a long
+/// chain of such objects would be told again for each of them.
+const OWN_LINKS: usize = 16;
+
 #[derive(Default)]
 pub struct Graph<'a> {
     waiters: HashMap<Uid, Vec<Entry<'a>>>,
     pub ends: Vec<End<'a>>,
+    /// The objects at the ends that are reported.
+    pub reported: HashSet<Uid>,
 }
 
 impl<'a> Graph<'a> {
@@ -35,16 +41,27 @@ impl<'a> Graph<'a> {
     ) -> Vec<Entry<'a>> {
         let mut seen = HashSet::new();
         let mut found: Vec<Entry> = start.filter(|entry| seen.insert(entry.object.uid)).collect();
-        let mut next = 0;
-        while let Some(entry) = found.get(next) {
-            let waiters = self.waiters.get(&entry.object.uid).into_iter().flatten();
-            found.extend(
-                waiters
-                    .filter(|waiter| counts(waiter.object.uid) && seen.insert(waiter.object.uid)),
-            );
-            next += 1;
+        let (mut level, mut links) = (0..found.len(), 1);
+        while !level.is_empty() {
+            for position in level.clone() {
+                let waiters = self.waiters_for(found[position], links);
+                found.extend(
+                    waiters.filter(|waiter| {
+                        counts(waiter.object.uid) && seen.insert(waiter.object.uid)
+                    }),
+                );
+            }
+            level = level.end..found.len();
+            links += 1;
         }
         found
+    }
+
+    /// `links` is the length of the chain from its end up to `entry`.
+    fn waiters_for(&self, entry: Entry<'a>, links: usize) -> impl Iterator<Item = &Entry<'a>> {
+        let waiters = self.waiters.get(&entry.object.uid).into_iter().flatten();
+        waiters
+            .filter(move |waiter| links < OWN_LINKS || !self.reported.contains(&waiter.object.uid))
     }
 
     /// From the topmost waiting object down to `end`: from its CRD if that waits, and else by way
@@ -56,11 +73,12 @@ impl<'a> Graph<'a> {
         };
         let mut chain = vec![end];
         let mut seen: HashSet<Uid> = [end.object.uid].into();
-        while let Some(waiters) = chain.last().and_then(|link| self.waiters.get(&link.object.uid)) {
+        while let Some(&link) = chain.last() {
             let is_open = |waiter: &&Entry| {
                 overdue.contains(&waiter.object.uid) && !seen.contains(&waiter.object.uid)
             };
-            let Some(&above) = waiters.iter().filter(is_open).min_by_key(preference) else { break };
+            let waiters = self.waiters_for(link, chain.len());
+            let Some(&above) = waiters.filter(is_open).min_by_key(preference) else { break };
             seen.insert(above.object.uid);
             chain.push(above);
         }

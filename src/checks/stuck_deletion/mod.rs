@@ -128,9 +128,10 @@ impl Check for StuckDeletion {
         }
         let is_overdue = |entry: Entry| overdue.contains(&entry.object.uid);
         let blockers = DeletionBlockers::new(sweep, is_overdue);
-        let graph = self.graph(&blockers, &overdue, context.now.steady);
+        let mut graph = self.graph(&blockers, &overdue, context.now.steady);
         let mut stuck = graph.ends.clone();
         stuck.retain(|end| is_overdue(end.0) && self.is_due(*end, &blockers, sweep));
+        graph.reported = stuck.iter().map(|(held, _)| held.object.uid).collect();
         let all = Stuck {
             check: &CHECK,
             blockers: &blockers,

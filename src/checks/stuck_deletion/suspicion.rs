@@ -10,11 +10,11 @@ use super::text;
 use crate::checks::advice::related;
 use crate::checks::{Proof, Suspicion, Sweep};
 use crate::descriptor::Descriptor;
-use crate::finding::{ObjectRef, Role, Severity};
+use crate::finding::{MAX_RELATED, ObjectRef, Role, Severity};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
 use crate::model::webhook::CRDS;
-use crate::text::{agree, and_others, time};
+use crate::text::{agree, and_others, count, time};
 
 /// How many of a finding's objects are investigated, and so how many its command can cover.
 const MAX_INVESTIGATED: usize = 10;
@@ -100,12 +100,12 @@ impl<'a, 's> Stuck<'_, 'a, 's> {
 
         let finding = &mut suspicion.finding;
         finding.count = all.len() as u64;
-        finding
-            .related
-            .extend(below.iter().map(|link| ObjectRef::from(*link).in_role(Role::WaitsFor)));
+        // A long chain is told from its last links, where the cause is.
+        let (untold, told) = below.split_at(below.len().saturating_sub(MAX_RELATED));
+        finding.related.extend(related(Role::WaitsFor, told.iter().copied()));
         finding.related.extend(related(Role::Blocker, explanation.blockers));
-        let is_off_chain =
-            |entry: &Entry| chain.iter().all(|link| link.object.uid != entry.object.uid);
+        let on_chain: HashSet<Uid> = chain.iter().map(|link| link.object.uid).collect();
+        let is_off_chain = |entry: &Entry| !on_chain.contains(&entry.object.uid);
         finding.related.extend(related(Role::Sibling, all.iter().copied().filter(is_off_chain)));
         let subject = and_others(&finding.object, finding.count, "object");
         let state = match explanation.severity {
@@ -113,10 +113,14 @@ impl<'a, 's> Stuck<'_, 'a, 's> {
             _ => "cannot finish deleting",
         };
         finding.summary = format!("{subject} {state}: {}.", explanation.headline);
-        let links: String = below
+        let mut links: String = told
             .iter()
             .map(|link| format!(" waits for {}, which", ObjectRef::from(*link)))
             .collect();
+        if !untold.is_empty() {
+            let objects = count(untold.len() as u64, "object");
+            links.insert_str(0, &format!(" waits for a chain of {objects}, whose last one"));
+        }
         finding.cause = format!(
             "{} was due to go at {}. It{links} {}",
             finding.object,
@@ -126,7 +130,6 @@ impl<'a, 's> Stuck<'_, 'a, 's> {
         finding.severity = explanation.severity;
         finding.short_cause = explanation.short_cause;
         finding.confidence = explanation.confidence;
-        finding.finalizer = explanation.finalizer;
         finding.actors = explanation.actors;
         finding.fix = explanation.fix;
         Some(suspicion)

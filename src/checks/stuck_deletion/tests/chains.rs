@@ -212,3 +212,35 @@ fn a_child_made_after_a_foreground_deletion_began_is_said_to_be() {
         assert_eq!(finding.cause.contains("created after the deletion began"), is_later);
     }
 }
+
+/// From the top down. `finalizer` gives each link's own, if it has one.
+fn deep_chain(depth: usize, finalizer: impl Fn(usize) -> Option<String>) -> World {
+    let mut world = World::new();
+    let (past, mut above) = (world.stamp(-3600), None);
+    for level in 0..depth {
+        let own = finalizer(level);
+        let waits = (level + 1 < depth).then_some(FOREGROUND[0]);
+        let finalizers: Vec<&str> = waits.into_iter().chain(own.as_deref()).collect();
+        let link = widget(&format!("a/link-{level}")).terminating(&past, 0, &finalizers);
+        above = Some(world.put(&above.map_or(link.clone(), |owner| link.owned_by(&owner))));
+    }
+    world.wait(30.0);
+    world
+}
+
+#[test]
+fn a_deep_chain_is_counted_whole_and_told_from_its_last_links() {
+    let world = deep_chain(100, |level| (level == 99).then(|| CLEANUP[0].to_owned()));
+    let finding = world.expect(&["warning finalizer link-0 ×100"]);
+    let told = links(&finding, Role::WaitsFor);
+    assert_eq!((told.len(), &*told[0], &*told[19]), (20, "link-80", "link-99"));
+    says(&finding.cause, &["a chain of 79 objects, whose last one waits for Widget a/link-80"]);
+}
+
+#[test]
+fn a_deep_chain_of_distinct_finalizers_gives_short_findings() {
+    let world = deep_chain(100, |level| Some(format!("example.com/step-{level}")));
+    let findings = world.snapshot().findings;
+    assert_eq!(findings.len(), 100);
+    assert!(findings.iter().all(|finding| finding.count <= 16 && finding.cause.len() < 2000));
+}
