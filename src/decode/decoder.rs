@@ -18,6 +18,9 @@ use crate::model::observation::Item;
 use crate::model::webhook::{CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use crate::model::workload::Authorship;
 
+/// More than fit into the 1.5 MiB that etcd takes. Decoded, each may take a few hundred bytes.
+const MAX_VALUES: usize = 1_000_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decoder {
     pub labels: KeptLabels,
@@ -56,6 +59,8 @@ pub enum DecodeError {
     Protobuf,
     #[error("it has no metadata.name")]
     Nameless,
+    #[error("it has more values than the limit of {MAX_VALUES}")]
+    TooManyValues,
 }
 
 impl From<serde_json::Error> for DecodeError {
@@ -160,6 +165,9 @@ impl Decoder {
         arrival: Arrival,
         json: &[u8],
     ) -> Result<Decoded, DecodeError> {
+        if has_too_many_values(json) {
+            return Err(DecodeError::TooManyValues);
+        }
         let read = |seed: Seed| seed.deserialize(&mut serde_json::Deserializer::from_slice(json));
         let changed = Some(json).filter(|_| arrival == Arrival::Watched);
         let seed = Seed { changed, ..self.seed(api) };
@@ -233,6 +241,11 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
         let object = metadata.object(self.api, self.labels, detail);
         Ok(finish(&metadata, Item::Object(object, authorship)))
     }
+}
+
+/// Going by its commas, which costs nothing for an object of a size that a cluster can hold.
+fn has_too_many_values(json: &[u8]) -> bool {
+    json.len() > 2 * MAX_VALUES && memchr::memchr_iter(b',', json).count() > MAX_VALUES
 }
 
 fn with_last_write(metadata: Metadata) -> (Metadata, Detail) {

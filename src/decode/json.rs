@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::model::Name;
 use crate::model::time::Wall;
 
-/// Longer than the API server allows for any name, reason or manager.
+/// Longer than the API server allows for a reason, a manager, or the name of most kinds.
 const MAX_NAME: usize = 512;
 const MAX_MESSAGE: usize = 400;
 

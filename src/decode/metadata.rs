@@ -17,6 +17,9 @@ use crate::model::object::{
 use crate::model::uid::Uid;
 use crate::model::write::{ManagerEntry, Write};
 
+/// Finding the writer of one reference reads all of managedFields.
+const MAX_TRACED_OWNERS: usize = 1000;
+
 /// Which labels are worth their memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum KeptLabels {
@@ -111,6 +114,9 @@ impl Metadata<'_> {
     }
 
     fn writer_of(&self, reference: &RawOwner) -> Option<Name> {
+        if self.owner_references.len() > MAX_TRACED_OWNERS {
+            return None;
+        }
         let mut outsiders = (self.managed_fields.iter()).filter(|entry| {
             entry.subresource.is_empty() && &*entry.manager != "kube-controller-manager"
         });
@@ -227,7 +233,8 @@ impl RawOwner<'_> {
         OwnerRef {
             api_version: self.api_version.name(),
             kind: self.kind.name(),
-            name: self.name.name(),
+            // It is compared with the owner's own, and a Role's name may have any length.
+            name: (*self.name).into(),
             uid,
             irregular_uid,
             controller: self.controller == Some(true),

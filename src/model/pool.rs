@@ -3,17 +3,21 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::Name;
 use super::object::{Detail, Object, SharedMeta};
 use super::pod;
+use super::template::Fields;
+use super::uid::Uid;
 
 #[derive(Debug, Default)]
 pub struct Pool {
     names: Names,
     metas: HashSet<Arc<SharedMeta>>,
     pods: HashSet<Arc<pod::Common>>,
+    /// In a dump: those of each workload's first revision.
+    fields: HashMap<Uid, Arc<Fields>>,
 }
 
 #[derive(Debug, Default)]
@@ -50,14 +54,25 @@ impl Pool {
                 });
             }
             Detail::Config(write) => names.share(&mut write.manager),
+            Detail::Revision(revision) => {
+                if let Some((template, owner)) =
+                    revision.template.as_mut().zip(object.meta.owners.first())
+                {
+                    let (_, fields) = &mut **template;
+                    let first =
+                        self.fields.entry(owner.uid).or_insert_with(|| Arc::new(fields.clone()));
+                    *fields = fields.sharing(first);
+                }
+            }
             _ => {}
         }
     }
 
-    /// Names go last, since the other two hold some.
+    /// Names go last, since the others hold some.
     pub fn free_unused(&mut self) {
         self.metas.retain(|meta| Arc::strong_count(meta) > 1);
         self.pods.retain(|common| Arc::strong_count(common) > 1);
+        self.fields.retain(|_, fields| Arc::strong_count(fields) > 1);
         self.names.0.retain(|name| Name::strong_count(name).is_some_and(|count| count > 1));
     }
 

@@ -1,6 +1,7 @@
 //! A pod template reduced to hashes, since its values can be secret.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Name;
 
@@ -32,7 +33,17 @@ pub struct Field {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields {
     paths: String,
-    fields: Vec<(Leaf, Range<usize>, FieldRole, Option<Name>)>,
+    fields: Vec<PackedField>,
+    /// Has the fields that are not here. A workload's revisions have nearly all in common.
+    shared: Option<Arc<Fields>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct PackedField {
+    leaf: Leaf,
+    path: Range<u32>,
+    role: FieldRole,
+    manager: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,13 +88,14 @@ impl Fields {
         Self {
             paths: String::with_capacity(leaves * USUAL_PATH),
             fields: Vec::with_capacity(leaves),
+            shared: None,
         }
     }
 
     pub fn push(&mut self, leaf: Leaf, path: &str, role: FieldRole, manager: Option<Name>) {
-        let start = self.paths.len();
+        let start = self.paths.len() as u32;
         self.paths.push_str(path);
-        self.fields.push((leaf, start..self.paths.len(), role, manager));
+        self.fields.push(PackedField { leaf, path: start..self.paths.len() as u32, role, manager });
     }
 
     pub fn len(&self) -> usize {
@@ -92,15 +104,32 @@ impl Fields {
 
     /// Sorts the fields by path, and gives their leaves in that order.
     pub fn sort_into_leaves(&mut self) -> Box<[Leaf]> {
-        self.fields.sort_unstable_by_key(|(leaf, ..)| leaf.path);
-        self.fields.iter().map(|(leaf, ..)| *leaf).collect()
+        self.fields.sort_unstable_by_key(|field| field.leaf.path);
+        self.fields.iter().map(|field| field.leaf).collect()
     }
 
-    /// The field of the leaf at that position.
-    pub fn get(&self, position: usize) -> Option<Field> {
-        let (_, path, role, manager) = self.fields.get(position)?;
-        let path = self.paths.get(path.clone())?.to_owned();
-        Some(Field { path, role: *role, manager: manager.clone() })
+    pub fn of(&self, leaf: Leaf) -> Option<Field> {
+        let Some(field) = self.own(leaf) else { return self.shared.as_ref()?.of(leaf) };
+        let path = self.path_of(field).to_owned();
+        Some(Field { path, role: field.role, manager: field.manager.clone() })
+    }
+
+    /// The same fields, of which it holds only those that `shared` lacks.
+    pub fn sharing(&self, shared: &Arc<Self>) -> Self {
+        let mut rest = Self { shared: Some(shared.clone()), ..Self::default() };
+        for field in self.fields.iter().filter(|field| shared.own(field.leaf).is_none()) {
+            rest.push(field.leaf, self.path_of(field), field.role, field.manager.clone());
+        }
+        rest
+    }
+
+    fn own(&self, leaf: Leaf) -> Option<&PackedField> {
+        let found = self.fields.binary_search_by_key(&leaf.path, |field| field.leaf.path);
+        self.fields.get(found.ok()?)
+    }
+
+    fn path_of(&self, field: &PackedField) -> &str {
+        self.paths.get(field.path.start as usize..field.path.end as usize).unwrap_or_default()
     }
 }
 

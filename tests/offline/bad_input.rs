@@ -124,3 +124,24 @@ fn a_config_file_as_people_type_it_is_refused_with_the_cause() {
         check_in(folder.path(), &["--config=config", "audit.log"], b"").assert_refused(cause);
     }
 }
+
+#[test]
+fn an_object_past_a_limit_is_refused_by_name_and_the_rest_is_read() {
+    let head = r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a","uid":"b""#;
+    let owners = format!(r#"{head},"ownerReferences":[{}{{}}]}}}}"#, "{},".repeat(1_100_000));
+    let merges = format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a, uid: b}}\ndata: {}{{a: {}}}{}\n",
+        "{<<: ".repeat(100),
+        "x".repeat(1 << 20),
+        "}".repeat(100)
+    );
+    for (name, text, limit) in [
+        ("owners.json", owners, "more values than the limit of 1000000"),
+        ("merges.yaml", merges, "merge keys (<<) stand over more than the limit of 64 MiB"),
+    ] {
+        let checked =
+            check_folder(&vec![file("good", node("v1.24.3").to_string()), file(name, text)]);
+        assert!(checked.gap(name).contains(limit), "{}", checked.gap(name));
+        assert_eq!(checked.code, 3, "{name}");
+    }
+}

@@ -33,9 +33,9 @@ impl Touched {
 impl Difference {
     /// `fields` describes the leaves of `new`. The leaves at the `ignored` paths do not count.
     pub fn between(old: &Template, new: &Template, fields: &Fields, ignored: &[u32]) -> Self {
-        let written = (new.leaves.iter().enumerate())
-            .filter(|(_, leaf)| old.value_at(leaf.path) != Some(leaf.value))
-            .map(|(position, leaf)| (leaf, fields.get(position), Some(leaf.value)));
+        let written = (new.leaves.iter())
+            .filter(|leaf| old.value_at(leaf.path) != Some(leaf.value))
+            .map(|leaf| (leaf, fields.of(*leaf), Some(leaf.value)));
         let removed = old.leaves.iter().filter(|leaf| new.value_at(leaf.path).is_none());
         let mut touched: Vec<Touched> = (written.chain(removed.map(|leaf| (leaf, None, None))))
             .filter(|(leaf, ..)| !ignored.contains(&leaf.path))
@@ -105,6 +105,5 @@ pub fn revision_marks(name: &str, template: &Template, fields: &Fields) -> Vec<u
 }
 
 fn described(template: &Template, fields: &Fields) -> impl Iterator<Item = (Leaf, Field)> {
-    let leaves = template.leaves.iter().enumerate();
-    leaves.filter_map(|(position, leaf)| Some((*leaf, fields.get(position)?)))
+    template.leaves.iter().filter_map(|leaf| Some((*leaf, fields.of(*leaf)?)))
 }

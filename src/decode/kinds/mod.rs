@@ -4,6 +4,7 @@ pub mod api_request_count;
 pub mod api_service;
 pub mod crd;
 pub mod event;
+mod field_owners;
 pub mod namespace;
 pub mod node;
 pub mod pdb;

@@ -2,49 +2,37 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::field_owners::{Ownership, Steps};
 use crate::decode::tree::{Tree, in_any_order, in_order};
+use crate::model::stable_hash;
 use crate::model::template::{ConfigKind, ConfigRef, FieldRole, Fields, Leaf, Template};
-use crate::model::{Name, stable_hash};
 
 /// A controller adds these to its revisions' copies of the template.
 const NOT_PART_OF_IT: [&str; 2] = ["pod-template-hash", "$patch"];
 /// What identifies an item of a list, in order of preference.
 const ITEM_KEYS: [&str; 3] = ["mountPath", "name", "containerPort"];
 const USUAL_LEAVES: usize = 64;
-
-/// A place in one manager's `fieldsV1` tree.
-#[derive(Clone, Copy)]
-pub struct Ownership<'a> {
-    manager: &'a Name,
-    fields: &'a Tree<'a>,
-    /// The manager owns an enclosing field as a whole, not this one by name.
-    inherited: bool,
-}
-
-impl<'a> Ownership<'a> {
-    pub fn new(manager: &'a Name, fields: &'a Tree<'a>) -> Self {
-        Self { manager, fields, inherited: false }
-    }
-
-    fn descend(self, is_step: impl Fn(&str) -> bool) -> Option<Self> {
-        let Tree::Map(children) = self.fields else { return None };
-        if children.is_empty() {
-            return Some(Self { inherited: true, ..self });
-        }
-        children.iter().find(|(step, _)| is_step(step)).map(|(_, fields)| Self { fields, ..self })
-    }
-}
+/// The leaves beyond these count as one, so that a change in them is still a change.
+const MAX_LEAVES: usize = 50_000;
+/// Room for the longest key of an annotation. A longer path is shown cut, and compared whole.
+const MAX_PATH: usize = 400;
+const ROOT: &str = "spec.template";
 
 /// `owners` has the latest writer last.
 pub fn reduce(template: &Tree, owners: &[Ownership]) -> (Template, Fields) {
     let mut walk = Walk {
-        path: "spec.template".to_owned(),
+        path: ROOT.to_owned(),
+        path_hash: 0,
         hash: 0,
+        hash_of_rest: None,
         fields: Fields::with_capacity(USUAL_LEAVES),
         configs: Vec::new(),
     };
     walk.value("", template, owners);
-    let Walk { hash, mut fields, mut configs, .. } = walk;
+    let Walk { hash, hash_of_rest, mut fields, mut configs, .. } = walk;
+    if let Some(rest) = hash_of_rest {
+        fields.push(Leaf { path: 0, value: rest as u32 }, ROOT, FieldRole::Value, None);
+    }
     let leaves = fields.sort_into_leaves();
     configs.sort();
     configs.dedup();
@@ -54,7 +42,9 @@ pub fn reduce(template: &Tree, owners: &[Ownership]) -> (Template, Fields) {
 
 struct Walk {
     path: String,
+    path_hash: u64,
     hash: u64,
+    hash_of_rest: Option<u64>,
     fields: Fields,
     configs: Vec<ConfigRef>,
 }
@@ -75,65 +65,70 @@ impl Walk {
         }
     }
 
+    /// Runs `walk` one step further down the path.
+    fn below(&mut self, step: [&str; 3], walk: impl FnOnce(&mut Self)) {
+        let (length, hash) = (self.path.len(), self.path_hash);
+        for part in step {
+            let room = MAX_PATH.saturating_sub(self.path.len());
+            self.path.push_str(&part[..part.floor_char_boundary(room)]);
+        }
+        self.path_hash = xxh3_64_with_seed(step[1].as_bytes(), hash);
+        walk(self);
+        self.path.truncate(length);
+        self.path_hash = hash;
+    }
+
     fn map(&mut self, map: &Tree, identity: Option<&str>, owners: &[Ownership]) {
-        let length = self.path.len();
+        let steps = Steps::in_map(owners);
         for (key, value) in map.entries() {
             let key: &str = key;
             if NOT_PART_OF_IT.contains(&key) || identity == Some(key) {
                 continue;
             }
-            if key.bytes().any(|byte| matches!(byte, b'.' | b'/')) {
-                self.path.extend(["[", key, "]"]);
-            } else {
-                self.path.extend([".", key]);
-            }
-            let is_step = |step: &str| step.strip_prefix("f:") == Some(key);
-            let below: Vec<_> = owners.iter().filter_map(|owner| owner.descend(is_step)).collect();
-            self.value(key, value, &below);
-            self.path.truncate(length);
+            let is_plain = !key.bytes().any(|byte| matches!(byte, b'.' | b'/'));
+            let step = if is_plain { [".", key, ""] } else { ["[", key, "]"] };
+            self.below(step, |walk| walk.value(key, value, &steps.owners_of_field(key)));
         }
     }
 
     /// Content and order get separate leaves, so that a mere reordering can be told.
     fn list(&mut self, items: &[Tree], owners: &[Ownership]) {
         let keyed: Option<Vec<_>> = items.iter().map(identify).collect();
-        let length = self.path.len();
         if items.len() > 1 {
             let order = match &keyed {
                 Some(keyed) => in_order(keyed.iter().map(|(_, it)| stable_hash(it.as_bytes()))),
                 None => in_order(items.iter().map(Tree::digest)),
             };
-            self.path.push_str("[]");
-            self.leaf(order, FieldRole::Order, owners);
-            self.path.truncate(length);
+            self.below(["", "[]", ""], |walk| walk.leaf(order, FieldRole::Order, owners));
         }
         let Some(keyed) = keyed else {
             self.leaf(in_any_order(items.iter().map(Tree::digest)), FieldRole::Value, owners);
             items.iter().for_each(|item| self.note_configs_in("", item));
             return;
         };
+        let steps = Steps::in_list(owners);
         for (item, (key, name)) in items.iter().zip(keyed) {
-            self.path.extend(["[", name, "]"]);
-            let below: Vec<_> = owners
-                .iter()
-                .filter_map(|owner| owner.descend(|step| selects(step, item)))
-                .collect();
-            let before = self.fields.len();
-            self.map(item, Some(key), &below);
-            if self.fields.len() == before {
-                self.leaf(stable_hash(b""), FieldRole::Value, &below);
-            }
-            self.path.truncate(length);
+            let owners = steps.owners_of_item(item);
+            self.below(["[", name, "]"], |walk| {
+                let before = walk.hash;
+                walk.map(item, Some(key), &owners);
+                if walk.hash == before {
+                    walk.leaf(stable_hash(b""), FieldRole::Value, &owners);
+                }
+            });
         }
     }
 
     /// A scalar's digest is cut to its `value_hash`, by which a copied resourceVersion is known.
     fn leaf(&mut self, digest: u64, role: FieldRole, owners: &[Ownership]) {
-        let path = stable_hash(self.path.as_bytes());
-        self.hash = self.hash.wrapping_add(xxh3_64_with_seed(&digest.to_le_bytes(), path));
-        let leaf = Leaf { path: path as u32, value: digest as u32 };
-        let owner = owners.iter().max_by_key(|owner| !owner.inherited);
-        self.fields.push(leaf, &self.path, role, owner.map(|owner| owner.manager.clone()));
+        let hash = xxh3_64_with_seed(&digest.to_le_bytes(), self.path_hash);
+        self.hash = self.hash.wrapping_add(hash);
+        if self.fields.len() >= MAX_LEAVES {
+            self.hash_of_rest = Some(hash.wrapping_add(self.hash_of_rest.unwrap_or(0)));
+            return;
+        }
+        let leaf = Leaf { path: self.path_hash as u32, value: digest as u32 };
+        self.fields.push(leaf, &self.path, role, Ownership::manager_among(owners));
     }
 
     fn note_configs_in(&mut self, key: &str, value: &Tree) {
@@ -155,11 +150,4 @@ impl Walk {
 /// The key that identifies an item, and that key's value.
 fn identify<'a>(item: &'a Tree) -> Option<(&'static str, &'a str)> {
     ITEM_KEYS.into_iter().find_map(|key| Some((key, item.get(key)?.scalar()?)))
-}
-
-/// Whether a step such as `k:{"name":"web"}` means this item.
-fn selects(step: &str, item: &Tree) -> bool {
-    let keys = step.strip_prefix("k:").and_then(|keys| serde_json::from_str::<Tree>(keys).ok());
-    let holds = |key: &str, value: &Tree| item.get(key).and_then(Tree::scalar) == value.scalar();
-    keys.is_some_and(|keys| keys.entries().iter().all(|(key, value)| holds(key, value)))
 }

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::pod_template::{self, Ownership};
+use super::field_owners::Ownership;
+use super::pod_template;
 use crate::decode::json::{List, OrEmpty, RawCondition, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::tree::{Tree, in_order};

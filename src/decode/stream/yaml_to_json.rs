@@ -5,13 +5,18 @@
 //! refuses an alias to an earlier list item, since items are parsed one at a time, and it turns an
 //! unquoted release such as `1.20` into the number 1.2.
 
+use std::collections::BTreeMap;
+
 use hashbrown::HashMap;
+use serde_json::value::RawValue;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
 use super::buffer::lossy;
 
 /// kubectl writes no alias at all, and other tools few.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
+/// For one object. A mapping is read again for each merge key around it.
+const MAX_MERGED_BYTES: usize = 64 << 20;
 /// A CRD's schema is the deepest thing in a cluster, at some sixty levels.
 const MAX_DEPTH: usize = 200;
 /// troubleshoot.sh writes it over a value without quotes, where YAML takes it for an alias.
@@ -25,6 +30,8 @@ pub enum YamlError {
     Syntax,
     #[error("its anchors and aliases stand for more than the limit of {} MiB", MAX_ALIASED_BYTES >> 20)]
     Aliases,
+    #[error("its merge keys (<<) stand over more than the limit of {} MiB", MAX_MERGED_BYTES >> 20)]
+    Merges,
     #[error("it nests deeper than the limit of {MAX_DEPTH} levels")]
     Depth,
 }
@@ -54,6 +61,7 @@ struct Output {
     /// Where the last scalar began, and the names of this piece's anchors by their number.
     scalar_start: Option<usize>,
     anchor_names: HashMap<usize, String>,
+    merged_bytes: usize,
 }
 
 impl Converter {
@@ -185,6 +193,10 @@ impl Output {
         let open = self.open.pop().ok_or(YamlError::Syntax)?;
         self.json.push(if open.is_mapping { b'}' } else { b']' });
         if open.has_merge {
+            self.merged_bytes += self.json.len() - open.start;
+            if self.merged_bytes > MAX_MERGED_BYTES {
+                return Err(YamlError::Merges);
+            }
             let merged = merge(&self.json.split_off(open.start)).ok_or(YamlError::Syntax)?;
             self.json.extend(merged);
         }
@@ -194,15 +206,16 @@ impl Output {
 
 /// Resolves `<<`: the mapping's own fields win, and then the earlier source.
 fn merge(json: &[u8]) -> Option<Vec<u8>> {
-    use serde_json::{Map, Value};
-    let mut fields: Map<String, Value> = serde_json::from_slice(json).ok()?;
-    let sources = match fields.remove("<<")? {
-        Value::Array(sources) => sources,
-        source => vec![source],
+    type Mapping<'a> = BTreeMap<String, &'a RawValue>;
+    let mut fields: Mapping = serde_json::from_slice(json).ok()?;
+    let sources = fields.remove("<<")?.get();
+    let sources: Vec<Mapping> = if sources.starts_with('[') {
+        serde_json::from_str(sources).ok()?
+    } else {
+        vec![serde_json::from_str(sources).ok()?]
     };
-    for source in sources {
-        let Value::Object(source) = source else { return None };
-        source.into_iter().for_each(|(name, value)| _ = fields.entry(name).or_insert(value));
+    for (name, value) in sources.into_iter().flatten() {
+        fields.entry(name).or_insert(value);
     }
     serde_json::to_vec(&fields).ok()
 }

@@ -122,3 +122,48 @@ fn under_on_delete_drafts_evictions_and_new_replicas_are_no_rollouts() {
     }
     world.stays_quiet();
 }
+
+#[test]
+fn one_variable_among_thousands_is_named_with_its_manager() {
+    let version = |round: usize| {
+        let value = |number| if number == 2999 { round } else { 0 }.to_string();
+        let variables =
+            (0..4000).map(|number| json!({"name": format!("V{number}"), "value": value(number)}));
+        let owned = |numbers: Vec<usize>| {
+            let steps = numbers.into_iter().map(|number| {
+                (
+                    format!(r#"k:{{"name":"V{number}"}}"#),
+                    json!({".": {}, "f:name": {}, "f:value": {}}),
+                )
+            });
+            let env = serde_json::Map::from_iter(steps);
+            owns_template(
+                json!({"f:spec": {"f:containers": {r#"k:{"name":"app"}"#: {"f:env": env}}}}),
+            )
+        };
+        let managers = json!([
+            {"manager": "injector", "fieldsV1": owned(vec![2999])},
+            {"manager": "helm", "fieldsV1": owned((0..4000).filter(|number| *number != 2999).collect())},
+        ]);
+        workload("Deployment", "a/web")
+            .with(ENV, Vec::from_iter(variables))
+            .with("/metadata/managedFields", managers)
+    };
+    let mut world = World::new();
+    roll(&mut world, (0..7).map(version));
+    let finding = world.expect(&["warning template-churn web ×6"]);
+    says(&finding.cause, &["env[V2999].value, written by injector."]);
+}
+
+#[test]
+fn a_change_under_an_endless_key_is_still_a_rollout() {
+    let version = |round: usize| {
+        let leaves =
+            (0..200).map(|number| (number.to_string(), json!(if number == 7 { round } else { 0 })));
+        let pointer = format!("/spec/template/spec/{}", "k".repeat(100_000));
+        workload("Deployment", "a/web").with(&pointer, serde_json::Map::from_iter(leaves))
+    };
+    let mut world = World::new();
+    roll(&mut world, (0..7).map(version));
+    assert!(world.expect(&["warning template-churn web ×6"]).cause.len() < 1000);
+}
