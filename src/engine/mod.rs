@@ -3,6 +3,7 @@
 
 mod gaps;
 mod observe;
+mod overflows;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{Counters, Snapshot};
 use observe::SeenIds;
+use overflows::Overflows;
 
 /// Under churn the model changes all the time, and a sweep reads all of it. So a condition may take
 /// a second for every so many objects to show or end, which keeps the sweeps' share of a core level.
@@ -47,6 +49,7 @@ pub struct Engine {
     counters: Counters,
     /// The gaps that belong to no watch.
     gaps: BTreeMap<String, Gap>,
+    overflows: Overflows,
     seen_requests: SeenIds,
     /// Apart, since there are so many that they would push the other ids out.
     seen_writes: SeenIds,
@@ -77,6 +80,7 @@ impl Engine {
             reads: Reads::default(),
             counters: Counters::default(),
             gaps: BTreeMap::new(),
+            overflows: Overflows::default(),
             seen_requests: SeenIds::default(),
             seen_writes: SeenIds::default(),
             has_catalog: false,
@@ -159,6 +163,8 @@ impl Engine {
             self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
         }
         self.settled = self.settled || ledger.has_settled(now.steady);
+        counters.drop("suspicions", std::mem::take(&mut ledger.dropped) as usize);
+        self.overflows.update(counters, config.thresholds.incident_hold, now.steady);
         counters.sweeps += 1;
     }
 
@@ -196,7 +202,6 @@ impl Engine {
         let Self { cluster, config, scope, sources, .. } = self;
         let mut snapshot = Snapshot {
             generated_at: chrono::SubsecRound::trunc_subsecs(now.wall, 0),
-            is_live: scope.mode == checks::Mode::Live,
             ready: self.ready,
             settled: self.settled,
             is_investigating: self.evidence.is_reading(now.steady),
@@ -215,8 +220,7 @@ impl Engine {
             target: Context { cluster, config, scope, sources: *sources, now }.target(),
             ..Snapshot::default()
         };
-        snapshot.counters.drop("event-counts", cluster.events.dropped as usize);
-        snapshot.counters.drop("suspicions", self.ledger.dropped as usize);
+        snapshot.counters.skip("event-counts", cluster.events.dropped as usize);
         self.ledger.fill(&mut snapshot);
         snapshot
     }

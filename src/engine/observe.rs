@@ -60,7 +60,7 @@ impl Engine {
             }
             Observation::GapOpened(_) => self.counters.drop("gaps", 1),
             Observation::GapClosed(resource) => drop(self.gaps.remove(&resource)),
-            Observation::Dropped(what, count) => self.counters.drop(what, count as usize),
+            Observation::Dropped(what, count) => self.counters.skip(what, count as usize),
             Observation::Answer(read, answer) => self.reads.answer(&read, answer, now.steady),
         }
         self.ledger.discovery_failing = self.gaps.contains_key(DISCOVERY);
@@ -85,7 +85,7 @@ impl Engine {
             }
             WatchUpdate::Undecodable => {
                 self.cluster.coverage.state_mut(target).undecodable += 1;
-                self.counters.drop("undecodable-objects", 1);
+                self.counters.skip("undecodable-objects", 1);
                 return self.sweep_within(self.pause);
             }
             WatchUpdate::Retired => {

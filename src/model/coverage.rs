@@ -8,9 +8,8 @@ use serde::Serialize;
 
 use super::Name;
 use super::catalog::ApiType;
-use super::time::Wall;
 
-/// Stands for all watchs where a verdict rests on a uid being in none of them.
+/// Stands for all watches where a verdict rests on a uid being in none of them.
 pub const EVERY_TARGET: &str = "*";
 
 /// One stream of objects: a resource, in one namespace or in all.
@@ -28,9 +27,6 @@ pub struct Gap {
     pub namespace: Option<String>,
     pub reason: GapReason,
     pub detail: String,
-    /// On a live cluster, for a gap that makes coverage incomplete: when it was first noticed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Wall>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -49,12 +45,17 @@ pub enum GapReason {
     Excluded,
     /// Nothing that was given can show it.
     NoSource,
+    /// There was no room for all of it.
+    Capped,
 }
 
 impl GapReason {
     /// Whether something that should have been seen is not.
     pub fn is_blindness(self) -> bool {
-        matches!(self, Self::Forbidden | Self::Unavailable | Self::Syncing | Self::Unreadable)
+        matches!(
+            self,
+            Self::Forbidden | Self::Unavailable | Self::Syncing | Self::Unreadable | Self::Capped
+        )
     }
 
     pub fn name(self) -> &'static str {
@@ -66,6 +67,7 @@ impl GapReason {
             Self::Undecodable => "undecodable",
             Self::Excluded => "excluded",
             Self::NoSource => "no-source",
+            Self::Capped => "capped",
         }
     }
 }
@@ -78,13 +80,7 @@ impl From<GapReason> for &'static str {
 
 impl Gap {
     pub fn new(resource: impl Into<String>, reason: GapReason, detail: impl Into<String>) -> Self {
-        Self {
-            resource: resource.into(),
-            namespace: None,
-            reason,
-            detail: detail.into(),
-            since: None,
-        }
+        Self { resource: resource.into(), namespace: None, reason, detail: detail.into() }
     }
 }
 

@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 
 use super::Name;
+use super::bounded::make_room;
 use super::message::Message;
 use super::time::Wall;
 use super::uid::Uid;
@@ -61,20 +62,31 @@ pub struct Counted {
 #[derive(Debug, Default)]
 pub struct EventCounts {
     by_uid: HashMap<u64, Counted>,
-    /// Events that found the table full.
+    /// Events that made room for newer ones.
     pub dropped: u64,
+    /// The last occurrence among those, as in [`Counted::last`].
+    dropped_until: Option<u32>,
+}
+
+fn seconds(time: Option<Wall>) -> u32 {
+    time.and_then(|time| time.timestamp().try_into().ok()).unwrap_or(0)
 }
 
 impl EventCounts {
     /// Returns what was known of the Event before.
     pub fn record(&mut self, event: &Event, target: u32, epoch: u32) -> Option<Counted> {
         let key = event.uid.short_hash();
-        if self.by_uid.len() >= MAX_COUNTED && !self.by_uid.contains_key(&key) {
-            self.dropped += 1;
-            return None;
+        if !self.by_uid.contains_key(&key) {
+            for (_, oldest) in make_room(&mut self.by_uid, MAX_COUNTED, |_, counted| counted.last) {
+                self.dropped += 1;
+                self.dropped_until = self.dropped_until.max(Some(oldest.last));
+            }
         }
-        let last = event.last.and_then(|last| last.timestamp().try_into().ok()).unwrap_or(0);
-        self.by_uid.insert(key, Counted { count: event.count, last, target, epoch })
+        let counted = Counted { count: event.count, last: seconds(event.last), target, epoch };
+        // One that was dropped has been counted before, so only this write is sure to be new.
+        let may_be_dropped = event.count > 1 && Some(seconds(event.first)) <= self.dropped_until;
+        let earlier = || Counted { count: event.count - 1, last: 0, ..counted };
+        self.by_uid.insert(key, counted).or_else(|| may_be_dropped.then(earlier))
     }
 
     pub fn forget(&mut self, uid: Uid) {

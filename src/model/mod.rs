@@ -8,6 +8,7 @@
 //! ```
 
 pub mod api_use;
+pub mod bounded;
 pub mod catalog;
 pub mod cluster;
 pub mod coverage;

@@ -15,7 +15,7 @@ use super::workload::Authorship;
 
 #[derive(Debug)]
 pub enum Observation {
-    /// A discovery has just finished, changed or not. Announce its new watchs first: the engine
+    /// A discovery has just finished, changed or not. Announce its new watches first: the engine
     /// is ready once it has a catalog and no watch is still syncing.
     Catalog(Arc<Catalog>),
     Watch(Arc<WatchTarget>, WatchUpdate),

@@ -14,6 +14,7 @@ use crate::checks::references::can_own;
 use crate::checks::{Change, CheckEvent, Context, EventType, Sweep};
 use crate::finding::ObjectRef;
 use crate::model::Name;
+use crate::model::bounded::make_room;
 use crate::model::catalog::Resolution;
 use crate::model::event::Event;
 use crate::model::object::{OwnerRef, SharedMeta};
@@ -51,7 +52,7 @@ impl Collected {
     ) -> bool {
         let deletion = match check_event {
             CheckEvent::Object(change) if change.event_type != EventType::Listed => {
-                self.follow(change, context)
+                self.follow(change, context, counters)
             }
             CheckEvent::Event { event, rise: 0, .. } => from_event(event),
             _ => None,
@@ -65,7 +66,12 @@ impl Collected {
         true
     }
 
-    fn follow(&mut self, change: &Change, context: &Context) -> Option<Deletion> {
+    fn follow(
+        &mut self,
+        change: &Change,
+        context: &Context,
+        counters: &mut Counters,
+    ) -> Option<Deletion> {
         let Change { api, old, new, event_type, .. } = *change;
         if old.is_none() {
             self.never_met.remove(&new.uid);
@@ -87,7 +93,11 @@ impl Collected {
                 .iter()
                 .filter(|it| matches!(verdict(it), Verdict::Absent(_)) && !is_lag(it))
                 .collect();
-            if !missing.is_empty() && self.strays.len().max(self.never_met.len()) < MAX_TRACKED {
+            if !missing.is_empty() {
+                for recent in [&mut self.strays, &mut self.never_met] {
+                    let dropped = make_room(recent, MAX_TRACKED, |_, since| *since);
+                    counters.skip("stray-children", dropped.len());
+                }
                 self.strays.insert(new.uid, context.now.steady);
                 self.never_met.extend(missing.iter().map(|it| (it.uid, context.now.steady)));
             }
@@ -168,9 +178,9 @@ impl Collected {
         if owner.object.deletion.is_some() {
             return false;
         }
-        if self.incidents.len() >= MAX_TRACKED && !self.incidents.contains_key(&reference.uid) {
-            sweep.counters.drop("collected-children", 1);
-            return true;
+        if !self.incidents.contains_key(&reference.uid) {
+            let dropped = make_room(&mut self.incidents, MAX_TRACKED, |_, incident| incident.last);
+            sweep.counters.drop("collected-children", dropped.len());
         }
         let new = || Incident::new(deletion, reference, owner, mistake, &cluster.catalog);
         self.incidents.entry(reference.uid).or_insert_with(new).add(deletion);

@@ -12,6 +12,7 @@ use crate::checks::{Context, Suspicion, Sweep};
 use crate::config::minutes;
 use crate::finding::{Actor, ObjectRef};
 use crate::model::Name;
+use crate::model::bounded::make_room;
 use crate::model::cluster::{EVENTS, PODS};
 use crate::model::event::{Event, Regarding};
 use crate::snapshot::Counters;
@@ -41,9 +42,13 @@ impl Floods {
         if is_about_a_new_pod(event, context) {
             return false;
         }
-        if self.0.len() >= MAX_SOURCES && !self.0.contains_key(&event.source) {
-            counters.drop("event-sources", 1);
-            return false;
+        let thresholds = &context.config.thresholds;
+        if !self.0.contains_key(&event.source) {
+            let dropped = make_room(&mut self.0, MAX_SOURCES, |_, source| source.new_events.sum());
+            let sums = dropped.iter().map(|(_, source)| source.new_events.sum());
+            let notable = sums.filter(|sum| sum * 2 > thresholds.event_flood.into()).count();
+            counters.drop("event-sources", notable);
+            counters.skip("event-sources", dropped.len() - notable);
         }
         let source = self.0.entry(event.source.clone()).or_insert_with(|| Source {
             new_events: Window::default(),
@@ -52,7 +57,6 @@ impl Floods {
             namespace: Some(event.namespace.clone()),
             reasons: BTreeMap::new(),
         });
-        let thresholds = &context.config.thresholds;
         source.new_events.add(1, context.now.steady, thresholds.event_flood_window);
         source.namespace.take_if(|it| *it != event.namespace);
         if source.reasons.len() < MAX_REASONS || source.reasons.contains_key(&event.reason) {

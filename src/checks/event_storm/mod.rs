@@ -9,16 +9,14 @@ mod tests;
 mod text;
 mod window;
 
-use std::time::Duration;
-
 use hashbrown::{HashMap, HashSet};
 
 use super::{Check, CheckEvent, Context, Mode, Sweep};
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::Name;
+use crate::model::bounded::make_room;
 use crate::model::cluster::EVENTS;
 use crate::model::event::{Event, Regarding};
-use crate::model::time::Steady;
 use crate::snapshot::Counters;
 use diagnosis::{Course, Storm, Widespread};
 use series::Series;
@@ -59,7 +57,6 @@ pub struct EventStorm {
     series: HashMap<(Regarding, Name), Series>,
     floods: flood::Floods,
     widespread: Widespread,
-    last_thinned: Option<Steady>,
 }
 
 fn is_routine(event: &Event) -> bool {
@@ -88,12 +85,11 @@ impl Check for EventStorm {
         }
         let flooding = is_new && self.floods.add(event, context, counters);
         let key = (event.regarding.clone(), event.reason.clone());
-        if self.series.len() >= MAX_SERIES
-            && !self.series.contains_key(&key)
-            && !self.make_room(context, counters)
-        {
-            counters.drop("event-series", 1);
-            return flooding;
+        if !self.series.contains_key(&key) {
+            let dropped = make_room(&mut self.series, MAX_SERIES, |_, series| series.rank());
+            let notable = dropped.iter().filter(|(_, series)| series.is_notable(context)).count();
+            counters.drop("event-series", notable);
+            counters.skip("event-series", dropped.len() - notable);
         }
         let series = self.series.entry(key).or_default();
         if let Some(standing) = standing {
@@ -129,19 +125,6 @@ impl Check for EventStorm {
                 sweep.report(suspicion);
             }
         }
-    }
-}
-
-impl EventStorm {
-    /// In a flood nearly every series has one event, and will never be a storm of its own.
-    fn make_room(&mut self, context: &Context, counters: &mut Counters) -> bool {
-        let now = context.now.steady;
-        if self.last_thinned.is_none_or(|at| now.since(at) >= Duration::from_secs(1)) {
-            self.last_thinned = Some(now);
-            self.series.retain(|_, series| series.is_worth_keeping());
-            counters.drop("event-series", MAX_SERIES.saturating_sub(self.series.len()));
-        }
-        self.series.len() < MAX_SERIES
     }
 }
 

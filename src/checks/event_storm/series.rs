@@ -81,7 +81,14 @@ impl Series {
         self.measured
     }
 
-    pub fn is_worth_keeping(&self) -> bool {
-        self.rises.sum() > FEW || self.measured.is_some() || self.standing.is_some()
+    /// In a flood nearly every series has one Event, and will never be a storm of its own.
+    pub fn rank(&self) -> (bool, u64) {
+        (self.measured.is_some() || self.standing.is_some(), self.rises.sum())
+    }
+
+    /// It is a storm, or halfway to one.
+    pub fn is_notable(&self, context: &Context) -> bool {
+        let (is_storm, times) = self.rank();
+        is_storm || times * 2 > context.config.thresholds.event_rise.into()
     }
 }

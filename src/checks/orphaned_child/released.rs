@@ -10,6 +10,7 @@ use crate::checks::advice::fix;
 use crate::checks::repairs::show_all;
 use crate::checks::{Change, Proof, Suspicion, Sweep};
 use crate::finding::{Confidence, EvidenceSource, Finding, ObjectRef, Role};
+use crate::model::bounded::make_room;
 use crate::model::cluster::PODS;
 use crate::model::object::OwnerRef;
 use crate::model::ownership::Verdict;
@@ -48,11 +49,12 @@ impl Released {
         // Other kinds are let go on purpose, such as a PVC that is to be retained.
         let needs_one =
             new.pod().is_some_and(|pod| !pod.common.mirror) || new.meta.former_controller.is_some();
-        match old.and_then(|old| old.controller()).filter(|_| needs_one) {
-            Some(_) if self.seen.len() >= MAX_REMEMBERED => counters.drop("released-children", 1),
-            Some(controller) => drop(self.seen.insert(new.uid, controller.clone())),
-            None => {}
-        }
+        let Some(controller) = old.and_then(|old| old.controller()).filter(|_| needs_one) else {
+            return;
+        };
+        counters
+            .drop("released-children", make_room(&mut self.seen, MAX_REMEMBERED, |_, _| ()).len());
+        self.seen.insert(new.uid, controller.clone());
     }
 
     pub fn sweep(&mut self, sweep: &mut Sweep) {

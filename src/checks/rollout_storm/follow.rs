@@ -10,6 +10,7 @@ use super::history::{CustomOwner, Failure, History, Rollout, Scaling, Timing};
 use super::pods;
 use crate::checks::{Change, Context, EventType};
 use crate::model::Name;
+use crate::model::bounded::make_room;
 use crate::model::catalog::{Resolution, split_api_version};
 use crate::model::cluster::{Cluster, REPLICA_SETS};
 use crate::model::object::{Object, OwnerRef};
@@ -19,6 +20,8 @@ use crate::model::workload::{Pace, Revision, Workload, WorkloadKind, Writer};
 use crate::snapshot::Counters;
 
 const MAX_HISTORIES: usize = 20_000;
+/// A release and its rollback are two.
+const NOTABLE_CHANGES: usize = 3;
 /// A manager's time that is older than this belongs to an earlier write.
 const JUST_NOW: Duration = Duration::from_secs(10);
 
@@ -44,13 +47,16 @@ pub fn custom_owner(revision: &Object) -> Option<&OwnerRef> {
 }
 
 impl Histories {
-    /// `None` if there is no room for another.
-    pub fn open(&mut self, uid: Uid, counters: &mut Counters) -> Option<&mut History> {
-        if self.by_uid.len() >= MAX_HISTORIES && !self.by_uid.contains_key(&uid) {
-            counters.drop("rollout-histories", 1);
-            return None;
+    pub fn open(&mut self, uid: Uid, counters: &mut Counters) -> &mut History {
+        if !self.by_uid.contains_key(&uid) {
+            let changes = |history: &History| history.rollouts.len() + history.reversals.len();
+            let dropped = make_room(&mut self.by_uid, MAX_HISTORIES, |_, history| changes(history));
+            let notable = dropped.iter().filter(|(_, history)| changes(history) >= NOTABLE_CHANGES);
+            let notable = notable.count();
+            counters.drop("rollout-histories", notable);
+            counters.skip("rollout-histories", dropped.len() - notable);
         }
-        Some(self.by_uid.entry(uid).or_default())
+        self.by_uid.entry(uid).or_default()
     }
 
     /// For the custom owner of this revision.
@@ -69,7 +75,7 @@ impl Histories {
             // kubectl takes a kind too.
             _ => (owner.kind.to_lowercase().into(), namespace.as_str()),
         };
-        let history = self.open(owner.uid, counters)?;
+        let history = self.open(owner.uid, counters);
         history.address = address(&resource, home, &owner.name);
         history.custom.get_or_insert_with(|| {
             Box::new(CustomOwner {
@@ -109,7 +115,7 @@ impl Histories {
             return;
         }
         let gap_began = self.last_current;
-        let Some(history) = self.open(uid, counters) else { return };
+        let history = self.open(uid, counters);
         history.address = address(&change.api.resource, change.new.namespace(), &change.new.name);
         history.add_unseen(unseen, gap_began, false);
         if relabelled {

@@ -103,7 +103,7 @@ impl Check for RolloutStorm {
                 {
                     let (is_wanted, dropped) =
                         self.accounts.add(request, write, context.now.steady);
-                    counters.drop("workload-writes", dropped);
+                    counters.drop_details("workload-writes", dropped);
                     return is_wanted;
                 }
             }
@@ -190,7 +190,10 @@ impl RolloutStorm {
             }
             (Detail::Config(write), EventType::Watched) if change.old.is_some() => {
                 let entry = Entry { api: change.api, object: change.new };
-                counters.drop("config-writes", self.config_writes.add(entry, write, now).into());
+                counters.drop_details(
+                    "config-writes",
+                    self.config_writes.add(entry, write, now).into(),
+                );
             }
             _ => histories.follow_custom_owner(change, context),
         }
@@ -218,9 +221,8 @@ impl RolloutStorm {
         for uid in unbridged {
             let revisions = all_revisions.get(&uid).map_or(&[][..], Vec::as_slice);
             if let Some((entry, workload)) = workload(uid, &context) {
-                if let Some(created) = entry.object.created()
-                    && let Some(history) = self.histories.open(uid, sweep.counters)
-                {
+                if let Some(created) = entry.object.created() {
+                    let history = self.histories.open(uid, sweep.counters);
                     let (namespace, name, resource) = entry.address();
                     history.address = accounts::address(resource, namespace, name);
                     revisions::bridge(history, created, workload, revisions, &context);
@@ -313,6 +315,8 @@ impl RolloutStorm {
             }
         }
         changes.retain(|_, times| !times.is_empty());
-        sweep.counters.drop("workload-writes", self.accounts.keep_for(&changes, now.steady));
+        sweep
+            .counters
+            .drop_details("workload-writes", self.accounts.keep_for(&changes, now.steady));
     }
 }

@@ -202,9 +202,7 @@ impl<'a, 's> Draft<'a, 's> {
             actors.push(Actor { manager, ..trace.actor });
         }
         actors.extend(managers.into_iter().map(Actor::manager));
-        let target = (written.1 != self.suspicion.finding.object).then(|| written.1.to_string());
-        let with_action =
-            |actor| Actor { action: Some(action.to_owned()), target: target.clone(), ..actor };
+        let with_action = |actor| Actor { action: Some(action.to_owned()), ..actor };
         self.suspicion.finding.actors.extend(actors.into_iter().map(with_action));
         names
     }

@@ -6,6 +6,7 @@ use super::piles::Pile;
 use crate::checks::Context;
 use crate::checks::callers::{Callers, Trace};
 use crate::model::Name;
+use crate::model::bounded::make_room;
 use crate::model::object::value_hash;
 use crate::model::request::{Caller, Request, WriteRequest};
 use crate::model::time::Wall;
@@ -48,10 +49,16 @@ impl Creators {
         if write.code != CREATED || !write.subresource.is_empty() {
             return false;
         }
-        if self.tallies.len() >= MAX_TALLIES {
-            counters.drop("creators", self.drop_quieter_half());
-        }
+        let growth = &context.config.thresholds.growth;
+        let is_notable =
+            |tally: &Tally| tally.creates * 2 >= growth.objects.min(growth.replica_sets).into();
         let key = (write.resource.clone(), write.namespace.clone(), request.caller.user.clone());
+        if !self.tallies.contains_key(&key) {
+            let dropped = make_room(&mut self.tallies, MAX_TALLIES, |_, tally| tally.creates);
+            let notable = dropped.iter().filter(|(_, tally)| is_notable(tally)).count();
+            counters.drop_details("creators", notable);
+            counters.skip("creators", dropped.len() - notable);
+        }
         let tally = self.tallies.entry(key).or_insert_with(|| Tally {
             caller: Caller::default(),
             creates: 0,
@@ -63,15 +70,7 @@ impl Creators {
         tally.last = tally.last.max(request.completed);
         tally.names.rotate_right(1);
         tally.names[0] = (!write.name.is_empty()).then(|| value_hash(&write.name));
-        let growth = &context.config.thresholds.growth;
-        tally.creates * 2 >= growth.objects.min(growth.replica_sets).into()
-    }
-
-    fn drop_quieter_half(&mut self) -> usize {
-        let mut counts: Vec<u64> = self.tallies.values().map(|tally| tally.creates).collect();
-        let (_, &mut median, _) = counts.select_nth_unstable(self.tallies.len() / 2);
-        self.tallies.retain(|_, tally| tally.creates > median);
-        counts.len() - self.tallies.len()
+        is_notable(tally)
     }
 
     pub fn forget_old(&mut self, context: &Context) {

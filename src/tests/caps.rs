@@ -1,0 +1,90 @@
+//! A full table hides no finding, makes none up, and says what it left out.
+
+use super::objects::*;
+use super::world::{World, says};
+use crate::decode::Arrival;
+use crate::model::coverage::GapReason;
+use crate::model::observation::{Item, WatchUpdate};
+use crate::model::uid::Uid;
+
+/// Copies of one Event, each with a uid of its own and, if `apart`, about an object of its own.
+fn copies(world: &World, original: &Obj, apart: bool) -> impl Iterator<Item = Item> + use<> {
+    let Item::Event(event) = world.decode(original, Arrival::Listed) else { panic!("no Event") };
+    (0_u32..).map(move |number| {
+        let mut copy = event.clone();
+        copy.uid = Uid::of(&number.to_string());
+        if apart {
+            copy.regarding.name = number.to_string().into();
+            copy.regarding.uid = Some(copy.uid);
+        }
+        Item::Event(copy)
+    })
+}
+
+#[test]
+fn an_event_beyond_the_stored_counts_is_counted_once() {
+    let mut world = World::new();
+    let (subject, earlier) = (world.put(&widget("a/w")), world.stamp(-60));
+    let dated = |event: Obj, first: &str, last: &str| {
+        event.with("/firstTimestamp", first).with("/lastTimestamp", last)
+    };
+    let long_ago = world.stamp(-120);
+    let old = dated(event("old", &subject, "Old", 500), &long_ago, &long_ago);
+    world.tell(&old, WatchUpdate::Listed);
+    let filler = dated(event("filler", &subject, "Filler", 1), &earlier, &earlier);
+    for item in copies(&world, &filler, false).take(200_100) {
+        world.send("events", WatchUpdate::Listed(item));
+    }
+    let now = world.stamp(0);
+    for count in 1..=7 {
+        world.put(&dated(event("new", &subject, "Failed", count), &now, &now));
+    }
+    // Its count has been forgotten, and must not be taken for a rise.
+    world.put(&dated(old.with("/count", 501), &long_ago, &now));
+    world.wait(2.0);
+    let snapshot = world.snapshot();
+    assert_eq!(snapshot.counters.warning_events, 8);
+    assert!(snapshot.coverage.complete);
+    world.expect(&[]);
+
+    for count in 8..=40 {
+        world.put(&dated(event("new", &subject, "Failed", count), &now, &now));
+    }
+    world.wait(6.0);
+    world.expect(&["warning repeating w ×40"]);
+}
+
+#[test]
+fn storms_that_find_no_room_open_a_gap_for_a_while() {
+    let mut world = World::with_config("thresholds: {incidentHold: 10m}");
+    let storm = event("e", &widget("a/w"), "Failed", 100).with("/firstTimestamp", world.stamp(0));
+    for item in copies(&world, &storm, true).take(10_001) {
+        world.send("events", WatchUpdate::Changed(item));
+    }
+    world.wait(1.0);
+    let coverage = world.snapshot().coverage;
+    let gap = coverage.gaps.iter().find(|gap| gap.resource == "event-series").unwrap();
+    assert_eq!((gap.reason, coverage.complete), (GapReason::Capped, false));
+    says(&gap.detail, &["left out 2500", "findings may be missing"]);
+    world.wait(700.0);
+    assert!(world.snapshot().coverage.complete);
+}
+
+#[test]
+fn single_events_that_find_no_room_open_no_gap() {
+    let mut world = World::new();
+    let single = event("e", &widget("a/w"), "Failed", 1).with("/firstTimestamp", world.stamp(0));
+    for item in copies(&world, &single, true).take(10_001) {
+        world.send("events", WatchUpdate::Changed(item));
+    }
+    world.wait(1.0);
+    assert!(world.snapshot().coverage.complete);
+}
+
+#[test]
+fn an_owner_with_a_very_long_name_is_its_childs_owner() {
+    let mut world = World::with_config("settle: 1s");
+    let owner = world.put(&object("rbac.authorization.k8s.io/v1", "ClusterRole", &"r".repeat(900)));
+    world.put(&config_map("a/child").owned_by(&owner));
+    world.stays_quiet();
+}
