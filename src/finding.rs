@@ -95,6 +95,9 @@ pub struct Finding {
     pub confidence: Confidence,
     pub stale: bool,
     pub related: Vec<Related>,
+    /// The finalizer that holds the last object of a deletion's chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finalizer: Option<HoldingFinalizer>,
     pub actors: Vec<Actor>,
     /// What the cause rests on, a controller's own words first.
     pub evidence: Vec<Evidence>,
@@ -156,12 +159,23 @@ pub enum Role {
     Caller,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HoldingFinalizer {
+    pub name: String,
+    /// Who is to remove it, if the evidence shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<String>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Actor {
     /// What it did, where a finding has actors in several parts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<String>,
+    /// What it did that to, as `ConfigMap ops/settings`, if not to the finding's own object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

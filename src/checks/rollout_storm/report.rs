@@ -202,7 +202,9 @@ impl<'a, 's> Draft<'a, 's> {
             actors.push(Actor { manager, ..trace.actor });
         }
         actors.extend(managers.into_iter().map(Actor::manager));
-        let with_action = |actor| Actor { action: Some(action.to_owned()), ..actor };
+        let target = (written.1 != self.suspicion.finding.object).then(|| written.1.to_string());
+        let with_action =
+            |actor| Actor { action: Some(action.to_owned()), target: target.clone(), ..actor };
         self.suspicion.finding.actors.extend(actors.into_iter().map(with_action));
         names
     }

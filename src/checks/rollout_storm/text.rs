@@ -281,7 +281,11 @@ fn moment(rollout: &Rollout, history: &History) -> Option<(Steady, EvidenceSourc
     let manager = first.field.as_ref().and_then(|field| field.manager.as_ref());
     let by = manager.map_or(String::new(), |manager| format!(" by {manager}"));
     let after = rollout.link.as_ref().map_or(String::new(), |link| {
-        format!(", after {} {} changed", link.trigger.config.kind.kind(), link.trigger.config.name)
+        let config = format!("{} {}", link.trigger.config.kind.kind(), link.trigger.config.name);
+        match &link.manager {
+            Some(editor) => format!(", after {editor} changed {config}"),
+            None => format!(", after {config} changed"),
+        }
     });
     Some((
         at,

@@ -130,6 +130,7 @@ impl<'a, 's> Stuck<'_, 'a, 's> {
         finding.severity = explanation.severity;
         finding.short_cause = explanation.short_cause;
         finding.confidence = explanation.confidence;
+        finding.finalizer = explanation.finalizer;
         finding.actors = explanation.actors;
         finding.fix = explanation.fix;
         Some(suspicion)

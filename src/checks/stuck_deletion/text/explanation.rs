@@ -3,7 +3,7 @@
 use crate::checks::advice::kubectl_on;
 use crate::checks::stuck_deletion::words::Words;
 use crate::evidence::Investigation;
-use crate::finding::{Actor, Confidence, Fix, Severity};
+use crate::finding::{Actor, Confidence, Fix, HoldingFinalizer, Severity};
 use crate::model::message::Message;
 use crate::model::table::Entry;
 
@@ -20,6 +20,7 @@ pub struct Explanation<'a> {
     pub actors: Vec<Actor>,
     /// What is in the way without being deleted itself.
     pub blockers: Vec<Entry<'a>>,
+    pub finalizer: Option<HoldingFinalizer>,
     pub fix: Fix,
 }
 

@@ -8,7 +8,7 @@ use crate::checks::stuck_deletion::controller::{Origin, domain};
 use crate::checks::stuck_deletion::finalizer::{Finalizer, Objection};
 use crate::checks::stuck_deletion::signs::Activity;
 use crate::evidence::Investigation;
-use crate::finding::{Actor, Fix, ObjectRef, Severity};
+use crate::finding::{Actor, Fix, HoldingFinalizer, ObjectRef, Severity};
 use crate::model::cluster::NAMESPACES;
 use crate::model::table::Entry;
 use crate::text::{list, time};
@@ -80,8 +80,20 @@ pub fn explain<'a>(
     Explanation {
         short_cause: format!("finalizer {name}"),
         actors: actors(finalizer),
+        finalizer: Some(HoldingFinalizer {
+            name: name.to_string(),
+            controller: remover(finalizer),
+        }),
         ..explanation
     }
+}
+
+/// Whoever only applied a manifest that has the finalizer is not its controller.
+fn remover(Finalizer { controller, speaker, .. }: &Finalizer) -> Option<String> {
+    if let Some(builtin) = controller.builtin {
+        return Some(builtin.controller.to_owned());
+    }
+    speaker.as_ref().or(controller.manager.as_ref()).map(ToString::to_string)
 }
 
 fn origin(Finalizer { controller, speaker, .. }: &Finalizer) -> String {

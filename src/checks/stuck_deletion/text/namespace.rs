@@ -7,7 +7,7 @@ use crate::checks::stuck_deletion::controller::domain;
 use crate::checks::stuck_deletion::namespace::remaining;
 use crate::checks::stuck_deletion::words::Words;
 use crate::evidence::Investigation;
-use crate::finding::ObjectRef;
+use crate::finding::{HoldingFinalizer, ObjectRef};
 use crate::model::Name;
 use crate::model::catalog::split_api_version;
 use crate::model::event::Event;
@@ -46,7 +46,8 @@ pub fn spec_finalizer<'a>(held: Entry, name: &Name) -> Explanation<'a> {
             describe(held),
         ),
     );
-    Explanation { short_cause: format!("finalizer {name}"), ..explanation.inferred() }
+    let finalizer = Some(HoldingFinalizer { name: name.to_string(), controller: None });
+    Explanation { short_cause: format!("finalizer {name}"), finalizer, ..explanation.inferred() }
 }
 
 pub fn unseen_finalizer<'a>(held: Entry, status: &NamespaceStatus) -> Explanation<'a> {
