@@ -16,6 +16,8 @@ use crate::model::time::{Steady, Wall};
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub generated_at: Wall,
+    /// The cluster is being watched, so a later snapshot may differ.
+    pub is_live: bool,
     /// Every resource has synced or failed and the first sweep is done. Stays so.
     pub ready: bool,
     /// The suspicions found at the start have all had their time, so that what was firing before
@@ -23,6 +25,8 @@ pub struct Snapshot {
     pub settled: bool,
     /// Suspicions that wait for their settle time or for a confirming read.
     pub pending: usize,
+    /// The ids, as numbers, of the first few thousand suspicions that are not firing yet.
+    pub pending_keys: Vec<u64>,
     /// Evidence is arriving, so a report is better for waiting.
     pub is_investigating: bool,
     /// Firing and not ignored; worst first, then by check, namespace and name.
@@ -74,6 +78,19 @@ impl TallyKey {
 pub struct CoverageReport {
     pub complete: bool,
     pub gaps: Vec<Gap>,
+}
+
+impl CoverageReport {
+    /// A gap keeps its start for as long as each report has it, even if its reason changes.
+    pub fn date_gaps(&mut self, previous: &Self, now: Wall) {
+        let starts: BTreeMap<_, _> = (previous.gaps.iter())
+            .filter_map(|gap| Some(((&gap.resource, &gap.namespace), gap.since?)))
+            .collect();
+        for gap in self.gaps.iter_mut().filter(|gap| gap.reason.is_blindness()) {
+            let start = starts.get(&(&gap.resource, &gap.namespace)).copied();
+            gap.since = gap.since.or(start).or(Some(now));
+        }
+    }
 }
 
 /// What a report covers.
@@ -190,6 +207,32 @@ impl Counters {
         self.skip(what, count);
         if count > 0 {
             self.overflows.insert(what, loss);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::coverage::GapReason::{self, Excluded, Forbidden, Unavailable};
+
+    #[test]
+    fn a_gap_keeps_its_start_until_it_closes() {
+        type Step<'a> = (&'a [(&'a str, GapReason)], &'a [Option<i64>]);
+        let steps: [Step; 4] = [
+            (&[("pods", Unavailable), ("secrets", Excluded)], &[Some(0), None]),
+            (&[("nodes", Unavailable), ("pods", Forbidden)], &[Some(1), Some(0)]),
+            (&[("nodes", Unavailable)], &[Some(1)]),
+            (&[("nodes", Unavailable), ("pods", Forbidden)], &[Some(1), Some(3)]),
+        ];
+        let mut previous = CoverageReport::default();
+        for (second, (gaps, expected)) in (0..).zip(steps) {
+            let gaps = gaps.iter().map(|(resource, reason)| Gap::new(*resource, *reason, ""));
+            let mut report = CoverageReport { complete: false, gaps: gaps.collect() };
+            report.date_gaps(&previous, Wall::from_timestamp_secs(second).unwrap());
+            let starts = report.gaps.iter().map(|gap| gap.since.map(|since| since.timestamp()));
+            assert_eq!(starts.collect::<Vec<_>>(), expected);
+            previous = report;
         }
     }
 }

@@ -111,6 +111,7 @@ impl Driver {
     fn publish(&mut self, now: Now) {
         let mut snapshot = self.engine.snapshot(now);
         snapshot.counters.sweep_time = self.sweep_time;
+        snapshot.coverage.date_gaps(&self.snapshots.borrow().coverage, snapshot.generated_at);
         self.gap_log.update(&snapshot.coverage.gaps);
         if snapshot.ready && !self.snapshots.borrow().ready {
             let objects: usize = snapshot.resources.iter().map(|it| it.objects).sum();

@@ -202,6 +202,7 @@ impl Engine {
         let Self { cluster, config, scope, sources, .. } = self;
         let mut snapshot = Snapshot {
             generated_at: chrono::SubsecRound::trunc_subsecs(now.wall, 0),
+            is_live: scope.mode == checks::Mode::Live,
             ready: self.ready,
             settled: self.settled,
             is_investigating: self.evidence.is_reading(now.steady),

@@ -21,6 +21,8 @@ use proofs::Confirmation;
 
 /// One for every object of the largest cluster, at about 200 bytes each.
 const MAX_LINES: usize = 200_000;
+/// They only let the page word the absence of a finding better.
+const MAX_PENDING_KEYS: usize = 4096;
 /// A start does not stay unsettled for ever because one read keeps failing.
 const MAX_CONFIRMATION: Duration = Duration::from_secs(120);
 
@@ -191,6 +193,8 @@ impl Ledger {
 
     pub fn fill(&self, snapshot: &mut Snapshot) {
         snapshot.pending = self.waiting().count();
+        let pending = self.lines.iter().filter(|(_, line)| line.firing.is_none());
+        snapshot.pending_keys = pending.map(|(key, _)| *key).take(MAX_PENDING_KEYS).collect();
         let mut tally: BTreeMap<&TallyKey, u64> = BTreeMap::new();
         for firing in self.lines.values().filter_map(|line| line.firing.as_ref()) {
             let check = firing.tally.check;

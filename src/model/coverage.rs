@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Name;
 use super::catalog::ApiType;
+use super::time::Wall;
 
 /// Stands for all watches where a verdict rests on a uid being in none of them.
 pub const EVERY_TARGET: &str = "*";
@@ -27,6 +28,9 @@ pub struct Gap {
     pub namespace: Option<String>,
     pub reason: GapReason,
     pub detail: String,
+    /// On a live cluster, for a gap that makes coverage incomplete: when it was first noticed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Wall>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -80,7 +84,13 @@ impl From<GapReason> for &'static str {
 
 impl Gap {
     pub fn new(resource: impl Into<String>, reason: GapReason, detail: impl Into<String>) -> Self {
-        Self { resource: resource.into(), namespace: None, reason, detail: detail.into() }
+        Self {
+            resource: resource.into(),
+            namespace: None,
+            reason,
+            detail: detail.into(),
+            since: None,
+        }
     }
 }
 
