@@ -13,8 +13,11 @@ use super::{Config, MAX_CHANGES};
 use crate::descriptor::Descriptor;
 
 /// The labels that Plumbline's own series and alerts already have.
-const TAKEN_LABELS: &str = "id check reason severity namespace kind name cause \
+pub const TAKEN_LABELS: &str = "id check reason severity namespace kind name cause \
     alertname cluster job instance pod container node service endpoint";
+
+/// The highest threshold for a hot loop or for pod churn.
+pub const MAX_WRITES: u32 = 1000;
 
 type Place = Spanned<IgnoredAny>;
 type Section = HashMap<String, Place>;
@@ -63,10 +66,10 @@ pub fn validate(config: &Config, text: &str, checks: &[&Descriptor]) -> Result<(
     }
     let thresholds = &config.thresholds;
     let loops = [
-        ("writeLoop", thresholds.write_loop.clone(), 1000),
+        ("writeLoop", thresholds.write_loop.clone(), MAX_WRITES),
         ("fight", vec![thresholds.fight], MAX_CHANGES),
         ("recreateLoop", vec![thresholds.recreate_loop], MAX_CHANGES),
-        ("podChurn", vec![thresholds.pod_churn], 1000),
+        ("podChurn", vec![thresholds.pod_churn], MAX_WRITES),
     ];
     for (key, rates, most) in loops {
         if rates.iter().any(|rate| !(3..=most).contains(&rate.changes)) {

@@ -58,7 +58,8 @@ fn the_schema_takes_the_config_keys_that_the_daemon_takes() {
     let error = try_run(watch.arg("--config").arg(config)).unwrap_err();
     let (_, keys) = error.split_once("expected one of ").expect(&error);
     let schema: Value = serde_json::from_str(&read("manifests/chart/values.schema.json")).unwrap();
-    let allowed = schema["properties"]["config"]["properties"].as_object().unwrap().keys();
+    let allowed =
+        schema["definitions"]["generatedConfig"]["properties"].as_object().unwrap().keys();
     assert_eq!(BTreeSet::from_iter(keys.trim().split(", ")), allowed.map(String::as_str).collect());
 }
 

@@ -1,8 +1,9 @@
-//! The manual's tables of config keys, from the config's JSON Schema.
+//! The manual's tables of config keys and the chart's schema for them, from the config's JSON Schema.
 
 use serde_json::{Map, Value};
 
-use super::table;
+use super::{NOTICE, table, update};
+use crate::checks::descriptors;
 use crate::config::{Config, schema};
 use crate::tests::world::config;
 
@@ -33,7 +34,7 @@ fn default(key: &Value) -> String {
 
 #[test]
 fn the_tables_of_config_keys_are_current() {
-    let schema = schema().to_value();
+    let schema = schema(&descriptors()).to_value();
     let row =
         |(name, key): (String, &Value)| [format!("`{name}`"), default(key), meaning(&name, key)];
     let (connection, others): (Vec<_>, Vec<_>) =
@@ -47,6 +48,32 @@ fn the_tables_of_config_keys_are_current() {
     table(PAGE, "ignore", ["Key", "Meaning"], rows);
 }
 
+/// It is the last definition of the file. A line for each key keeps the file short.
+#[test]
+fn the_charts_schema_for_the_config_is_current() {
+    let schema = schema(&descriptors()).to_value();
+    let line = |(name, key): (&String, &Value)| format!("        {name:?}: {key}");
+    let keys: Vec<_> = schema["properties"].as_object().unwrap().iter().map(line).collect();
+    let keys = keys.join(",\n");
+    let start = "\n    \"generatedConfig\": {";
+    update("manifests/chart/values.schema.json", |old| {
+        let (by_hand, _) = old.split_once(start).unwrap();
+        format!(
+            r#"{by_hand}{start}
+      "$comment": "{NOTICE}",
+      "type": "object",
+      "additionalProperties": false,
+      "properties": {{
+{keys}
+      }}
+    }}
+  }}
+}}
+"#
+        )
+    });
+}
+
 #[test]
 fn the_schemas_defaults_make_the_default_config() {
     fn defaults(key: &Value) -> Value {
@@ -55,7 +82,7 @@ fn the_schemas_defaults_make_the_default_config() {
         let entry = |(name, key): (&String, &Value)| (name.clone(), defaults(key));
         properties.iter().map(entry).collect::<Map<_, _>>().into()
     }
-    let written = defaults(schema().as_value());
+    let written = defaults(schema(&descriptors()).as_value());
     assert_eq!(written["thresholds"]["rolloutStorm"][1]["within"], "4h");
     assert_eq!(*config(&written.to_string()), Config::default());
 }
