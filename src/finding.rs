@@ -1,5 +1,8 @@
 //! A finding, as the JSON report has it.
 
+mod ending;
+mod static_name;
+
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -10,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::object::OwnerRef;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
+pub use ending::EndReason;
+use static_name::StaticName;
 
 /// How many objects a finding lists beside its own, in each role.
 pub const MAX_RELATED: usize = 20;
@@ -53,7 +58,7 @@ impl From<Severity> for &'static str {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
     #[default]
@@ -62,20 +67,22 @@ pub enum Confidence {
 }
 
 /// Its text holds names from the cluster as they are: every output must escape it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     /// Sixteen hex digits.
     pub id: String,
-    pub check: &'static str,
-    pub reason: &'static str,
+    #[serde(deserialize_with = "static_name::deserialize")]
+    pub check: StaticName,
+    #[serde(deserialize_with = "static_name::deserialize")]
+    pub reason: StaticName,
     pub severity: Severity,
     pub object: ObjectRef,
     /// The namespace whose people it concerns: the object's, a Namespace's own name, or a caller's.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// Every namespace that it concerns, in order.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub namespaces: BTreeSet<String>,
     /// In a dump, the file that holds the object.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,9 +92,16 @@ pub struct Finding {
     /// For incidents and storms: when it ends unless more happens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Wall>,
-    /// When it was over: in `run` before the command ended, or a past storm with `check --since`.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    // Also in `run` before the command ended, and for a past storm with `check --since`.
+    #[serde(flatten, with = "ending")]
+    #[schemars(with = "ending::StateFields")]
     pub ended: Option<Wall>,
+    /// Why it ended, for a finding from the daemon's history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_because: Option<EndReason>,
+    /// The same in a sentence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_detail: Option<String>,
     pub summary: String,
     pub cause: String,
     /// The cause in a few words, without figures that change, for a metric's label.
@@ -102,14 +116,14 @@ pub struct Finding {
     /// What the cause rests on, a controller's own words first.
     pub evidence: Vec<Evidence>,
     /// A sentence for each piece of evidence that could not be read.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread_evidence: Vec<String>,
     pub fix: Fix,
     /// Team labels, under the names that the config gives them.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// A storm's latest changes, oldest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Moment>,
     /// Set only on the findings under `ignored`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,28 +131,30 @@ pub struct Finding {
 }
 
 /// Empty fields are unknown or do not apply, and are left out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub api_version: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kind: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     pub name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Related {
     pub role: Role,
     #[serde(flatten)]
     pub object: ObjectRef,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// The owner that the finding's object names, or named.
@@ -167,7 +183,7 @@ pub struct HoldingFinalizer {
     pub controller: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Actor {
     /// What it did, where a finding has actors in several parts.
@@ -193,12 +209,12 @@ pub struct Actor {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// Only with `--trace-source`: one for each image that could be traced.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
 }
 
 /// Where an image's labels say that it was built from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub image: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -207,7 +223,7 @@ pub struct Source {
     pub commit: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fix {
     pub text: String,
     /// Quoted for a POSIX shell.
@@ -217,7 +233,7 @@ pub struct Fix {
     pub destructive: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub source: EvidenceSource,
     pub object: ObjectRef,
@@ -230,7 +246,9 @@ pub struct Evidence {
 }
 
 /// In the order in which evidence is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum EvidenceSource {
     Condition,
@@ -241,7 +259,7 @@ pub enum EvidenceSource {
     Field,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Moment {
     pub at: Wall,
     pub what: String,

@@ -10,12 +10,15 @@ mod decode;
 mod descriptor;
 mod engine;
 mod evidence;
+mod filter;
 mod finding;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod history;
 mod ledger;
 mod metrics;
 mod model;
+mod record;
 mod report;
 mod server;
 mod snapshot;

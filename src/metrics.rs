@@ -84,6 +84,14 @@ metrics! {
         "The server's release, and the one to be ready for.";
     CONFIG_VALID: GAUGE "plumbline_config_valid" []
         "0 while the config file cannot be loaded and the old one is in use.";
+    HISTORY_COMPLETE: GAUGE "plumbline_history_complete" []
+        "0 while the history cannot be written or lags, and for an hour after it lost something.";
+    HISTORY_LOST: COUNTER "plumbline_history_lost_changes_total" []
+        "Changes of findings that a full or slow disk kept out of the history.";
+    HISTORY_FINDINGS: GAUGE "plumbline_history_findings" []
+        "Findings in the history, each episode counted.";
+    HISTORY_BYTES: GAUGE "plumbline_history_bytes" []
+        "The size of the history, on disk or in memory.";
     BUILD: GAUGE "plumbline_build_info" ["version"]
         "Plumbline's version.";
     API_REQUESTS: COUNTER "plumbline_api_requests_total" ["verb", "code"]

@@ -111,6 +111,9 @@ pub struct Watch {
     /// Where to serve the page, the report, metrics and probes
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = flags::address)]
     pub listen: SocketAddr,
+    /// Keep the history in this folder, so that it outlives a restart [default: in memory]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<std::path::PathBuf>,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::logging::{self, GapLog};
 use crate::engine::Engine;
+use crate::history::History;
 use crate::model::observation::{Observation, RequestSource};
 use crate::model::time::Now;
 use crate::snapshot::Snapshot;
@@ -22,6 +23,7 @@ pub struct Driver {
     pub engine: Engine,
     pub clock: Clock,
     sources: Sources,
+    history: Option<History>,
     snapshots: watch::Sender<Arc<Snapshot>>,
     gap_log: GapLog,
     sweep_time: Duration,
@@ -31,12 +33,13 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(engine: Engine, clock: Clock, sources: Sources) -> Self {
+    pub fn new(engine: Engine, clock: Clock, sources: Sources, history: Option<History>) -> Self {
         Self {
             snapshots: watch::Sender::new(Arc::new(engine.snapshot(clock.now()))),
             engine,
             clock,
             sources,
+            history,
             gap_log: GapLog::default(),
             sweep_time: Duration::ZERO,
             published: Instant::now(),
@@ -103,8 +106,16 @@ impl Driver {
             }
         }
         self.sources.follow_custom_workloads(self.engine.cluster());
+        // First, so that the history has a finding's end by the time that the snapshot lacks it.
+        if self.history.as_ref().is_some_and(History::wants_open_findings) {
+            self.engine.restate_findings(now);
+        }
+        let transitions = self.engine.take_transitions();
+        if let Some(history) = &self.history {
+            history.record(transitions.clone());
+        }
         self.publish(now);
-        self.engine.take_transitions().iter().for_each(logging::transition);
+        transitions.iter().for_each(logging::transition);
         self.rested = Instant::now() + began.elapsed();
     }
 
@@ -112,6 +123,7 @@ impl Driver {
         let mut snapshot = self.engine.snapshot(now);
         snapshot.counters.sweep_time = self.sweep_time;
         snapshot.coverage.date_gaps(&self.snapshots.borrow().coverage, snapshot.generated_at);
+        snapshot.coverage.gaps.extend(self.history.as_ref().and_then(History::gap));
         self.gap_log.update(&snapshot.coverage.gaps);
         if snapshot.ready && !self.snapshots.borrow().ready {
             let objects: usize = snapshot.resources.iter().map(|it| it.objects).sum();

@@ -8,9 +8,10 @@ use tracing_subscriber::fmt::time::ChronoUtc;
 use tracing_subscriber::prelude::*;
 
 use crate::cli::LogFormat;
-use crate::finding::Finding;
+use crate::finding::{Actor, EndReason, Finding};
 use crate::ledger::Transition;
 use crate::model::coverage::{Gap, GapReason};
+use crate::record::ChangeKind;
 use crate::report::{printable, text};
 
 /// When the server goes away, every resource has the same gap.
@@ -39,30 +40,72 @@ pub fn init(format: LogFormat, default: Level) {
 }
 
 pub fn transition(transition: &Transition) {
-    let (Transition::Started(finding) | Transition::Ended(finding)) = transition;
-    let Finding { id, check, reason, severity, count, .. } = &**finding;
+    let Some(kind) = transition.kind else { return };
+    let finding = &*transition.tracked.finding;
+    let Finding { id, check, reason, severity, count, .. } = finding;
     let (severity, object) = (severity.name(), printable(&finding.object.to_string()));
-    match transition {
-        Transition::Started(_) => {
-            let (summary, cause) = (printable(&finding.summary), printable(&finding.cause));
-            let evidence = Some(text::evidence_line(finding)).filter(|line| !line.is_empty());
-            tracing::info!(
+    let namespace = joined(finding.namespaces.iter().cloned());
+    let labels = joined(finding.labels.iter().map(|(name, value)| format!("{name}={value}")));
+    let actor = joined(finding.actors.iter().filter_map(actor_name));
+    let message = match kind {
+        ChangeKind::Started => "finding started",
+        ChangeKind::Resumed => "finding goes on after the restart",
+        ChangeKind::Occurred => "incident occurred again",
+        ChangeKind::Changed => {
+            return tracing::debug!(
                 id,
                 check,
                 reason,
                 severity,
                 object,
                 count,
-                summary,
-                cause,
-                evidence,
-                "finding started"
+                actor,
+                "finding changed"
             );
         }
-        Transition::Ended(_) => {
-            tracing::info!(id, check, reason, severity, object, "finding ended")
+        ChangeKind::Ended => {
+            let because = finding.ended_because.map(EndReason::name);
+            let detail = finding.ended_detail.as_deref().map(printable);
+            return tracing::info!(
+                id,
+                check,
+                reason,
+                severity,
+                object,
+                namespace,
+                labels,
+                because,
+                detail,
+                "finding ended"
+            );
         }
-    }
+    };
+    let (summary, cause) = (printable(&finding.summary), printable(&finding.cause));
+    let evidence = Some(text::evidence_line(finding)).filter(|line| !line.is_empty());
+    tracing::info!(
+        id,
+        check,
+        reason,
+        severity,
+        object,
+        count,
+        namespace,
+        labels,
+        actor,
+        summary,
+        cause,
+        evidence,
+        "{message}"
+    );
+}
+
+/// The best identity that is known of it.
+fn actor_name(actor: &Actor) -> Option<String> {
+    [&actor.user, &actor.manager, &actor.user_agent].into_iter().find_map(Clone::clone)
+}
+
+fn joined(names: impl Iterator<Item = String>) -> Option<String> {
+    Some(printable(&names.collect::<Vec<_>>().join(","))).filter(|line| !line.is_empty())
 }
 
 /// Logs the gaps that open and close.

@@ -8,6 +8,7 @@ mod dump;
 mod exit;
 mod explain;
 mod logging;
+mod memory;
 mod namespaces;
 mod output;
 mod progress;

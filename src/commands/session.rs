@@ -12,6 +12,7 @@ use crate::cli::ClusterFlags;
 use crate::config::Config;
 use crate::decode::{Decoder, KeptLabels};
 use crate::engine::Engine;
+use crate::history::{History, Restored};
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::facts::{Facts, Query, Unreadable};
@@ -23,6 +24,7 @@ use crate::sources::live::{Client, Clock, ConnectOptions, SourceConfig, Sources}
 /// In batches.
 const INBOX: usize = 16;
 
+#[derive(Clone)]
 pub struct Options {
     pub config: Arc<Config>,
     /// Empty for all.
@@ -58,17 +60,25 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(
+    pub fn start(client: Client, options: Options) -> Self {
+        Self::resume(client, options, None, Restored::default())
+    }
+
+    /// Goes on from what the last process left in the history.
+    pub fn resume(
         client: Client,
         Options { config, namespaces, all_labels, mode }: Options,
+        history: Option<History>,
+        restored: Restored,
     ) -> Self {
         let ((inbox, observations), (calls, called)) =
             (mpsc::channel(INBOX), mpsc::unbounded_channel());
         let clock = client.clock().clone();
         let source_config = source_config(config.clone(), all_labels);
         let sources = Sources::new(client, namespaces.clone(), source_config, inbox.clone());
-        let engine = Engine::new(config, RunScope { mode, namespaces, paths: Vec::new() });
-        let driver = Driver::new(engine, clock.clone(), sources.clone());
+        let mut engine = Engine::new(config, RunScope { mode, namespaces, paths: Vec::new() });
+        engine.inherit(restored.firing);
+        let driver = Driver::new(engine, clock.clone(), sources.clone(), history);
         let snapshots = driver.snapshots();
         let supervising = tokio::spawn(sources.clone().run());
         let supervisor = supervising.abort_handle();

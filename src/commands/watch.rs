@@ -9,6 +9,7 @@ use prometheus::{IntGauge, Opts, Registry};
 use tokio::sync::oneshot;
 use tracing::Level;
 
+use super::memory::{self, Snapshots};
 use super::requests::RequestSources;
 use super::session::{Options, Session};
 use super::signals::Stop;
@@ -16,14 +17,18 @@ use super::{Exit, Failure, Outcome, block_on, logging};
 use crate::checks::Mode;
 use crate::cli::{ConfigFlags, Watch};
 use crate::config::Config;
+use crate::history::History;
 use crate::metrics;
 use crate::report::printable;
 use crate::server::{self, Site};
+use crate::snapshot::Snapshot;
 use crate::sources::live::{Client, ConnectOptions};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Reading by path follows a ConfigMap's symlink swaps, which file notifications miss.
 const RELOAD_EVERY: Duration = Duration::from_secs(1);
+/// Well within a pod's default grace period.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn run(flags: &Watch) -> Outcome {
     logging::init(flags.log.log_format, Level::INFO);
@@ -34,26 +39,55 @@ pub fn run(flags: &Watch) -> Outcome {
         let listener = server::bind(flags.listen)?;
         let (registry, config_valid) = own_metrics(&client)?;
         let (address, server) = (listener.local_addr()?, client.server().to_owned());
+        let clock = client.clock().clone();
+        let history = History::open(flags.state_dir.as_deref(), &config, move || clock.now().wall)?;
+        registry.register(Box::new(history.clone()))?;
+        let generated_at = client.clock().now().wall;
+        let snapshots = Snapshots::new(Arc::new(Snapshot { generated_at, ..Snapshot::default() }));
+        let site = Site::live(snapshots.subscribe(), registry)?.with_history(history.clone());
+        let mut serving = serve_apart(listener, site, config.connection.client_timeout)?;
+        let died = || Failure("the HTTP server died".to_owned());
+
         let namespaces = flags.cluster.namespaces();
-        let session = Session::start(
-            client,
-            Options { config: config.clone(), namespaces, all_labels: false, mode: Mode::Live },
-        );
+        let options = Options {
+            config: config.clone(),
+            namespaces: namespaces.clone(),
+            all_labels: false,
+            mode: Mode::Live,
+        };
+        let listen = format!("http://{address}");
+        if history.was_claimed() {
+            tracing::info!(server, listen, "checking that the history belongs to this cluster");
+        }
+        let restored = tokio::select! {
+            restored = memory::restore(&history, &client, options.clone(), &snapshots) => restored?,
+            () = stop.asked() => return close(&history).await,
+            failure = &mut serving => return Err(failure.unwrap_or_else(|_| died())),
+        };
+        let session = Session::resume(client.clone(), options, Some(history.clone()), restored);
         let _requests = RequestSources::start(&flags.intake, &config, &session).await?;
-        let site = Site::live(session.snapshots(), registry)?;
-        let serving = serve_apart(listener, site, config.connection.client_timeout)?;
-        tracing::info!(version = VERSION, server, listen = format!("http://{address}"), "watching");
+        tracing::info!(version = VERSION, server, listen, "watching");
 
         tokio::select! {
-            () = stop.asked() => {
-                tracing::info!("stopping");
-                Ok(Exit::Clean)
-            }
+            () = stop.asked() => close(&history).await,
             error = session.ended() => Err(error.into()),
-            failure = serving => Err(failure.unwrap_or(Failure("the HTTP server died".to_owned()))),
-            never = reload(&flags.config, config, &session, &config_valid) => never,
+            failure = serving => Err(failure.unwrap_or_else(|_| died())),
+            never = reload(&flags.config, config, &session, &history, &config_valid) => never,
+            never = memory::relay(&session, &snapshots, std::convert::identity) => match never {},
+            never = memory::keep_claimed(&history, &client, &namespaces) => match never {},
         }
     })
+}
+
+async fn close(history: &History) -> Outcome {
+    tracing::info!("stopping");
+    let cause = match tokio::time::timeout(CLOSE_TIMEOUT, history.close()).await {
+        Ok(Ok(())) => return Ok(Exit::Clean),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the disk is too slow".to_owned(),
+    };
+    tracing::warn!(cause, "the latest changes are not in the history");
+    Ok(Exit::Clean)
 }
 
 /// On a thread of its own, so that probes answer during a long sweep, and no scrape stalls a watch.
@@ -90,6 +124,7 @@ async fn reload(
     flags: &ConfigFlags,
     mut in_use: Arc<Config>,
     session: &Session,
+    history: &History,
     valid: &IntGauge,
 ) -> Outcome {
     let stamp_of = |path: &PathBuf| {
@@ -113,6 +148,7 @@ async fn reload(
             Ok(config) if config == *in_use && valid.get() == 1 => {}
             Ok(config) => {
                 in_use = Arc::new(config);
+                history.reconfigure(&in_use);
                 session.reconfigure(in_use.clone());
                 valid.set(1);
                 tracing::info!("config reloaded");

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::baseline::Baseline;
 use super::connection::Connection;
 use super::growth::Growth;
+use super::history::History;
 use super::ignore::IgnoreRule;
 use super::values::{self, Glob, duration, minutes, or_default};
 use crate::model::Name;
@@ -74,6 +75,10 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     #[schemars(with = "Option<Evidence>")]
     pub evidence: Evidence,
+    /// How much the daemon remembers of findings that have ended.
+    #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<History>")]
+    pub history: History,
     /// Timeouts and sizes for requests.
     #[serde(deserialize_with = "or_default")]
     #[schemars(with = "Option<Connection>")]
@@ -186,6 +191,7 @@ impl Default for Config {
             ignore: Vec::new(),
             limits: Limits::default(),
             evidence: Evidence::default(),
+            history: History::default(),
             connection: Connection::default(),
             since: None,
             baseline: Baseline::default(),

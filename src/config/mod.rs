@@ -4,6 +4,7 @@ mod baseline;
 mod connection;
 mod error;
 mod growth;
+mod history;
 pub mod ignore;
 mod keys;
 mod load;

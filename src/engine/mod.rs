@@ -14,7 +14,7 @@ use crate::checks::{self, Check, Context, RequestSources, RunScope, Suspicion, S
 use crate::config::Config;
 use crate::descriptor::Descriptor;
 use crate::evidence::Store;
-use crate::ledger::{Ledger, Transition};
+use crate::ledger::{Ledger, Tracked, Transition};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, SyncState};
 use crate::model::observation::SourceRequest;
@@ -193,9 +193,19 @@ impl Engine {
         requests
     }
 
-    /// The findings that started or ended since the last call, which must follow every sweep.
+    /// The findings that started, changed or ended since the last call, which must follow every sweep.
     pub fn take_transitions(&mut self) -> Vec<Transition> {
-        self.ledger.take_transitions()
+        self.ledger.episodes.take_transitions()
+    }
+
+    /// What was firing when the last process stopped. Each goes on if it fires again, or else ends.
+    pub fn inherit(&mut self, findings: Vec<Tracked>) {
+        self.ledger.episodes.inherit(findings);
+    }
+
+    /// Adds a transition for every finding that has not ended.
+    pub fn restate_findings(&mut self, now: Now) {
+        self.ledger.episodes.restate(now.wall);
     }
 
     pub fn snapshot(&self, now: Now) -> Snapshot {

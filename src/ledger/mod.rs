@@ -1,5 +1,6 @@
 //! Turns suspicions into findings: settle times, confirmation, freezing, ignoring and caps.
 
+mod episodes;
 mod proofs;
 mod tagging;
 
@@ -17,6 +18,8 @@ use crate::model::observation::DISCOVERY;
 use crate::model::ownership::Index;
 use crate::model::time::Steady;
 use crate::snapshot::{Snapshot, TallyKey};
+use episodes::{Episodes, Standing};
+pub use episodes::{Tracked, Transition};
 use proofs::Confirmation;
 
 /// One for every object of the largest cluster, at about 200 bytes each.
@@ -25,12 +28,6 @@ const MAX_LINES: usize = 200_000;
 const MAX_PENDING_KEYS: usize = 4096;
 /// A start does not stay unsettled for ever because one read keeps failing.
 const MAX_CONFIRMATION: Duration = Duration::from_secs(120);
-
-#[derive(Clone, Debug)]
-pub enum Transition {
-    Started(Arc<Finding>),
-    Ended(Arc<Finding>),
-}
 
 struct Line {
     suspected: Steady,
@@ -60,7 +57,7 @@ pub struct Ledger {
     lines: HashMap<u64, Line>,
     /// How many findings are held whole, by check and by whether they are ignored.
     held: HashMap<(&'static str, bool), usize>,
-    transitions: Vec<Transition>,
+    pub episodes: Episodes,
     swept: bool,
     last_sweep: Steady,
     pub discovery_failing: bool,
@@ -117,8 +114,10 @@ impl Ledger {
         }
         let before = line.firing.take();
         let earlier = before.as_ref().and_then(|it| it.finding.as_ref());
-        suspicion.finding.since =
-            earlier.map_or_else(|| whole_seconds(now.wall_at(began)), |it| it.since);
+        let began = whole_seconds(now.wall_at(began));
+        let since =
+            earlier.map(|it| it.since).or_else(|| self.episodes.since(suspicion.key, began));
+        suspicion.finding.since = since.unwrap_or(began);
         suspicion.finding.expires = suspicion.finding.expires.map(whole_seconds);
         suspicion.finding.stale = frozen || line.contradicted;
         let finding = tagging::tag(suspicion, context, index);
@@ -131,11 +130,6 @@ impl Ledger {
             *held += 1;
             let unchanged = earlier.filter(|earlier| ***earlier == finding).cloned();
             firing.finding = Some(unchanged.unwrap_or_else(|| Arc::new(finding)));
-        }
-        match (before.as_ref().and_then(Firing::shown), firing.shown()) {
-            (None, Some(finding)) => self.transitions.push(Transition::Started(finding.clone())),
-            (Some(finding), None) => self.transitions.push(Transition::Ended(finding.clone())),
-            _ => {}
         }
         line.firing = Some(firing);
     }
@@ -157,12 +151,28 @@ impl Ledger {
                 return true;
             }
             release(&mut self.held, Some(firing));
-            self.transitions.extend(firing.shown().cloned().map(Transition::Ended));
             false
         });
         if self.lines.capacity() > 4 * self.lines.len() + 1024 {
             self.lines.shrink_to_fit();
         }
+        self.follow_episodes(context);
+    }
+
+    fn follow_episodes(&mut self, context: &Context) {
+        for (key, line) in &self.lines {
+            if let Some(finding) = line.firing.as_ref().and_then(Firing::shown) {
+                self.episodes.see(*key, finding, &line.basis, context);
+            }
+        }
+        let has_settled = self.has_settled(context.now.steady);
+        let can_judge = |basis: &[(Name, Name)]| {
+            has_settled
+                && !is_frozen(basis, context, self.discovery_failing)
+                && !is_undiscovered(basis, context)
+        };
+        let standing = |key| self.lines.get(&key).map_or(Standing::Absent, Line::standing);
+        self.episodes.end_sweep(standing, can_judge, context);
     }
 
     /// The id and count of everything suspect, firing or not.
@@ -177,7 +187,7 @@ impl Ledger {
     /// When the next settle time is up, or the findings are next confirmed.
     pub fn next_due(&self) -> Option<Steady> {
         let next_round = (!self.lines.is_empty()).then(|| proofs::next_round(self.last_sweep));
-        self.waiting().map(|line| line.due).chain(next_round).min()
+        self.waiting().map(|line| line.due).chain(next_round).chain(self.episodes.next_due()).min()
     }
 
     pub fn has_settled(&self, now: Steady) -> bool {
@@ -185,10 +195,6 @@ impl Ledger {
             line.from_first_sweep && now < line.due.max(line.suspected).plus(MAX_CONFIRMATION)
         };
         self.swept && !self.waiting().any(open)
-    }
-
-    pub fn take_transitions(&mut self) -> Vec<Transition> {
-        std::mem::take(&mut self.transitions)
     }
 
     pub fn fill(&self, snapshot: &mut Snapshot) {
@@ -217,6 +223,17 @@ impl Ledger {
 }
 
 impl Line {
+    fn standing(&self) -> Standing<'_> {
+        match &self.firing {
+            None => Standing::Suspected,
+            Some(Firing { ignored: true, finding, .. }) => Standing::Ignored(
+                finding.as_ref().and_then(|finding| finding.ignored_because.as_deref()),
+            ),
+            Some(Firing { finding: None, .. }) => Standing::Counted,
+            Some(_) => Standing::Shown,
+        }
+    }
+
     /// A finding that a read contradicts goes on as stale: the relist that follows ends it.
     fn fires(&mut self, suspicion: &Suspicion, now: Steady, reads: &mut Reads) -> bool {
         let proofs = suspicion.proofs.as_slice();
@@ -262,6 +279,13 @@ fn is_frozen(basis: &[(Name, Name)], context: &Context, discovery_failing: bool)
         _ => context.cluster.coverage.is_behind(resource, namespace),
     };
     !context.is_offline() && basis.iter().any(behind)
+}
+
+/// A group whose discovery has failed since the start has no watch that could be behind.
+fn is_undiscovered(basis: &[(Name, Name)], context: &Context) -> bool {
+    let mut groups = basis.iter().filter_map(|(resource, _)| Some(resource.split_once('.')?.1));
+    let failing = &context.cluster.catalog.undiscovered;
+    groups.any(|group| failing.iter().any(|failing| failing.group == group))
 }
 
 fn in_scope(suspicion: &Suspicion, context: &Context) -> bool {

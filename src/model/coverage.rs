@@ -51,6 +51,8 @@ pub enum GapReason {
     NoSource,
     /// There was no room for all of it.
     Capped,
+    /// Everything is watched, but the history lacks some of it.
+    Incomplete,
 }
 
 impl GapReason {
@@ -72,6 +74,7 @@ impl GapReason {
             Self::Excluded => "excluded",
             Self::NoSource => "no-source",
             Self::Capped => "capped",
+            Self::Incomplete => "incomplete",
         }
     }
 }

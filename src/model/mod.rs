@@ -14,6 +14,7 @@ pub mod cluster;
 pub mod coverage;
 pub mod event;
 pub mod facts;
+pub mod identity;
 pub mod message;
 pub mod object;
 pub mod observation;

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::finding::Finding;
 use crate::model::time::Wall;
+use crate::record::HistoryStatus;
 use crate::snapshot::{CoverageReport, Scope, Snapshot, Terminating};
 
 /// Plumbline's report. Fields and their values may be added within a `version`.
@@ -33,10 +34,38 @@ struct Document<'a> {
     /// From `run`: objects whose deletion began while the command ran, and has not finished.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     terminating: &'a [Terminating],
+    /// From the daemon's API, for a query with filters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    page: Option<Paging>,
+    /// Likewise: how far back the daemon's history goes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<HistoryStatus>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Paging {
+    /// How many findings the filters pick.
+    pub total: usize,
+    pub offset: usize,
+    /// How many of them are not in this answer.
+    pub left_out: usize,
+    /// The `offset` of the next page, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_offset: Option<usize>,
 }
 
 pub fn render(snapshot: &Snapshot) -> Vec<u8> {
-    pretty(&Document {
+    pretty(&document(snapshot))
+}
+
+/// For a snapshot whose findings are one page of what a filter picked.
+pub fn render_page(snapshot: &Snapshot, page: Paging, history: Option<HistoryStatus>) -> Vec<u8> {
+    pretty(&Document { page: Some(page), history, ..document(snapshot) })
+}
+
+fn document(snapshot: &Snapshot) -> Document<'_> {
+    Document {
         version: 1,
         generated_at: snapshot.generated_at,
         server_version: snapshot.server.map(|release| release.to_string()),
@@ -49,7 +78,9 @@ pub fn render(snapshot: &Snapshot) -> Vec<u8> {
         coverage: &snapshot.coverage,
         scope: snapshot.scope.as_ref(),
         terminating: &snapshot.terminating,
-    })
+        page: None,
+        history: None,
+    }
 }
 
 pub fn schema() -> Schema {

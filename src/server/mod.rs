@@ -1,5 +1,6 @@
 //! Plumbline's own HTTP routes.
 
+mod api;
 pub mod connections;
 pub mod intake;
 mod liveness;

@@ -12,22 +12,30 @@ use http_body_util::Full;
 use prometheus::{Registry, TextEncoder};
 use tokio::sync::{Mutex, watch};
 
+use super::api;
 use super::liveness::Liveness;
+use crate::checks;
+use crate::filter::{Filter, State};
+use crate::history::{History, View};
 use crate::report::metrics::SnapshotCollector;
-use crate::report::{json, page};
+use crate::report::{page, printable};
 use crate::snapshot::Snapshot;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 type SiteResponse = Response<Full<Bytes>>;
+/// A status, a content type and a body.
+type Rendered = (StatusCode, &'static str, Vec<u8>);
 
 pub struct Site {
     snapshots: watch::Receiver<Arc<Snapshot>>,
+    history: Option<History>,
     liveness: Liveness,
     registry: Registry,
     /// Renderings take turns, so that a probe waits for one of them at most.
     turn: Mutex<()>,
+    turn_apart: Arc<Mutex<()>>,
     /// Separate, so that slow readers of reports cannot block Prometheus.
     unsent_metrics: Unsent,
     unsent_reports: Unsent,
@@ -40,9 +48,22 @@ impl Site {
     ) -> prometheus::Result<Self> {
         let current = snapshots.clone();
         registry.register(Box::new(SnapshotCollector::new(move || current.borrow().clone())))?;
-        let (turn, unsent_metrics, unsent_reports) = Default::default();
+        let (history, turn, turn_apart, unsent_metrics, unsent_reports) = Default::default();
         let liveness = Liveness::new(snapshots.clone());
-        Ok(Self { snapshots, liveness, registry, turn, unsent_metrics, unsent_reports })
+        Ok(Self {
+            snapshots,
+            history,
+            liveness,
+            registry,
+            turn,
+            turn_apart,
+            unsent_metrics,
+            unsent_reports,
+        })
+    }
+
+    pub fn with_history(self, history: History) -> Self {
+        Self { history: Some(history), ..self }
     }
 
     pub fn fixed(snapshot: Arc<Snapshot>) -> Self {
@@ -55,40 +76,87 @@ impl Site {
             answer.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
             return answer;
         }
-        let (path, is_ready) = (request.uri.path(), self.snapshots.borrow().ready);
-        let unsent = match path {
+        let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
+        match path {
             "/healthz" if self.liveness.is_stalled(Instant::now()) => {
-                return unavailable("the engine has stopped\n");
+                unavailable("the engine has stopped\n")
             }
-            "/readyz" | "/api/v1/findings" if !is_ready => return unavailable("not ready\n"),
-            "/healthz" | "/readyz" => return text(StatusCode::OK, "ok\n"),
-            "/metrics" => &self.unsent_metrics,
-            _ => &self.unsent_reports,
+            "/readyz" if !self.snapshots.borrow().ready => unavailable("not ready\n"),
+            "/healthz" | "/readyz" => text(StatusCode::OK, "ok\n"),
+            "/metrics" => self.in_turn(&self.unsent_metrics, |_| self.metrics()).await,
+            api::FINDINGS => self.findings(query).await,
+            _ => {
+                let (path, query) = (path.to_owned(), query.to_owned());
+                self.apart(move |view| other_route(view, &path, &query)).await
+            }
+        }
+    }
+
+    fn metrics(&self) -> Rendered {
+        match TextEncoder::new().encode_to_string(&self.registry.gather()) {
+            Ok(page) => (StatusCode::OK, METRICS, page.into_bytes()),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string().into_bytes()),
+        }
+    }
+
+    async fn findings(&self, query: &str) -> SiteResponse {
+        let now = self.snapshots.borrow().generated_at;
+        let filter = match Filter::parse(query, &checks::descriptors(), now) {
+            Ok(filter) => filter,
+            Err(why) => {
+                return respond(StatusCode::BAD_REQUEST, TEXT, (printable(&why) + "\n").into());
+            }
         };
+        let needs_history = filter.state != State::Firing;
+        let render = move |view: &View| from_api(api::findings(view.snapshot, view, &filter));
+        if needs_history {
+            return self.apart(render).await;
+        }
+        self.in_turn(&self.unsent_reports, render).await
+    }
+
+    /// For what never waits for the history.
+    async fn in_turn(
+        &self,
+        unsent: &Unsent,
+        render: impl FnOnce(&View) -> Rendered,
+    ) -> SiteResponse {
         let _turn = self.turn.lock().await;
         tokio::task::yield_now().await;
-        if unsent.is_full() {
-            return unavailable("too many responses are waiting for slow clients\n");
-        }
         let snapshot = self.snapshots.borrow().clone();
-        let (status, content_type, body) = match path {
-            "/metrics" => match TextEncoder::new().encode_to_string(&self.registry.gather()) {
-                Ok(page) => (StatusCode::OK, METRICS, page.into_bytes()),
-                Err(error) => {
-                    (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string().into_bytes())
-                }
-            },
-            "/api/v1/findings" => (StatusCode::OK, "application/json", json::render(&snapshot)),
-            _ => match page::route(&snapshot, path, request.uri.query().unwrap_or_default()) {
-                Some(page) => (
-                    StatusCode::from_u16(page.status).unwrap_or_default(),
-                    page.content_type,
-                    page.body.into_bytes(),
-                ),
-                None => return text(StatusCode::NOT_FOUND, "not found\n"),
-            },
-        };
-        respond(status, content_type, unsent.track(body))
+        unsent.respond(|| render(&View { snapshot: &snapshot, history: self.history.as_ref() }))
+    }
+
+    /// On another thread, so that a slow disk holds up no probe and no scrape.
+    async fn apart(&self, render: impl FnOnce(&View) -> Rendered + Send + 'static) -> SiteResponse {
+        let turn = self.turn_apart.clone().lock_owned().await;
+        let snapshot = self.snapshots.borrow().clone();
+        let (history, unsent) = (self.history.clone(), self.unsent_reports.clone());
+        let rendering = tokio::task::spawn_blocking(move || {
+            // Held here, because the rendering goes on if the client leaves.
+            let _turn = turn;
+            unsent.respond(|| render(&View { snapshot: &snapshot, history: history.as_ref() }))
+        });
+        let bug = |_| text(StatusCode::INTERNAL_SERVER_ERROR, "this is a bug in Plumbline\n");
+        rendering.await.unwrap_or_else(bug)
+    }
+}
+
+fn other_route(view: &View, path: &str, query: &str) -> Rendered {
+    if let Some(id) = path.strip_prefix(api::FINDINGS).and_then(|rest| rest.strip_prefix('/')) {
+        return from_api(api::finding(view.snapshot, view, id));
+    }
+    let Some(page) = page::route(view.snapshot, view, path, query) else {
+        return (StatusCode::NOT_FOUND, TEXT, b"not found\n".into());
+    };
+    let status = StatusCode::from_u16(page.status).unwrap_or_default();
+    (status, page.content_type, page.body.into_bytes())
+}
+
+fn from_api(answer: api::Answer) -> Rendered {
+    match answer {
+        Ok(body) => (StatusCode::OK, "application/json", body),
+        Err((status, why)) => (status, TEXT, (why + "\n").into_bytes()),
     }
 }
 
@@ -97,14 +165,15 @@ fn text(status: StatusCode, body: &'static str) -> SiteResponse {
 }
 
 fn unavailable(why: &'static str) -> SiteResponse {
-    let mut answer = text(StatusCode::SERVICE_UNAVAILABLE, why);
-    answer.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-    answer
+    text(StatusCode::SERVICE_UNAVAILABLE, why)
 }
 
 fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> SiteResponse {
     let mut answer = Response::new(Full::new(body));
     *answer.status_mut() = status;
+    if status == StatusCode::SERVICE_UNAVAILABLE {
+        answer.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    }
     for (name, value) in [
         (header::CONTENT_TYPE, content_type),
         (header::CACHE_CONTROL, "no-store"),
@@ -118,7 +187,7 @@ fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> SiteR
 }
 
 /// The bytes of responses that clients have yet to take.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Unsent(Arc<AtomicUsize>);
 
 struct Tracked(Vec<u8>, Arc<AtomicUsize>);
@@ -126,8 +195,12 @@ struct Tracked(Vec<u8>, Arc<AtomicUsize>);
 impl Unsent {
     const MAX_BYTES: usize = 8 << 20;
 
-    fn is_full(&self) -> bool {
-        self.0.load(Ordering::Relaxed) >= Self::MAX_BYTES
+    fn respond(&self, render: impl FnOnce() -> Rendered) -> SiteResponse {
+        if self.0.load(Ordering::Relaxed) >= Self::MAX_BYTES {
+            return unavailable("too many responses are waiting for slow clients\n");
+        }
+        let (status, content_type, body) = render();
+        respond(status, content_type, self.track(body))
     }
 
     fn track(&self, mut body: Vec<u8>) -> Bytes {

@@ -45,6 +45,7 @@ pub struct World {
     pub requests: Vec<SourceRequest>,
     /// Every finding that ever started.
     pub started: Vec<Arc<Finding>>,
+    pub transitions: Vec<crate::ledger::Transition>,
     /// The versions that were put with a resourceVersion, for a watch to replay.
     pub versions: Vec<Obj>,
     elapsed: Duration,
@@ -122,6 +123,7 @@ impl World {
             truth,
             requests,
             started,
+            transitions: Vec::new(),
             versions: Vec::new(),
             elapsed: Duration::ZERO,
         };
@@ -255,9 +257,10 @@ impl World {
             self.elapsed = (self.elapsed + idle.max(STEP)).min(end);
             self.engine.tick(self.now());
             for transition in self.engine.take_transitions() {
-                if let crate::ledger::Transition::Started(finding) = transition {
-                    self.started.push(finding);
+                if transition.kind == Some(crate::record::ChangeKind::Started) {
+                    self.started.push(transition.tracked.finding.clone());
                 }
+                self.transitions.push(transition);
             }
             self.engine.take_requests().into_iter().for_each(|request| self.serve(request));
         }

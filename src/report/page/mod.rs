@@ -11,6 +11,7 @@ mod runbook;
 use maud::html;
 
 use super::runbooks;
+use crate::record::Records;
 use crate::snapshot::Snapshot;
 use frame::Frame;
 pub use frame::Page;
@@ -20,7 +21,7 @@ pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self';
     img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// `None` for a path that is not the page's.
-pub fn route(snapshot: &Snapshot, path: &str, query: &str) -> Option<Page> {
+pub fn route(snapshot: &Snapshot, _records: &dyn Records, path: &str, query: &str) -> Option<Page> {
     let asset =
         |content_type, body: &str| Page { status: 200, content_type, body: body.to_owned() };
     let below = Frame { snapshot, root: "../" };

@@ -12,6 +12,7 @@ mod backoff;
 mod client;
 mod discovery;
 mod facts;
+mod identity;
 mod link;
 mod list;
 mod lock;

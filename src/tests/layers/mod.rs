@@ -17,6 +17,8 @@ const LAYERS: &[&str] = &[
     "finding",
     "config",
     "snapshot",
+    "filter",
+    "record",
     "evidence",
     "checks",
     "ledger",

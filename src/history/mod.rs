@@ -1,0 +1,26 @@
+//! Each finding's start, changes and end in SQLite, and what a restart cannot rebuild.
+//!
+//! ```text
+//! engine ──▶ queue ──▶ writer, a thread of its own ──▶ store ──▶ folder, or memory
+//!              ▲
+//! outputs ──▶ view
+//! ```
+
+mod error;
+mod folder;
+mod handle;
+mod identity;
+mod messages;
+mod metrics;
+mod queue;
+mod read;
+mod schema;
+mod store;
+mod view;
+mod write;
+mod writer;
+
+pub use handle::History;
+pub use queue::Checkpoint;
+pub use read::Restored;
+pub use view::View;

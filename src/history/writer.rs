@@ -1,0 +1,105 @@
+//! The thread that owns the database. It writes all that waits before it answers a query, so an
+//! answer is never older than a snapshot.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::queue::Queue;
+use super::store::{Store, Summary};
+use super::write::Bounds;
+use crate::model::time::Wall;
+
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+const PRUNE_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
+
+pub type Job = Box<dyn FnOnce(&mut Store, Wall) + Send>;
+
+/// Its lock is never held during I/O.
+pub struct Shared {
+    pub state: Mutex<State>,
+    pub wake: Condvar,
+    pub clock: Box<dyn Fn() -> Wall + Send + Sync>,
+}
+
+pub struct State {
+    pub queue: Queue,
+    pub jobs: VecDeque<Job>,
+    pub bounds: Bounds,
+    pub shows_messages: bool,
+    pub summary: Summary,
+    /// Why the last write failed.
+    pub failure: Option<String>,
+    /// Since when the writer has been at its present task.
+    pub busy_since: Option<Instant>,
+    /// Findings that are firing may be missing from the store.
+    pub lacks_open_findings: bool,
+    pub has_new_bounds: bool,
+    /// Asks the writer to stop, and hears when it has.
+    pub stop: Option<oneshot::Sender<()>>,
+}
+
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn run(shared: &Shared, mut store: Store) {
+    let mut dropped = 0;
+    loop {
+        let mut state = shared.lock();
+        let (batch, loss, bounds) = (state.queue.take(), state.queue.loss, state.bounds);
+        let (job, stop) = (state.jobs.pop_front(), state.stop.take());
+        state.has_new_bounds = false;
+        state.busy_since = Some(Instant::now());
+        drop(state);
+
+        let written = store.write(&batch, loss, bounds, (shared.clock)());
+        let mut state = shared.lock();
+        let failure = written.as_ref().err().map(ToString::to_string);
+        if failure.is_some() {
+            state.queue.put_back(batch);
+        } else {
+            state.queue.written();
+            state.lacks_open_findings |= dropped < state.queue.dropped;
+            dropped = state.queue.dropped;
+            drop(batch);
+        }
+        state.failure = failure;
+        state.take_summary(&store.summary);
+        drop(state);
+
+        if let Some(job) = job {
+            job(&mut store, (shared.clock)());
+        }
+        if let Some(stopped) = stop {
+            store.close();
+            let _ = stopped.send(());
+            return;
+        }
+        let mut state = shared.lock();
+        state.take_summary(&store.summary);
+        state.busy_since = None;
+        let pause = match written {
+            Ok(true) => Duration::ZERO,
+            Ok(false) => bounds.keep_for.clamp(RETRY_EVERY, PRUNE_AT_LEAST_EVERY),
+            Err(_) => RETRY_EVERY,
+        };
+        drop(shared.wake.wait_timeout_while(state, pause, |state| !state.has_work()));
+    }
+}
+
+impl State {
+    fn take_summary(&mut self, summary: &Summary) {
+        self.lacks_open_findings |= self.summary.files_set_aside < summary.files_set_aside;
+        self.summary = summary.clone();
+    }
+
+    fn has_work(&self) -> bool {
+        let can_write = !self.queue.is_empty() && self.failure.is_none();
+        can_write || self.has_new_bounds || !self.jobs.is_empty() || self.stop.is_some()
+    }
+}
