@@ -204,22 +204,57 @@ groups:
       # One alert however much is missing. The five-minute ranges carry it over a restart.
       - alert: PlumblineBlind
         expr: |
-          count by (cluster, job) (
-            max by (cluster, job, resource) (max_over_time(plumbline_resource_covered[5m])) == 0
+          max by (cluster, job) (max_over_time(plumbline_coverage_sufficient[5m])) == 0
+          # An older Plumbline does not say which gaps matter.
+          or (
+            max by (cluster, job) (max_over_time(plumbline_coverage_complete[5m])) == 0
+            unless on (cluster, job) max_over_time(plumbline_coverage_sufficient[5m])
           )
-          or max by (cluster, job) (max_over_time(plumbline_coverage_complete[5m])) == 0
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: Plumbline cannot see all of {{ with $labels.cluster }}cluster {{ . }}{{ else }}the cluster{{ end }}.
+          summary: Plumbline cannot see all of {{ with or $labels.cluster $externalLabels.cluster }}cluster {{ . }}{{ else }}the cluster{{ end }}.
           description: >-
             Faults in what it cannot read go unreported.
-            {{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{job=%q, cluster=%q, blinding=%q})" $labels.job $labels.cluster "true" | query | sortByLabel "resource" }}
-            {{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}
+            {{- $own := printf "job=%q, cluster=%q" $labels.job $labels.cluster }}
+            {{- $is_current := printf "plumbline_coverage_sufficient{%s}" $own | query }}
+            {{- $others := "" }}{{ if $is_current }}{{ $others = ", reason!='forbidden'" }}{{ end }}
+            {{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{%[1]s, blinding='true'%[2]s} or plumbline_coverage_gap_info{%[1]s, resource='discovery'})" $own $others | query | sortByLabel "resource" }}
+            {{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}{{ end }}
+            {{- if not $is_current }} For a forbidden resource, run: plumbline rbac{{ end }}
+            {{- with $grants := printf "max by (resource, needed_by) (plumbline_grant_needed{%s})" $own | query | sortByLabel "resource" }}
+            It needs list and watch on
+            {{- range $i, $grant := $grants }}{{ if lt $i 20 }}{{ if $i }},{{ end }} {{ label "resource" $grant }}
+            {{- if eq (label "needed_by" $grant) "owner-reference" }} (an owner reference names it){{ end }}
+            {{- if eq (label "needed_by" $grant) "finding" }} (a finding depends on it){{ end }}
+            {{- else if eq $i 20 }} and more{{ end }}{{ end }}.
+            Add that to the Helm value rbac.extraResources, or run:
+            kubectl create clusterrole plumbline-{{ first $grants | label "resource" }} --verb=list,watch --resource=
+            {{- range $i, $grant := $grants }}{{ if lt $i 20 }}{{ if $i }},{{ end }}{{ label "resource" $grant }}{{ end }}{{ end }}
+            && kubectl create clusterrolebinding plumbline-{{ first $grants | label "resource" }} --clusterrole=plumbline-{{ first $grants | label "resource" }} --serviceaccount=plumbline:plumbline
             {{- end }}
-            For a forbidden resource, run: plumbline rbac
           runbook_url: "http://localhost:9753/runbooks/PlumblineBlind"
+      # One alert for each scope, so that a dead aggregated API does not hide the loss of the API server.
+      - alert: PlumblineOutage
+        expr: min by (cluster, job, scope) (min_over_time(plumbline_outage[3m])) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Plumbline cannot read {{ if eq $labels.scope "api-server" }}the API server{{ else }}some resources{{ end }} of {{ with or $labels.cluster $externalLabels.cluster }}cluster {{ . }}{{ else }}the cluster{{ end }}.
+          description: >-
+            {{- $own := printf "job=%q, cluster=%q" $labels.job $labels.cluster }}
+            {{- if eq $labels.scope "api-server" -}}
+            The API server does not answer, or rejects Plumbline's credentials, so no fault is reported. The log says which:
+            kubectl -n plumbline logs -l app.kubernetes.io/name=plumbline --tail=20
+            {{- else -}}
+            Faults in them go unreported, and no permission is missing for them.
+            {{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{%s, reason=~'unavailable|syncing|unreadable'})" $own | query | sortByLabel "resource" }}
+            {{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}{{ end }}
+            Look for a dead aggregated API first: kubectl get apiservices
+            {{- end }}
+          runbook_url: "http://localhost:9753/runbooks/PlumblineOutage"
       - alert: PlumblineDown
         expr: |
           # No replica answers.

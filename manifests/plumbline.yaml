@@ -51,6 +51,7 @@ kind: ClusterRole
 metadata:
   name: plumbline
   labels:
+    app.kubernetes.io/component: reader
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
     app.kubernetes.io/version: 0.1.0
@@ -103,16 +104,17 @@ kind: ClusterRoleBinding
 metadata:
   name: plumbline
   labels:
+    app.kubernetes.io/component: reader
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
     app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: plumbline
+  name: "plumbline"
 subjects:
   - kind: ServiceAccount
-    name: plumbline
+    name: "plumbline"
     namespace: "plumbline"
 ---
 apiVersion: v1

@@ -74,6 +74,12 @@ metrics! {
         "When this replica began to watch.";
     COMPLETE: GAUGE "plumbline_coverage_complete" []
         "1 while everything that should be watched is watched.";
+    SUFFICIENT: GAUGE "plumbline_coverage_sufficient" []
+        "1 while all that is missing, if anything, is forbidden custom resources that nothing needs.";
+    GRANT_NEEDED: GAUGE "plumbline_grant_needed" ["resource", "needed_by"]
+        "1 for each forbidden resource that an `owner-reference`, a `finding` or the `checks` need.";
+    OUTAGE: GAUGE "plumbline_outage" ["scope"]
+        "1 while the `api-server`, or else some of its `resources`, cannot be read whatever the role.";
     COVERED: GAUGE "plumbline_resource_covered" ["resource"]
         "1 while the view of this resource is current.";
     GAP: GAUGE "plumbline_coverage_gap_info" ["resource", "reason", "blinding"]

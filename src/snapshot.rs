@@ -44,6 +44,7 @@ pub struct Snapshot {
     pub series_limit: usize,
     pub scope: Option<Scope>,
     pub coverage: CoverageReport,
+    pub blindness: Blindness,
     pub resources: Vec<ResourceStatus>,
     pub counters: Counters,
     /// Set by `run`: deletions that began while its command ran, and have not finished.
@@ -89,6 +90,37 @@ impl CoverageReport {
         for gap in self.gaps.iter_mut().filter(|gap| gap.reason.is_blindness()) {
             let start = starts.get(&(&gap.resource, &gap.namespace)).copied();
             gap.since = gap.since.or(start).or(Some(now));
+        }
+    }
+}
+
+/// What the gaps mean for alerts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blindness {
+    /// There is a blinding gap other than a forbidden custom resource that nothing needs.
+    pub matters: bool,
+    /// The forbidden resources that are needed.
+    pub grants: BTreeMap<String, Need>,
+    /// The API server does not answer, or rejects the credentials.
+    pub api_server_down: bool,
+    /// It does answer, but some resource or audit log cannot be read whatever the role.
+    pub resources_down: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// It is one of Kubernetes' own resources.
+    Checks,
+    OwnerReference,
+    Finding,
+}
+
+impl Need {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Checks => "checks",
+            Self::OwnerReference => "owner-reference",
+            Self::Finding => "finding",
         }
     }
 }

@@ -41,8 +41,14 @@ podAnnotations: {}
 rbac:
   # false: bind a role of your own to the service account.
   create: true
-  # API groups to read besides those of Kubernetes itself. `plumbline rbac` shows which a cluster has.
+  # API groups to read besides those of Kubernetes itself; `plumbline rbac --helm-values` prints a
+  # cluster's. Of a group that holds credentials, only the harmless part is granted (groups.yaml).
   extraApiGroups: []
+  # Single resources to read, such as widgets.example.com. PlumblineBlind names those that are needed.
+  extraResources: []
+  # ClusterRoles to bind as well, such as view or OpenShift's cluster-reader. Many operators add their
+  # resources to those, so the grant grows with the cluster. docs/security.md says what else they add.
+  existingRoles: []
 
 networkPolicy:
   enabled: true

@@ -54,7 +54,7 @@ pub enum Command {
     Why(Why),
     /// Print a check's runbook, or list the checks
     Explain(Explain),
-    /// Print the read-only ClusterRole that covers this cluster, Secrets left out
+    /// Print the read-only ClusterRole that covers this cluster, credentials left out
     Rbac(Rbac),
     /// Print the JSON Schema of the config file or of the JSON report
     Schema(Schema),
@@ -188,8 +188,12 @@ pub struct Explain {
 #[derive(Debug, Args)]
 #[command(after_help = "\
 Examples:
-  plumbline rbac | kubectl apply -f -")]
+  plumbline rbac | kubectl apply -f -
+  plumbline rbac --helm-values > rbac-values.yaml")]
 pub struct Rbac {
+    /// Print the same grant as values for the Helm chart
+    #[arg(long)]
+    pub helm_values: bool,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]

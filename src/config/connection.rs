@@ -74,7 +74,7 @@ impl Connection {
 }
 
 /// Anything shorter would hammer the server.
-fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+pub(super) fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     let wait = values::duration(input)?;
     if wait < Duration::from_secs(1) { Err(Error::custom("must be at least 1s")) } else { Ok(wait) }
 }

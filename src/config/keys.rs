@@ -11,6 +11,7 @@ use super::connection::Connection;
 use super::growth::Growth;
 use super::history::History;
 use super::ignore::IgnoreRule;
+use super::publish::Publish;
 use super::values::{self, Glob, duration, minutes, or_default};
 use crate::model::Name;
 use crate::model::api_use::Release;
@@ -79,6 +80,10 @@ pub struct Config {
     #[serde(deserialize_with = "or_default")]
     #[schemars(with = "Option<History>")]
     pub history: History,
+    /// What `watch` writes to the cluster, for tenants to see. By default, nothing.
+    #[serde(deserialize_with = "or_default")]
+    #[schemars(with = "Option<Publish>")]
+    pub publish: Publish,
     /// Timeouts and sizes for requests.
     #[serde(deserialize_with = "or_default")]
     #[schemars(with = "Option<Connection>")]
@@ -192,6 +197,7 @@ impl Default for Config {
             limits: Limits::default(),
             evidence: Evidence::default(),
             history: History::default(),
+            publish: Publish::default(),
             connection: Connection::default(),
             since: None,
             baseline: Baseline::default(),

@@ -8,6 +8,7 @@ mod history;
 pub mod ignore;
 mod keys;
 mod load;
+mod publish;
 mod schema;
 mod validate;
 pub mod values;

@@ -8,6 +8,7 @@ use crate::model::catalog::{Access, ApiType, api_version, split_api_version};
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{Gap, GapReason, SyncState, WatchStatus};
 use crate::model::observation::DISCOVERY;
+use crate::model::role::is_never_granted;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{CoverageReport, ResourceStatus, Scope};
 
@@ -111,6 +112,10 @@ impl Engine {
                     "{resource} are cluster-wide, and this account may read only its namespaces"
                 ),
             )),
+            _ if is_withheld(resource, state) => Some((
+                GapReason::Excluded,
+                "it holds credentials, so Plumbline's role leaves it out".to_owned(),
+            )),
             SyncState::Blind(reason, detail) => Some((*reason, detail.clone())),
             SyncState::Current => (state.undecodable > 0).then(|| {
                 let objects = crate::text::count(state.undecodable, "object");
@@ -134,6 +139,7 @@ impl Engine {
             let covered = state.sync == SyncState::Current;
             match statuses.last_mut().filter(|last| last.resource == *resource) {
                 _ if self.is_beyond_roles(!namespace.is_empty(), state) => {}
+                _ if is_withheld(resource, state) => {}
                 Some(last) => last.covered &= covered,
                 None => {
                     let objects = self.cluster.count(resource);
@@ -143,4 +149,9 @@ impl Engine {
         }
         statuses
     }
+}
+
+/// No role that Plumbline suggests would close this gap, so it is not counted as blindness.
+fn is_withheld(resource: &str, state: &WatchStatus) -> bool {
+    matches!(state.sync, SyncState::Blind(GapReason::Forbidden, _)) && is_never_granted(resource)
 }

@@ -1,6 +1,7 @@
 //! Owns the model and runs the checks. It does no I/O and reads no clock, so the daemon, the
 //! one-shot commands and the tests all run the same code.
 
+mod blindness;
 mod gaps;
 mod observe;
 mod overflows;
@@ -233,6 +234,7 @@ impl Engine {
         };
         snapshot.counters.skip("event-counts", cluster.events.dropped as usize);
         self.ledger.fill(&mut snapshot);
+        snapshot.blindness = self.blindness(&snapshot);
         snapshot
     }
 }

@@ -180,6 +180,15 @@ impl Ledger {
         self.lines.iter().map(|(key, line)| (Finding::id_of(*key), line.count))
     }
 
+    /// The views that frozen suspicions rest on, apart from those of ignored findings.
+    pub fn frozen_basis(&self) -> impl Iterator<Item = &(Name, Name)> {
+        let matters = |line: &&Line| match &line.firing {
+            Some(firing) => firing.shown().is_some_and(|finding| finding.stale),
+            None => line.frozen,
+        };
+        self.lines.values().filter(matters).flat_map(|line| line.basis.iter())
+    }
+
     fn waiting(&self) -> impl Iterator<Item = &Line> {
         self.lines.values().filter(|line| line.firing.is_none() && !line.frozen)
     }

@@ -13,6 +13,9 @@ use super::time::Wall;
 /// Stands for all watches where a verdict rests on a uid being in none of them.
 pub const EVERY_TARGET: &str = "*";
 
+/// The detail of a `forbidden` gap that no role would close.
+pub const UNAUTHORIZED: &str = "the API server does not accept the credentials (401)";
+
 /// One stream of objects: a resource, in one namespace or in all.
 #[derive(Debug, PartialEq, Eq)]
 pub struct WatchTarget {
@@ -86,6 +89,10 @@ impl From<GapReason> for &'static str {
 }
 
 impl Gap {
+    pub fn is_unauthorized(&self) -> bool {
+        self.detail.contains(UNAUTHORIZED)
+    }
+
     pub fn new(resource: impl Into<String>, reason: GapReason, detail: impl Into<String>) -> Self {
         Self {
             resource: resource.into(),

@@ -25,6 +25,7 @@ mod pool;
 pub mod release;
 pub mod removals;
 pub mod request;
+pub mod role;
 pub mod table;
 pub mod template;
 pub mod time;

@@ -9,7 +9,7 @@ pub struct Runbook {
     pub markdown: &'static str,
 }
 
-const ABOUT_PLUMBLINE: [Runbook; 2] = [
+const ABOUT_PLUMBLINE: [Runbook; 3] = [
     Runbook {
         alert: "PlumblineBlind",
         title: "Plumbline cannot read everything that it should",
@@ -19,6 +19,11 @@ const ABOUT_PLUMBLINE: [Runbook; 2] = [
         alert: "PlumblineDown",
         title: "Plumbline is not running, or is not scraped",
         markdown: include_str!("../../docs/runbooks/PlumblineDown.md"),
+    },
+    Runbook {
+        alert: "PlumblineOutage",
+        title: "The API server, or an API behind it, does not answer Plumbline",
+        markdown: include_str!("../../docs/runbooks/PlumblineOutage.md"),
     },
 ];
 

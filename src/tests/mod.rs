@@ -1,5 +1,6 @@
 //! The decoder, engine, checks and ledger together, on a made-up cluster and a made-up clock.
 
+mod blindness;
 mod caps;
 mod check_names;
 mod config;

@@ -18,6 +18,8 @@ use crate::report::{json, junit, sarif};
 use crate::snapshot::Snapshot;
 
 const VARYING: [&str; 2] = ["_start_timestamp_seconds", "plumbline_sweeps_total"];
+const NOT_PINNED: [&str; 3] =
+    ["plumbline_writes_total", "plumbline_coverage_sufficient", "plumbline_outage"];
 
 impl World {
     /// Compares the text report with the stored snapshot of that name.
@@ -86,6 +88,7 @@ fn metrics_of(snapshot: Snapshot) -> String {
         }
         _ => format!("{line}\n"),
     };
-    let is_shown = |line: &&str| !of_other_type(line) && !line.contains("plumbline_writes_total");
+    let is_shown =
+        |line: &&str| !of_other_type(line) && !NOT_PINNED.iter().any(|name| line.contains(name));
     scrape.lines().filter(is_shown).map(steady).collect()
 }

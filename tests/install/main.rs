@@ -5,5 +5,6 @@ mod chart;
 mod dashboards;
 mod kustomize;
 mod options;
+mod role;
 mod rules;
 mod support;

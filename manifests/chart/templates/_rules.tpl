@@ -108,25 +108,7 @@ groups:
 
   - name: plumbline-health
     rules:
-      # One alert however much is missing. The five-minute ranges carry it over a restart.
-      - alert: PlumblineBlind
-        expr: |
-          count by (cluster, job) (
-            max by (cluster, job, resource) (max_over_time(plumbline_resource_covered{JOB}[5m])) == 0
-          )
-          or max by (cluster, job) (max_over_time(plumbline_coverage_complete{JOB}[5m])) == 0
-        for: 10m
-        labels:
-          {{- merge (deepCopy .Values.alerts.labels) (dict "severity" "warning") | toYaml | nindent 10 }}
-        annotations:
-          summary: Plumbline cannot see all of {{ `{{ with $labels.cluster }}cluster {{ . }}{{ else }}the cluster{{ end }}` }}.
-          description: >-
-            Faults in what it cannot read go unreported.
-            {{ `{{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{job=%q, cluster=%q, blinding=%q})" $labels.job $labels.cluster "true" | query | sortByLabel "resource" }}` }}
-            {{ `{{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}` }}
-            {{ `{{- end }}` }}
-            For a forbidden resource, run: plumbline rbac
-          {{- include "plumbline.alertLinks" (list $ "PlumblineBlind" "overview") | nindent 10 }}
+      {{- include "plumbline.coverageRules" . | nindent 6 }}
 
       - alert: PlumblineDown
         expr: |

@@ -1,4 +1,6 @@
 {{- define "plumbline.roleRules" -}}
+{{- $groups := .Files.Get "groups.yaml" | fromYaml -}}
+{{- $publish := .Values.config.publish | default dict -}}
 {{- /* The core group is spelt out, because `*` would include Secrets. */}}
 - apiGroups: [""]
   resources:
@@ -18,65 +20,112 @@
     - nodes
     - persistentvolumes
     {{- end }}
-    {{- if dig "resources" "watchSecrets" false .Values.config }}
+    {{- if (.Values.config.resources).watchSecrets }}
     - secrets
     {{- end }}
   verbs: [list, watch]
 - apiGroups:
-    - admissionregistration.k8s.io
-    - apiextensions.k8s.io
-    - apiregistration.k8s.io
-    - apiserver.openshift.io
-    - apps
-    - autoscaling
-    - batch
-    - certificates.k8s.io
-    - coordination.k8s.io
-    - discovery.k8s.io
-    - flowcontrol.apiserver.k8s.io
-    - internal.apiserver.k8s.io
-    - networking.k8s.io
-    - node.k8s.io
-    - policy
-    - rbac.authorization.k8s.io
-    - resource.k8s.io
-    - scheduling.k8s.io
-    - storage.k8s.io
-    - storagemigration.k8s.io
+    {{- toYaml $groups.builtIn | nindent 4 }}
     {{- range .Values.rbac.extraApiGroups }}
+    {{- if not (hasKey $groups.withCredentials .) }}
     - {{ quote . }}
+    {{- end }}
     {{- end }}
   resources: ["*"]
   verbs: [list, watch]
+{{- /* RBAC has no "all but", so a group with credentials gets only what is known to be harmless. */}}
+{{- range $group := .Values.rbac.extraApiGroups }}
+{{- with dig $group "harmless" list $groups.withCredentials }}
+- apiGroups: [{{ quote $group }}]
+  resources: {{ toJson . }}
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+{{- range .Values.rbac.extraResources }}
+{{- $plural := splitList "." . | first }}
+{{- $group := splitList "." . | rest | join "." }}
+{{- $withheld := dig $group "withheld" list $groups.withCredentials }}
+{{- if or (eq . "secrets") (has $plural $withheld) (has "*" $withheld) }}
+{{- fail (printf "rbac.extraResources: %s hold credentials, so the chart does not grant them (docs/security.md)" .) }}
+{{- end }}
+- apiGroups: [{{ quote $group }}]
+  resources: [{{ quote $plural }}]
+  verbs: [list, watch]
+{{- end }}
+{{- if $publish.events }}
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+{{- end }}
+{{- if $publish.policyReports }}
+{{- range $group, $resources := dict "openreports.io" (list "reports" "clusterreports") "wgpolicyk8s.io" (list "policyreports" "clusterpolicyreports") }}
+{{- $resources = ternary $resources (slice $resources 0 1) (empty $.Values.namespaces) }}
+- apiGroups: [{{ $group }}]
+  resources: {{ toJson $resources }}
+  verbs: [list, watch, create]
+- apiGroups: [{{ $group }}]
+  resources: {{ toJson $resources }}
+  resourceNames: [plumbline]
+  verbs: [update]
+{{- end }}
+{{- end }}
 {{- if not .Values.namespaces }}
 - nonResourceURLs: [/metrics]
   verbs: [get]
 {{- end }}
 {{- end }}
 
-{{- if .Values.rbac.create }}
+{{/* Takes the root and the `kind` and `name` of a role. */}}
+{{- define "plumbline.bindingTo" -}}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ quote .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ (.root.Values.serviceAccount).name | default (include "plumbline.name" .root) | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
 {{- $kind := ternary "ClusterRole" "Role" (empty .Values.namespaces) }}
-{{- range .Values.namespaces | default (list "") }}
-{{- $metadata := include "plumbline.metadata" (dict "root" $ "namespace" . "clusterScoped" (empty .)) }}
+{{- range $namespace := .Values.namespaces | default (list "") }}
+{{- /* `plumbline rbac` finds the account by this label. */}}
+{{- $place := dict "root" $ "namespace" $namespace "clusterScoped" (empty $namespace) "labels" (dict "app.kubernetes.io/component" "reader") }}
+{{- if $.Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
-  {{- $metadata | nindent 2 }}
+  {{- include "plumbline.metadata" $place | nindent 2 }}
 rules:
   {{- include "plumbline.roleRules" $ | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata:
-  {{- $metadata | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $kind }}
-  name: {{ include "plumbline.name" $ }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "plumbline.name" $ }}
-    namespace: {{ $.Release.Namespace | quote }}
+  {{- include "plumbline.metadata" $place | nindent 2 }}
+{{ include "plumbline.bindingTo" (dict "root" $ "kind" $kind "name" (include "plumbline.name" $)) }}
 {{- end }}
+{{- range $.Values.rbac.existingRoles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "plumbline.metadata" (set $place "suffix" (print "-as-" .)) | nindent 2 }}
+{{ include "plumbline.bindingTo" (dict "root" $ "kind" "ClusterRole" "name" .) }}
+{{- end }}
+{{- end }}
+
+{{- if and .Values.rbac.create (.Values.config.publish).policyReports (not .Values.namespaces) }}
+---
+# Lets whoever has `view` in a namespace read Plumbline's report there, and no other tool's.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "plumbline.metadata" (dict "root" . "suffix" "-report-viewer" "clusterScoped" true "labels" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
+rules:
+  - apiGroups: [openreports.io, wgpolicyk8s.io]
+    resources: [reports, policyreports]
+    resourceNames: [plumbline]
+    verbs: [get, list, watch]
 {{- end }}

@@ -50,6 +50,7 @@ impl<F: Fn() -> Arc<Snapshot> + Send + Sync> Collector for SnapshotCollector<F> 
             );
         }
         coverage(&mut scrape, &snapshot);
+        blindness(&mut scrape, &snapshot);
         totals(&mut scrape, &snapshot.counters);
         if snapshot.ready {
             findings::collect(&mut scrape, &snapshot, self.started);
@@ -72,6 +73,21 @@ fn coverage(scrape: &mut Scrape, snapshot: &Snapshot) {
             &[("resource", &gap.resource), ("reason", gap.reason.name()), ("blinding", blinding)],
             true,
         );
+    }
+}
+
+fn blindness(scrape: &mut Scrape, snapshot: &Snapshot) {
+    let blindness = &snapshot.blindness;
+    scrape.flag(&metrics::SUFFICIENT, &[], snapshot.ready && !blindness.matters);
+    scrape.flag(&metrics::OUTAGE, &[("scope", "api-server")], blindness.api_server_down);
+    scrape.flag(&metrics::OUTAGE, &[("scope", "resources")], blindness.resources_down);
+    // The alert puts the name into a command, and an aggregated API may call a resource anything.
+    let is_plain = |name: &str| {
+        name.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter))
+    };
+    for (resource, need) in blindness.grants.iter().filter(|(resource, _)| is_plain(resource)) {
+        let labels = [("resource", resource.as_str()), ("needed_by", need.name())];
+        scrape.flag(&metrics::GRANT_NEEDED, &labels, true);
     }
 }
 

@@ -7,6 +7,7 @@ mod checks;
 mod config;
 mod flags;
 mod metrics;
+mod role;
 
 use std::sync::Mutex;
 

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
@@ -54,11 +55,19 @@ pub struct Prometheus(Server);
 impl Prometheus {
     /// Loads the shipped rules, and returns once it scrapes and can send alerts.
     pub fn start(targets: &[Value], alertmanager: Option<&Alertmanager>) -> Self {
+        Self::with_rules(&in_repository("manifests/alerts.yaml"), targets, alertmanager)
+    }
+
+    pub fn with_rules(
+        rules: &Path,
+        targets: &[Value],
+        alertmanager: Option<&Alertmanager>,
+    ) -> Self {
         let alertmanagers =
             Vec::from_iter(alertmanager.map(|alertmanager| &alertmanager.server.address));
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "500ms"},
-            "rule_files": [in_repository("manifests/alerts.yaml")],
+            "rule_files": [rules],
             "scrape_configs": [{"job_name": "plumbline", "honor_labels": true, "static_configs": targets}],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": alertmanagers}]}]},
         });
