@@ -7,8 +7,10 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::time::ChronoUtc;
 use tracing_subscriber::prelude::*;
 
+use crate::checks;
 use crate::cli::LogFormat;
-use crate::finding::{Actor, EndReason, Finding};
+use crate::descriptor::Nature;
+use crate::finding::{Actor, EndReason, Finding, Role};
 use crate::ledger::Transition;
 use crate::model::coverage::{Gap, GapReason};
 use crate::record::ChangeKind;
@@ -47,10 +49,14 @@ pub fn transition(transition: &Transition) {
     let namespace = joined(finding.namespaces.iter().cloned());
     let labels = joined(finding.labels.iter().map(|(name, value)| format!("{name}={value}")));
     let actor = joined(finding.actors.iter().filter_map(actor_name));
+    let is_incident =
+        checks::descriptor(check).is_some_and(|check| check.nature == Nature::Incident);
     let message = match kind {
         ChangeKind::Started => "finding started",
         ChangeKind::Resumed => "finding goes on after the restart",
         ChangeKind::Occurred => "incident occurred again",
+        // Its actor is often learnt after the line for the occurrence.
+        ChangeKind::Changed if is_incident => "incident changed",
         ChangeKind::Changed => {
             return tracing::debug!(
                 id,
@@ -81,6 +87,9 @@ pub fn transition(transition: &Transition) {
         }
     };
     let (summary, cause) = (printable(&finding.summary), printable(&finding.cause));
+    let siblings = finding.related.iter().filter(|related| related.role == Role::Sibling);
+    let others =
+        joined(siblings.map(|sibling| sibling.object.name.clone())).filter(|_| is_incident);
     let evidence = Some(text::evidence_line(finding)).filter(|line| !line.is_empty());
     tracing::info!(
         id,
@@ -92,6 +101,7 @@ pub fn transition(transition: &Transition) {
         namespace,
         labels,
         actor,
+        others,
         summary,
         cause,
         evidence,

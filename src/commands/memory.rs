@@ -59,12 +59,13 @@ async fn await_cluster(
         }
         ClusterIdentity { server: client.server().to_owned(), ..ClusterIdentity::default() }
     };
-    let unready = |snapshot: Arc<Snapshot>| {
-        let coverage = snapshot.coverage.clone();
-        Arc::new(Snapshot { generated_at: snapshot.generated_at, coverage, ..Snapshot::default() })
+    let only_gaps = |snapshot: Arc<Snapshot>| {
+        let mut snapshot = Arc::unwrap_or_clone(snapshot);
+        snapshot.ready = false;
+        snapshot.findings.clear();
+        snapshot.ignored.clear();
+        Arc::new(snapshot)
     };
-    let only_gaps =
-        |snapshot: Arc<Snapshot>| if snapshot.ready { unready(snapshot) } else { snapshot };
     tokio::select! {
         cluster = asking => cluster,
         never = relay(&session, snapshots, only_gaps) => match never {},

@@ -26,6 +26,12 @@ impl Stop {
     }
 }
 
+/// A write beyond `ulimit -f` then fails, as on a full disk, and does not end the process.
+#[cfg(unix)]
+pub fn survive_file_size_limit() -> std::io::Result<()> {
+    signal(SignalKind::from_raw(signal_hook::consts::SIGXFSZ)).map(drop)
+}
+
 #[cfg(windows)]
 impl Stop {
     pub fn listen() -> std::io::Result<Self> {

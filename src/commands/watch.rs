@@ -39,11 +39,17 @@ pub fn run(flags: &Watch) -> Outcome {
         let listener = server::bind(flags.listen)?;
         let (registry, config_valid) = own_metrics(&client)?;
         let (address, server) = (listener.local_addr()?, client.server().to_owned());
+        #[cfg(unix)]
+        super::signals::survive_file_size_limit()?;
         let clock = client.clock().clone();
         let history = History::open(flags.state_dir.as_deref(), &config, move || clock.now().wall)?;
         registry.register(Box::new(history.clone()))?;
         let generated_at = client.clock().now().wall;
-        let snapshots = Snapshots::new(Arc::new(Snapshot { generated_at, ..Snapshot::default() }));
+        let snapshots = Snapshots::new(Arc::new(Snapshot {
+            generated_at,
+            is_live: true,
+            ..Snapshot::default()
+        }));
         let site = Site::live(snapshots.subscribe(), registry)?.with_history(history.clone());
         let mut serving = serve_apart(listener, site, config.connection.client_timeout)?;
         let died = || Failure("the HTTP server died".to_owned());

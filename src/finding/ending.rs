@@ -8,7 +8,7 @@ use crate::model::time::Wall;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EndReason {
-    /// The fault was seen to be gone.
+    /// Its check sees all that it rests on, and no longer finds it.
     Fixed,
     /// An incident, a storm or the use of an API was not repeated.
     Expired,

@@ -182,7 +182,7 @@ impl History {
         answered.await.map_err(|_| writer_gone())?
     }
 
-    fn submit(&self, job: impl FnOnce(&mut Store, Wall) + Send + 'static) {
+    pub(super) fn submit(&self, job: impl FnOnce(&mut Store, Wall) + Send + 'static) {
         self.change(|state| state.jobs.push_back(Box::new(job)));
     }
 

@@ -16,6 +16,8 @@ mod queue;
 mod read;
 mod schema;
 mod store;
+#[cfg(test)]
+mod tests;
 mod view;
 mod write;
 mod writer;

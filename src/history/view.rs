@@ -92,7 +92,9 @@ impl Records for View<'_> {
         // A failing disk must not hide what is firing.
         let mut record = stored.ok().flatten().unwrap_or_default();
         if current.ignored_because.is_none() {
-            record.episodes.pop_if(|episode| episode.ended.is_none());
+            record
+                .episodes
+                .pop_if(|episode| episode.ended.is_none() || episode.since == current.since);
             record.episodes.push(Episode::of(current));
             record.finding = current.clone();
         } else if record.finding.ended_because == Some(EndReason::Ignored) {

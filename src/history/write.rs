@@ -169,7 +169,9 @@ impl Writing<'_> {
             ..serde_json::from_str(&stored)?
         };
         let tracked = Tracked { finding: finding.into(), basis: Box::default(), may_quote };
-        self.transition(&Transition { kind: Some(ChangeKind::Ended), at, tracked })
+        self.put(Some(episode), &tracked)?;
+        self.counts = Counts { open: self.counts.open - 1, ended: self.counts.ended + 1 };
+        self.add_change(episode, &Change::of(&tracked.finding, ChangeKind::Ended, at))
     }
 
     /// Keeps an episode's first change and its latest ones.

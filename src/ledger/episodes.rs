@@ -7,7 +7,7 @@ use chrono::SubsecRound;
 use hashbrown::HashMap;
 
 use crate::checks::{self, Context};
-use crate::descriptor::Nature;
+use crate::descriptor::{Nature, Onset};
 use crate::finding::{EndReason, Finding};
 use crate::model::Name;
 use crate::model::time::{Steady, Wall};
@@ -234,9 +234,14 @@ impl Open {
 
 impl Inherited {
     /// A new process needs time to measure a storm again, so it has until it would have expired.
+    /// Some stalls too show only after they have been watched for `stuckAfter`.
     fn due(&mut self, finding: &Finding, context: &Context) -> Steady {
         let missing_since = *self.missing_since.get_or_insert(context.now.steady);
-        let due = missing_since.plus(context.settle(DEFAULT_GRACE));
+        let is_stall = checks::descriptor(finding.check).is_some_and(|check| {
+            check.nature == Nature::Condition(Onset::Since) && check.needs_time.is_some()
+        });
+        let watching = if is_stall { context.config.stuck_after } else { Duration::ZERO };
+        let due = missing_since.plus(watching + context.settle(DEFAULT_GRACE));
         finding.expires.map_or(due, |expires| due.max(context.now.steady_at(expires)))
     }
 
@@ -282,7 +287,9 @@ fn is_in_scope(finding: &Finding, context: &Context) -> bool {
 
 fn over(finding: &Finding, now: Wall) -> Ending {
     if finding.expires.is_none() && matches!(nature(finding), Some(Nature::Condition(_))) {
-        return (EndReason::Fixed, "It was fixed: the fault is no longer there.".to_owned());
+        let detail =
+            "Its check no longer finds it: it was fixed, or another finding now covers it.";
+        return (EndReason::Fixed, detail.to_owned());
     }
     expired(finding, now)
 }

@@ -1,5 +1,7 @@
 //! Turns suspicions into findings: settle times, confirmation, freezing, ignoring and caps.
 
+#[cfg(test)]
+mod episode_tests;
 mod episodes;
 mod proofs;
 mod tagging;

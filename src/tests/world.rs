@@ -45,6 +45,8 @@ pub struct World {
     pub requests: Vec<SourceRequest>,
     /// Every finding that ever started.
     pub started: Vec<Arc<Finding>>,
+    /// What the next restart takes over as firing.
+    pub inherited: Vec<crate::ledger::Tracked>,
     pub transitions: Vec<crate::ledger::Transition>,
     /// The versions that were put with a resourceVersion, for a watch to replay.
     pub versions: Vec<Obj>,
@@ -123,6 +125,7 @@ impl World {
             truth,
             requests,
             started,
+            inherited: Vec::new(),
             transitions: Vec::new(),
             versions: Vec::new(),
             elapsed: Duration::ZERO,
@@ -147,6 +150,7 @@ impl World {
             self.config.clone(),
             RunScope { mode: self.mode, namespaces: self.namespaces.clone(), paths: Vec::new() },
         );
+        self.engine.inherit(std::mem::take(&mut self.inherited));
         let types = self.catalog.types().to_vec();
         for api in
             types.iter().filter(|api| api.access == Access::Watch && api.resource != "secrets")
@@ -258,6 +262,7 @@ impl World {
             self.engine.tick(self.now());
             for transition in self.engine.take_transitions() {
                 if transition.kind == Some(crate::record::ChangeKind::Started) {
+                    assert_survives_storage(&transition.tracked.finding);
                     self.started.push(transition.tracked.finding.clone());
                 }
                 self.transitions.push(transition);
@@ -384,6 +389,12 @@ impl World {
         self.wait(3600.0);
         assert!(self.started.is_empty(), "{:#?}", self.started);
     }
+}
+
+/// The history would set its file aside for a finding that it cannot read back.
+fn assert_survives_storage(finding: &Finding) {
+    let stored = serde_json::to_string(finding).unwrap();
+    assert_eq!(serde_json::from_str::<Finding>(&stored).unwrap(), *finding);
 }
 
 #[track_caller]

@@ -6,6 +6,7 @@ mod clients;
 mod connecting;
 mod discovery;
 mod floods;
+mod history;
 mod kubeconfigs;
 mod lifecycle;
 mod network;

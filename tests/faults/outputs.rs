@@ -31,7 +31,9 @@ struct Output {
 
 /// Every route and the log of a daemon.
 fn outputs_of(daemon: &Plumbline) -> Vec<Output> {
-    let pages = daemon.findings().into_iter().map(|it| format!("/findings/{}", it.text("/id")));
+    let pages = daemon.findings().into_iter().flat_map(|finding| {
+        ["/findings", "/api/v1/findings"].map(|route| format!("{route}/{}", finding.text("/id")))
+    });
     let routes = ["/", "/metrics", "/api/v1/findings"].map(String::from).into_iter().chain(pages);
     let answers = routes.map(|route| Output { text: daemon.get(&route).text, name: route });
     answers.chain([Output { name: "log".into(), text: daemon.log() }]).collect()
@@ -60,7 +62,18 @@ fn outputs_of_commands(lab: &Lab, config: &Value, subjects: &[&str]) -> Vec<Outp
 fn daemon(lab: &Lab, config: &Value, log_format: &str) -> Plumbline {
     let builder = Plumbline::watch(binary()).lab(lab).config(&config.to_string());
     let builder = builder.args(["--log-format", log_format]).env("PLUMBLINE_LOG", "trace");
+    let builder = builder.arg("--state-dir").arg(lab.folder().path().join(log_format));
     builder.arg("--audit-log").arg(lab.audit_log()).start()
+}
+
+/// All that the daemon with this log format has stored.
+fn state_of(lab: &Lab, log_format: &str) -> Output {
+    let files = lab.folder().path().join(log_format).read_dir().unwrap();
+    let bytes: Vec<u8> =
+        files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+    let text = String::from_utf8_lossy(&bytes).into_owned();
+    assert!(text.contains("BackupMissing"), "the history is not in its folder");
+    Output { name: "the state folder".into(), text }
 }
 
 /// Stuck deletions, with the canary wherever an investigation reads and must keep nothing.
@@ -155,6 +168,12 @@ fn a_canary_appears_in_no_output_whether_secrets_are_watched_or_not() {
     let mut without_messages = outputs_of(&daemons[1]);
     let subjects = ["secret/secret", "configmap/config", "vault/vault"];
     without_messages.extend(outputs_of_commands(&lab, &configs[1], &subjects));
+    for daemon in &daemons {
+        daemon.signal(Signal::TERM);
+        daemon.wait_for_exit();
+    }
+    outputs.push(state_of(&lab, "text"));
+    without_messages.push(state_of(&lab, "json"));
     for Output { name, text } in &without_messages {
         assert_eq!(text.lines().find(|line| line.contains(MESSAGE)), None, "in {name}");
     }

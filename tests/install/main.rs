@@ -3,6 +3,7 @@
 mod alerting;
 mod chart;
 mod dashboards;
+mod finding_links;
 mod kustomize;
 mod options;
 mod role;

@@ -46,7 +46,7 @@ pub use kubelet::{Behaviour, Kubelet};
 pub use lab::{Lab, LabBuilder};
 pub use plumbline::{Plumbline, PlumblineBuilder};
 pub use ports::free_port;
-pub use process::{Process, Scratch, status_mib};
+pub use process::{Process, Scratch, limit_file_size, status_mib};
 pub use proxy::{Call, Proxy, Treatment};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -184,3 +184,11 @@ pub fn status_mib(pid: u32, key: &str) -> f64 {
     let line = status.lines().find_map(|line| line.strip_prefix(key)).expect("it has ended");
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
+
+/// Makes a process's writes fail beyond this offset in any file, much as a full disk would.
+pub fn limit_file_size(pid: u32, bytes: Option<u64>) {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    let maximum = getrlimit(Resource::Fsize).maximum;
+    let pid = Pid::from_raw(pid as i32).expect("no process has this id");
+    prlimit(Some(pid), Resource::Fsize, Rlimit { current: bytes.or(maximum), maximum }).unwrap();
+}

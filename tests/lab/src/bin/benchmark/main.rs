@@ -1,6 +1,7 @@
 //! Measures a Plumbline binary on a large fleet, and prints whether its targets hold.
 
 mod compare;
+mod history;
 mod load;
 mod scale;
 mod table;
@@ -47,9 +48,15 @@ enum Part {
     Compare,
     /// 15,000 and 150,000 pods.
     Scale,
+    /// 100,000 findings in the history.
+    History,
 }
 
 impl Options {
+    fn includes(&self, part: Part) -> bool {
+        self.only.is_none_or(|only| only == part)
+    }
+
     fn fleet(&self, mut lab: LabBuilder, pods: usize) -> Fleet {
         eprintln!("Starting a fleet of {pods} pods");
         if let Some(folder) = &self.keep {
@@ -92,11 +99,14 @@ fn main() -> ExitCode {
     }
     let peer = options.peer.as_deref().map(watchers::Peer::version);
     let mut table = Table::default();
-    if options.only != Some(Part::Scale) {
+    if options.includes(Part::Compare) {
         compare::run(&options, &mut table);
     }
-    if options.only != Some(Part::Compare) {
+    if options.includes(Part::Scale) {
         scale::run(&options, &mut table);
+    }
+    if options.includes(Part::History) {
+        history::run(&options, &mut table);
     }
     table.note("Machine", usage::machine());
     table.note("Peer", peer.unwrap_or("none".into()));
