@@ -66,6 +66,13 @@ impl Snapshot {
     pub fn is_of_dump(&self) -> bool {
         self.scope.as_ref().is_some_and(|scope| !scope.files.is_empty())
     }
+
+    /// Whether the lack of findings says nothing at all.
+    pub fn has_read_nothing(&self) -> bool {
+        !self.coverage.complete
+            && self.findings.is_empty()
+            && self.resources.iter().all(|resource| !resource.covered && resource.objects == 0)
+    }
 }
 
 impl TallyKey {

@@ -42,6 +42,11 @@ impl ClusterFlags {
         names.dedup();
         names
     }
+
+    /// Whether `-n` or `-A` was given.
+    pub fn has_scope(&self) -> bool {
+        self.all_namespaces || !self.namespace.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, Args)]
@@ -140,6 +145,9 @@ pub struct ReportFlags {
     /// The lowest severity that gives exit code 1
     #[arg(long, value_name = "SEVERITY", default_value = "warning")]
     pub fail_on: FailOn,
+    /// Resources that this account may not list are still reported as gaps, but do not give exit code 3
+    #[arg(long)]
+    pub ignore_forbidden: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -148,6 +156,7 @@ pub enum Format {
     Json,
     Junit,
     Sarif,
+    Markdown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

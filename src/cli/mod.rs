@@ -129,12 +129,16 @@ pub struct Watch {
 Examples:
   plumbline run -- make e2e
   plumbline run -n e2e -o junit --report plumbline.xml -- go test ./test/e2e/...
+  plumbline run --ephemeral-cluster --settle 2s -- make test-e2e
 
 The command's own exit code wins if it is not 0.")]
 pub struct Run {
     /// The command and its arguments
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
     pub command: Vec<std::ffi::OsString>,
+    /// The command creates the cluster, and may delete it: watch each cluster that it adds to the kubeconfig
+    #[arg(long)]
+    pub ephemeral_cluster: bool,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]

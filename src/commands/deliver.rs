@@ -8,9 +8,10 @@ use super::{Exit, Failure, Outcome, output};
 use crate::cli::{Format, ReportFlags};
 use crate::config::Config;
 use crate::finding::Severity;
+use crate::model::coverage::Gap;
 use crate::report::terminal::Layout;
 use crate::report::text::{self, Occasion};
-use crate::report::{json, junit, sarif};
+use crate::report::{json, junit, markdown, sarif};
 use crate::snapshot::Snapshot;
 
 fn file(flags: &ReportFlags) -> Option<&Path> {
@@ -44,12 +45,18 @@ pub fn prepare<'a>(
 pub fn report(snapshot: &Snapshot, occasion: &Occasion, flags: &ReportFlags) -> Outcome {
     let threshold = flags.fail_on.threshold();
     let layout = if file(flags).is_some() { Layout::PLAIN } else { output::layout() };
+    let is_excused = |gap: &Gap| {
+        flags.ignore_forbidden && gap.is_missing_permission() && !snapshot.has_read_nothing()
+    };
     let bytes = match flags.output {
         Format::Text => text::render(snapshot, occasion, layout).into_bytes(),
         Format::Json => json::render(snapshot),
         // With `never`, it is the reader of the report that is meant to fail the build.
-        Format::Junit => junit::render(snapshot, threshold.unwrap_or(Severity::Warning))?,
+        Format::Junit => {
+            junit::render(snapshot, threshold.unwrap_or(Severity::Warning), &is_excused)?
+        }
         Format::Sarif => sarif::render(snapshot),
+        Format::Markdown => markdown::render(snapshot, occasion).into_bytes(),
     };
     match file(flags) {
         Some(path) => {
@@ -63,11 +70,15 @@ pub fn report(snapshot: &Snapshot, occasion: &Occasion, flags: &ReportFlags) -> 
         None => output::print(&bytes)?,
     }
     let fails = |severity| threshold.is_some_and(|threshold| severity >= threshold);
-    Ok(match snapshot.tally.keys().any(|key| fails(key.severity)) {
-        true => Exit::Findings,
-        false if snapshot.coverage.complete => Exit::Clean,
-        false => Exit::Blind,
-    })
+    if snapshot.tally.keys().any(|key| fails(key.severity)) {
+        return Ok(Exit::Findings);
+    }
+    if flags.ignore_forbidden && snapshot.has_read_nothing() {
+        output::note("--ignore-forbidden does not apply, since nothing at all could be read");
+    }
+    let mut blind = snapshot.coverage.gaps.iter().filter(|gap| gap.reason.is_blindness());
+    let passes = snapshot.coverage.complete || (flags.ignore_forbidden && blind.all(is_excused));
+    Ok(if passes { Exit::Clean } else { Exit::Blind })
 }
 
 /// How long to wait for suspicions to settle and be confirmed. Under churn there is always a new

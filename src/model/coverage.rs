@@ -102,6 +102,12 @@ impl Gap {
             since: None,
         }
     }
+
+    /// Whether the role lacks this resource. Credentials that the server rejects are `Forbidden`
+    /// too, but no role cures that.
+    pub fn is_missing_permission(&self) -> bool {
+        self.reason == GapReason::Forbidden && !self.is_unauthorized()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -7,8 +7,12 @@ use crate::finding::{Finding, Severity};
 use crate::model::coverage::Gap;
 use crate::snapshot::Snapshot;
 
-/// Findings below `failing` are cases that pass.
-pub fn render(snapshot: &Snapshot, failing: Severity) -> Result<Vec<u8>, SerializeError> {
+/// Findings below `failing` are cases that pass, and an excused gap is skipped.
+pub fn render(
+    snapshot: &Snapshot,
+    failing: Severity,
+    is_excused: &dyn Fn(&Gap) -> bool,
+) -> Result<Vec<u8>, SerializeError> {
     let mut report = Report::new("plumbline");
     report.set_timestamp(snapshot.generated_at);
     for check in &snapshot.checks {
@@ -17,7 +21,7 @@ pub fn render(snapshot: &Snapshot, failing: Severity) -> Result<Vec<u8>, Seriali
         let cases = of_check.map(|finding| finding_case(finding, snapshot, failing));
         report.add_test_suite(suite(check, cases.collect(), "no findings"));
     }
-    let gaps = snapshot.coverage.gaps.iter().map(gap_case);
+    let gaps = snapshot.coverage.gaps.iter().map(|gap| gap_case(gap, is_excused(gap)));
     report.add_test_suite(suite("coverage", gaps.collect(), "everything was read"));
     let mut bytes = Vec::new();
     report.serialize(&mut bytes)?;
@@ -56,8 +60,8 @@ fn finding_case(finding: &Finding, snapshot: &Snapshot, failing: Severity) -> Te
     TestCase::new(name, status)
 }
 
-fn gap_case(gap: &Gap) -> TestCase {
-    let mut status = if gap.reason.is_blindness() {
+fn gap_case(gap: &Gap, is_excused: bool) -> TestCase {
+    let mut status = if gap.reason.is_blindness() && !is_excused {
         TestCaseStatus::non_success(NonSuccessKind::Error)
     } else {
         TestCaseStatus::skipped()

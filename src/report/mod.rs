@@ -1,7 +1,9 @@
 //! A snapshot as bytes.
 
+mod gaps;
 pub mod json;
 pub mod junit;
+pub mod markdown;
 pub mod metrics;
 pub mod page;
 mod phrases;

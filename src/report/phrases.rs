@@ -108,10 +108,26 @@ pub fn place(gap: &Gap) -> String {
     }
 }
 
+/// As many names as fit in about a line, and a count of the rest.
+pub fn first_of(names: &[String]) -> String {
+    const WIDTH: usize = 90;
+    let widths = names.iter().scan(0, |width, name| {
+        *width += name.len() + ", ".len();
+        Some(*width)
+    });
+    let fitting = widths.take_while(|width| *width <= WIDTH).count().max(1);
+    match names.len().saturating_sub(fitting) {
+        0 | 1 => names.join(", "),
+        more => format!("{} and {more} more", names[..fitting].join(", ")),
+    }
+}
+
 /// Gaps that are told together.
 pub struct GapGroup {
     pub reason: GapReason,
     pub places: String,
+    /// The same, with the end of a long list only counted.
+    pub first_places: String,
     pub detail: String,
 }
 
@@ -135,6 +151,7 @@ pub fn gap_groups(gaps: &[Gap]) -> Vec<GapGroup> {
     let told = |(first, wholesale, places): (&Gap, bool, Vec<String>)| GapGroup {
         reason: first.reason,
         places: places.join(", "),
+        first_places: first_of(&places),
         detail: format!("{}{}", if wholesale { "for the first: " } else { "" }, first.detail),
     };
     groups.into_iter().map(told).collect()

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::phrases;
 use super::terminal::{Layout, Style, TextWriter};
+use super::{gaps, phrases};
 use crate::checks::{self};
 use crate::finding::{Finding, Role, Severity};
-use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::Wall;
 use crate::snapshot::Snapshot;
 use crate::text;
@@ -31,12 +30,7 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion, layout: Layout) -> Strin
         writer.gap();
         write_finding(&mut writer, finding, snapshot.generated_at);
     }
-    write_terminating(&mut writer, snapshot);
-    write_left_out(&mut writer, snapshot);
-    write_gaps(&mut writer, &snapshot.coverage.gaps, snapshot.is_of_dump());
-    if occasion.one_look {
-        write_needs_time(&mut writer, snapshot);
-    }
+    write_limits(&mut writer, snapshot, occasion);
     let style = match snapshot.findings.first() {
         Some(worst) => style(worst.severity),
         None => Style::Yellow,
@@ -54,30 +48,29 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion, layout: Layout) -> Strin
 fn write_clean(writer: &mut TextWriter, snapshot: &Snapshot, occasion: &Occasion) {
     writer.heading(Style::Green, &verdict(snapshot));
     writer.hang("", Style::Faint, &occasion.subject);
-    write_gaps_briefly(writer, &snapshot.coverage.gaps);
+    gaps::write_briefly(writer, &snapshot.coverage.gaps);
     if occasion.one_look {
-        let limit = if snapshot.is_of_dump() {
-            "A dump shows one moment, so faults that show only over time may be missed."
-        } else {
-            "Needs time: faults that show only over time need plumbline watch or plumbline run."
-        };
-        writer.hang("", Style::Faint, limit);
+        writer.hang("", Style::Faint, one_look_limit(snapshot));
     }
+    write_terminating(writer, snapshot);
     write_left_out(writer, snapshot);
 }
 
-/// For gaps that leave the coverage complete.
-pub(super) fn write_gaps_briefly(writer: &mut TextWriter, gaps: &[Gap]) {
-    let (skipped, absent): (Vec<Gap>, Vec<Gap>) =
-        gaps.iter().cloned().partition(|gap| gap.reason == GapReason::Undecodable);
-    for group in phrases::gap_groups(&skipped) {
-        writer.hang("Skipped: ", Style::Plain, &format!("{}: {}", group.places, group.detail));
+fn write_limits(writer: &mut TextWriter, snapshot: &Snapshot, occasion: &Occasion) {
+    write_terminating(writer, snapshot);
+    write_left_out(writer, snapshot);
+    gaps::write(writer, &snapshot.coverage.gaps, snapshot.is_of_dump());
+    if occasion.one_look {
+        write_needs_time(writer, snapshot);
     }
-    if !absent.is_empty() {
-        let places: Vec<String> = absent.iter().map(phrases::place).collect();
-        let line = format!("{}. The JSON report says why.", places.join(", "));
-        writer.hang("Not looked at: ", Style::Faint, &line);
-    }
+}
+
+/// All but the findings and the verdict, without colour.
+pub(super) fn notes(snapshot: &Snapshot, occasion: &Occasion) -> String {
+    let mut writer = TextWriter::new(Layout::PLAIN);
+    writer.hang("", Style::Plain, &occasion.subject);
+    write_limits(&mut writer, snapshot, occasion);
+    writer.finish()
 }
 
 /// The whole report in a sentence or two.
@@ -201,39 +194,27 @@ fn write_left_out(writer: &mut TextWriter, snapshot: &Snapshot) {
     }
 }
 
-pub(super) fn write_gaps(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
-    let groups = phrases::gap_groups(gaps);
-    for (blind, style, heading) in
-        [(true, Style::Yellow, "Could not be read"), (false, Style::Bold, "Not looked at")]
-    {
-        let mut groups = groups.iter().filter(|it| it.reason.is_blindness() == blind).peekable();
-        if groups.peek().is_some() {
-            writer.heading(style, heading);
-        }
-        for group in groups {
-            let text = format!("{} ({}): {}", group.places, group.reason.name(), group.detail);
-            writer.hang("  - ", Style::Plain, &text);
-        }
-        if blind && !is_of_dump && gaps.iter().any(|gap| gap.reason == GapReason::Forbidden) {
-            let hint = "plumbline rbac prints a role that may read this cluster's resources.";
-            writer.hang("  ", Style::Faint, hint);
-        }
+fn write_needs_time(writer: &mut TextWriter, snapshot: &Snapshot) {
+    let on = checks::descriptors().into_iter().filter(|it| snapshot.checks.contains(&it.name));
+    let limits: Vec<_> = on.filter_map(|check| Some((check.name, check.needs_time?))).collect();
+    if limits.is_empty() {
+        return;
+    }
+    // Whoever reads a dump or a namespace is seldom the one who could set up a watch.
+    let is_scoped = snapshot.scope.as_ref().is_some_and(|scope| !scope.namespaces.is_empty());
+    if is_scoped || snapshot.is_of_dump() {
+        return writer.hang("", Style::Faint, one_look_limit(snapshot));
+    }
+    writer.heading(Style::Bold, "Needs time, so use plumbline watch or plumbline run");
+    for (check, limit) in limits {
+        writer.hang("  - ", Style::Faint, &format!("{check}: {limit}"));
     }
 }
 
-fn write_needs_time(writer: &mut TextWriter, snapshot: &Snapshot) {
-    let on = checks::descriptors().into_iter().filter(|it| snapshot.checks.contains(&it.name));
-    let lines: Vec<_> =
-        on.filter_map(|check| Some(format!("{}: {}", check.name, check.needs_time?))).collect();
-    let heading = if snapshot.is_of_dump() {
-        "A dump shows one moment"
+fn one_look_limit(snapshot: &Snapshot) -> &'static str {
+    if snapshot.is_of_dump() {
+        "A dump shows one moment, so faults that show only over time may be missed."
     } else {
-        "Needs time, so use plumbline watch or plumbline run"
-    };
-    if !lines.is_empty() {
-        writer.heading(Style::Bold, heading);
-    }
-    for line in lines {
-        writer.hang("  - ", Style::Faint, &line);
+        "Needs time: faults that show only over time need plumbline watch or plumbline run."
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::gaps;
 use super::terminal::{Layout, Style, TextWriter};
 use super::{json, phrases, text};
 use crate::checks::advice::kubectl;
@@ -86,9 +87,9 @@ impl Answer {
         write_delete_impact(&mut writer, &why.if_deleted, among);
         if self.dump.is_some() && self.coverage.complete {
             writer.gap();
-            text::write_gaps_briefly(&mut writer, &self.coverage.gaps);
+            gaps::write_briefly(&mut writer, &self.coverage.gaps);
         } else {
-            text::write_gaps(&mut writer, &self.coverage.gaps, self.dump.is_some());
+            gaps::write(&mut writer, &self.coverage.gaps, self.dump.is_some());
         }
         if let Some(subject) = &self.dump {
             writer.heading(Style::Faint, subject);

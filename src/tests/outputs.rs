@@ -14,7 +14,7 @@ use crate::finding::Severity;
 use crate::report::metrics::SnapshotCollector;
 use crate::report::terminal::Layout;
 use crate::report::text::{self, Occasion};
-use crate::report::{json, junit, sarif};
+use crate::report::{json, junit, markdown, sarif};
 use crate::snapshot::Snapshot;
 
 const VARYING: [&str; 2] = ["_start_timestamp_seconds", "plumbline_sweeps_total"];
@@ -25,25 +25,30 @@ impl World {
     /// Compares the text report with the stored snapshot of that name.
     #[track_caller]
     pub fn pin_text(&self, name: &str) {
-        let occasion = Occasion { subject: "A made-up cluster.".to_owned(), one_look: false };
-        pin(&format!("{name}.txt"), &text::render(&self.snapshot(), &occasion, Layout::PLAIN));
+        pin(&format!("{name}.txt"), &text::render(&self.snapshot(), &occasion(), Layout::PLAIN));
     }
 
-    /// The same for text, JSON, JUnit, SARIF and metrics. Checks that found nothing are left
+    /// The same for text, Markdown, JSON, JUnit, SARIF and metrics. Checks that found nothing are left
     /// out, so that a new check changes no other check's snapshots.
     #[track_caller]
     pub fn pin_every_format(&self, name: &str) {
         self.pin_text(name);
         let mut snapshot = self.snapshot();
+        pin(&format!("{name}.md"), &markdown::render(&snapshot, &occasion()));
         let findings = snapshot.findings.clone();
         snapshot.checks.retain(|check| findings.iter().any(|finding| finding.check == *check));
         snapshot.scope = None;
         let utf8 = |bytes| String::from_utf8(bytes).unwrap();
         pin(&format!("{name}.json"), &utf8(json::render(&snapshot)));
-        pin(&format!("{name}.xml"), &utf8(junit::render(&snapshot, Severity::Warning).unwrap()));
+        let xml = junit::render(&snapshot, Severity::Warning, &|_| false).unwrap();
+        pin(&format!("{name}.xml"), &utf8(xml));
         pin(&format!("{name}.sarif"), &sarif_of(&snapshot));
         pin(&format!("{name}.prom"), &metrics_of(snapshot));
     }
+}
+
+fn occasion() -> Occasion {
+    Occasion { subject: "A made-up cluster.".to_owned(), one_look: false }
 }
 
 #[track_caller]

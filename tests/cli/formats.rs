@@ -75,7 +75,8 @@ fn sarif_holds_to_its_schema_whatever_the_cluster_says() {
     let [result] = items(&run["results"]) else { panic!("{run:#}") };
     assert!(text(&result["message"]["text"]).contains("{{0}}"), "{result:#}");
     assert_eq!(result["properties"]["finding"]["object"]["name"], HOSTILE);
-    assert_eq!(run["invocations"][0]["executionSuccessful"], false);
+    assert_eq!(run["invocations"][0]["executionSuccessful"], true);
+    assert_eq!(run["properties"]["coverageComplete"], false);
     assert_eq!(run["invocations"][0]["toolExecutionNotifications"][0]["level"], "error");
 
     let (folder, mut wrong) = (Scratch::new(), log.clone());
@@ -126,4 +127,15 @@ fn the_schemas_accept_real_documents_and_refuse_wrong_ones() {
     for wrong in [json!({"stuckafter": "5m"}), json!({"connection": {"watchTimeout": 30}})] {
         assert!(validate("config", &wrong).exits(1).stderr.contains("should"));
     }
+}
+
+#[test]
+fn markdown_has_the_findings_and_the_gaps_with_the_clusters_text_only_in_code() {
+    let done = awkward(&Scratch::new()).args(["-o", "markdown"]).exits(1);
+    done.says(&["**1 finding: 1 warning.", "1 finding ignored", "cut.json"]);
+    let mut html = String::new();
+    let parser = pulldown_cmark::Parser::new_ext(&done.stdout, pulldown_cmark::Options::all());
+    pulldown_cmark::html::push_html(&mut html, parser);
+    assert!(html.contains("<td><code>ConfigMap shop/&lt;img src=x"), "{html}");
+    assert!(!html.contains("<img") && !html.contains("<a ") && !html.contains('\x1b'), "{html}");
 }

@@ -12,7 +12,7 @@ use plumbline_lab::{
 use crate::support::{BINARY, Finish, LAB, QUICK, in_terminal, isolated, items, on};
 
 /// Says that it runs, then waits for the test to let it go.
-const WAIT: &str = "echo running; until [ -e done ]; do sleep 0.1; done";
+pub const WAIT: &str = "echo running; until [ -e done ]; do sleep 0.1; done";
 
 fn run(namespace: &str, flags: &[&str], script: &str) -> Command {
     LAB.namespace(namespace);
@@ -21,13 +21,13 @@ fn run(namespace: &str, flags: &[&str], script: &str) -> Command {
     command
 }
 
-struct Running {
-    process: Process,
-    folder: Scratch,
+pub struct Running {
+    pub process: Process,
+    pub folder: Scratch,
 }
 
 impl Running {
-    fn start(namespace: &str, flags: &[&str], script: &str) -> Self {
+    pub fn start(namespace: &str, flags: &[&str], script: &str) -> Self {
         let folder = Scratch::new();
         let mut command =
             run(namespace, &[flags, &["-o", "json", "--report", "report"]].concat(), script);
@@ -41,7 +41,7 @@ impl Running {
     }
 
     #[track_caller]
-    fn wait_for_output(&self, words: &str) {
+    pub fn wait_for_output(&self, words: &str) {
         wait_until(words, || self.process.log().contains(words));
     }
 
@@ -54,14 +54,14 @@ impl Running {
     }
 
     #[track_caller]
-    fn finish(self, code: i32) -> Value {
+    pub fn finish(self, code: i32) -> Value {
         self.folder.write("done", "");
         self.report(code)
     }
 }
 
 #[track_caller]
-fn only(report: &Value, query: &Query) -> Finding {
+pub fn only(report: &Value, query: &Query) -> Finding {
     let findings = Finding::all_in(report);
     assert!(findings.len() == 1 && query.matches(&findings[0]), "{report:#}");
     findings[0].clone()

@@ -57,7 +57,8 @@ async fn look_at_cluster(
 ) -> Result<(Snapshot, String), Failure> {
     let client = Client::connect((&flags.cluster).into()).await?;
     let (server, timeout) = (client.server().to_owned(), deliver::timeout(&config));
-    let namespaces = flags.cluster.namespaces();
+    let scope = namespaces::choose(&flags.cluster, &client, &config).await;
+    let namespaces = scope.namespaces.clone();
     let session = Session::start(
         client,
         Options { config, namespaces, all_labels: false, mode: Mode::OneLook },
@@ -75,9 +76,10 @@ async fn look_at_cluster(
         Ok::<_, Failure>(session.last_snapshot().await?)
     });
     let mut snapshot = snapshot.await?;
-    let missing = namespaces::missing(&session, flags.cluster.namespaces()).await?;
+    let missing = namespaces::missing(&session, scope.namespaces.clone()).await?;
     namespaces::add_gaps(&mut snapshot, &missing);
     let subject = format!("Read {} from {server}.", progress::objects(&snapshot));
+    let subject = scope.explain(&mut snapshot, subject);
     Ok((snapshot, subject))
 }
 

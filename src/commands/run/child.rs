@@ -61,6 +61,7 @@ fn is_stop(signal: Signal) -> bool {
     signal != Signal::USR1 && signal != Signal::USR2
 }
 
+#[derive(Clone, Copy)]
 pub struct Ending {
     /// As a shell gives it: 128 and the signal's number, if a signal ended it.
     pub code: u8,

@@ -84,6 +84,10 @@ impl TransportError {
         Self { phase, source: Arc::new(source) }
     }
 
+    pub fn is_about_credentials(&self) -> bool {
+        self.phase == Phase::Credentials
+    }
+
     fn headline(&self) -> &'static str {
         match self.phase {
             Phase::Credentials => "the credentials cannot be used",

@@ -35,7 +35,7 @@ use crate::decode::Encoding;
 use crate::decode::api::status::Status;
 pub use clock::Clock;
 pub use failure::{ConnectError, Failure, Phase, TransportError};
-pub use kubeconfig::ConnectOptions;
+pub use kubeconfig::{ConnectOptions, ContextDigest, contexts};
 use meters::Meters;
 use renewal::{Reason, Renewer};
 use request::PROTOBUF;

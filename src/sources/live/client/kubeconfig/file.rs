@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -120,6 +121,14 @@ pub struct Entry<T> {
 impl<T> Entry<T> {
     pub fn resolve(&self, path: &str) -> PathBuf {
         self.file.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    /// For comparing: the same whether it is embedded or in a file, and `None` if it is unusable.
+    pub fn pem(&self, data: &Text, path: &Text) -> Option<Vec<u8>> {
+        match data.get() {
+            Some(data) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok(),
+            None => std::fs::read(self.resolve(path.get()?)).ok(),
+        }
     }
 
     /// `problem` must not quote the field's value.

@@ -2,6 +2,7 @@
 
 mod file;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 
 use super::failure::ConnectError;
@@ -28,10 +29,7 @@ pub fn load(options: &ConnectOptions) -> Result<Selected, ConnectError> {
     if paths.is_empty() {
         return in_cluster(options);
     }
-    let mut merged = Merged::default();
-    for path in &paths {
-        file::read(path)?.into_iter().for_each(|document| merged.add(path, document));
-    }
+    let merged = Merged::read(&paths)?;
     let Some(name) = options.context.as_deref().or(merged.current_context.get()) else {
         let known = merged.known_contexts();
         let cause = format!("the kubeconfig has no current context; pass --context ({known})");
@@ -52,6 +50,31 @@ pub fn load(options: &ConnectOptions) -> Result<Selected, ConnectError> {
         // kubectl too goes on without credentials.
         user: find(&merged.users, &context.user.0).unwrap_or_default(),
     })
+}
+
+/// A context in a form that can be compared with a later one, and holds no credential.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContextDigest {
+    pub name: String,
+    /// Stands for the server's address and CA.
+    pub cluster: u64,
+    /// Stands for the token or the certificate.
+    pub credentials: u64,
+}
+
+/// The contexts that name a server, the current one first. A file that is not there has none.
+pub fn contexts(options: &ConnectOptions) -> Result<Vec<ContextDigest>, ConnectError> {
+    let mut paths = paths(options);
+    paths.retain(|path| path.exists());
+    let merged = Merged::read(&paths)?;
+    let mut contexts: Vec<_> =
+        merged.contexts.iter().filter_map(|(name, _)| merged.digest(name)).collect();
+    contexts.sort_by_key(|context| context.name != merged.current_context.0);
+    Ok(contexts)
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Empty if none was named and there is none in the usual place.
@@ -82,6 +105,30 @@ struct Merged {
 }
 
 impl Merged {
+    fn read(paths: &[PathBuf]) -> Result<Self, ConnectError> {
+        let mut merged = Self::default();
+        for path in paths {
+            file::read(path)?.into_iter().for_each(|document| merged.add(path, document));
+        }
+        Ok(merged)
+    }
+
+    fn digest(&self, name: &str) -> Option<ContextDigest> {
+        let context = find(&self.contexts, name)?.value;
+        let cluster = find(&self.clusters, &context.cluster.0)?;
+        let user = find(&self.users, &context.user.0).unwrap_or_default();
+        let server = cluster.value.server.get()?.trim_end_matches('/');
+        let ca = cluster
+            .pem(&cluster.value.certificate_authority_data, &cluster.value.certificate_authority);
+        let certificate =
+            user.pem(&user.value.client_certificate_data, &user.value.client_certificate);
+        Some(ContextDigest {
+            name: name.to_owned(),
+            cluster: hash((server, ca)),
+            credentials: hash((&user.value.token.0, certificate)),
+        })
+    }
+
     fn add(&mut self, file: &Path, document: Document) {
         if self.current_context.get().is_none() {
             self.current_context = document.current_context;

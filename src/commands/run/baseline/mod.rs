@@ -1,5 +1,8 @@
 //! Tells what arose while the command ran from what was there before.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +26,7 @@ const THERE_BEFORE: &str = "there before the command started";
 /// Of those that have ended again. Each is a few kilobytes.
 const MAX_KEPT: usize = 20_000;
 /// Installing or removing a CRD blinds its resource for a moment; that is no outage.
-const MAX_BLINK: Duration = Duration::from_secs(30);
+pub const MAX_BLINK: Duration = Duration::from_secs(30);
 
 pub struct Baseline {
     started: Wall,
@@ -35,6 +38,8 @@ pub struct Baseline {
     /// Tests clean up after themselves, so what arose is kept when it ends.
     arisen: HashMap<String, Arc<Finding>>,
     unkept: BTreeMap<&'static str, u64>,
+    /// When the gaps were first noted.
+    first_look: Option<Wall>,
     /// Each blind spot that is open, with the time since when.
     blind: BTreeMap<(String, Option<String>), (Gap, Wall)>,
     /// Those that have closed again: the latest gap there, and how long they all lasted.
@@ -52,6 +57,10 @@ pub fn terminating(engine: &Engine) -> Vec<Terminating> {
     objects
 }
 
+fn is_about_the_server(gap: &Gap) -> bool {
+    matches!(gap.reason, GapReason::Forbidden | GapReason::Unavailable | GapReason::Syncing)
+}
+
 impl Baseline {
     pub fn begin(engine: &Engine, now: Now, unseen_namespaces: Vec<Name>) -> Self {
         Self {
@@ -61,9 +70,17 @@ impl Baseline {
             unseen_namespaces,
             arisen: HashMap::new(),
             unkept: BTreeMap::new(),
+            first_look: None,
             blind: BTreeMap::new(),
             was_blind: BTreeMap::new(),
         }
+    }
+
+    /// For a cluster that the command made, nothing was there before.
+    pub fn disown_the_past(&mut self) {
+        self.started = Wall::MIN_UTC;
+        self.suspect_before.clear();
+        self.terminating_before.clear();
     }
 
     /// Notes every snapshot until `work` is done.
@@ -130,6 +147,7 @@ impl Baseline {
     }
 
     fn note_gaps(&mut self, gaps: &[Gap], now: Wall) {
+        self.first_look.get_or_insert(now);
         let mut closed = std::mem::take(&mut self.blind);
         for gap in gaps.iter().filter(|gap| gap.reason.is_blindness()) {
             let place = (gap.resource.clone(), gap.namespace.clone());
@@ -146,6 +164,27 @@ impl Baseline {
                 let earlier = self.was_blind.get(&place).map_or(Duration::ZERO, |(_, sum)| *sum);
                 self.was_blind.insert(place, (gap, earlier + lasted));
             }
+        }
+    }
+
+    /// Takes out of the last snapshot the gaps that a cluster's deletion opened. One that was open
+    /// from the start stays, and another counts as an outage that lasted until `last_answer`.
+    pub fn excuse_teardown(&mut self, last: &mut Snapshot, last_answer: Wall) {
+        let is_lasting = |(gap, since): &&(Gap, Wall)| {
+            let is_forbidden = gap.is_missing_permission() && *since <= last_answer;
+            let never_worked = Some(*since) == self.first_look && gap.reason != GapReason::Syncing;
+            is_about_the_server(gap) && (is_forbidden || never_worked)
+        };
+        let of_server = self.blind.values().filter(is_lasting).map(|(gap, _)| gap);
+        let blind = last.coverage.gaps.iter().filter(|gap| gap.reason.is_blindness());
+        let lasting: Vec<Gap> =
+            of_server.chain(blind.filter(|gap| !is_about_the_server(gap))).cloned().collect();
+        self.note_gaps(&lasting, last_answer);
+        last.coverage.complete = lasting.is_empty();
+        last.coverage.gaps.retain(|gap| !gap.reason.is_blindness());
+        last.coverage.gaps.splice(0..0, lasting);
+        for finding in last.findings.iter_mut().filter(|finding| finding.stale) {
+            Arc::make_mut(finding).stale = false;
         }
     }
 
@@ -173,65 +212,5 @@ impl Baseline {
         report.coverage.gaps.splice(0..0, outages);
         namespaces::add_gaps(&mut report, &self.unseen_namespaces);
         report
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::snapshot::CoverageReport;
-
-    fn at(second: i64) -> Wall {
-        Wall::from_timestamp(second, 0).unwrap()
-    }
-
-    fn begun() -> Baseline {
-        let engine = Engine::new(Arc::default(), Default::default());
-        Baseline::begin(&engine, Now::new(Duration::ZERO, at(100)), Vec::new())
-    }
-
-    #[test]
-    fn more_of_an_old_fault_is_new_where_it_means_more_objects() {
-        let mut baseline = begun();
-        baseline.suspect_before.insert("old".to_owned(), 2);
-        let is_old = |check, count| {
-            baseline.was_there_before(&Finding {
-                id: "old".into(),
-                check,
-                count,
-                ..Finding::default()
-            })
-        };
-        assert!(is_old("force-delete", 2) && is_old("removed-api", 900));
-        assert!(!is_old("force-delete", 3) && !is_old("broken-owner-reference", 3));
-    }
-
-    #[test]
-    fn an_outage_during_the_run_is_reported_and_a_blink_is_not() {
-        let complete_after = |seconds: i64| {
-            let mut baseline = begun();
-            baseline.note_gaps(&[Gap::new("pods", GapReason::Unavailable, "refused")], at(100));
-            let coverage = CoverageReport { complete: true, gaps: Vec::new() };
-            let last =
-                Snapshot { generated_at: at(100 + seconds), coverage, ..Snapshot::default() };
-            baseline.sum_up(&last).coverage.complete
-        };
-        assert!(complete_after(3));
-        assert!(!complete_after(60));
-    }
-
-    #[test]
-    fn the_outages_of_one_resource_add_up() {
-        let gaps_after = |resources: [&str; 3]| {
-            let mut baseline = begun();
-            for (start, resource) in [100, 200, 300].into_iter().zip(resources) {
-                baseline.note_gaps(&[Gap::new(resource, GapReason::Unavailable, "503")], at(start));
-                baseline.note_gaps(&[], at(start + 20));
-            }
-            baseline.sum_up(&Snapshot::default()).coverage.gaps
-        };
-        let detail = format!("for {} of the run: 503", text::span(Duration::from_secs(60)));
-        assert_eq!(gaps_after(["pods"; 3]), [Gap::new("pods", GapReason::Unavailable, detail)]);
-        assert_eq!(gaps_after(["pods", "nodes", "events"]), []);
     }
 }

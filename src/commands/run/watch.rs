@@ -1,0 +1,71 @@
+//! The steps of watching one cluster around a command.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::baseline::{self, Baseline};
+use super::child::Ending;
+use crate::checks::Mode;
+use crate::commands::session::{Options, Session, SessionError};
+use crate::commands::{deliver, namespaces, progress};
+use crate::config::Config;
+use crate::model::Name;
+use crate::snapshot::Snapshot;
+use crate::sources::live::Client;
+
+/// Whoever stopped the command does not want to wait, but a healthy cluster needs only a moment.
+const CATCH_UP_WHEN_INTERRUPTED: Duration = Duration::from_secs(5);
+
+pub struct Watch {
+    pub session: Session,
+    pub baseline: Baseline,
+}
+
+pub fn session(client: Client, config: &Arc<Config>, namespaces: Vec<Name>) -> Session {
+    let options =
+        Options { config: config.clone(), namespaces, all_labels: false, mode: Mode::Live };
+    Session::start(client, options)
+}
+
+/// Returns once all that is wrong already is known.
+pub async fn baseline(
+    session: &Session,
+    namespaces: Vec<Name>,
+    read_audit_logs: impl Future<Output = ()>,
+) -> Result<Baseline, SessionError> {
+    session.ready().await?;
+    read_audit_logs.await;
+    session.settled(Duration::ZERO).await?;
+    let missing = namespaces::missing(session, namespaces).await?;
+    session.with_engine(|engine, now| Baseline::begin(engine, now, missing)).await
+}
+
+impl Watch {
+    /// After the command: catches up with the cluster, and waits for the open suspicions.
+    pub async fn settle(
+        &mut self,
+        ending: Ending,
+        config: &Config,
+        read_audit_logs: impl Future<Output = ()>,
+    ) -> Result<(), SessionError> {
+        let session = &self.session;
+        session.begin_catching_up();
+        let settling = async {
+            if ending.interrupted {
+                let _ = tokio::time::timeout(CATCH_UP_WHEN_INTERRUPTED, session.caught_up()).await;
+                return Ok(());
+            }
+            tokio::join!(session.caught_up(), session.poll());
+            read_audit_logs.await;
+            session.settled(deliver::timeout(config)).await.map(drop)
+        };
+        self.baseline.follow(session, progress::during(session, settling)).await
+    }
+
+    pub async fn last_snapshot(&self) -> Result<Snapshot, SessionError> {
+        let last = self.session.last_snapshot().await?;
+        let terminating =
+            self.session.with_engine(|engine, _| baseline::terminating(engine)).await?;
+        Ok(Snapshot { terminating, ..last })
+    }
+}
