@@ -1,11 +1,13 @@
 //! The manifests, the alert rules and the dashboards, against the real programs that read them.
 
+mod action;
 mod alerting;
 mod chart;
 mod dashboards;
 mod finding_links;
 mod kustomize;
 mod options;
+mod release;
 mod role;
 mod rules;
 mod support;

@@ -61,6 +61,10 @@ impl Machine {
             &format!("helm-v4.2.0-linux-{ARCH}.tar.gz.sha256sum"),
             &["helm"],
         );
+        let folder = format!("site/{}", github("rhysd/actionlint", "1.7.12"));
+        machine.program(&format!("{folder}/actionlint"), "echo downloaded");
+        let archive = format!("actionlint_1.7.12_linux_{ARCH}.tar.gz");
+        machine.shell(&format!("cd {folder} && tar -czf {archive} actionlint && sha256sum {archive} >actionlint_1.7.12_checksums.txt"));
         machine
     }
 
@@ -132,7 +136,7 @@ fn releases_are_downloaded_once_and_what_cannot_be_is_named() {
     assert!(!succeeded && said.contains("chromedriver (Debian package chromium-driver)"), "{said}");
     assert_eq!(machine.run("kube-apiserver"), "downloaded v1.34.3");
     assert_eq!(machine.run("kube-controller-manager-1.24"), "downloaded v1.24.3");
-    for program in ["etcd", "helm", "promtool", "alertmanager"] {
+    for program in ["etcd", "helm", "promtool", "alertmanager", "actionlint"] {
         assert_eq!(machine.run(program), "downloaded");
     }
     machine.shell("rm -r site");
