@@ -9,6 +9,7 @@ generatorOptions:
 configMapGenerator:
   - name: plumbline-dashboards
     files:
+      - plumbline-loops.json=loops.json
       - plumbline-overview.json=overview.json
       - plumbline-ownership.json=ownership.json
       - plumbline-storms.json=storms.json

@@ -1,7 +1,6 @@
+# No Pod Security labels: an overlay's `namespace:` renames this object, and would put them on a
+# namespace that others share.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: plumbline
-  labels:
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted

@@ -26,12 +26,12 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: plumbline
-  namespace: "plumbline"
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
     app.kubernetes.io/version: 0.1.0
+  name: plumbline
+  namespace: plumbline
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -161,8 +161,10 @@ spec:
       labels:
         app.kubernetes.io/instance: plumbline
         app.kubernetes.io/name: plumbline
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state
     spec:
-      serviceAccountName: plumbline
+      serviceAccountName: "plumbline"
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -176,6 +178,7 @@ spec:
             - watch
             - --listen=[::]:9753
             - --config=/etc/plumbline/config/config.yaml
+            - --state-dir=/var/lib/plumbline
             - --log-format=json
           ports:
             - name: http
@@ -201,17 +204,22 @@ spec:
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: config
               mountPath: /etc/plumbline/config
               readOnly: true
+            - name: state
+              mountPath: /var/lib/plumbline
       volumes:
         - name: config
           configMap:
             name: plumbline
+        - name: state
+          emptyDir: {}
       nodeSelector:
         kubernetes.io/os: linux

@@ -60,6 +60,8 @@ pub struct Listing {
     /// A sentence on the harm, for the alert's description.
     pub impact: &'static str,
     pub table: DashboardTable,
+    /// What a finding's `count` counts, for the alert's description: a plural, with a capital.
+    pub counted: &'static str,
     /// The title and description of a panel that counts its findings, above that table.
     pub count_panel: Option<(&'static str, &'static str)>,
 }

@@ -39,8 +39,12 @@ metrics! {
     OMITTED: GAUGE "plumbline_findings_omitted"
         ["id", "check", "severity", "namespace", TEAM_LABELS]
         "Findings that have no plumbline_finding_info because of the cap.";
+    UNTRACKED: GAUGE "plumbline_untracked_findings" ["check", "severity", "once_named"]
+        "Omitted warning and critical findings that have no series with their id either.";
     SIZE: GAUGE "plumbline_finding_size" ["id", "check", "namespace"]
         "The finding's count of objects, changes or calls.";
+    FIX: GAUGE "plumbline_finding_fix_info" ["id", "check", "namespace", "fix", "command"]
+        "1 for each named finding that alerts, with its fix. A destructive command is left out.";
     SINCE: GAUGE "plumbline_finding_since_timestamp_seconds" ["id", "check", "namespace"]
         "When the finding began.";
     EXPIRES: GAUGE "plumbline_finding_expires_timestamp_seconds" ["id", "check", "namespace"]

@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub ignored: Vec<Arc<Finding>>,
     /// Firing findings beyond `limits.findingsPerCheck`, by check. `tally` counts them.
     pub omitted: BTreeMap<&'static str, u64>,
+    /// Which those are.
+    pub unlisted: Vec<Unlisted>,
     /// The exact number of findings that are firing and not ignored.
     pub tally: BTreeMap<TallyKey, u64>,
     /// The exact number of ignored findings, by check.
@@ -60,6 +62,15 @@ pub struct TallyKey {
     pub namespace: String,
     /// Team labels.
     pub labels: BTreeMap<String, String>,
+}
+
+/// A firing finding of which only this much is kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Unlisted {
+    /// For [`Finding::id_of`].
+    pub key: u64,
+    pub check: &'static str,
+    pub severity: Severity,
 }
 
 impl Snapshot {

@@ -7,8 +7,8 @@ export const checks = [
   {"countPanel":{"description":"Webhook backends that cannot be called.","title":"Broken webhooks"},"dashboard":"ownership","name":"broken-webhook","table":"Webhooks"},
   {"countPanel":{"description":"Findings still held. Each is one actor in one workload.","title":"Force deletes"},"dashboard":"storms","name":"force-delete","table":"ForceDeletes"},
   {"countPanel":{"description":"Workloads that are changed over and over.","title":"Rollout storms"},"dashboard":"storms","name":"rollout-storm","table":"Storms"},
-  {"countPanel":{"description":"Piles of objects, and of failed pods.","title":"Runaway growth"},"dashboard":"storms","name":"runaway-growth","table":"Growth"},
-  {"countPanel":{"description":"Controllers that never come to rest.","title":"Write loops"},"dashboard":"storms","name":"write-loop","table":"Loops"},
+  {"countPanel":{"description":"Piles of objects, and of failed pods.","title":"Runaway growth"},"dashboard":"loops","name":"runaway-growth","table":"Growth"},
+  {"countPanel":{"description":"Controllers that never come to rest.","title":"Write loops"},"dashboard":"loops","name":"write-loop","table":"Loops"},
   {"countPanel":{"description":"Events that repeat or flood.","title":"Event storms"},"dashboard":"storms","name":"event-storm","table":"Storms"},
   {"countPanel":null,"dashboard":"upgrade","name":"removed-api","table":"ApiUse"},
 ] as const;

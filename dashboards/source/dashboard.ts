@@ -1,6 +1,7 @@
 // What every dashboard has: its variables, its links and its grid.
 
 import * as grafana from "@grafana/schema";
+import { knownClusters } from "./findings.js";
 import { datasource, type Tile } from "./panels.js";
 
 const GRID_WIDTH = 24;
@@ -26,13 +27,20 @@ const pageURL = "http://localhost:9753";
 
 const variables: grafana.VariableModel[] = [
   { type: "datasource", name: "datasource", label: "Data source", query: "prometheus" },
-  labelVariable("cluster", "Cluster", "plumbline_ready"),
-  labelVariable("namespace", "Namespace", 'plumbline_findings{cluster=~"$cluster"}'),
+  {
+    ...labelVariable("cluster", "Cluster", "plumbline_ready"),
+    // Also those whose Plumbline never came up.
+    query: `query_result(${knownClusters('cluster!=""')})`,
+    regex: '/cluster="([^"]+)"/',
+  },
+  labelVariable("team", "Team", 'plumbline_findings{cluster=~"$cluster"}'),
+  labelVariable("namespace", "Namespace", 'plumbline_findings{cluster=~"$cluster", team=~"$team"}'),
   {
     type: "textbox",
     name: "page",
     label: "Plumbline's page",
-    description: "Where the links lead. The default works while kubectl port-forward runs.",
+    description:
+      "Where the links lead for a cluster whose rules give no address. ${1} stands for the cluster. The default works while kubectl port-forward runs.",
     query: pageURL,
     current: { text: pageURL, value: pageURL },
   },

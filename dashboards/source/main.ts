@@ -2,10 +2,10 @@
 
 import { writeFileSync } from "node:fs";
 import { overview } from "./overview.js";
-import { ownership, storms, upgrade } from "./topics.js";
+import { loops, ownership, storms, upgrade } from "./topics.js";
 
 const [readable, compact] = process.argv.slice(2);
-for (const [name, dashboard] of Object.entries({ overview, ownership, storms, upgrade })) {
+for (const [name, dashboard] of Object.entries({ loops, overview, ownership, storms, upgrade })) {
   writeFileSync(`${readable}/${name}.json`, JSON.stringify(dashboard, null, 2) + "\n");
   writeFileSync(`${compact}/${name}.json`, JSON.stringify(dashboard) + "\n");
 }

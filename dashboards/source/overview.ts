@@ -1,12 +1,10 @@
 import { dashboard } from "./dashboard.js";
-import { blindSpots, findingCount, findings, findingTable, findingTrend, inCluster, inScope, orZero, unseen } from "./findings.js";
+import { blindSpots, findingCount, findings, findingTable, findingTrend, inCluster, knownClusters, ofTeam, orZero, unseen } from "./findings.js";
 import { badAboveZero, stat, table, trend } from "./panels.js";
 
 const everyCheck = 'check!=""';
 const ready = `plumbline_ready{${inCluster}}`;
-// A cluster keeps its row for a day after its last replica has gone silent.
-const knownClusters = `max by (cluster) (max_over_time(${ready}[1d]))`;
-const readyReplicas = `sum by (cluster) (${ready}) or 0 * ${knownClusters}`;
+const readyReplicas = `sum by (cluster) (${ready}) or 0 * ${knownClusters(inCluster)}`;
 const ofPlumbline = (expr: string): string => `${expr} and on (cluster, job, instance) ${ready}`;
 const perReplica = "{{cluster}} {{instance}}";
 
@@ -22,7 +20,7 @@ const headline = [
   unseen,
   stat({
     title: "Unwatched clusters",
-    description: "Clusters that had a replica within the last day and have no ready one now.",
+    description: "Clusters with no ready replica: it has stopped within the last day, never came up, or is not installed.",
     expr: `sum((${readyReplicas}) == bool 0)`,
     scale: badAboveZero("red"),
   }),
@@ -51,8 +49,8 @@ const clusters = table({
 const places = table({
   title: "Where",
   description: "Exact counts of the findings that alert.",
-  labels: { namespace: "Namespace", cluster: "Cluster", check: "Check" },
-  values: [{ title: "Findings", expr: `${findings('severity!="info"', "namespace, cluster, check")} > 0` }],
+  labels: { team: "Team", namespace: "Namespace", cluster: "Cluster", check: "Check" },
+  values: [{ title: "Findings", expr: `${findings('severity!="info"', "team, namespace, cluster, check")} > 0` }],
   sortBy: { displayName: "Findings", desc: true },
 });
 
@@ -68,7 +66,7 @@ const caveats = [
   stat({
     title: "Not in the tables",
     description: "Findings beyond limits.findingSeries. They are counted and they alert, but have no row.",
-    expr: orZero(`sum(max by (cluster, job, id) (plumbline_findings_omitted{${inScope}}))`),
+    expr: orZero(`sum(max by (cluster, job) (sum by (cluster, job, instance) (plumbline_findings_omitted{${ofTeam}})))`),
     scale: badAboveZero("orange"),
   }),
   stat({
@@ -125,7 +123,7 @@ const cost = [
 export const overview = dashboard("overview", "Overview", "Is anything wrong, where, and can Plumbline see?", [
   headline,
   [clusters, places],
-  [findingTable({ title: "Findings", description: "Everything that is firing.", matchers: everyCheck })],
+  [findingTable({ title: "Findings", description: "The findings of every check.", matchers: everyCheck })],
   [findingTrend(everyCheck, "check", "Findings by check"), gaps],
   caveats,
   cost,

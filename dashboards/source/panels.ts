@@ -126,6 +126,10 @@ export interface ValueColumn {
   expr: string;
   unit?: string;
   scale?: Scale;
+  /** Words to show in place of numbers. */
+  names?: { value: number; text: string; color: string }[];
+  /** It stands before the labels. */
+  leading?: boolean;
 }
 
 const coloredText: grafana.TableCellOptions = { type: grafana.TableCellDisplayMode.ColorText };
@@ -135,27 +139,41 @@ const severityColors: grafana.ValueMap = {
   options: { critical: { color: "red" }, warning: { color: "orange" }, info: { color: "blue" } },
 };
 
+function valueNames(names: NonNullable<ValueColumn["names"]>): grafana.ValueMap {
+  return {
+    type: grafana.MappingType.ValueToText,
+    options: Object.fromEntries(names.map(({ value, text, color }) => [value, { text, color }])),
+  };
+}
+
 /** One row for each label set. Every query must give the same labels, or its rows will not merge. */
 export function table(
   spec: Described & {
     /** Column titles, by label. */
     labels: Record<string, string>;
     values: ValueColumn[];
+    /** The titles of columns that only links need. */
+    hidden?: string[];
     links?: Record<string, Link>;
     sortBy: grafana.TableSortByFieldState;
   },
 ): Tile {
   const { values } = spec;
   const valueField = (index: number): string => (values.length > 1 ? `Value #${refId(index)}` : "Value");
-  const columns = [...Object.entries(spec.labels), ...values.map(({ title }, index) => [valueField(index), title])];
+  const valueColumns = (leading: boolean): string[][] =>
+    values.flatMap((value, index) => (Boolean(value.leading) === leading ? [[valueField(index), value.title]] : []));
+  const columns = [...valueColumns(true), ...Object.entries(spec.labels), ...valueColumns(false)];
   const overrides = [
-    ...values.map(({ title, unit, scale }) =>
+    ...values.map(({ title, unit, scale, names }) =>
       override(title, {
         unit: unit ?? "short",
         noValue: "Unknown",
         ...(scale && { thresholds: thresholds(scale), "custom.cellOptions": coloredText }),
+        ...(names && { mappings: [valueNames(names)], "custom.cellOptions": coloredText, "custom.align": "left" }),
       }),
     ),
+    // Grafana 12 renamed the option.
+    ...(spec.hidden ?? []).map((title) => override(title, { "custom.hidden": true, "custom.hideFrom.viz": true })),
     ...Object.entries(spec.links ?? {}).map(([title, link]) => override(title, { links: [link] })),
   ];
   if (spec.labels.severity) {

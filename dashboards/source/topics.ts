@@ -73,22 +73,12 @@ function rise(metric: string, by: string): string {
   return `sum by (${by}) (max without (instance, pod) (${each}))`;
 }
 
-const stormChecks = checksIn("Storms");
-
-export const storms = dashboard(
-  "storms",
-  "Force deletes and storms",
-  "Pods deleted with no grace period, workloads that roll over and over, controllers that loop, objects that pile up, and floods of Events.",
+export const loops = dashboard(
+  "loops",
+  "Loops and growth",
+  "Controllers that never come to rest, objects that pile up, and who writes most.",
   [
-    ...countRows("storms", unseen),
-    [
-      findingTable({
-        title: "Force deletes",
-        description: "Count is the number of pods. The actor is known with an audit log or the webhook.",
-        matchers: checksIn("ForceDeletes"),
-      }),
-    ],
-    [findingTable({ title: "Storms", description: "What sets each storm off.", matchers: stormChecks })],
+    ...countRows("loops", unseen),
     [
       findingTable({
         title: "Loops",
@@ -113,6 +103,25 @@ export const storms = dashboard(
         },
       }),
     ],
+  ],
+);
+
+const stormChecks = checksIn("Storms");
+
+export const storms = dashboard(
+  "storms",
+  "Force deletes and storms",
+  "Pods deleted with no grace period, workloads that roll over and over, and floods of Events.",
+  [
+    ...countRows("storms", unseen),
+    [
+      findingTable({
+        title: "Force deletes",
+        description: "Count is the number of pods. The actor is known with an audit log or the webhook.",
+        matchers: checksIn("ForceDeletes"),
+      }),
+    ],
+    [findingTable({ title: "Storms", description: "What sets each storm off.", matchers: stormChecks })],
     [
       trend({
         title: "Pods force-deleted",

@@ -19,10 +19,56 @@ config: {}
 
 logFormat: json
 extraArgs: []
+extraEnv: []
+# Such as an authenticating proxy in front of the page.
+extraContainers: []
+# The mounts are for Plumbline's own container, such as an audit log's folder.
+extraVolumes: []
+extraVolumeMounts: []
+
+# The history of findings. An emptyDir outlives a container's restart; a claim outlives the pod too.
+persistence:
+  # Gives each replica a Deployment and a claim of its own.
+  enabled: false
+  size: 1Gi
+  # Empty: the default class.
+  storageClassName: ""
+  # One claim for each replica, in place of the chart's.
+  existingClaims: []
+  annotations: {}
+  # The group that may write the volume: a number, or none. auto is the image's group, but none on
+  # OpenShift, which assigns one.
+  fsGroup: auto
 
 # The address at which people reach Plumbline's page, for the links in alerts and dashboards.
-# The default works while `kubectl port-forward service/plumbline 9753` runs.
+# The default works while `kubectl port-forward service/plumbline 9753` runs, and gives way to
+# the host of the Ingress or the Route. {cluster} stands for the `cluster` label.
 externalURL: http://localhost:9753
+
+service:
+  annotations: {}
+  # Ports of extraContainers, each with a `name` and a `port`.
+  extraPorts: []
+
+# The page has no login of its own, and names objects of every tenant. In both of these, `port` is
+# `http` for the page itself, or the name of one of service.extraPorts.
+ingress:
+  enabled: false
+  host: ""
+  port: http
+  className: ""
+  annotations: {}
+  # As in an Ingress: [{hosts: […], secretName: …}].
+  tls: []
+# For OpenShift.
+route:
+  enabled: false
+  # Empty: OpenShift chooses one.
+  host: ""
+  port: http
+  # edge, or reencrypt or passthrough for a proxy that serves TLS.
+  termination: edge
+  annotations: {}
 
 resources:
   requests:
@@ -35,8 +81,22 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 priorityClassName: ""
+# Empty: several replicas prefer different nodes. One with no labelSelector gets Plumbline's.
+topologySpreadConstraints: []
+# For every object and the pods.
+commonLabels: {}
 podLabels: {}
 podAnnotations: {}
+# Keys to set or replace in the restricted defaults, for the pod and for Plumbline's container.
+podSecurityContext: {}
+securityContext: {}
+
+serviceAccount:
+  # false: use the existing account of that name.
+  create: true
+  # Empty: the name of the other objects.
+  name: ""
+  annotations: {}
 
 rbac:
   # false: bind a role of your own to the service account.
@@ -57,6 +117,8 @@ networkPolicy:
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
+  # Peers that may reach service.extraPorts. Empty admits all.
+  extraPortsFrom: []
   # Peers that may reach the intake port. Empty admits all: no selector matches an API server.
   intakeFrom: []
   # Egress rules. Empty leaves egress open, since the API server's address differs by cluster.
@@ -68,6 +130,7 @@ serviceMonitor:
   labels: {}
   interval: 30s
   relabelings: []
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   labels: {}
@@ -81,6 +144,8 @@ alerts:
   labels: {}
   # Labels that your scrape adds and that differ between pods, besides the usual ones.
   extraReplicaLabels: []
+  # By the alert's name: `enabled`, `for`, and `labels` and `annotations` to set or replace.
+  rules: {}
 
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:
@@ -90,6 +155,8 @@ dashboards:
   labels:
     grafana_dashboard: "1"
   annotations: {}
+  # Which of config.teamLabels is the dashboards' team. Empty: `team`, or else the first by name.
+  teamLabel: ""
 
 openshift:
   # user-workload or platform: the stack that scrapes and alerts. Either turns on the ServiceMonitor
@@ -98,6 +165,8 @@ openshift:
 
 # Two ways to learn who force-deleted a pod. The audit log also names the callers of removed APIs.
 intake:
+  # The pod's port; the Service's is always 9754. A private GKE control plane reaches only 10250.
+  port: 9754
   audit:
     enabled: false
     # A Secret whose key `token` holds the bearer token that senders must present.

@@ -55,13 +55,23 @@ spec:
                 or plumbline_findings_omitted{job="plumbline", severity!="info"} > 0
               )
             )
+            # Still firing, but the cap on series has taken its name.
+            or on (cluster, job, id) (
+              (
+                (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, id) plumbline_finding_reporter_start_timestamp_seconds{job="plumbline"})
+                or (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, check, severity) plumbline_untracked_findings{job="plumbline", once_named="true"} > 0)
+              )
+              unless on (cluster, job, id) plumbline_finding_info{job="plumbline"}
+            )
             # No longer reported: keep it while no replica can know that it is over.
             or on (cluster, job, id) (
               plumbline:alerting_finding:info{job="plumbline"}
               and on (cluster, job, id) (
                 # No replica has run long enough to have found it again.
                 (last_over_time(plumbline_finding_reporter_start_timestamp_seconds{job="plumbline"}[6h]) unless on (cluster, job) plumbline_settled{job="plumbline"} == 1)
-                # A new process cannot find an incident again.
+                # It may be among the findings that have no series at all.
+                or (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, check, severity) plumbline_untracked_findings{job="plumbline"} > 0)
+                # A new process that has no saved state cannot find an incident again.
                 or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline"}[6h]) > time()
                 # It may need 30 minutes to measure a storm again,
                 or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline", check=~"rollout-storm|write-loop|event-storm"}[6h]) > time() - 1800
@@ -80,155 +90,265 @@ spec:
           expr: plumbline:alerting_finding:info{job="plumbline", check="broken-owner-reference"}
           annotations:
             summary: >-
-              {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} has a broken owner reference: {{ $labels.cause }}.
-              {{- else }}More broken-owner-reference findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} has a broken owner reference: {{ $labels.cause }}.
+              {{- else }}More broken-owner-reference findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Children: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               The garbage collector leaks such a child, or deletes it while its owner lives.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain broken-owner-reference
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The garbage collector leaks such a child, or deletes it while its owner lives. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineBrokenOwnerReference"
         - alert: PlumblineOrphanedChild
           expr: plumbline:alerting_finding:info{job="plumbline", check="orphaned-child"}
           annotations:
             summary: >-
-              {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} has lost its owner: {{ $labels.cause }}.
-              {{- else }}More orphaned-child findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} has lost its owner: {{ $labels.cause }}.
+              {{- else }}More orphaned-child findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Children: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               Nothing manages it or will clean it up, and an orphaned pod can stop a drain.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain orphaned-child
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Nothing manages it or will clean it up, and an orphaned pod can stop a drain. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineOrphanedChild"
         - alert: PlumblineStuckDeletion
           expr: plumbline:alerting_finding:info{job="plumbline", check="stuck-deletion"}
           annotations:
             summary: >-
-              {{ if $labels.name }}The deletion of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
-              {{- else }}More stuck-deletion findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}The deletion of {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+              {{- else }}More stuck-deletion findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects waiting: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               Its name stays taken, and whatever waits for it is stuck too.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain stuck-deletion
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Its name stays taken, and whatever waits for it is stuck too. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineStuckDeletion"
         - alert: PlumblineStuckRollout
           expr: plumbline:alerting_finding:info{job="plumbline", check="stuck-rollout"}
           annotations:
             summary: >-
-              {{ if $labels.name }}The rollout of {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
-              {{- else }}More stuck-rollout findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}The rollout of {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+              {{- else }}More stuck-rollout findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Workloads: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               The version that was asked for is not the one that runs.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain stuck-rollout
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The version that was asked for is not the one that runs. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineStuckRollout"
         - alert: PlumblineBrokenWebhook
           expr: plumbline:alerting_finding:info{job="plumbline", check="broken-webhook"}
           annotations:
             summary: >-
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
               {{ if $labels.name }}A webhook of {{ $labels.name }} cannot be called: {{ $labels.cause }}.
-              {{- else }}More broken-webhook findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{- else }}More broken-webhook findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Webhooks: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               The API server refuses every request that needs this webhook.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain broken-webhook
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The API server refuses every request that needs this webhook. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineBrokenWebhook"
         - alert: PlumblineForceDelete
           expr: plumbline:alerting_finding:info{job="plumbline", check="force-delete"}
           annotations:
             summary: >-
-              {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} was force-deleted: {{ $labels.cause }}.
-              {{- else }}More force-delete findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} was force-deleted: {{ $labels.cause }}.
+              {{- else }}More force-delete findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Pods: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               Its processes may run on beside those of its replacement.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain force-delete
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Its processes may run on beside those of its replacement. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineForceDelete"
         - alert: PlumblineRolloutStorm
           expr: plumbline:alerting_finding:info{job="plumbline", check="rollout-storm"}
           annotations:
             summary: >-
-              {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is changed over and over: {{ $labels.cause }}.
-              {{- else }}More rollout-storm findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is changed over and over: {{ $labels.cause }}.
+              {{- else }}More rollout-storm findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Changes: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               Its pods are replaced again and again.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain rollout-storm
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Its pods are replaced again and again. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineRolloutStorm"
         - alert: PlumblineRunawayGrowth
           expr: plumbline:alerting_finding:info{job="plumbline", check="runaway-growth"}
           annotations:
             summary: >-
-              {{ if $labels.name }}Objects pile up at {{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}: {{ $labels.cause }}.
-              {{- else }}More runaway-growth findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}Objects pile up at {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }}: {{ $labels.cause }}.
+              {{- else }}More runaway-growth findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               They fill etcd, and slow down everything that lists them.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain runaway-growth
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              They fill etcd, and slow down everything that lists them. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineRunawayGrowth"
         - alert: PlumblineWriteLoop
           expr: plumbline:alerting_finding:info{job="plumbline", check="write-loop"}
           annotations:
             summary: >-
-              {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} never comes to rest: {{ $labels.cause }}.
-              {{- else }}More write-loop findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} never comes to rest: {{ $labels.cause }}.
+              {{- else }}More write-loop findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Changes measured: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               The writes load the API server and etcd, and wake every controller that watches the object.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain write-loop
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The writes load the API server and etcd, and wake every controller that watches the object. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineWriteLoop"
         - alert: PlumblineEventStorm
           expr: plumbline:alerting_finding:info{job="plumbline", check="event-storm"}
           annotations:
             summary: >-
-              {{ if $labels.name }}{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is in an event storm: {{ $labels.cause }}.
-              {{- else }}More event-storm findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is in an event storm: {{ $labels.cause }}.
+              {{- else }}More event-storm findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Events: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               The Events load etcd and bury those that matter.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain event-storm
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The Events load etcd and bury those that matter. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineEventStorm"
         - alert: PlumblineRemovedApi
           expr: plumbline:alerting_finding:info{job="plumbline", check="removed-api"}
           annotations:
             summary: >-
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
               {{ if $labels.name }}A client{{ with $labels.namespace }} in {{ . }}{{ end }} still calls {{ $labels.name }}: {{ $labels.cause }}.
-              {{- else }}More removed-api findings{{ with $labels.namespace }} in {{ . }}{{ end }} than the metrics can name.{{ end }}
+              {{- else }}More removed-api findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
-              {{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).
-              {{- with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Uses: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
               The client breaks on a Kubernetes release that no longer serves this API.
-              {{- else }}Plumbline's page lists them.{{ end }}
-              For what to do, run: plumbline explain removed-api
-            finding_url: 'http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.namespace }}{{ end }}'
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The client breaks on a Kubernetes release that no longer serves this API. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineRemovedApi"
     - name: plumbline-health
       rules:
@@ -305,9 +425,33 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: Plumbline is down{{ with $labels.cluster }} in cluster {{ . }}{{ end }}.
+            summary: Plumbline is down{{ with (or $labels.cluster $externalLabels.cluster) }} in cluster {{ . }}{{ end }}.
             description: >-
               No replica stays up and answers Prometheus, so no new fault is reported. Check the pods, their
               last exit, and whether the NetworkPolicy admits Prometheus:
               kubectl describe pods,networkpolicies -A -l app.kubernetes.io/name=plumbline
             runbook_url: "http://localhost:9753/runbooks/PlumblineDown"
+        - alert: PlumblineConfigInvalid
+          expr: min by (cluster, job) (plumbline_config_valid{job="plumbline"}) == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Plumbline{{ with (or $labels.cluster $externalLabels.cluster) }} in cluster {{ . }}{{ end }} cannot load its changed config.
+            description: >-
+              It runs on with the old one, and will not start again after a restart. Correct the line that
+              its log names:
+              kubectl -n plumbline logs -l app.kubernetes.io/name=plumbline -c plumbline --tail=-1 | grep 'config not reloaded'
+            runbook_url: "http://localhost:9753/runbooks/PlumblineConfigInvalid"
+        - alert: PlumblineHistoryIncomplete
+          expr: min by (cluster, job) (plumbline_history_complete{job="plumbline"}) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: Plumbline{{ with (or $labels.cluster $externalLabels.cluster) }} in cluster {{ . }}{{ end }} cannot write all of its history.
+            description: >-
+              It still watches and alerts, but findings may be missing from the history, and a restart may forget them.
+              Check whether its volume is full or slow. The gaps on its page give the error:
+              http://localhost:9753/
+            runbook_url: "http://localhost:9753/runbooks/PlumblineHistoryIncomplete"

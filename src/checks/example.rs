@@ -23,6 +23,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} cannot stop cleanly",
         impact: "Every delete of it is a force delete.",
         table: DashboardTable::ForceDeletes,
+        counted: "Pods",
         count_panel: Some(("No grace period", "Pods that get no time to stop.")),
     },
 };

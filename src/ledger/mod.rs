@@ -19,7 +19,7 @@ use crate::model::Name;
 use crate::model::observation::DISCOVERY;
 use crate::model::ownership::Index;
 use crate::model::time::Steady;
-use crate::snapshot::{Snapshot, TallyKey};
+use crate::snapshot::{Snapshot, TallyKey, Unlisted};
 use episodes::{Episodes, Standing};
 pub use episodes::{Tracked, Transition};
 use proofs::Confirmation;
@@ -213,8 +213,9 @@ impl Ledger {
         let pending = self.lines.iter().filter(|(_, line)| line.firing.is_none());
         snapshot.pending_keys = pending.map(|(key, _)| *key).take(MAX_PENDING_KEYS).collect();
         let mut tally: BTreeMap<&TallyKey, u64> = BTreeMap::new();
-        for firing in self.lines.values().filter_map(|line| line.firing.as_ref()) {
-            let check = firing.tally.check;
+        for (&key, line) in &self.lines {
+            let Some(firing) = &line.firing else { continue };
+            let TallyKey { check, severity, .. } = firing.tally;
             if firing.ignored {
                 *snapshot.ignored_tally.entry(check).or_default() += 1;
                 snapshot.ignored.extend(firing.finding.clone());
@@ -223,7 +224,10 @@ impl Ledger {
             *tally.entry(&firing.tally).or_default() += 1;
             match &firing.finding {
                 Some(finding) => snapshot.findings.push(finding.clone()),
-                None => *snapshot.omitted.entry(check).or_default() += 1,
+                None => {
+                    *snapshot.omitted.entry(check).or_default() += 1;
+                    snapshot.unlisted.push(Unlisted { key, check, severity });
+                }
             }
         }
         snapshot.tally = tally.into_iter().map(|(key, count)| (key.clone(), count)).collect();

@@ -2,10 +2,10 @@
 
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{ForcedPod, LeakingChildren, Scenario};
-use plumbline_lab::{Lab, Plumbline, Response, Value, free_port, json};
+use plumbline_lab::{Lab, Plumbline, Response, Value, free_port, json, wait_until};
 
 use crate::support::monitoring::{Alertmanager, Prometheus, target};
-use crate::support::{BINARY, lab_for_scenarios, text};
+use crate::support::{BINARY, helm, lab_for_scenarios, text};
 
 const CONFIG: &str = "{settle: 3s, teamLabels: {team: example.com/team}}";
 
@@ -30,7 +30,12 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
     let replicas = start_replicas(&lab, ports);
     let alertmanager = Alertmanager::start();
     let targets = [target(ports[0], "a", json!({})), target(ports[1], "b", json!({}))];
-    let prometheus = Prometheus::start(&targets, Some(&alertmanager));
+    let rules = helm::rules(json!({"alerts": {"grafanaURL": "https://grafana.example"}}));
+    let config = json!({
+        "global": {"external_labels": {"cluster": "east"}},
+        "rule_files": [lab.folder().write("rules.yaml", rules.to_string())],
+    });
+    let prometheus = Prometheus::start_with(&targets, Some(&alertmanager), config);
 
     let team = json!({"metadata": {"labels": {"example.com/team": "scheduling"}}});
     lab.admin().create(objects::namespace("ops").with(team));
@@ -47,6 +52,17 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
     for label in ["kind", "name", "cause"] {
         assert!(text(&annotations["summary"]).contains(text(&labels[label])), "{alert:#}");
     }
+    assert!(text(&annotations["summary"]).starts_with("[east] "), "{alert:#}");
+    let description = text(&annotations["description"]);
+    assert!(description.starts_with(&format!("Children: {}. ", finding["count"])), "{alert:#}");
+    assert!(description.contains(text(&finding["fix"]["text"])), "{alert:#}");
+    let link = text(&annotations["dashboard_url"]);
+    let link =
+        link.strip_prefix("https://grafana.example/d/plumbline-ownership?from=").expect(link);
+    let (from, rest) = link.split_once('&').unwrap();
+    assert_eq!(rest, "to=now&var-cluster=east&var-namespace=ops");
+    let began = chrono::DateTime::parse_from_rfc3339(text(&alert["startsAt"])).unwrap();
+    assert_eq!((began.timestamp_millis() - from.parse::<i64>().unwrap() + 30_000) / 60_000, 60);
     for (link, expected) in
         [("runbook_url", "Mitigation"), ("finding_url", "operator.openshift.io/v1")]
     {
@@ -114,4 +130,36 @@ fn findings_beyond_the_cap_alert_and_a_cluster_scoped_one_has_no_namespace() {
         }));
     places.sort();
     assert_eq!(places, [(None, Some("first")), (Some("shop"), None)]);
+}
+
+#[test]
+fn after_260_old_findings_a_new_one_alerts_and_only_a_fixed_one_resolves() {
+    let lab = Lab::builder().without_controller_manager().without_kubelet().start();
+    let orphan = |name: &str| {
+        let kind = format!("Widget{name}");
+        let owner = json!({"apiVersion": "gone.example.com/v1", "kind": kind, "name": "owner", "uid": name});
+        lab.admin().create(objects::config_map("default", name).with_owners([owner]));
+    };
+    (0..260).for_each(|number| orphan(&format!("old{number}")));
+    let plumbline = Plumbline::watch(BINARY).lab(&lab).config("{settle: 0s}").start();
+    wait_until("260 findings", || plumbline.findings().len() == 260);
+    let alertmanager = Alertmanager::start();
+    let targets = [target(plumbline.port(), "a", json!({}))];
+    let slower = json!({"global": {"evaluation_interval": "1s"}});
+    let prometheus = Prometheus::start_with(&targets, Some(&alertmanager), slower);
+    // One stands for the 60 that have no name.
+    alertmanager.notifications(201);
+
+    orphan("new");
+    assert_eq!(alertmanager.notifications(202)[201]["labels"]["name"], "new");
+    prometheus.wait_for("sum(plumbline_findings_omitted) == 61");
+    prometheus.wait_for_evaluation();
+    let displaced = prometheus.query(r#"ALERTS{name!=""} unless on (id) plumbline_finding_info"#);
+    let [displaced] = &displaced[..] else { panic!("one made room: {displaced:?}") };
+    let name = text(&displaced["metric"]["name"]);
+
+    lab.admin().delete(&objects::config_map("default", name));
+    let notifications = alertmanager.notifications(203);
+    assert_eq!(outline(&notifications[202..]), ["PlumblineOrphanedChild resolved"]);
+    assert_eq!(notifications[202]["labels"]["name"], name);
 }

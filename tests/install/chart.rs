@@ -7,11 +7,29 @@ use std::process::Command;
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Scratch, Value, json, tool};
 
-use crate::support::helm::{helm, of_kind, render, try_render};
+use crate::support::helm::{helm, of_kind, render, rules, try_render};
 use crate::support::{BINARY, in_repository, items, read, run, text, try_run};
 
 /// Every option that does not exclude another.
 pub fn everything() -> Value {
+    everything_released().with(json!({
+        "extraEnv": [{"name": "TZ", "value": "UTC"}],
+        "persistence": {"enabled": true, "storageClassName": "fast", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "service": {"annotations": {"note": "a"}, "extraPorts": [{"name": "proxy", "port": 4180}]},
+        "ingress": {"enabled": true, "host": "plumbline.example", "port": "proxy", "className": "nginx", "tls": [{"secretName": "page"}]},
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}],
+        "commonLabels": {"cost-center": "42"},
+        "podSecurityContext": {"supplementalGroups": [4]},
+        "serviceAccount": {"name": "reader", "annotations": {"note": "a"}},
+        "networkPolicy": {"extraPortsFrom": [{"podSelector": {}}]},
+        "serviceMonitor": {"metricRelabelings": [{"action": "labeldrop", "regex": "zone"}]},
+        "alerts": {"rules": {"PlumblineDown": {"for": "30m"}}},
+        "intake": {"port": 10250},
+    }))
+}
+
+/// Those of them that the first chart had.
+pub fn everything_released() -> Value {
     json!({
         "image": {"repository": "registry.example:5000/tools/plumbline", "digest": format!("sha256:{:064}", 1), "pullSecrets": ["pull"]},
         "replicas": 2,
@@ -88,10 +106,90 @@ fn wrong_values_fail_and_are_named() {
         (json!({"forceDeletePolicy": {"action": "Block"}}), "action"),
         (json!({"intake": {"audit": {"enabled": true}}}), "tokenSecret"),
         (json!({"intake": {"tls": {"source": "secret"}}}), "secretName"),
+        (json!({"ingress": {"enabled": true}}), "host"),
+        (json!({"serviceAccount": {"create": false}}), "name"),
+        (json!({"extraVolumeMounts": [{"name": "logs"}]}), "mountPath"),
+        (json!({"persistence": {"size": "1GB"}}), "size"),
+        (json!({"intake": {"port": 443}}), "port"),
+        (json!({"alerts": {"rules": {"PlumblineDown": {"for": "soon"}}}}), "for"),
     ] {
         let error = try_render(&values).expect_err(&values.to_string());
         assert!(error.contains("schema") && error.contains(named), "{values}: {error}");
     }
+}
+
+#[test]
+fn values_that_do_not_fit_together_fail_and_are_named() {
+    for (values, named) in [
+        (
+            json!({"prometheusRule": {"enabled": true}, "alerts": {"rules": {"PlumblineDwon": {}}}}),
+            "no alert \"PlumblineDwon\"",
+        ),
+        (json!({"route": {"enabled": true, "port": "proxy"}}), "route.port"),
+        (json!({"route": {"enabled": true, "termination": "reencrypt"}}), "route.termination"),
+        (
+            json!({"replicas": 2, "persistence": {"enabled": true, "existingClaims": ["one"]}}),
+            "existingClaims",
+        ),
+        (json!({"dashboards": {"enabled": true, "teamLabel": "owner"}}), "dashboards.teamLabel"),
+    ] {
+        let error = try_render(&values).expect_err(&values.to_string());
+        assert!(error.contains(named), "{values}: {error}");
+    }
+}
+
+#[test]
+fn the_chart_and_the_daemon_take_and_refuse_the_same_configs() {
+    let folder = Scratch::new();
+    for (config, is_valid) in [
+        ("{settle: 1h 30min, targetVersion: v1.36.2, checks: {event-storm: false}}", true),
+        ("{resources: null, ignore: null, teamLabels: null, automation: null}", true),
+        ("{ignore: [{check: 'stuck-*', name: 7, labels: {old: true}, until: '2027-01-31'}]}", true),
+        (
+            "{thresholds: {fight: {changes: 200, within: 1day}}, connection: {requestTimeout: 1500ms}}",
+            true,
+        ),
+        ("{thresholds: {eventRize: 5}}", false),
+        ("{thresholds: {fight: {changes: 201, within: 1m}}}", false),
+        ("{thresholds: {rolloutStorm: [{changes: 1, within: 1m}]}}", false),
+        ("{thresholds: {growth: {within: 0s}}}", false),
+        ("{stuckAfter: 10 minuts}", false),
+        ("{targetVersion: next}", false),
+        ("{checks: {event-storms: false}}", false),
+        ("{teamLabels: {cluster: example.com/cluster}}", false),
+        ("{teamLabels: {my-team: team}}", false),
+        ("{ignore: [{because: noise}]}", false),
+        ("{ignore: [{reason: owner-lost}]}", false),
+        ("{ignore: [{id: abc}]}", false),
+        ("{ignore: [{name: web, until: soon}]}", false),
+        ("{connection: {requestTimeout: 500ms}}", false),
+        ("{connection: {pageSize: 0}}", false),
+    ] {
+        let mut watch = Command::new(BINARY);
+        watch.env_clear().args(["watch", "--kubeconfig"]).arg(folder.path().join("absent"));
+        let error =
+            try_run(watch.arg("--config").arg(folder.write("config.yaml", config))).unwrap_err();
+        assert_eq!(!error.contains("config.yaml"), is_valid, "{config}: {error}");
+        let rendered =
+            try_render(&json!({"config": serde_saphyr::from_str::<Value>(config).unwrap()}));
+        assert_eq!(rendered.is_ok(), is_valid, "{config}: {:?}", rendered.err());
+    }
+}
+
+#[test]
+fn one_alert_can_be_switched_off_or_changed_and_the_others_stay() {
+    let all_rules = |values| {
+        let groups = rules(values)["groups"].clone();
+        Vec::from_iter(items(&groups).iter().flat_map(|group| items(&group["rules"]).to_vec()))
+    };
+    let changes =
+        json!({"for": "1h", "labels": {"severity": "page"}, "annotations": {"summary": "Gone."}});
+    let own = json!({"PlumblineEventStorm": {"enabled": false}, "PlumblineDown": changes});
+    let mut expected = all_rules(json!({}));
+    expected.retain(|rule| rule["alert"] != "PlumblineEventStorm");
+    let down = expected.iter_mut().find(|rule| rule["alert"] == "PlumblineDown").unwrap();
+    *down = down.clone().with(changes);
+    assert_eq!(all_rules(json!({"alerts": {"rules": own}})), expected);
 }
 
 #[test]
@@ -135,7 +233,9 @@ fn an_empty_list_of_readers_admits_nobody() {
 
 #[test]
 fn addresses_and_openshifts_namespace_label_reach_the_alerts_and_the_dashboards() {
-    let objects = render(&everything().with(json!({"openshift": {"monitoring": "user-workload"}})));
+    let teams = json!({"teamLabels": {"team": null, "owner": "example.com/owner"}});
+    let changes = json!({"openshift": {"monitoring": "user-workload"}, "config": teams});
+    let objects = render(&everything().with(changes));
     let rules = &of_kind(&objects, "PrometheusRule")[0]["spec"];
     let folder = Scratch::new();
     run(Command::new(tool("promtool"))
@@ -150,7 +250,7 @@ fn addresses_and_openshifts_namespace_label_reach_the_alerts_and_the_dashboards(
     assert_eq!(alert["annotations"]["runbook_url"], "https://docs.example/PlumblineForceDelete.md");
     assert!(
         text(&alert["annotations"]["dashboard_url"])
-            .starts_with("https://grafana.example/d/plumbline-storms{{")
+            .starts_with("https://grafana.example/d/plumbline-storms?{{")
     );
     assert!(text(&alert["annotations"]["finding_url"]).starts_with("https://plumbline.example/{{"));
     assert!(text(&alert["annotations"]["summary"]).contains("$labels.exported_namespace"));
@@ -165,6 +265,7 @@ fn addresses_and_openshifts_namespace_label_reach_the_alerts_and_the_dashboards(
         json.contains(r#" exported_namespace=~\"$exported_namespace\""#)
             && !json.contains(" namespace=")
     );
+    assert!(json.contains(r#" owner=~\"$owner\""#) && !json.contains("team"));
     assert!(json.contains(r#""https://plumbline.example""#) && !json.contains("localhost"));
     assert!(
         of_kind(&objects, "NetworkPolicy")[0]

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::process::Command;
 
+use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{HeldNamespace, HotLoop, Scenario};
-use plumbline_lab::{Plumbline, Value, eventually, json, tool, wait_until};
+use plumbline_lab::{Plumbline, Scratch, Value, eventually, json, tool, wait_until};
 
 use crate::support::monitoring::{Prometheus, target};
 use crate::support::{
-    BINARY, in_repository, items, lab_for_scenarios, read, run, stage_the_five_faults, text,
+    BINARY, helm, in_repository, items, lab_for_scenarios, read, run, stage_the_five_faults, text,
 };
 
 fn dashboards() -> Vec<Value> {
@@ -19,7 +20,7 @@ fn dashboards() -> Vec<Value> {
         .map(|name| name.into_string().unwrap())
         .filter(|name| name.ends_with(".json"))
         .collect();
-    assert_eq!(names.len(), 4);
+    assert_eq!(names.len(), 5);
     names
         .iter()
         .map(|name| serde_json::from_str(&read(&format!("dashboards/{name}"))).unwrap())
@@ -35,7 +36,15 @@ fn interpolated(query: &Value, cluster: &str, namespace: &str) -> String {
     text(query)
         .replace("$cluster", cluster)
         .replace("$namespace", namespace)
+        .replace("$team", ".*")
+        .replace("$page", "https://${1}.example")
+        .replace("$__range", "6h")
         .replace("$__rate_interval", "1m")
+}
+
+fn query_of(title: &str, column: usize) -> Value {
+    let panel = panels().into_iter().find(|panel| panel["title"] == title).unwrap();
+    panel["targets"][column]["expr"].clone()
 }
 
 fn metric_names(text: &str) -> BTreeSet<String> {
@@ -99,20 +108,26 @@ fn every_panel_is_described_and_follows_the_variables() {
 #[test]
 fn with_the_faults_staged_every_query_gives_data() {
     let lab = lab_for_scenarios();
-    let plumbline =
-        Plumbline::watch(BINARY).lab(&lab).args(["--settle=1s", "--stuck-after=1s"]).start();
+    let config = "{settle: 1s, stuckAfter: 1s, teamLabels: {team: team}}";
+    let plumbline = Plumbline::watch(BINARY).lab(&lab).config(config).start();
     stage_a_pile(&lab);
-    // One daemon plays two replicas in a cluster that has a label, and one in a cluster that has none.
-    let east = |pod| target(plumbline.port(), pod, json!({"cluster": "east"}));
-    let prometheus =
-        Prometheus::start(&[east("a"), east("b"), target(plumbline.port(), "c", json!({}))], None);
+    // One daemon plays two replicas in one cluster, and one each in a second and in one with no label.
+    let replica = |pod, cluster: &str| target(plumbline.port(), pod, json!({"cluster": cluster}));
+    let targets =
+        [replica("a", "east"), replica("b", "east"), replica("c", "west"), replica("d", "")];
+    let prometheus = Prometheus::start(&targets, None);
     let held = HeldNamespace::stage(&lab, "held").expected();
-    lab.admin().create(plumbline_lab::objects::webhook("default", "DELETE", "podtemplates"));
+    lab.admin().create(objects::webhook("default", "DELETE", "podtemplates"));
     let webhook = plumbline_lab::Query::check("broken-webhook");
     let looping = HotLoop::stage(&lab, "streaming").expected();
     for expected in stage_the_five_faults(&lab).iter().chain([&held, &webhook, &looping]) {
         plumbline.wait_for(expected);
     }
+    for namespace in lab.admin().list("v1", "Namespace", "") {
+        let team = if namespace.name() == "frontend" { "web" } else { "platform" };
+        lab.admin().patch(&namespace, json!({"metadata": {"labels": {"team": team}}}));
+    }
+    prometheus.wait_for(r#"count(group by (team) (plumbline_finding_info{team!=""})) == 2"#);
 
     let scrape = plumbline.get("/metrics").text;
     check_metric_names(&scrape);
@@ -121,7 +136,7 @@ fn with_the_faults_staged_every_query_gives_data() {
         .args(["check", "metrics"])
         .stdin(File::open(metrics).unwrap()));
 
-    for cluster in [".*", "east", ""] {
+    for cluster in [".*", "east", "west", ""] {
         for panel in panels() {
             check_panel(&prometheus, &panel, cluster);
         }
@@ -131,11 +146,11 @@ fn with_the_faults_staged_every_query_gives_data() {
         .filter(|variable| variable["type"] == "query")
     {
         let query = interpolated(&variable["query"], ".*", ".*");
-        let (series, label) = query
-            .trim_start_matches("label_values(")
-            .trim_end_matches(')')
-            .rsplit_once(", ")
-            .unwrap();
+        let (function, arguments) = query.strip_suffix(')').unwrap().split_once('(').unwrap();
+        let (series, label) = match function {
+            "label_values" => arguments.rsplit_once(", ").unwrap(),
+            _ => (arguments, text(&variable["name"])),
+        };
         assert!(
             prometheus.query(series).iter().any(|series| series["metric"][label].is_string()),
             "{query}"
@@ -143,8 +158,7 @@ fn with_the_faults_staged_every_query_gives_data() {
     }
 
     let shown = |title: &str, cluster: &str, namespace: &str| {
-        let panel = panels().into_iter().find(|panel| panel["title"] == title).unwrap();
-        interpolated(&panel["targets"][0]["expr"], cluster, namespace)
+        interpolated(&query_of(title, 0), cluster, namespace)
     };
     let shows = |title, cluster, namespace, number: usize| {
         let expr = format!("sum({}) == {number}", shown(title, cluster, namespace));
@@ -152,20 +166,102 @@ fn with_the_faults_staged_every_query_gives_data() {
     };
     wait_until("the counts, once for each cluster", || {
         let warnings = plumbline.warnings().len();
-        shows("Warning", "east", ".*", warnings) && shows("Warning", ".*", ".*", 2 * warnings)
+        shows("Warning", "east", ".*", warnings) && shows("Warning", ".*", ".*", 3 * warnings)
     });
     wait_until("one namespace's count", || shows("Warning", "east", "frontend", 1));
+    let of_team = text(&query_of("Warning", 0)).replace("$team", "web");
+    prometheus.wait_for(&format!("({}) == 2", interpolated(&of_team.into(), "east|west", ".*")));
     wait_until("no blind spot", || shows("Blind spots", ".*", ".*", 0));
     wait_until("the first force delete", || shows("Pods force-deleted", "east", ".*", 1));
 
     // With no replica left, no count may claim that all is well.
     drop(plumbline);
-    prometheus.wait_for(&format!("({}) == 2", shown("Unwatched clusters", ".*", ".*")));
+    prometheus.wait_for(&format!("({}) == 3", shown("Unwatched clusters", ".*", ".*")));
     assert_eq!(prometheus.query(&shown("Critical", ".*", ".*")), [] as [Value; 0]);
 }
 
+/// Evaluates each query at minute 30 of the series, with the chart's rules.
+fn expect_samples(values: Value, series: &[(&str, &str)], queries: &[(String, Value)]) {
+    let folder = Scratch::new();
+    let series = series.iter().map(|(series, values)| json!({"series": series, "values": values}));
+    let cases = queries
+        .iter()
+        .map(|(expr, samples)| json!({"eval_time": "30m", "expr": expr, "exp_samples": samples}));
+    let test = json!({
+        "rule_files": [folder.write("rules.yaml", helm::rules(values).to_string())],
+        "tests": [{"interval": "1m", "input_series": Value::from_iter(series), "promql_expr_test": Value::from_iter(cases)}],
+    });
+    let file = folder.write("test.yaml", test.to_string());
+    run(Command::new(tool("promtool")).args(["test", "rules"]).arg(file));
+}
+
+#[test]
+fn a_table_has_one_row_for_each_finding_of_the_range_with_its_state_and_its_clusters_page() {
+    let series = [
+        (r#"plumbline_ready{cluster="east"}"#, "1+0x30"),
+        (r#"plumbline_settled{cluster="east"}"#, "1+0x30"),
+        (r#"plumbline_ready{cluster="down"}"#, "1 1 stale"),
+        (
+            r#"plumbline_finding_info{cluster="east", id="on", check="c", severity="info", cause="old"}"#,
+            "1+0x28 stale",
+        ),
+        (
+            r#"plumbline_finding_info{cluster="east", id="on", check="c", severity="critical", cause="new"}"#,
+            "_x29 1 1",
+        ),
+        (
+            r#"plumbline_finding_reporter_start_timestamp_seconds{cluster="east", id="on"}"#,
+            "0+0x30",
+        ),
+        (
+            r#"plumbline_finding_info{cluster="east", id="over", check="c", severity="warning"}"#,
+            "1 stale",
+        ),
+        (
+            r#"plumbline_finding_info{cluster="down", id="unknown", check="c", severity="info"}"#,
+            "1 stale",
+        ),
+    ];
+    let column = |column, by: &str| {
+        format!("sum by ({by}) ({})", interpolated(&query_of("Findings", column), ".*", ".*"))
+    };
+    let sample =
+        |labels: &str, value: u8| json!({"labels": format!("{{{labels}}}"), "value": value});
+    let severities = json!([
+        sample(r#"id="on", cause="new""#, 3),
+        sample(r#"id="over""#, 2),
+        sample(r#"id="unknown""#, 1)
+    ]);
+    let states = json!([sample(r#"id="on""#, 1), sample(r#"id="over""#, 0)]);
+    let pages = |east: &str, down: &str| {
+        let page = |url, value| sample(&format!("page_url={url:?}"), value);
+        (column(0, "page_url"), json!([page(east, 5), page(down, 1)]))
+    };
+    let from_the_variable = pages("https://east.example", "https://down.example");
+    let queries =
+        [(column(0, "id, cause"), severities), (column(1, "id"), states), from_the_variable];
+    expect_samples(json!({}), &series, &queries);
+
+    let from_the_rules = pages("https://page.example/east", "https://page.example/down");
+    let values = json!({"externalURL": "https://page.example/{cluster}/"});
+    expect_samples(values, &series, &[from_the_rules]);
+}
+
+#[test]
+fn a_cluster_whose_plumbline_never_came_up_is_unwatched() {
+    let series = [
+        (r#"plumbline_ready{cluster="well", job="plumbline"}"#, "1+0x30"),
+        (r#"up{cluster="well", job="apiserver"}"#, "1+0x30"),
+        (r#"up{cluster="crashing", job="plumbline"}"#, "0+0x30"),
+        (r#"up{cluster="not-installed", job="apiserver"}"#, "1+0x30"),
+        (r#"ALERTS{cluster="no-target", alertname="PlumblineDown"}"#, "1+0x30"),
+        (r#"up{cluster="a-database", job="postgres"}"#, "1+0x30"),
+    ];
+    let unwatched = interpolated(&query_of("Unwatched clusters", 0), ".*", ".*");
+    expect_samples(json!({}), &series, &[(unwatched, json!([{"labels": "{}", "value": 3}]))]);
+}
+
 fn stage_a_pile(lab: &plumbline_lab::Lab) {
-    use plumbline_lab::objects::{self, Object};
     let owner = lab.admin().create(objects::config_map("default", "pile"));
     for serial in 0..20 {
         let copy = objects::replica_set("default", &format!("pile-{serial}"), 0);

@@ -1,8 +1,11 @@
 //! `kubectl apply -k manifests`, as a new user runs it.
 
-use plumbline_lab::objects::{self, Object};
-use plumbline_lab::{Finding, Lab, User, json};
+use std::process::Command;
 
+use plumbline_lab::objects::{self, Object};
+use plumbline_lab::{Finding, Lab, Scratch, User, Value, json, tool};
+
+use crate::support::helm::of_kind;
 use crate::support::{
     BINARY, in_repository, items, lab_for_scenarios, pod, run, stage_the_five_faults, text,
 };
@@ -14,6 +17,11 @@ fn apply(lab: &Lab, folder: &str) {
 #[test]
 fn the_pod_is_restricted_and_finds_the_five_faults_with_its_own_token() {
     let lab = lab_for_scenarios();
+    lab.kubectl(&["apply", "-f", in_repository("manifests/namespace.yaml").to_str().unwrap()]);
+    for mode in ["enforce", "warn"] {
+        let label = format!("pod-security.kubernetes.io/{mode}=restricted");
+        lab.kubectl(&["label", "namespace/plumbline", &label]);
+    }
     apply(&lab, "manifests");
 
     // The namespace admits the pod, and no pod that falls short of the level.
@@ -81,4 +89,18 @@ fn the_pod_is_restricted_and_finds_the_five_faults_with_its_own_token() {
     for option in ["manifests/monitoring", "manifests/force-delete-policy", "dashboards"] {
         apply(&lab, option);
     }
+}
+
+#[test]
+fn an_overlay_puts_no_label_on_its_namespace() {
+    let overlay = Scratch::new();
+    run(Command::new("cp").arg("-r").arg(in_repository("manifests")).arg(overlay.path()));
+    overlay.write("kustomization.yaml", "{namespace: monitoring, resources: [manifests]}");
+    let yaml = run(Command::new(tool("kubectl")).env_clear().arg("kustomize").arg(overlay.path()));
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&yaml).unwrap();
+    assert_eq!(of_kind(&objects, "Namespace")[0]["metadata"], json!({"name": "monitoring"}));
+    assert_eq!(
+        of_kind(&objects, "ClusterRoleBinding")[0]["subjects"][0]["namespace"],
+        "monitoring"
+    );
 }

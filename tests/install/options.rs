@@ -12,7 +12,7 @@ use crate::chart::everything;
 use crate::support::helm::{dry_run, install};
 use crate::support::{pod, text, try_run};
 
-static LAB: LazyLock<Lab> = LazyLock::new(|| {
+pub static LAB: LazyLock<Lab> = LazyLock::new(|| {
     let monitoring = ["ServiceMonitor", "PrometheusRule"]
         .map(|kind| objects::crd("monitoring.coreos.com", kind, &["v1"]));
     let certificates =

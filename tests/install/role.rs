@@ -114,7 +114,8 @@ fn only_a_needed_resource_alerts_and_each_way_to_grant_it_works() {
     let rules = lab.folder().write("rules.yaml", rules);
     let alertmanager = Alertmanager::start();
     let targets = [target(plumbline.port(), "a", json!({}))];
-    let prometheus = Prometheus::with_rules(&rules, &targets, Some(&alertmanager));
+    let prometheus =
+        Prometheus::start_with(&targets, Some(&alertmanager), json!({"rule_files": [rules]}));
     let alerts = r#"ALERTS{alertname!="PlumblineDown"}"#;
     prometheus.wait_for("count_over_time(plumbline_coverage_complete[1m]) > 3");
     prometheus.wait_for_evaluation();

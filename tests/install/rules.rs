@@ -32,6 +32,16 @@ fn blindness_and_absence_alert() {
 }
 
 #[test]
+fn a_finding_that_loses_its_series_does_not_resolve() {
+    promtool_test("cap.yaml");
+}
+
+#[test]
+fn a_wrong_config_and_an_incomplete_history_alert() {
+    promtool_test("upkeep.yaml");
+}
+
+#[test]
 fn alerts_runbooks_and_rule_tests_name_the_same_set() {
     let rules: Value = serde_saphyr::from_str(&read("manifests/alerts.yaml")).unwrap();
     let rules = items(&rules["groups"]).iter().flat_map(|group| items(&group["rules"]));
@@ -44,8 +54,9 @@ fn alerts_runbooks_and_rule_tests_name_the_same_set() {
         files.filter(|name| name.starts_with("Plumbline")).map(|name| name.replace(".md", ""));
     assert_eq!(alerts, runbooks.collect());
 
-    let tests =
-        read("tests/install/rules/each-check.yaml") + &read("tests/install/rules/health.yaml");
+    let files = in_repository("tests/install/rules").read_dir().unwrap();
+    let tests: String =
+        files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
     for alert in alerts {
         assert!(tests.contains(&format!("alertname: {alert}\n")), "{alert} is not tested firing");
         assert!(tests.contains(&format!("alertname: {alert}}}")), "{alert} is not tested quiet");

@@ -7,7 +7,7 @@ backticks.
 {{- $cluster := `{{ with or $labels.cluster $externalLabels.cluster }}cluster {{ . }}{{ else }}the cluster{{ end }}` -}}
 {{- $own := `{{- $own := printf "job=%q, cluster=%q" $labels.job $labels.cluster }}` -}}
 {{- $gaps := `{{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}{{ end }}` -}}
-{{- $account := printf "%s:%s" .Release.Namespace ((.Values.serviceAccount).name | default (include "plumbline.name" .)) -}}
+{{- $account := printf "%s:%s" .Release.Namespace (include "plumbline.serviceAccount" .) -}}
 {{- $role := print (include "plumbline.name" .) `-{{ first $grants | label "resource" }}` -}}
 # One alert however much is missing. The five-minute ranges carry it over a restart.
 - alert: PlumblineBlind

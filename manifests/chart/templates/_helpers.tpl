@@ -1,3 +1,6 @@
+{{/* `helm upgrade --reuse-values` leaves out the defaults that an earlier chart lacked. So the
+templates read such values as `(.Values.a).b`, and supply the default themselves. */}}
+
 {{/* Short enough for the longest suffix, "-intake-0". */}}
 {{- define "plumbline.name" -}}
 {{- ternary .Release.Name (print .Release.Name "-plumbline") (contains "plumbline" .Release.Name) | trunc 54 | trimSuffix "-" -}}
@@ -13,19 +16,63 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* Takes the root as `root`. Optional: a `suffix` for the name, more `labels`, and another
-`namespace` or `clusterScoped`. */}}
+{{/* Takes the root as `root`. Optional: a `suffix` for the name, more `labels`, `annotations`, and
+another `namespace` or `clusterScoped`. */}}
 {{- define "plumbline.metadata" -}}
 name: {{ include "plumbline.name" .root }}{{ .suffix }}
 {{- if not .clusterScoped }}
 namespace: {{ .namespace | default .root.Release.Namespace | quote }}
 {{- end }}
 labels:
-  {{- merge (include "plumbline.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 2 }}
+  {{- merge (include "plumbline.labels" .root | fromYaml) (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
+{{- with .annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "plumbline.serviceAccount" -}}
+{{- (.Values.serviceAccount).name | default (include "plumbline.name" .) -}}
 {{- end }}
 
 {{- define "plumbline.port" }}9753{{ end }}
-{{- define "plumbline.intakePort" }}9754{{ end }}
+{{- define "plumbline.intakeServicePort" }}9754{{ end }}
+{{- define "plumbline.intakePort" }}{{ .Values.intake.port | default 9754 }}{{ end }}
+
+{{/* Takes the root and "ingress" or "route". Gives the name of the Service's port that it leads to. */}}
+{{- define "plumbline.exposedPort" -}}
+{{- $values := (first .).Values -}}
+{{- $port := (get $values (last .)).port | default "http" -}}
+{{- $names := list "http" -}}
+{{- range ($values.service).extraPorts }}{{ $names = append $names .name }}{{ end -}}
+{{- if not (has $port $names) -}}
+{{- fail (printf "%s.port: %q is not one of the Service's ports (%s); add it to service.extraPorts" (last .) $port (join ", " $names)) -}}
+{{- end -}}
+{{- $port -}}
+{{- end }}
+
+{{- define "plumbline.localURL" }}http://localhost:{{ include "plumbline.port" . }}{{ end }}
+
+{{/* Where people reach the page, with no slash at the end. It may hold {cluster}. */}}
+{{- define "plumbline.pageURL" -}}
+{{- $url := trimSuffix "/" .Values.externalURL -}}
+{{- if ne $url (include "plumbline.localURL" .) -}}
+{{ $url }}
+{{- else if (.Values.ingress).enabled -}}
+{{ ternary "http" "https" (empty .Values.ingress.tls) }}://{{ .Values.ingress.host }}
+{{- else if and (.Values.route).enabled (.Values.route).host -}}
+https://{{ .Values.route.host }}
+{{- else -}}
+{{ $url }}
+{{- end -}}
+{{- end }}
+
+{{/* Takes defaults and the keys that replace them. Unlike a merge, it keeps a false or a zero. */}}
+{{- define "plumbline.overridden" -}}
+{{- $result := first . -}}
+{{- range $key, $value := last . }}{{ $_ := set $result $key $value }}{{ end -}}
+{{- toYaml $result -}}
+{{- end }}
 
 {{/* The conditions below are empty when false. */}}
 {{- define "plumbline.hasIntake" -}}
@@ -38,10 +85,10 @@ labels:
 
 {{/* The name suffixes of the Deployments, as JSON. A Service hands each call to one pod, and
 replicas that know different actors would disagree. So with an intake each replica is a
-Deployment with an intake Service of its own. */}}
+Deployment with an intake Service of its own. Nor can replicas share a claim. */}}
 {{- define "plumbline.deployments" -}}
 {{- $suffixes := list "" -}}
-{{- if and (include "plumbline.hasIntake" .) (gt (int .Values.replicas) 1) -}}
+{{- if and (or (include "plumbline.hasIntake" .) (.Values.persistence).enabled) (gt (int .Values.replicas) 1) -}}
   {{- $suffixes = list -}}
   {{- range until (int .Values.replicas) }}{{ $suffixes = append $suffixes (printf "-%d" .) }}{{ end -}}
 {{- end -}}
@@ -60,6 +107,17 @@ plumbline/replica: {{ trimPrefix "-" . | quote }}
 `namespace` with the one that Plumbline runs in. */}}
 {{- define "plumbline.namespaceLabel" -}}
 {{- ternary "exported_namespace" "namespace" (eq .Values.openshift.monitoring "user-workload") -}}
+{{- end }}
+
+{{/* The team label that the dashboards show and filter by. */}}
+{{- define "plumbline.teamLabel" -}}
+{{- $names := .Values.config.teamLabels | default dict | keys | sortAlpha -}}
+{{- with .Values.dashboards.teamLabel -}}
+{{- if not (has . $names) }}{{ fail (printf "dashboards.teamLabel: %q is not one of config.teamLabels" .) }}{{ end -}}
+{{ . }}
+{{- else -}}
+{{ ternary "team" (first $names) (or (empty $names) (has "team" $names)) }}
+{{- end -}}
 {{- end }}
 
 {{/* Takes the root and what needs which Kubernetes version. */}}

@@ -6,20 +6,14 @@ set up the scrape. Text between backticks is a template for Prometheus, not for 
 {{- define "plumbline.rules" -}}
 {{- $rules := include "plumbline.ruleGroups" . | replace "NAMESPACE" (include "plumbline.namespaceLabel" .) -}}
 {{- if include "plumbline.hasServiceMonitor" . -}}
-{{- $rules | replace "JOB" (printf "job=%q" (include "plumbline.name" .)) -}}
+{{- $rules = $rules | replace "JOB" (printf "job=%q" (include "plumbline.name" .)) -}}
 {{- else -}}
-{{- $rules | replace "up{JOB}" `up{job=~".*plumbline.*"}` | replace "{JOB}" "" | replace "JOB, " "" -}}
+{{- $rules = $rules | replace "up{JOB}" `up{job=~".*plumbline.*"}` | replace "{JOB}" "" | replace "JOB, " "" -}}
 {{- end -}}
-{{- end }}
-
-{{/* Takes the root, the alert's name and its dashboard. */}}
-{{- define "plumbline.alertLinks" -}}
-{{- $values := (first .).Values -}}
-{{- $runbook := $values.alerts.runbookURL | default (print (trimSuffix "/" $values.externalURL) "/runbooks/{alert}") -}}
-runbook_url: {{ replace "{alert}" (index . 1) $runbook | quote }}
-{{- if $values.alerts.grafanaURL }}
-dashboard_url: {{ printf "%s/d/plumbline-%s%s" (trimSuffix "/" $values.alerts.grafanaURL) (last .) `{{ with $labels.cluster }}?var-cluster={{ urlquery . }}{{ end }}` | quote }}
-{{- end }}
+{{- with .Values.alerts.rules -}}
+{{- $rules = include "plumbline.customizedRules" (list $rules .) -}}
+{{- end -}}
+{{- $rules -}}
 {{- end }}
 
 {{/* Takes the root and a nature from checks.yaml. Gives a regular expression for its checks. */}}
@@ -36,6 +30,7 @@ dashboard_url: {{ printf "%s/d/plumbline-%s%s" (trimSuffix "/" $values.alerts.gr
 {{- $alerting := "plumbline:alerting_finding:info" -}}
 {{- $reporter := "plumbline_finding_reporter_start_timestamp_seconds" -}}
 {{- $expires := "plumbline_finding_expires_timestamp_seconds" -}}
+{{- $untracked := "plumbline_untracked_findings" -}}
 {{- $reported := printf `max without (%s) (
   plumbline_finding_info{JOB, severity!="info"}
   or plumbline_findings_omitted{JOB, severity!="info"} > 0
@@ -59,13 +54,23 @@ groups:
             1,
             {{- $reported | nindent 12 }}
           )
+          # Still firing, but the cap on series has taken its name.
+          or on (cluster, job, id) (
+            (
+              ({{ $alerting }}{JOB} and on (cluster, job, id) {{ $reporter }}{JOB})
+              or ({{ $alerting }}{JOB} and on (cluster, job, check, severity) {{ $untracked }}{JOB, once_named="true"} > 0)
+            )
+            unless on (cluster, job, id) plumbline_finding_info{JOB}
+          )
           # No longer reported: keep it while no replica can know that it is over.
           or on (cluster, job, id) (
             {{ $alerting }}{JOB}
             and on (cluster, job, id) (
               # No replica has run long enough to have found it again.
               (last_over_time({{ $reporter }}{JOB}[6h]) unless on (cluster, job) plumbline_settled{JOB} == 1)
-              # A new process cannot find an incident again.
+              # It may be among the findings that have no series at all.
+              or ({{ $alerting }}{JOB} and on (cluster, job, check, severity) {{ $untracked }}{JOB} > 0)
+              # A new process that has no saved state cannot find an incident again.
               or last_over_time({{ $expires }}{JOB}[6h]) > time()
               # It may need 30 minutes to measure a storm again,
               or last_over_time({{ $expires }}{JOB, check=~"{{ include "plumbline.checksOfNature" (list . "storm") }}"}[6h]) > time() - 1800
@@ -80,11 +85,19 @@ groups:
               max by (cluster, job, instance) (plumbline_start_timestamp_seconds{JOB})
             )
           )
-      {{- $object := `{{ $labels.kind }} {{ with $labels.NAMESPACE }}{{ . }}/{{ end }}{{ $labels.name }}` }}
-      {{- $latest := `{{ with printf "plumbline_finding_info{id=%q, cluster=%q, cause!=%q}" $labels.id $labels.cluster $labels.cause | query }} Latest evidence: {{ first . | label "cause" }}.{{ end }}` }}
-      {{- $page := trimSuffix "/" .Values.externalURL }}
+      {{- $page := include "plumbline.pageURL" . }}
+      {{- if ne $page (include "plumbline.localURL" .) }}
+
+      # Tells the dashboards where this cluster's page is.
+      - record: plumbline:page:info
+        expr: |
+          label_replace(
+            group by (cluster, job) (plumbline_ready{JOB}),
+            "page_url", {{ $page | replace "$" "$$" | replace "{cluster}" "${1}" | quote }},
+            "cluster", {{ ternary "(.+)" ".*" (contains "{cluster}" $page) | quote }}
+          )
+      {{- end }}
       {{- range .Files.Get "checks.yaml" | fromYamlArray }}
-      {{- $summary := .summary | replace "{object}" $object | replace "{name}" `{{ $labels.name }}` | replace "{ in namespace}" `{{ with $labels.NAMESPACE }} in {{ . }}{{ end }}` }}
 
       - alert: {{ .alert }}
         expr: {{ $alerting }}{JOB, check="{{ .check }}"}
@@ -93,17 +106,7 @@ groups:
           {{- toYaml . | nindent 10 }}
         {{- end }}
         annotations:
-          summary: >-
-            {{ `{{ if $labels.name }}` }}{{ $summary }}{{ `: {{ $labels.cause }}.` }}
-            {{ `{{- else }}` }}More {{ .check }} findings{{ `{{ with $labels.NAMESPACE }} in {{ . }}{{ end }} than the metrics can name.{{ end }}` }}
-          description: >-
-            {{ `{{ if $labels.name }}Cause: {{ $labels.cause }} ({{ $labels.reason }}).` }}
-            {{ replace "{{ with" "{{- with" $latest }}
-            {{ .impact }}
-            {{ `{{- else }}Plumbline's page lists them.{{ end }}` }}
-            For what to do, run: plumbline explain {{ .check }}
-          finding_url: '{{ $page }}/{{ `{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}&namespace={{ $labels.NAMESPACE }}{{ end }}` }}'
-          {{- include "plumbline.alertLinks" (list $ .alert .dashboard) | nindent 10 }}
+          {{- include "plumbline.findingAnnotations" (list $ .) | nindent 10 }}
       {{- end }}
 
   - name: plumbline-health
@@ -129,10 +132,36 @@ groups:
         labels:
           {{- merge (deepCopy .Values.alerts.labels) (dict "severity" "warning") | toYaml | nindent 10 }}
         annotations:
-          summary: Plumbline is down{{ `{{ with $labels.cluster }} in cluster {{ . }}{{ end }}` }}.
+          summary: Plumbline is down{{ include "plumbline.inCluster" . }}.
           description: >-
             No replica stays up and answers Prometheus, so no new fault is reported. Check the pods, their
             last exit, and whether the NetworkPolicy admits Prometheus:
             kubectl describe pods,networkpolicies -A -l app.kubernetes.io/name=plumbline
           {{- include "plumbline.alertLinks" (list $ "PlumblineDown" "overview") | nindent 10 }}
+
+      - alert: PlumblineConfigInvalid
+        expr: min by (cluster, job) (plumbline_config_valid{JOB}) == 0
+        for: 5m
+        labels:
+          {{- merge (deepCopy .Values.alerts.labels) (dict "severity" "warning") | toYaml | nindent 10 }}
+        annotations:
+          summary: Plumbline{{ include "plumbline.inCluster" . }} cannot load its changed config.
+          description: >-
+            It runs on with the old one, and will not start again after a restart. Correct the line that
+            its log names:
+            kubectl -n {{ .Release.Namespace }} logs -l app.kubernetes.io/name=plumbline -c plumbline --tail=-1 | grep 'config not reloaded'
+          {{- include "plumbline.alertLinks" (list $ "PlumblineConfigInvalid" "overview") | nindent 10 }}
+
+      - alert: PlumblineHistoryIncomplete
+        expr: min by (cluster, job) (plumbline_history_complete{JOB}) == 0
+        for: 10m
+        labels:
+          {{- merge (deepCopy .Values.alerts.labels) (dict "severity" "warning") | toYaml | nindent 10 }}
+        annotations:
+          summary: Plumbline{{ include "plumbline.inCluster" . }} cannot write all of its history.
+          description: >-
+            It still watches and alerts, but findings may be missing from the history, and a restart may forget them.
+            Check whether its volume is full or slow. The gaps on its page give the error:
+            {{ include "plumbline.alertPageURL" . }}/
+          {{- include "plumbline.alertLinks" (list $ "PlumblineHistoryIncomplete" "overview") | nindent 10 }}
 {{- end }}

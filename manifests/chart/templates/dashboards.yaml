@@ -1,18 +1,16 @@
 {{- if .Values.dashboards.enabled }}
 {{- range $path, $_ := .Files.Glob "dashboards/*.json" }}
-{{- $json := $.Files.Get $path | replace "http://localhost:9753" (trimSuffix "/" $.Values.externalURL) }}
+{{- $json := regexReplaceAll `\bnamespace\b` ($.Files.Get $path) (include "plumbline.namespaceLabel" $) }}
+{{- $json = regexReplaceAll `\bteam\b` $json (include "plumbline.teamLabel" $) }}
+{{- $json = replace (include "plumbline.localURL" $) (include "plumbline.pageURL" $ | replace "{cluster}" "${1}") $json }}
 {{- $suffix := print "-" (base $path | trimSuffix ".json") }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "plumbline.metadata" (dict "root" $ "suffix" $suffix "namespace" $.Values.dashboards.namespace "labels" $.Values.dashboards.labels) | nindent 2 }}
-  {{- with $.Values.dashboards.annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "plumbline.metadata" (dict "root" $ "suffix" $suffix "namespace" $.Values.dashboards.namespace "labels" $.Values.dashboards.labels "annotations" $.Values.dashboards.annotations) | nindent 2 }}
 data:
   plumbline-{{ base $path }}: |
-    {{- regexReplaceAll `\bnamespace\b` $json (include "plumbline.namespaceLabel" $) | trim | nindent 4 }}
+    {{- trim $json | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,17 @@
 {{- $name := include "plumbline.name" . }}
 {{- $intake := include "plumbline.hasIntake" . }}
-{{- range $suffix := include "plumbline.deployments" . | fromJsonArray }}
+{{- $persistent := (.Values.persistence).enabled }}
+{{- /* No uid: the image names one, and OpenShift assigns its own. */}}
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- with include "plumbline.fsGroup" . }}
+{{- $_ := set $podSecurity "fsGroup" (int64 .) }}
+{{- end }}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+{{- $spread := .Values.topologySpreadConstraints }}
+{{- if and (not $spread) (gt (int .Values.replicas) 1) }}
+{{- $spread = list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway") }}
+{{- end }}
+{{- range $index, $suffix := include "plumbline.deployments" . | fromJsonArray }}
 {{- with $ }}
 {{- $selector := include "plumbline.deploymentSelector" (list . $suffix) }}
 ---
@@ -11,29 +22,30 @@ metadata:
 spec:
   replicas: {{ ternary .Values.replicas 1 (empty $suffix) }}
   strategy:
+    {{- if $persistent }}
+    {{- /* The new process would be refused the folder for as long as the old one has it. */}}
+    type: Recreate
+    {{- else }}
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 0
+    {{- end }}
   selector:
     matchLabels:
       {{- $selector | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (fromYaml $selector) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- merge (fromYaml $selector) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- /* An emptyDir would keep the cluster autoscaler from removing the node. */}}
+        {{- merge (deepCopy .Values.podAnnotations) (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "state") | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: {{ $name }}
+      serviceAccountName: {{ include "plumbline.serviceAccount" . | quote }}
       enableServiceLinks: false
-      {{- /* No uid: the image names one, and OpenShift assigns its own. */}}
       securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+        {{- include "plumbline.overridden" (list $podSecurity .Values.podSecurityContext) | nindent 8 }}
       containers:
         - name: plumbline
           {{- with .Values.image }}
@@ -44,6 +56,7 @@ spec:
             - watch
             - --listen=[::]:{{ include "plumbline.port" . }}
             - --config=/etc/plumbline/config/config.yaml
+            - --state-dir=/var/lib/plumbline
             - --log-format={{ .Values.logFormat }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
@@ -62,6 +75,10 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: http
               containerPort: {{ include "plumbline.port" . }}
@@ -69,7 +86,7 @@ spec:
             - name: intake
               containerPort: {{ include "plumbline.intakePort" . }}
             {{- end }}
-          {{- /* A restart forgets incidents and storms, so the liveness probe is patient. */}}
+          {{- /* A restart lists the whole cluster again, so the liveness probe is patient. */}}
           livenessProbe:
             httpGet:
               path: /healthz
@@ -86,15 +103,14 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- include "plumbline.overridden" (list $security .Values.securityContext) | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - name: config
               mountPath: /etc/plumbline/config
               readOnly: true
+            - name: state
+              mountPath: /var/lib/plumbline
             {{- if $intake }}
             - name: tls
               mountPath: /etc/plumbline/tls
@@ -105,10 +121,23 @@ spec:
               mountPath: /etc/plumbline/audit
               readOnly: true
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: config
           configMap:
             name: {{ $name }}
+        - name: state
+          {{- if $persistent }}
+          persistentVolumeClaim:
+            claimName: {{ include "plumbline.claim" (list . $index) | quote }}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
         {{- if $intake }}
         - name: tls
           secret:
@@ -119,16 +148,17 @@ spec:
           secret:
             secretName: {{ .Values.intake.audit.tokenSecret | quote }}
         {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       nodeSelector:
         {{- merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
-      {{- if gt (int .Values.replicas) 1 }}
+      {{- with $spread }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "plumbline.selector" . | nindent 14 }}
+        {{- range . }}
+        {{- $everyReplica := dict "labelSelector" (dict "matchLabels" (include "plumbline.selector" $ | fromYaml)) }}
+        - {{ include "plumbline.overridden" (list $everyReplica .) | indent 10 | trim }}
+        {{- end }}
       {{- end }}
       {{- range $key, $value := pick .Values "affinity" "priorityClassName" "tolerations" }}
       {{- if $value }}

@@ -31,7 +31,7 @@ spec:
     {{- include "plumbline.deploymentSelector" (list $ .) | nindent 4 }}
   ports:
     - name: intake
-      port: {{ include "plumbline.intakePort" $ }}
+      port: {{ include "plumbline.intakeServicePort" $ }}
       targetPort: intake
 {{- end }}
 
@@ -94,11 +94,12 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "plumbline.metadata" (dict "root" . "clusterScoped" true) | nindent 2 }}
-  {{- if eq $tls.source "cert-manager" }}
   annotations:
+    {{- /* Or AKS edits the webhooks, and hides kube-system from them. */}}
+    admissions.enforcer/disabled: "true"
+  {{- if eq $tls.source "cert-manager" }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
   {{- else if eq $tls.source "openshift" }}
-  annotations:
     service.beta.openshift.io/inject-cabundle: "true"
   {{- end }}
 webhooks:
@@ -112,16 +113,19 @@ webhooks:
       service:
         name: {{ $name }}{{ . }}
         namespace: {{ $.Release.Namespace | quote }}
-        port: {{ include "plumbline.intakePort" $ }}
+        port: {{ include "plumbline.intakeServicePort" $ }}
         path: /intake/admission
       {{- with $caBundle }}
       caBundle: {{ . }}
       {{- end }}
-    namespaceSelector:
-      {{- include "plumbline.forceDelete.namespaces" $ | nindent 6 }}
     rules:
       {{- include "plumbline.forceDelete.resources" true | nindent 6 }}
     matchConditions:
+      {{- /* Not a namespaceSelector: where AKS has edited that field, an upgrade would conflict. */}}
+      {{- with $.Values.namespaces }}
+      - name: in-a-watched-namespace
+        expression: {{ printf "request.namespace in %s" (toJson .) | quote }}
+      {{- end }}
       {{- include "plumbline.forceDelete.conditions" $ | nindent 6 }}
       - name: not-a-dry-run
         expression: "!(has(request.dryRun) && request.dryRun)"

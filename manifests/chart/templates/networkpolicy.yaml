@@ -3,6 +3,9 @@
 {{- with get (dict "platform" "openshift-monitoring" "user-workload" "openshift-user-workload-monitoring") .Values.openshift.monitoring }}
 {{- $readers = append $readers (dict "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" .))) }}
 {{- end }}
+{{- if and (.Values.route).enabled (eq (include "plumbline.exposedPort" (list . "route")) "http") }}
+{{- $readers = append $readers (dict "namespaceSelector" (dict "matchLabels" (dict "policy-group.network.openshift.io/ingress" ""))) }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -19,6 +22,16 @@ spec:
         - port: {{ include "plumbline.port" $ }}
       from:
         {{- toYaml . | nindent 8 }}
+    {{- end }}
+    {{- with (.Values.service).extraPorts }}
+    - ports:
+        {{- range . }}
+        - port: {{ .port }}
+        {{- end }}
+      {{- with $.Values.networkPolicy.extraPortsFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     {{- end }}
     {{- if include "plumbline.hasIntake" . }}
     - ports:

@@ -83,7 +83,7 @@ roleRef:
   name: {{ quote .name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ (.root.Values.serviceAccount).name | default (include "plumbline.name" .root) | quote }}
+    name: {{ include "plumbline.serviceAccount" .root | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
 

@@ -1,4 +1,8 @@
+{{- $account := .Values.serviceAccount | default dict }}
+{{- if dig "create" true $account }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "plumbline.metadata" (dict "root" .) | nindent 2 }}
+  {{- $metadata := include "plumbline.metadata" (dict "root" . "annotations" $account.annotations) | fromYaml }}
+  {{- set $metadata "name" (include "plumbline.serviceAccount" .) | toYaml | nindent 2 }}
+{{- end }}

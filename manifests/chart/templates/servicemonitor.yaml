@@ -17,6 +17,10 @@ spec:
       relabelings:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- with .Values.serviceMonitor.metricRelabelings }}
+      metricRelabelings:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
 {{- end }}
 {{- if eq .Values.openshift.monitoring "platform" }}
 {{- $metadata := include "plumbline.metadata" (dict "root" . "suffix" "-prometheus") }}

@@ -42,6 +42,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} has a broken owner reference",
         impact: "The garbage collector leaks such a child, or deletes it while its owner lives.",
         table: DashboardTable::Ownership,
+        counted: "Children",
         count_panel: Some((
             "Broken references",
             "References that the garbage collector cannot follow.",

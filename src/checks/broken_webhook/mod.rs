@@ -35,6 +35,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "A webhook of {name} cannot be called",
         impact: "The API server refuses every request that needs this webhook.",
         table: DashboardTable::Webhooks,
+        counted: "Webhooks",
         count_panel: Some(("Broken webhooks", "Webhook backends that cannot be called.")),
     },
 };

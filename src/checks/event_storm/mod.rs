@@ -40,6 +40,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} is in an event storm",
         impact: "The Events load etcd and bury those that matter.",
         table: DashboardTable::Storms,
+        counted: "Events",
         count_panel: Some(("Event storms", "Events that repeat or flood.")),
     },
 };

@@ -50,6 +50,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} was force-deleted",
         impact: "Its processes may run on beside those of its replacement.",
         table: DashboardTable::ForceDeletes,
+        counted: "Pods",
         count_panel: Some((
             "Force deletes",
             "Findings still held. Each is one actor in one workload.",

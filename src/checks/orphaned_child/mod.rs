@@ -38,6 +38,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} has lost its owner",
         impact: "Nothing manages it or will clean it up, and an orphaned pod can stop a drain.",
         table: DashboardTable::Ownership,
+        counted: "Children",
         count_panel: Some(("Lost owners", "Owners that are gone while their children stay.")),
     },
 };

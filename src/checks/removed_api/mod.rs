@@ -33,6 +33,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "A client{ in namespace} still calls {name}",
         impact: "The client breaks on a Kubernetes release that no longer serves this API.",
         table: DashboardTable::ApiUse,
+        counted: "Uses",
         count_panel: None,
     },
 };

@@ -68,6 +68,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} is changed over and over",
         impact: "Its pods are replaced again and again.",
         table: DashboardTable::Storms,
+        counted: "Changes",
         count_panel: Some(("Rollout storms", "Workloads that are changed over and over.")),
     },
 };

@@ -44,6 +44,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "Objects pile up at {object}",
         impact: "They fill etcd, and slow down everything that lists them.",
         table: DashboardTable::Growth,
+        counted: "Objects",
         count_panel: Some(("Runaway growth", "Piles of objects, and of failed pods.")),
     },
 };

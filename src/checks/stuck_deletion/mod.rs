@@ -69,6 +69,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "The deletion of {object} is stuck",
         impact: "Its name stays taken, and whatever waits for it is stuck too.",
         table: DashboardTable::Stuck,
+        counted: "Objects waiting",
         count_panel: Some(("Stuck deletions", "Causes that hold up one deletion or more.")),
     },
 };

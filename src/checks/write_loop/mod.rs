@@ -57,6 +57,7 @@ pub const CHECK: Descriptor = Descriptor {
         summary: "{object} never comes to rest",
         impact: "The writes load the API server and etcd, and wake every controller that watches the object.",
         table: DashboardTable::Loops,
+        counted: "Changes measured",
         count_panel: Some(("Write loops", "Controllers that never come to rest.")),
     },
 };

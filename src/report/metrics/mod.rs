@@ -2,11 +2,13 @@
 //! finding ends with it.
 
 mod findings;
+mod groups;
+mod naming;
 mod series;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use chrono::Utc;
 use prometheus::core::{Collector, Desc};
@@ -21,12 +23,13 @@ use crate::snapshot::{Counters, Snapshot};
 pub struct SnapshotCollector<F> {
     current: F,
     started: Wall,
+    earlier: Mutex<findings::Earlier>,
 }
 
 impl<F: Fn() -> Arc<Snapshot>> SnapshotCollector<F> {
     /// Call it at the start: the alert rules tell a restart by this moment.
     pub fn new(current: F) -> Self {
-        Self { current, started: Utc::now() }
+        Self { current, started: Utc::now(), earlier: Mutex::default() }
     }
 }
 
@@ -53,7 +56,8 @@ impl<F: Fn() -> Arc<Snapshot> + Send + Sync> Collector for SnapshotCollector<F> 
         blindness(&mut scrape, &snapshot);
         totals(&mut scrape, &snapshot.counters);
         if snapshot.ready {
-            findings::collect(&mut scrape, &snapshot, self.started);
+            let mut earlier = self.earlier.lock().unwrap_or_else(PoisonError::into_inner);
+            findings::collect(&mut scrape, &snapshot, self.started, &mut earlier);
         }
         scrape.into_families()
     }

@@ -43,6 +43,15 @@ pub struct Scrape(BTreeMap<&'static str, (&'static Metric, BTreeMap<LabelSet, f6
 impl Scrape {
     /// Replaces a series with the same labels.
     pub fn set(&mut self, metric: &'static Metric, labels: &Labels, value: f64) {
+        self.insert(metric, labels, value, MAX_VALUE);
+    }
+
+    /// For advice, which must not be cut short. The caller bounds it.
+    pub fn text(&mut self, metric: &'static Metric, labels: &Labels) {
+        self.insert(metric, labels, 1.0, usize::MAX);
+    }
+
+    fn insert(&mut self, metric: &'static Metric, labels: &Labels, value: f64, max_chars: usize) {
         let declares = |name| metric.labels.contains(&name);
         debug_assert!(
             declares(TEAM_LABELS) || labels.iter().all(|&(name, _)| declares(name)),
@@ -50,7 +59,7 @@ impl Scrape {
             metric.name
         );
         // A label's value ends up in terminals and notifications.
-        let plain = |value: &str| value.chars().take(MAX_VALUE).map(shown).collect::<String>();
+        let plain = |value: &str| value.chars().take(max_chars).map(shown).collect::<String>();
         let owned = labels.iter().map(|&(name, value)| (name.to_owned(), plain(value)));
         let (_, series) = self.0.entry(metric.name).or_insert((metric, BTreeMap::new()));
         series.insert(owned.collect(), value);

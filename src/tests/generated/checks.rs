@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{file, table, update};
 use crate::checks::descriptors;
-use crate::descriptor::{DashboardTable, Descriptor, Nature};
+use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::tests::source::in_repository;
 
 fn nature(check: &Descriptor) -> &'static str {
@@ -19,10 +19,8 @@ fn nature(check: &Descriptor) -> &'static str {
 fn dashboard(check: &Descriptor) -> &'static str {
     match check.listing.table {
         DashboardTable::Ownership | DashboardTable::Stuck | DashboardTable::Webhooks => "ownership",
-        DashboardTable::ForceDeletes
-        | DashboardTable::Storms
-        | DashboardTable::Loops
-        | DashboardTable::Growth => "storms",
+        DashboardTable::ForceDeletes | DashboardTable::Storms => "storms",
+        DashboardTable::Loops | DashboardTable::Growth => "loops",
         DashboardTable::ApiUse => "upgrade",
     }
 }
@@ -33,11 +31,12 @@ fn the_charts_list_is_current() {
     let entry = |check: &Descriptor| {
         let Descriptor { name, alert, listing, .. } = check;
         format!(
-            "- check: {name}\n  alert: {alert}\n  nature: {}\n  summary: {}\n  impact: {}\n  dashboard: {}\n",
+            "- check: {name}\n  alert: {alert}\n  nature: {}\n  summary: {}\n  impact: {}\n  dashboard: {}\n  counted: {}\n",
             nature(check),
             json!(listing.summary),
             json!(listing.impact),
             dashboard(check),
+            listing.counted,
         )
     };
     let entries: String = descriptors().into_iter().map(entry).collect();
@@ -115,16 +114,16 @@ fn rule_test(check: &Descriptor, namespace: &str, severity: &str) -> String {
     let summary = listing.summary.replace("{object}", &object).replace("{name}", "web");
     let summary = summary.replace("{ in namespace}", &place) + ": a cause.";
     assert!(!summary.contains('{'), "{name} has an unknown placeholder: {summary}");
-    let impact = listing.impact;
-    let description = format!(
-        "Cause: a cause ({reason}). {impact} For what to do, run: plumbline explain {name}"
-    );
+    let Listing { impact, counted, .. } = listing;
+    let description = format!("{counted}: 3. {impact} First step: Look. Command: kubectl get pods");
     format!(
         r#"  - name: {name}, {object}
     interval: 1m
     input_series:
       - series: plumbline_finding_info{{instance="a", {selector}}}
         values: _ 1 stale
+      - {{series: 'plumbline_finding_size{{id="1"}}', values: _ 3 stale}}
+      - {{series: 'plumbline_finding_fix_info{{id="1", fix="Look.", command="kubectl get pods"}}', values: _ 1 stale}}
     alert_rule_test:
       - {{eval_time: 0m, alertname: {alert}}}
       - eval_time: 1m

@@ -24,7 +24,9 @@ tests:
           - exp_labels: {id: more-1, check: orphaned-child, severity: warning, namespace: shop, team: sales}
             exp_annotations:
               summary: More orphaned-child findings in shop than the metrics can name.
-              description: "Plumbline's page lists them. For what to do, run: plumbline explain orphaned-child"
+              description: >-
+                Findings: 41. Nothing manages it or will clean it up, and an orphaned pod can stop a drain.
+                Plumbline's page lists them, each with its fix.
               finding_url: http://localhost:9753/?check=orphaned-child&namespace=shop
               runbook_url: http://localhost:9753/runbooks/PlumblineOrphanedChild
 
@@ -43,7 +45,45 @@ tests:
             exp_annotations:
               summary: "Pod web was force-deleted: grace 0."
               description: >-
-                Cause: grace 0 (grace-zero). Latest evidence: by the operator. Its processes may run on
-                beside those of its replacement. For what to do, run: plumbline explain force-delete
+                Latest evidence: by the operator. Its processes may run on beside those of its replacement.
+                The finding's page has the fix.
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineForceDelete
+
+  - name: the text has the external cluster label, names a namespace once, follows the count and outlasts a restart
+    interval: 1m
+    external_labels: {cluster: east}
+    input_series:
+      - series: plumbline_finding_info{id="1", check="stuck-deletion", severity="warning", namespace="old", kind="Namespace", name="old", cause="a finalizer"}
+        values: 1 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: 2 1234567 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Read its log."}', values: 1 1 stale}
+      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{id="1"}', values: 0 0 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: PlumblineStuckDeletion
+        exp_alerts: &stuck
+          - exp_labels: {id: "1", check: stuck-deletion, severity: warning, namespace: old, kind: Namespace, name: old, cause: a finalizer}
+            exp_annotations:
+              summary: "[east] The deletion of Namespace old is stuck: a finalizer."
+              description: "Objects waiting: 1234567. Its name stays taken, and whatever waits for it is stuck too. First step: Read its log."
+              finding_url: http://localhost:9753/findings/1
+              runbook_url: http://localhost:9753/runbooks/PlumblineStuckDeletion
+      - {eval_time: 20m, alertname: PlumblineStuckDeletion, exp_alerts: *stuck}
+
+  - name: the namespaces beyond the cap share an alert, and a series' cluster label wins
+    interval: 1m
+    external_labels: {cluster: ruler}
+    input_series:
+      - series: plumbline_findings_omitted{cluster="west", id="more-1", check="rollout-storm", severity="warning", namespace="(other)"}
+        values: 9000
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: PlumblineRolloutStorm
+        exp_alerts:
+          - exp_labels: {cluster: west, id: more-1, check: rollout-storm, severity: warning, namespace: (other)}
+            exp_annotations:
+              summary: "[west] More rollout-storm findings in other namespaces than the metrics can name."
+              description: "Findings: 9000. Its pods are replaced again and again. Plumbline's page lists them, each with its fix."
+              finding_url: http://localhost:9753/?check=rollout-storm
+              runbook_url: http://localhost:9753/runbooks/PlumblineRolloutStorm

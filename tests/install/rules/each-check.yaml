@@ -9,6 +9,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="broken-owner-reference", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="unresolvable-type", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineBrokenOwnerReference}
       - eval_time: 1m
@@ -17,7 +19,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"broken-owner-reference","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"unresolvable-type","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Widget shop/web has a broken owner reference: a cause."
-              description: "Cause: a cause (unresolvable-type). The garbage collector leaks such a child, or deletes it while its owner lives. For what to do, run: plumbline explain broken-owner-reference"
+              description: "Children: 3. The garbage collector leaks such a child, or deletes it while its owner lives. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineBrokenOwnerReference
       - {eval_time: 2m, alertname: PlumblineBrokenOwnerReference}
@@ -26,6 +28,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="broken-owner-reference", id="1", job="p", kind="Widget", name="web", namespace="", reason="unresolvable-type", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineBrokenOwnerReference}
       - eval_time: 1m
@@ -34,7 +38,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"broken-owner-reference","id":"1","job":"p","kind":"Widget","name":"web","reason":"unresolvable-type","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Widget web has a broken owner reference: a cause."
-              description: "Cause: a cause (unresolvable-type). The garbage collector leaks such a child, or deletes it while its owner lives. For what to do, run: plumbline explain broken-owner-reference"
+              description: "Children: 3. The garbage collector leaks such a child, or deletes it while its owner lives. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineBrokenOwnerReference
       - {eval_time: 2m, alertname: PlumblineBrokenOwnerReference}
@@ -43,6 +47,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="orphaned-child", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="owner-gone", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineOrphanedChild}
       - eval_time: 1m
@@ -51,7 +57,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"orphaned-child","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"owner-gone","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Widget shop/web has lost its owner: a cause."
-              description: "Cause: a cause (owner-gone). Nothing manages it or will clean it up, and an orphaned pod can stop a drain. For what to do, run: plumbline explain orphaned-child"
+              description: "Children: 3. Nothing manages it or will clean it up, and an orphaned pod can stop a drain. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineOrphanedChild
       - {eval_time: 2m, alertname: PlumblineOrphanedChild}
@@ -60,6 +66,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="orphaned-child", id="1", job="p", kind="Widget", name="web", namespace="", reason="owner-gone", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineOrphanedChild}
       - eval_time: 1m
@@ -68,7 +76,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"orphaned-child","id":"1","job":"p","kind":"Widget","name":"web","reason":"owner-gone","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Widget web has lost its owner: a cause."
-              description: "Cause: a cause (owner-gone). Nothing manages it or will clean it up, and an orphaned pod can stop a drain. For what to do, run: plumbline explain orphaned-child"
+              description: "Children: 3. Nothing manages it or will clean it up, and an orphaned pod can stop a drain. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineOrphanedChild
       - {eval_time: 2m, alertname: PlumblineOrphanedChild}
@@ -77,6 +85,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="stuck-deletion", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="finalizer", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineStuckDeletion}
       - eval_time: 1m
@@ -85,7 +95,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"stuck-deletion","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"finalizer","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "The deletion of Widget shop/web is stuck: a cause."
-              description: "Cause: a cause (finalizer). Its name stays taken, and whatever waits for it is stuck too. For what to do, run: plumbline explain stuck-deletion"
+              description: "Objects waiting: 3. Its name stays taken, and whatever waits for it is stuck too. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineStuckDeletion
       - {eval_time: 2m, alertname: PlumblineStuckDeletion}
@@ -94,6 +104,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="stuck-deletion", id="1", job="p", kind="Widget", name="web", namespace="", reason="finalizer", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineStuckDeletion}
       - eval_time: 1m
@@ -102,7 +114,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"stuck-deletion","id":"1","job":"p","kind":"Widget","name":"web","reason":"finalizer","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "The deletion of Widget web is stuck: a cause."
-              description: "Cause: a cause (finalizer). Its name stays taken, and whatever waits for it is stuck too. For what to do, run: plumbline explain stuck-deletion"
+              description: "Objects waiting: 3. Its name stays taken, and whatever waits for it is stuck too. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineStuckDeletion
       - {eval_time: 2m, alertname: PlumblineStuckDeletion}
@@ -111,6 +123,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="stuck-rollout", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="deadline-exceeded", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineStuckRollout}
       - eval_time: 1m
@@ -119,7 +133,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"stuck-rollout","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"deadline-exceeded","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "The rollout of Widget shop/web is stuck: a cause."
-              description: "Cause: a cause (deadline-exceeded). The version that was asked for is not the one that runs. For what to do, run: plumbline explain stuck-rollout"
+              description: "Workloads: 3. The version that was asked for is not the one that runs. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineStuckRollout
       - {eval_time: 2m, alertname: PlumblineStuckRollout}
@@ -128,6 +142,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="stuck-rollout", id="1", job="p", kind="Widget", name="web", namespace="", reason="deadline-exceeded", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineStuckRollout}
       - eval_time: 1m
@@ -136,7 +152,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"stuck-rollout","id":"1","job":"p","kind":"Widget","name":"web","reason":"deadline-exceeded","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "The rollout of Widget web is stuck: a cause."
-              description: "Cause: a cause (deadline-exceeded). The version that was asked for is not the one that runs. For what to do, run: plumbline explain stuck-rollout"
+              description: "Workloads: 3. The version that was asked for is not the one that runs. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineStuckRollout
       - {eval_time: 2m, alertname: PlumblineStuckRollout}
@@ -145,6 +161,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="broken-webhook", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="no-service", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineBrokenWebhook}
       - eval_time: 1m
@@ -153,7 +171,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"broken-webhook","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"no-service","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "A webhook of web cannot be called: a cause."
-              description: "Cause: a cause (no-service). The API server refuses every request that needs this webhook. For what to do, run: plumbline explain broken-webhook"
+              description: "Webhooks: 3. The API server refuses every request that needs this webhook. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineBrokenWebhook
       - {eval_time: 2m, alertname: PlumblineBrokenWebhook}
@@ -162,6 +180,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="broken-webhook", id="1", job="p", kind="Widget", name="web", namespace="", reason="no-service", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineBrokenWebhook}
       - eval_time: 1m
@@ -170,7 +190,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"broken-webhook","id":"1","job":"p","kind":"Widget","name":"web","reason":"no-service","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "A webhook of web cannot be called: a cause."
-              description: "Cause: a cause (no-service). The API server refuses every request that needs this webhook. For what to do, run: plumbline explain broken-webhook"
+              description: "Webhooks: 3. The API server refuses every request that needs this webhook. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineBrokenWebhook
       - {eval_time: 2m, alertname: PlumblineBrokenWebhook}
@@ -179,6 +199,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="force-delete", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="grace-zero", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineForceDelete}
       - eval_time: 1m
@@ -187,7 +209,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"force-delete","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"grace-zero","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Widget shop/web was force-deleted: a cause."
-              description: "Cause: a cause (grace-zero). Its processes may run on beside those of its replacement. For what to do, run: plumbline explain force-delete"
+              description: "Pods: 3. Its processes may run on beside those of its replacement. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineForceDelete
       - {eval_time: 2m, alertname: PlumblineForceDelete}
@@ -196,6 +218,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="force-delete", id="1", job="p", kind="Widget", name="web", namespace="", reason="grace-zero", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineForceDelete}
       - eval_time: 1m
@@ -204,7 +228,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"force-delete","id":"1","job":"p","kind":"Widget","name":"web","reason":"grace-zero","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Widget web was force-deleted: a cause."
-              description: "Cause: a cause (grace-zero). Its processes may run on beside those of its replacement. For what to do, run: plumbline explain force-delete"
+              description: "Pods: 3. Its processes may run on beside those of its replacement. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineForceDelete
       - {eval_time: 2m, alertname: PlumblineForceDelete}
@@ -213,6 +237,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="rollout-storm", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="config-churn", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineRolloutStorm}
       - eval_time: 1m
@@ -221,7 +247,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"rollout-storm","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"config-churn","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Widget shop/web is changed over and over: a cause."
-              description: "Cause: a cause (config-churn). Its pods are replaced again and again. For what to do, run: plumbline explain rollout-storm"
+              description: "Changes: 3. Its pods are replaced again and again. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineRolloutStorm
       - {eval_time: 2m, alertname: PlumblineRolloutStorm}
@@ -230,6 +256,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="rollout-storm", id="1", job="p", kind="Widget", name="web", namespace="", reason="config-churn", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineRolloutStorm}
       - eval_time: 1m
@@ -238,7 +266,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"rollout-storm","id":"1","job":"p","kind":"Widget","name":"web","reason":"config-churn","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Widget web is changed over and over: a cause."
-              description: "Cause: a cause (config-churn). Its pods are replaced again and again. For what to do, run: plumbline explain rollout-storm"
+              description: "Changes: 3. Its pods are replaced again and again. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineRolloutStorm
       - {eval_time: 2m, alertname: PlumblineRolloutStorm}
@@ -247,6 +275,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="runaway-growth", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="children", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineRunawayGrowth}
       - eval_time: 1m
@@ -255,7 +285,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"runaway-growth","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"children","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Objects pile up at Widget shop/web: a cause."
-              description: "Cause: a cause (children). They fill etcd, and slow down everything that lists them. For what to do, run: plumbline explain runaway-growth"
+              description: "Objects: 3. They fill etcd, and slow down everything that lists them. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineRunawayGrowth
       - {eval_time: 2m, alertname: PlumblineRunawayGrowth}
@@ -264,6 +294,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="runaway-growth", id="1", job="p", kind="Widget", name="web", namespace="", reason="children", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineRunawayGrowth}
       - eval_time: 1m
@@ -272,7 +304,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"runaway-growth","id":"1","job":"p","kind":"Widget","name":"web","reason":"children","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Objects pile up at Widget web: a cause."
-              description: "Cause: a cause (children). They fill etcd, and slow down everything that lists them. For what to do, run: plumbline explain runaway-growth"
+              description: "Objects: 3. They fill etcd, and slow down everything that lists them. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineRunawayGrowth
       - {eval_time: 2m, alertname: PlumblineRunawayGrowth}
@@ -281,6 +313,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="write-loop", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="hot-loop", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineWriteLoop}
       - eval_time: 1m
@@ -289,7 +323,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"write-loop","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"hot-loop","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Widget shop/web never comes to rest: a cause."
-              description: "Cause: a cause (hot-loop). The writes load the API server and etcd, and wake every controller that watches the object. For what to do, run: plumbline explain write-loop"
+              description: "Changes measured: 3. The writes load the API server and etcd, and wake every controller that watches the object. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineWriteLoop
       - {eval_time: 2m, alertname: PlumblineWriteLoop}
@@ -298,6 +332,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="write-loop", id="1", job="p", kind="Widget", name="web", namespace="", reason="hot-loop", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineWriteLoop}
       - eval_time: 1m
@@ -306,7 +342,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"write-loop","id":"1","job":"p","kind":"Widget","name":"web","reason":"hot-loop","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Widget web never comes to rest: a cause."
-              description: "Cause: a cause (hot-loop). The writes load the API server and etcd, and wake every controller that watches the object. For what to do, run: plumbline explain write-loop"
+              description: "Changes measured: 3. The writes load the API server and etcd, and wake every controller that watches the object. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineWriteLoop
       - {eval_time: 2m, alertname: PlumblineWriteLoop}
@@ -315,6 +351,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="event-storm", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="repeating", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineEventStorm}
       - eval_time: 1m
@@ -323,7 +361,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"event-storm","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"repeating","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "Widget shop/web is in an event storm: a cause."
-              description: "Cause: a cause (repeating). The Events load etcd and bury those that matter. For what to do, run: plumbline explain event-storm"
+              description: "Events: 3. The Events load etcd and bury those that matter. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineEventStorm
       - {eval_time: 2m, alertname: PlumblineEventStorm}
@@ -332,6 +370,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="event-storm", id="1", job="p", kind="Widget", name="web", namespace="", reason="repeating", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineEventStorm}
       - eval_time: 1m
@@ -340,7 +380,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"event-storm","id":"1","job":"p","kind":"Widget","name":"web","reason":"repeating","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "Widget web is in an event storm: a cause."
-              description: "Cause: a cause (repeating). The Events load etcd and bury those that matter. For what to do, run: plumbline explain event-storm"
+              description: "Events: 3. The Events load etcd and bury those that matter. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineEventStorm
       - {eval_time: 2m, alertname: PlumblineEventStorm}
@@ -349,6 +389,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="removed-api", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="next-release", severity="warning", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineRemovedApi}
       - eval_time: 1m
@@ -357,7 +399,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"removed-api","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"next-release","severity":"warning","team":"sales"}
             exp_annotations:
               summary: "A client in shop still calls web: a cause."
-              description: "Cause: a cause (next-release). The client breaks on a Kubernetes release that no longer serves this API. For what to do, run: plumbline explain removed-api"
+              description: "Uses: 3. The client breaks on a Kubernetes release that no longer serves this API. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineRemovedApi
       - {eval_time: 2m, alertname: PlumblineRemovedApi}
@@ -366,6 +408,8 @@ tests:
     input_series:
       - series: plumbline_finding_info{instance="a", cause="a cause", check="removed-api", id="1", job="p", kind="Widget", name="web", namespace="", reason="next-release", severity="critical", team="sales"}
         values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
     alert_rule_test:
       - {eval_time: 0m, alertname: PlumblineRemovedApi}
       - eval_time: 1m
@@ -374,7 +418,7 @@ tests:
           - exp_labels: {"cause":"a cause","check":"removed-api","id":"1","job":"p","kind":"Widget","name":"web","reason":"next-release","severity":"critical","team":"sales"}
             exp_annotations:
               summary: "A client still calls web: a cause."
-              description: "Cause: a cause (next-release). The client breaks on a Kubernetes release that no longer serves this API. For what to do, run: plumbline explain removed-api"
+              description: "Uses: 3. The client breaks on a Kubernetes release that no longer serves this API. First step: Look. Command: kubectl get pods"
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineRemovedApi
       - {eval_time: 2m, alertname: PlumblineRemovedApi}

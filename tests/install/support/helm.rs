@@ -1,16 +1,26 @@
 use std::path::Path;
 use std::process::Command;
 
-use plumbline_lab::{Lab, Scratch, User, Value, tool};
+use plumbline_lab::objects::Object;
+use plumbline_lab::{Lab, Scratch, User, Value, json, tool};
 
 use super::{in_repository, run, try_run};
 
 /// Runs helm on the chart. It sees no cluster but the one that it is given.
 pub fn helm(args: &[&str], values: &Value, kubeconfig: Option<&Path>) -> Result<String, String> {
+    helm_on("manifests/chart", args, values, kubeconfig)
+}
+
+pub fn helm_on(
+    chart: &str,
+    args: &[&str],
+    values: &Value,
+    kubeconfig: Option<&Path>,
+) -> Result<String, String> {
     let home = Scratch::new();
     let mut command = Command::new(tool("helm"));
     command.env_clear().env("HOME", home.path()).envs(kubeconfig.map(|path| ("KUBECONFIG", path)));
-    command.args(args).arg(in_repository("manifests/chart"));
+    command.args(args).arg(in_repository(chart));
     try_run(command.arg("--values").arg(home.write("values.json", values.to_string())))
 }
 
@@ -42,4 +52,10 @@ pub fn dry_run(lab: &Lab, values: &Value) {
 
 pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
     objects.iter().filter(|object| object["kind"] == kind).collect()
+}
+
+/// The rules that the chart makes, as a Prometheus rule file has them.
+pub fn rules(values: Value) -> Value {
+    let objects = render(&values.with(json!({"prometheusRule": {"enabled": true}})));
+    of_kind(&objects, "PrometheusRule")[0]["spec"].clone()
 }

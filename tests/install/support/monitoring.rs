@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
@@ -55,22 +54,24 @@ pub struct Prometheus(Server);
 impl Prometheus {
     /// Loads the shipped rules, and returns once it scrapes and can send alerts.
     pub fn start(targets: &[Value], alertmanager: Option<&Alertmanager>) -> Self {
-        Self::with_rules(&in_repository("manifests/alerts.yaml"), targets, alertmanager)
+        Self::start_with(targets, alertmanager, json!({}))
     }
 
-    pub fn with_rules(
-        rules: &Path,
+    /// `changes` are a merge patch for its config.
+    pub fn start_with(
         targets: &[Value],
         alertmanager: Option<&Alertmanager>,
+        changes: Value,
     ) -> Self {
         let alertmanagers =
             Vec::from_iter(alertmanager.map(|alertmanager| &alertmanager.server.address));
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "500ms"},
-            "rule_files": [rules],
+            "rule_files": [in_repository("manifests/alerts.yaml")],
             "scrape_configs": [{"job_name": "plumbline", "honor_labels": true, "static_configs": targets}],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": alertmanagers}]}]},
         });
+        let config = config.with(changes);
         let prometheus = Self(Server::start("prometheus", config, &["--storage.tsdb.path=data"]));
         prometheus.wait_for(&format!("sum(plumbline_ready) == {}", targets.len()));
         wait_until("Prometheus to find Alertmanager", || {

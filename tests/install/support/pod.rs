@@ -2,7 +2,7 @@
 //! arguments and volumes, its account's token, a root that holds nothing else, and no privilege.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -104,6 +104,12 @@ fn lay_volumes(lab: &Lab, pod: &Value, root: &Path) {
             .iter()
             .find(|volume| volume["name"] == mount["name"])
             .unwrap();
+        if volume.get("emptyDir").or(volume.get("persistentVolumeClaim")).is_some() {
+            let folder = place(root, text(&mount["mountPath"]));
+            fs::create_dir_all(&folder).unwrap();
+            fs::set_permissions(folder, fs::Permissions::from_mode(0o777)).unwrap();
+            continue;
+        }
         let (kind, name) = match volume.get("secret") {
             Some(secret) => ("Secret", &secret["secretName"]),
             None => ("ConfigMap", &volume["configMap"]["name"]),
