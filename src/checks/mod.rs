@@ -20,6 +20,7 @@ pub mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::checkpoint::{Restorer, Saver};
 use crate::config::Config;
 use crate::descriptor::Descriptor;
 use crate::model::Name;
@@ -28,6 +29,7 @@ use crate::model::catalog::ApiType;
 use crate::model::cluster::Cluster;
 use crate::model::event::Event;
 use crate::model::object::Object;
+use crate::model::position::Unwatched;
 use crate::model::request::Request;
 use crate::model::time::Now;
 use crate::model::workload::Authorship;
@@ -102,6 +104,12 @@ pub trait Check: Send {
     /// Reports everything that is suspect now, whether or not it was reported before.
     fn sweep(&mut self, sweep: &mut Sweep);
 
+    /// Puts what it has kept from `on_event`, and a list would not show again, if that has changed.
+    fn save(&mut self, _saver: &mut Saver, _context: &Context) {}
+
+    /// Takes that back, before any event. The sources then go on from where they were at the save.
+    fn restore(&mut self, _restorer: &mut Restorer) {}
+
     /// Whether the input has anything that it could judge. By default any object will do.
     fn has_input(&self, context: &Context) -> bool {
         context.cluster.tables().next().is_some()
@@ -120,6 +128,7 @@ pub enum CheckEvent<'a> {
     },
     Request(&'a Request),
     ServerCounts(&'a [ServerCount]),
+    Unwatched(&'a Unwatched),
 }
 
 pub struct Change<'a> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
+use super::checkpoints::Checkpoints;
 use super::logging::{self, GapLog};
 use crate::engine::Engine;
 use crate::history::History;
@@ -24,6 +25,7 @@ pub struct Driver {
     pub clock: Clock,
     sources: Sources,
     history: Option<History>,
+    checkpoints: Option<Checkpoints>,
     snapshots: watch::Sender<Arc<Snapshot>>,
     gap_log: GapLog,
     sweep_time: Duration,
@@ -39,6 +41,7 @@ impl Driver {
             engine,
             clock,
             sources,
+            checkpoints: history.as_ref().and_then(Checkpoints::of),
             history,
             gap_log: GapLog::default(),
             sweep_time: Duration::ZERO,
@@ -78,7 +81,25 @@ impl Driver {
             }
             let until_tick = self.engine.next_tick().since(self.clock.now().steady);
             let sweep_at = self.rested.max(Instant::now() + until_tick);
-            timer.as_mut().reset(sweep_at.min(self.published + PUBLISH_AT_LEAST_EVERY));
+            let wake_at = sweep_at.min(self.published + PUBLISH_AT_LEAST_EVERY);
+            timer
+                .as_mut()
+                .reset(self.save_if_due().map_or(wake_at, |save_at| save_at.min(wake_at)));
+        }
+    }
+
+    /// Gives the time of the next checkpoint. One that is overdue waits for an observation instead.
+    fn save_if_due(&mut self) -> Option<Instant> {
+        let checkpoints = self.checkpoints.as_mut()?;
+        if checkpoints.due(&self.engine) <= Instant::now() {
+            checkpoints.take(&mut self.engine, self.clock.now());
+        }
+        Some(checkpoints.due(&self.engine)).filter(|due| *due > Instant::now())
+    }
+
+    pub fn save(&mut self) {
+        if let Some(checkpoints) = &mut self.checkpoints {
+            checkpoints.take(&mut self.engine, self.clock.now());
         }
     }
 
@@ -109,6 +130,7 @@ impl Driver {
         // First, so that the history has a finding's end by the time that the snapshot lacks it.
         if self.history.as_ref().is_some_and(History::wants_open_findings) {
             self.engine.restate_findings(now);
+            self.engine.save_all_again();
         }
         let transitions = self.engine.take_transitions();
         if let Some(history) = &self.history {

@@ -1,6 +1,7 @@
 //! Wiring: each command joins sources, the engine and outputs.
 
 mod check;
+mod checkpoints;
 mod completions;
 mod deliver;
 mod driver;

@@ -51,7 +51,9 @@ impl RequestSources {
             return Err(Failure(advice.to_owned()));
         }
         let max_age = config.thresholds.api_use_window.max(config.thresholds.incident_hold);
-        let logs = has_logs.then(|| Following::start(&flags.audit_logs, max_age, session.inbox()));
+        let logs = has_logs.then(|| {
+            Following::start(&flags.audit_logs, &session.bookmarks, max_age, session.inbox())
+        });
         Ok(Self { logs: logs.transpose()?, _listener: listener })
     }
 

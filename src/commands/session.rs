@@ -1,5 +1,6 @@
 //! A live cluster joined to the engine, for every command that looks at one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::facts::{Facts, Query, Unreadable};
 use crate::model::observation::{DISCOVERY, Observation};
+use crate::model::position::{Bookmark, Positions};
 use crate::model::time::Now;
 use crate::snapshot::Snapshot;
 use crate::sources::live::{Client, Clock, ConnectOptions, SourceConfig, Sources};
@@ -56,6 +58,8 @@ pub struct Session {
     inbox: mpsc::Sender<Vec<Observation>>,
     calls: mpsc::UnboundedSender<Call>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
+    /// How far the last process had read each audit log.
+    pub bookmarks: BTreeMap<String, Vec<Bookmark>>,
     tasks: [AbortHandle; 2],
 }
 
@@ -78,9 +82,11 @@ impl Session {
         let sources = Sources::new(client, namespaces.clone(), source_config, inbox.clone());
         let mut engine = Engine::new(config, RunScope { mode, namespaces, paths: Vec::new() });
         engine.inherit(restored.firing);
+        let saved = history.as_ref().map(|_| engine.restore(&restored.checkpoint, clock.now()));
+        let Positions { watches, logs: bookmarks } = saved.unwrap_or_default();
         let driver = Driver::new(engine, clock.clone(), sources.clone(), history);
         let snapshots = driver.snapshots();
-        let supervising = tokio::spawn(sources.clone().run());
+        let supervising = tokio::spawn(sources.clone().run(watches));
         let supervisor = supervising.abort_handle();
         // An engine without its sources would go on publishing a view that is frozen.
         let driving = tokio::spawn(async {
@@ -90,7 +96,7 @@ impl Session {
             }
         });
         let tasks = [supervisor, driving.abort_handle()];
-        Self { sources, clock, all_labels, inbox, calls, snapshots, tasks }
+        Self { sources, clock, all_labels, inbox, calls, snapshots, bookmarks, tasks }
     }
 
     /// For other sources. When it is full they wait.
@@ -180,6 +186,11 @@ impl Session {
         look: impl FnOnce(&Engine, Now) -> T + Send + 'static,
     ) -> Result<T, SessionError> {
         self.call(|driver| look(&driver.engine, driver.clock.now())).await
+    }
+
+    /// Hands the history a checkpoint of all that has been observed so far.
+    pub async fn save(&self) -> Result<(), SessionError> {
+        self.call(Driver::save).await
     }
 
     /// Never returns while all is well.

@@ -29,6 +29,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const RELOAD_EVERY: Duration = Duration::from_secs(1);
 /// Well within a pod's default grace period.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+const FINISH_READING: Duration = Duration::from_secs(2);
 
 pub fn run(flags: &Watch) -> Outcome {
     logging::init(flags.log.log_format, Level::INFO);
@@ -71,11 +72,16 @@ pub fn run(flags: &Watch) -> Outcome {
             failure = &mut serving => return Err(failure.unwrap_or_else(|_| died())),
         };
         let session = Session::resume(client.clone(), options, Some(history.clone()), restored);
-        let _requests = RequestSources::start(&flags.intake, &config, &session).await?;
+        let requests = RequestSources::start(&flags.intake, &config, &session).await?;
         tracing::info!(version = VERSION, server, listen, "watching");
 
         tokio::select! {
-            () = stop.asked() => close(&history).await,
+            () = stop.asked() => {
+                // There is no checkpoint in the middle of an audit file.
+                let _ = tokio::time::timeout(FINISH_READING, requests.catch_up()).await;
+                session.save().await?;
+                close(&history).await
+            }
             error = session.ended() => Err(error.into()),
             failure = serving => Err(failure.unwrap_or_else(|_| died())),
             never = reload(&flags.config, config, &session, &history, &config_valid) => never,

@@ -5,6 +5,8 @@ mod blindness;
 mod gaps;
 mod observe;
 mod overflows;
+mod restart;
+mod seen;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,8 +25,9 @@ use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{Counters, Snapshot};
-use observe::SeenIds;
 use overflows::Overflows;
+use restart::Restart;
+use seen::SeenIds;
 
 /// Under churn the model changes all the time, and a sweep reads all of it. So a condition may take
 /// a second for every so many objects to show or end, which keeps the sweeps' share of a core level.
@@ -54,6 +57,8 @@ pub struct Engine {
     seen_requests: SeenIds,
     /// Apart, since there are so many that they would push the other ids out.
     seen_writes: SeenIds,
+    /// `None` but in the daemon.
+    restart: Option<Restart>,
     has_catalog: bool,
     has_server_counts: bool,
     ready: bool,
@@ -84,6 +89,7 @@ impl Engine {
             overflows: Overflows::default(),
             seen_requests: SeenIds::default(),
             seen_writes: SeenIds::default(),
+            restart: None,
             has_catalog: false,
             has_server_counts: false,
             ready: false,
@@ -102,6 +108,7 @@ impl Engine {
             }
         }
         self.config = config;
+        self.save_all_again();
         self.sweep_within(Duration::ZERO);
     }
 
@@ -146,8 +153,10 @@ impl Engine {
         let Self { cluster, config, scope, ledger, reads, evidence, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
+        let mut reported = 0_u64;
         let mut sink =
             |suspicion: Suspicion, context: &Context, index: &Index, reads: &mut Reads| {
+                reported = reported.wrapping_add(restart::digest(&suspicion));
                 ledger.take(suspicion, context, index, reads);
             };
         let mut sweep = Sweep::new(context, &index, counters, reads, evidence, &mut sink);
@@ -167,6 +176,8 @@ impl Engine {
         counters.drop("suspicions", std::mem::take(&mut ledger.dropped) as usize);
         self.overflows.update(counters, config.thresholds.incident_hold, now.steady);
         counters.sweeps += 1;
+        drop(index);
+        self.note_sweep(reported, now.steady);
     }
 
     /// Lets a command investigate as a check does. The next sweep sends the reads that it asks for,

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hashbrown::HashSet;
-
 use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
 use crate::checks::{Change, CheckEvent, Context, EventType};
+use crate::model::cluster::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
 use crate::model::observation::{DISCOVERY, Item, Observation, RequestSource, WatchUpdate};
+use crate::model::position::Unwatched;
 use crate::model::request::Action;
-use crate::model::time::Now;
+use crate::model::time::{Now, Wall};
 
 /// A dump of many broken files must not grow without end.
 const MAX_GAPS: usize = 1000;
@@ -27,8 +27,19 @@ impl Engine {
                     Action::Write(_) => &mut self.seen_writes,
                     _ => &mut self.seen_requests,
                 };
-                if request.id.is_none_or(|id| seen.insert(id)) {
+                if request.id.is_none_or(|id| seen.insert(id, now.steady)) {
                     self.tell_checks(&CheckEvent::Request(&request), now);
+                }
+                // The intake's senders do not repeat what they have delivered.
+                if let (Some(restart), Action::DeletePods(_)) = (&mut self.restart, &request.action)
+                {
+                    restart.note_news();
+                }
+                return;
+            }
+            Observation::LogPosition(log, bookmarks) => {
+                if let Some(restart) = &mut self.restart {
+                    restart.note_log(log, bookmarks);
                 }
                 return;
             }
@@ -78,6 +89,13 @@ impl Engine {
             WatchUpdate::Deleted(item) => {
                 return self.apply_item(target, item, EventType::Deleted, now);
             }
+            WatchUpdate::Reached(position) => {
+                if let Some(restart) = &mut self.restart {
+                    restart.note_watch(target, position);
+                }
+                return;
+            }
+            WatchUpdate::Missed { from, to } => return self.note_missed(target, from, to, now),
             WatchUpdate::ListStarted => return self.cluster.start_list(target),
             WatchUpdate::ListDone => {
                 self.cluster.finish_list(target);
@@ -99,6 +117,9 @@ impl Engine {
             WatchUpdate::Current => SyncState::Current,
             WatchUpdate::Blind(reason, detail) => SyncState::Blind(reason, detail),
         };
+        if let Some(restart) = self.restart.as_mut().filter(|_| sync == SyncState::Current) {
+            restart.end_replay(target);
+        }
         let state = self.cluster.coverage.state_mut(target);
         if state.sync != sync {
             state.sync = sync;
@@ -106,7 +127,20 @@ impl Engine {
         }
     }
 
+    /// What happened before the start concerns only the daemon: `run` judges its own command.
+    fn note_missed(&mut self, target: &WatchTarget, from: Option<Wall>, to: Wall, now: Now) {
+        if let Some(restart) = &mut self.restart {
+            restart.end_replay(target);
+        }
+        if target.api.resource == PODS && (from.is_some() || self.restart.is_some()) {
+            let unwatched = Unwatched { namespace: target.namespace.clone(), from, to };
+            self.tell_checks(&CheckEvent::Unwatched(&unwatched), now);
+        }
+    }
+
     fn apply_item(&mut self, target: &WatchTarget, item: Item, event_type: EventType, now: Now) {
+        let restart = self.restart.as_mut().filter(|_| event_type != EventType::Listed);
+        let now = restart.map_or(now, |restart| restart.time_of(target, &item, now));
         let (object, authorship) = match item {
             Item::Object(object, authorship) => (object, authorship),
             Item::Event(event) if event_type == EventType::Deleted => {
@@ -202,23 +236,4 @@ fn tell(
 ) -> bool {
     let listening = checks.iter_mut().filter(|(it, _)| context.config.is_on(it.name));
     listening.fold(false, |due, (_, check)| check.on_event(check_event, context, counters) | due)
-}
-
-/// The latest audit ids, in two generations, so that forgetting costs nothing.
-#[derive(Default)]
-pub struct SeenIds {
-    young: HashSet<u64>,
-    old: HashSet<u64>,
-}
-
-impl SeenIds {
-    const GENERATION: usize = 100_000;
-
-    /// Returns whether the id is new.
-    fn insert(&mut self, id: u64) -> bool {
-        if self.young.len() >= Self::GENERATION {
-            self.old = std::mem::take(&mut self.young);
-        }
-        !self.old.contains(&id) && self.young.insert(id)
-    }
 }

@@ -23,6 +23,5 @@ mod write;
 mod writer;
 
 pub use handle::History;
-pub use queue::Checkpoint;
 pub use read::Restored;
 pub use view::View;

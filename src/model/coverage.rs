@@ -179,6 +179,11 @@ impl Coverage {
         }
     }
 
+    /// Whether there is a watch for just that namespace, or with an empty one, for all.
+    pub fn is_watched_exactly(&self, resource: &str, namespace: &str) -> bool {
+        self.targets.get(resource).is_some_and(|all| all.contains_key(namespace))
+    }
+
     pub fn has(&self, resource: &str) -> bool {
         self.targets.contains_key(resource)
     }

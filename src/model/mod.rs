@@ -22,6 +22,7 @@ pub mod ownership;
 pub mod pdb;
 pub mod pod;
 mod pool;
+pub mod position;
 pub mod release;
 pub mod removals;
 pub mod request;

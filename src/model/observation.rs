@@ -9,7 +9,9 @@ use super::coverage::{Gap, GapReason, WatchTarget};
 use super::event::Event;
 use super::facts::{Facts, ObjectFacts, Query, Unreadable};
 use super::object::Object;
+use super::position::{Bookmark, WatchPosition};
 use super::request::Request;
+use super::time::Wall;
 use super::uid::Uid;
 use super::workload::Authorship;
 
@@ -20,6 +22,9 @@ pub enum Observation {
     Catalog(Arc<Catalog>),
     Watch(Arc<WatchTarget>, WatchUpdate),
     Request(Box<Request>),
+    /// All the requests of this `--audit-log` up to these bookmarks have been sent, and no others.
+    /// `None` comes before the next ones.
+    LogPosition(String, Option<Vec<Bookmark>>),
     /// One reading of the API server's own metrics.
     ServerCounts(Vec<ServerCount>),
     /// Requests will be reported from now on, so a force delete waits a moment for its actor.
@@ -72,6 +77,14 @@ pub enum WatchUpdate {
     /// From an unbroken watch, in order and never merged.
     Changed(Item),
     Deleted(Item),
+    /// Everything up to here has been sent. It is in the same batch as the last of that.
+    Reached(WatchPosition),
+    /// A list of the present state follows, so the changes in this time will not be sent. `from` is
+    /// `None` before the first list.
+    Missed {
+        from: Option<Wall>,
+        to: Wall,
+    },
     /// One object was skipped, or read only in part.
     Undecodable,
     /// The view is no longer current. Its objects are kept.

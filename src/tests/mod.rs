@@ -12,6 +12,7 @@ mod layers;
 mod ledger;
 pub mod objects;
 mod outputs;
+mod restarts;
 mod runbooks;
 mod source;
 mod sweeps;

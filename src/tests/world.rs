@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::objects::{Obj, node};
+use crate::checkpoint::Parts;
 use crate::checks::{Mode, RunScope, descriptors};
 use crate::config::Config;
 use crate::decode::facts::object_facts;
@@ -19,6 +20,7 @@ use crate::model::catalog::{Access, ApiType, Catalog, Extent};
 use crate::model::coverage::{GapReason, WatchTarget};
 use crate::model::facts::{Facts, Query, Selector, Unreadable};
 use crate::model::observation::{Answer, Item, Observation, SourceRequest, WatchUpdate};
+use crate::model::position::Positions;
 use crate::model::time::{Now, Wall};
 use crate::snapshot::Snapshot;
 use crate::sources::dumps::saved_object;
@@ -50,6 +52,8 @@ pub struct World {
     pub transitions: Vec<crate::ledger::Transition>,
     /// The versions that were put with a resourceVersion, for a watch to replay.
     pub versions: Vec<Obj>,
+    /// The last checkpoint.
+    pub saved: Parts,
     elapsed: Duration,
 }
 
@@ -128,6 +132,7 @@ impl World {
             inherited: Vec::new(),
             transitions: Vec::new(),
             versions: Vec::new(),
+            saved: Parts::new(),
             elapsed: Duration::ZERO,
         };
         world.store(&node("node-1", "v1.34.3"));
@@ -146,11 +151,48 @@ impl World {
 
     /// A new process, which lists everything.
     pub fn restart(&mut self) {
+        self.replace_engine();
+        self.sync();
+    }
+
+    /// Takes a checkpoint, and gives the parts that it changed.
+    pub fn save(&mut self) -> Option<Parts> {
+        let changed = self.engine.checkpoint(self.now())?;
+        self.saved.extend(changed.clone());
+        Some(changed)
+    }
+
+    pub fn has_news_to_save(&self) -> bool {
+        self.engine.has_news_to_save()
+    }
+
+    /// A new daemon, which has restored the last checkpoint and listed nothing yet.
+    pub fn start_unsynced(&mut self) -> Positions {
+        self.replace_engine();
+        self.engine.restore(&self.saved, self.now())
+    }
+
+    pub fn start_from_saved(&mut self) -> Positions {
+        let positions = self.start_unsynced();
+        self.sync();
+        positions
+    }
+
+    /// Stops the daemon cleanly, and starts it again.
+    pub fn resume(&mut self) {
+        self.save().unwrap();
+        self.start_from_saved();
+    }
+
+    fn replace_engine(&mut self) {
         self.engine = Engine::new(
             self.config.clone(),
             RunScope { mode: self.mode, namespaces: self.namespaces.clone(), paths: Vec::new() },
         );
         self.engine.inherit(std::mem::take(&mut self.inherited));
+    }
+
+    pub fn sync(&mut self) {
         let types = self.catalog.types().to_vec();
         for api in
             types.iter().filter(|api| api.access == Access::Watch && api.resource != "secrets")

@@ -16,4 +16,5 @@ mod outages;
 mod outputs;
 mod permissions;
 mod replies;
+mod restarts;
 mod rig;

@@ -34,13 +34,15 @@ const MAX_DEPARTED: usize = 512;
 #[derive(Default)]
 pub struct Collected {
     /// Owners that were missing when a child that names them arrived.
-    never_met: HashMap<Uid, Steady>,
+    pub never_met: HashMap<Uid, Steady>,
     /// Those children. An owner's earlier children are rightly collected.
-    strays: HashMap<Uid, Steady>,
+    pub strays: HashMap<Uid, Steady>,
     /// The latest deleted owners whose children a built-in controller makes.
     departed: VecDeque<Uid>,
-    deletions: Vec<Deletion>,
-    incidents: HashMap<Uid, Incident>,
+    pub deletions: Vec<Deletion>,
+    pub incidents: HashMap<Uid, Incident>,
+    /// Since the last checkpoint.
+    pub has_changed: bool,
 }
 
 impl Collected {
@@ -63,6 +65,7 @@ impl Collected {
             return false;
         }
         self.deletions.push(deletion);
+        self.has_changed = true;
         true
     }
 
@@ -74,7 +77,7 @@ impl Collected {
     ) -> Option<Deletion> {
         let Change { api, old, new, event_type, .. } = *change;
         if old.is_none() {
-            self.never_met.remove(&new.uid);
+            self.has_changed |= self.never_met.remove(&new.uid).is_some();
         }
         if event_type == EventType::Deleted
             && (matches!(api.group.as_str(), "apps" | "batch") || api.resource == "services")
@@ -98,6 +101,7 @@ impl Collected {
                     let dropped = make_room(recent, MAX_TRACKED, |_, since| *since);
                     counters.skip("stray-children", dropped.len());
                 }
+                self.has_changed = true;
                 self.strays.insert(new.uid, context.now.steady);
                 self.never_met.extend(missing.iter().map(|it| (it.uid, context.now.steady)));
             }
@@ -112,7 +116,7 @@ impl Collected {
         let is_suspect =
             change.starts_deletion() && !owners.is_empty() && owners.iter().all(is_suspect);
         if change.starts_deletion() {
-            self.strays.remove(&new.uid);
+            self.has_changed |= self.strays.remove(&new.uid).is_some();
         }
         is_suspect.then(|| Deletion {
             child: crate::model::table::Entry { api, object: new }.into(),
@@ -129,6 +133,7 @@ impl Collected {
         for recent in [&mut self.never_met, &mut self.strays] {
             recent.retain(|_, since| context.now.steady.since(*since) < STRANGER_FOR);
         }
+        self.has_changed |= !self.deletions.is_empty();
         for mut deletion in std::mem::take(&mut self.deletions) {
             let noticed = *deletion.noticed.get_or_insert(context.now.steady);
             if !self.judge(&deletion, noticed, sweep) && !sweep.has_passed(noticed.plus(JUDGED_FOR))

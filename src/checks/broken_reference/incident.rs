@@ -1,5 +1,6 @@
 //! One finding for the children that the collector deleted under one living owner.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
 use crate::text::{agree, and_others};
+
+const MAX_HEARD_OF: usize = 1000;
 
 pub struct Deletion {
     pub child: ObjectRef,
@@ -36,15 +39,17 @@ pub enum Mistake {
 
 /// The owner may be gone before the finding ends, so what is said of it is kept.
 pub struct Incident {
-    children: Vec<ObjectRef>,
-    count: u64,
-    meta: Arc<SharedMeta>,
-    owner: ObjectRef,
-    why: String,
-    fix: Fix,
-    evidence: Vec<Evidence>,
-    confidence: Confidence,
-    first: Wall,
+    pub children: Vec<ObjectRef>,
+    /// The children that are known only from the collector's Events.
+    pub heard_of: BTreeSet<Uid>,
+    pub count: u64,
+    pub meta: Arc<SharedMeta>,
+    pub owner: ObjectRef,
+    pub why: String,
+    pub fix: Fix,
+    pub evidence: Vec<Evidence>,
+    pub confidence: Confidence,
+    pub first: Wall,
     pub last: Wall,
 }
 
@@ -74,6 +79,7 @@ impl Incident {
         let is_hearsay = deletion.hearsay.is_some();
         Self {
             children: Vec::new(),
+            heard_of: BTreeSet::new(),
             count: 0,
             meta: deletion.meta.clone(),
             owner: owner.into(),
@@ -87,11 +93,14 @@ impl Incident {
     }
 
     pub fn add(&mut self, deletion: &Deletion) {
-        // A relist brings the collector's Events again, for children that are already counted.
-        let repeated = deletion.at <= self.last
-            && (self.confidence == Confidence::Observed || self.children.contains(&deletion.child));
-        if deletion.hearsay.is_some() && repeated {
-            return;
+        // Each list brings the collector's Events again, for children that are already counted.
+        if let Some(child) = deletion.hearsay {
+            let is_full = self.heard_of.len() >= MAX_HEARD_OF;
+            let may_be_counted = self.confidence == Confidence::Observed || is_full;
+            if self.heard_of.contains(&child) || (may_be_counted && deletion.at <= self.last) {
+                return;
+            }
+            self.heard_of.extend(Some(child).filter(|_| !is_full));
         }
         self.count += 1;
         self.first = self.first.min(deletion.at);

@@ -5,6 +5,7 @@ mod advice_tests;
 mod collected;
 mod diagnosis;
 mod incident;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use super::references::{can_own, cite_owner, cite_reference, cite_writer};
 use super::repairs::Child;
 use super::{Check, CheckEvent, Context, Proof, Suspicion, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
 use crate::finding::Role;
@@ -63,6 +65,14 @@ impl Check for BrokenReference {
         counters: &mut Counters,
     ) -> bool {
         self.collected.on_event(check_event, context, counters)
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        saved::save(&mut self.collected, saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(&mut self.collected, restorer);
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {

@@ -63,7 +63,7 @@ impl<'a> Storm<'a> {
         index: &Index<'c>,
     ) -> Option<Self> {
         let event = series.latest.as_deref()?;
-        if let Some(measured) = series.measured() {
+        if let Some(measured) = series.measured {
             return Some(Self {
                 event,
                 entry: find(&event.regarding, context, index),

@@ -24,16 +24,16 @@ const MAX_REASONS: usize = 16;
 const POD_IS_NEW_FOR: std::time::Duration = minutes(5);
 
 #[derive(Default)]
-pub struct Floods(HashMap<Name, Source>);
+pub struct Floods(pub HashMap<Name, Source>);
 
-struct Source {
-    new_events: Window,
-    example: Regarding,
+pub struct Source {
+    pub new_events: Window,
+    pub example: Regarding,
     /// The latest Event of the commonest reason.
-    typical: Event,
+    pub typical: Event,
     /// Where its Events are stored, while that is one namespace.
-    namespace: Option<Name>,
-    reasons: BTreeMap<Name, u64>,
+    pub namespace: Option<Name>,
+    pub reasons: BTreeMap<Name, u64>,
 }
 
 impl Floods {

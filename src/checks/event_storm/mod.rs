@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod flood;
+mod saved;
 mod series;
 mod standing;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod window;
 use hashbrown::{HashMap, HashSet};
 
 use super::{Check, CheckEvent, Context, Mode, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::Name;
 use crate::model::bounded::make_room;
@@ -58,6 +60,8 @@ pub struct EventStorm {
     series: HashMap<(Regarding, Name), Series>,
     floods: flood::Floods,
     widespread: Widespread,
+    /// Since the last checkpoint.
+    has_changed: bool,
 }
 
 fn is_routine(event: &Event) -> bool {
@@ -75,6 +79,9 @@ impl Check for EventStorm {
         counters: &mut Counters,
     ) -> bool {
         let CheckEvent::Event { event, rise, over, is_new } = *check_event else { return false };
+        if rise == 0 {
+            saved::restore_message(self, event);
+        }
         let is_progress = is_progress(&event.reason);
         let standing = Standing::of(event).filter(|standing| {
             let is_high = event.count > context.config.thresholds.event_rise
@@ -84,6 +91,7 @@ impl Check for EventStorm {
         if is_routine(event) || (standing.is_none() && (rise == 0 || is_progress)) {
             return false;
         }
+        self.has_changed = true;
         let flooding = is_new && self.floods.add(event, context, counters);
         let key = (event.regarding.clone(), event.reason.clone());
         if !self.series.contains_key(&key) {
@@ -102,6 +110,14 @@ impl Check for EventStorm {
 
     fn has_input(&self, context: &Context) -> bool {
         context.cluster.has_any(EVENTS)
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        saved::save(self, saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(self, restorer);
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {

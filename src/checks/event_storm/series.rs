@@ -13,11 +13,11 @@ const FEW: u64 = 2;
 
 #[derive(Default)]
 pub struct Series {
-    rises: Window,
+    pub rises: Window,
     /// The first write of the present window.
-    first_write: Option<Steady>,
+    pub first_write: Option<Steady>,
     /// As of the last write that took it over the limit.
-    measured: Option<Measured>,
+    pub measured: Option<Measured>,
     pub standing: Option<Standing>,
     /// The evidence. In a flood most series have a single Event, and keep none.
     pub latest: Option<Box<Event>>,
@@ -77,10 +77,6 @@ impl Series {
         self.rises.sum() > 0 || self.measured.is_some() || self.standing.is_some()
     }
 
-    pub fn measured(&self) -> Option<Measured> {
-        self.measured
-    }
-
     /// In a flood nearly every series has one Event, and will never be a storm of its own.
     pub fn rank(&self) -> (bool, u64) {
         (self.measured.is_some() || self.standing.is_some(), self.rises.sum())
@@ -90,5 +86,9 @@ impl Series {
     pub fn is_notable(&self, context: &Context) -> bool {
         let (is_storm, times) = self.rank();
         is_storm || times * 2 > context.config.thresholds.event_rise.into()
+    }
+
+    pub fn is_worth_saving(&self) -> bool {
+        self.rises.sum() > FEW || self.measured.is_some()
     }
 }

@@ -8,7 +8,7 @@ use crate::model::time::{Now, Steady};
 const BUCKETS: u32 = 60;
 
 #[derive(Default)]
-pub struct Window(VecDeque<(Steady, u64)>);
+pub struct Window(pub VecDeque<(Steady, u64)>);
 
 impl Window {
     pub fn add(&mut self, amount: u64, now: Steady, length: Duration) {

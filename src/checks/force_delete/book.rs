@@ -1,15 +1,15 @@
 //! Gathers force deletes by account and owner, or by account and namespace if there is no owner.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::forced::{Forced, Reason};
+use super::holder::Holder;
+use crate::checks::Context;
 use crate::finding::{MAX_RELATED, ObjectRef};
 use crate::model::Name;
 use crate::model::request::{Caller, DeleteRoute, Grace};
 use crate::model::time::Wall;
-
-const MAX_SUBJECTS: usize = 5000;
-const MAX_ACTORS_OF_SUBJECT: usize = 200;
 
 /// The request behind a force delete.
 #[derive(Clone)]
@@ -23,6 +23,9 @@ pub struct Blame {
 
 /// Namespace, reason, and the owner if there is one.
 pub type Subject = (Name, Reason, String);
+
+/// With the user, if one is known.
+pub type Key = (Subject, Option<Name>);
 
 #[derive(Clone)]
 pub struct Incident {
@@ -38,60 +41,69 @@ pub struct Incident {
     pub last: Wall,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Book {
-    /// For each subject, one incident an actor, in the order in which they came.
-    pub subjects: BTreeMap<Subject, Vec<Incident>>,
+    pub incidents: BTreeMap<Key, Incident>,
+    pub holders: BTreeMap<Subject, Holder>,
+}
+
+pub fn key(forced: &Forced, blame: Option<&Blame>) -> Key {
+    let owner = match (&forced.owner, forced.metas.first()) {
+        (Some(owner), _) => format!("{}/{}", owner.object.kind, owner.object.name),
+        // One pod's team or ignore annotation must not speak for the others.
+        (None, Some(meta)) if meta.ignore.is_some() || !meta.labels.is_empty() => {
+            let labels = meta.labels.iter().map(|(key, value)| format!(",{key}={value}"));
+            meta.ignore.as_deref().unwrap_or_default().to_owned() + &labels.collect::<String>()
+        }
+        (None, _) => String::new(),
+    };
+    let user = blame.map(|blame| blame.caller.effective_user().clone());
+    ((forced.namespace.clone(), forced.reason, owner), user)
 }
 
 impl Book {
-    fn subject(&self, forced: &Forced) -> Subject {
-        let subject = |name: String| (forced.namespace.clone(), forced.reason, name);
-        let own = subject(match (&forced.owner, forced.metas.first()) {
-            (Some(owner), _) => format!("{}/{}", owner.object.kind, owner.object.name),
-            // One pod's team or ignore annotation must not speak for the others.
-            (None, Some(meta)) if meta.ignore.is_some() || !meta.labels.is_empty() => {
-                let labels = meta.labels.iter().map(|(key, value)| format!(",{key}={value}"));
-                meta.ignore.as_deref().unwrap_or_default().to_owned() + &labels.collect::<String>()
-            }
-            (None, _) => String::new(),
-        });
-        if self.subjects.len() < MAX_SUBJECTS || self.subjects.contains_key(&own) {
-            return own;
-        }
-        subject(String::new())
+    pub fn add(&mut self, key: Key, forced: &Forced, blame: Option<Blame>, context: &Context) {
+        let hold = context.config.thresholds.incident_hold;
+        let goes_on =
+            |incident: &Incident| context.is_offline() || between(incident.last, forced.at) < hold;
+        // The log's time is the same for everyone who reads it.
+        let at = blame.as_ref().map_or(forced.at, |blame| blame.received);
+        let known = self.incidents.remove(&key).filter(goes_on);
+        self.note_actor(&key, at, known.is_none(), hold);
+        let mut incident = known.unwrap_or_else(|| Incident::new(forced, blame));
+        incident.add(forced);
+        self.incidents.insert(key, incident);
     }
 
-    /// Returns false if there was no room.
-    pub fn add(&mut self, forced: &Forced, blame: Option<Blame>) -> bool {
-        let subject = self.subject(forced);
-        if self.subjects.len() >= 2 * MAX_SUBJECTS && !self.subjects.contains_key(&subject) {
-            return false;
+    /// A finding that has started keeps its id, so only one that `is_new` can become the holder.
+    pub fn note_actor(&mut self, (subject, user): &Key, at: Wall, is_new: bool, hold: Duration) {
+        let claim = Holder::new(user.clone(), at);
+        let holder = self.holders.entry(subject.clone()).or_insert_with(|| claim.clone());
+        if holder.user == *user {
+            holder.note(at);
+        } else if is_new && holder.yields_to(&claim, hold) {
+            *holder = claim;
         }
-        let incidents = self.subjects.entry(subject).or_default();
-        let user = blame.as_ref().map(|blame| blame.caller.effective_user());
-        if let Some(incident) = incidents.iter_mut().find(|incident| incident.user() == user) {
-            incident.add(forced);
-            return true;
-        }
-        if incidents.len() >= MAX_ACTORS_OF_SUBJECT {
-            return false;
-        }
-        incidents.push(Incident::new(forced, blame));
-        true
     }
 
-    pub fn expire(&mut self, mut is_over: impl FnMut(&Incident) -> bool) {
-        self.subjects.retain(|_, incidents| {
-            incidents.retain(|incident| !is_over(incident));
-            !incidents.is_empty()
-        });
+    /// Takes a copy of what `base` has under this key, unless it has its own.
+    pub fn copy_from(&mut self, base: &Self, key: &Key) {
+        if let Some(incident) = base.incidents.get(key) {
+            self.incidents.entry(key.clone()).or_insert_with(|| incident.clone());
+        }
+        if let Some(holder) = base.holders.get(&key.0) {
+            self.holders.entry(key.0.clone()).or_insert_with(|| holder.clone());
+        }
     }
+}
+
+fn between(earlier: Wall, later: Wall) -> Duration {
+    (later - earlier).to_std().unwrap_or_default()
 }
 
 impl Incident {
     fn new(forced: &Forced, blame: Option<Blame>) -> Self {
-        let mut incident = Self {
+        Self {
             first: forced.clone(),
             blame,
             others: Vec::new(),
@@ -101,9 +113,7 @@ impl Incident {
             first_on_unready_node: None,
             began: forced.at,
             last: forced.at,
-        };
-        incident.add(forced);
-        incident
+        }
     }
 
     pub fn user(&self) -> Option<&Name> {

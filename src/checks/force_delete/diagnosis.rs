@@ -5,6 +5,7 @@ use super::forced::{Reason, Sign};
 use crate::checks::Context;
 use crate::checks::callers::{Callers, Trace};
 use crate::checks::identity::Identity;
+use crate::config::Config;
 use crate::finding::{Confidence, Severity};
 
 pub enum Diagnosis<'a> {
@@ -15,6 +16,15 @@ pub enum Diagnosis<'a> {
     /// Requests are being learnt of, but this one was not.
     NotRecorded,
     NoRequestSource,
+}
+
+pub fn severity(incident: &Incident, config: &Config) -> Severity {
+    let is_person = |blame: &Blame| Identity::of(&blame.caller, config) == Identity::Person;
+    if incident.first.reason == Reason::ZeroInSpec || incident.blame.as_ref().is_some_and(is_person)
+    {
+        return Severity::Info;
+    }
+    if incident.first.stateful { Severity::Critical } else { Severity::Warning }
 }
 
 impl<'a> Diagnosis<'a> {
@@ -30,14 +40,6 @@ impl<'a> Diagnosis<'a> {
         match Identity::of(&blame.caller, context.config) {
             Identity::Person => Self::Person(blame, trace),
             _ => Self::Automation(blame, trace),
-        }
-    }
-
-    pub fn severity(&self, incident: &Incident) -> Severity {
-        match self {
-            Self::ZeroInSpec | Self::Person(..) => Severity::Info,
-            _ if incident.first.stateful => Severity::Critical,
-            _ => Severity::Warning,
         }
     }
 

@@ -8,14 +8,14 @@ use crate::checks::{Change, Context, EventType, Sweep};
 use crate::finding::{ObjectRef, Related, Role};
 use crate::model::Name;
 use crate::model::cluster::{Cluster, NODES};
-use crate::model::object::{Object, SharedMeta};
+use crate::model::object::SharedMeta;
 use crate::model::pod::Disruption;
-use crate::model::request::{Grace, PodDelete, Request};
+use crate::model::request::PodDelete;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Reason {
     #[default]
     GraceZero,
@@ -53,6 +53,7 @@ pub struct Forced {
     pub evicted: bool,
     pub containers_ended: bool,
     pub at: Wall,
+    /// When a sweep first saw it.
     pub noticed: Steady,
     /// When the graceful delete before an escalation was made, and when its grace period ended.
     pub graceful_at: Option<Wall>,
@@ -72,6 +73,12 @@ impl Reason {
             Self::Escalated => "escalated",
             Self::ZeroInSpec => "zero-in-spec",
         }
+    }
+}
+
+impl Sign {
+    pub fn is_from_log(self) -> bool {
+        matches!(self, Self::Request | Self::RequestAndPod)
     }
 }
 
@@ -107,7 +114,7 @@ impl Forced {
             namespace: new.namespace().clone(),
             created: new.created(),
             node: pod.node.clone()?,
-            owner: owner_of(new, cluster).map(Arc::new),
+            owner: owner_of(&new.meta, cluster).map(Arc::new),
             metas: metas(cluster, new),
             reason,
             sign: if is_listed { Sign::State } else { Sign::Step },
@@ -115,7 +122,6 @@ impl Forced {
             evicted: pod.disruption == Disruption::Eviction,
             containers_ended: pod.containers_ended,
             at: if is_late || is_listed { deletion.deadline } else { now.wall },
-            noticed: now.steady,
             graceful_at: earlier.and_then(|graceful| {
                 let grace = chrono::TimeDelta::try_seconds(graceful.grace_seconds?)?;
                 graceful.deadline.checked_sub_signed(grace)
@@ -126,19 +132,38 @@ impl Forced {
     }
 
     /// With no watch, a log that shows the grace period is the only evidence.
-    pub fn logged(request: &Request, delete: &PodDelete) -> Option<Self> {
+    pub fn logged(delete: &PodDelete, at: Wall) -> Self {
         let name = delete.name.as_deref().unwrap_or("*");
-        (delete.grace == Grace::Zero && delete.was_live != Some(false)).then(|| Self {
+        Self {
             pod: ObjectRef::new("v1", "Pod", &delete.namespace, name),
             namespace: delete.namespace.clone(),
-            at: request.received,
+            at,
             sign: if delete.was_live.is_some() { Sign::RequestAndPod } else { Sign::Request },
             ..Self::default()
-        })
+        }
+    }
+
+    /// Gives it the owners of a pod with this metadata.
+    pub fn take_owners(&mut self, meta: &Arc<SharedMeta>, cluster: &Cluster) {
+        let controller = meta.owners.iter().find(|owner| owner.controller);
+        let above = controller.and_then(|reference| cluster.owner(&meta.namespace, reference));
+        self.metas = vec![meta.clone()];
+        self.metas.extend(above.iter().flat_map(|above| metas(cluster, above.object)));
+        self.owner = owner_of(meta, cluster).map(Arc::new);
+        self.stateful = controller.is_some_and(|owner| owner.kind == "StatefulSet");
+    }
+
+    /// At a start, a pod's owners may be listed after it. Later they may be gone.
+    pub fn with_known_owners(self, cluster: &Cluster) -> Self {
+        let Some(meta) = self.metas.first() else { return self };
+        let mut again = self.clone();
+        again.take_owners(meta, cluster);
+        if again.metas.len() > self.metas.len() { again } else { self }
     }
 
     /// Forcing is the intended remedy on a node that is gone or out of service.
     pub fn with_node(mut self, sweep: &Sweep) -> Option<Self> {
+        self.noticed = sweep.context.now.steady;
         let node = sweep.index.node(&self.node);
         let is_gone = sweep.index.named(NODES, "", &self.node).is_none()
             && sweep.context.cluster.coverage.is_listed(NODES, "");
@@ -161,14 +186,20 @@ impl Forced {
     }
 }
 
-fn owner_of(pod: &Object, cluster: &Cluster) -> Option<Related> {
-    if let Some(workload) = cluster.workload_of(pod) {
-        return Some(ObjectRef::from(workload).in_role(Role::Workload));
+/// The workload that this owner of pods is, or belongs to.
+pub fn workload_above<'a>(owner: Entry<'a>, cluster: &'a Cluster) -> Entry<'a> {
+    if owner.object.workload().is_some() {
+        return owner;
     }
-    let reference = pod.controller().or(pod.meta.owners.first())?;
-    let owner = match cluster.owner(pod.namespace(), reference) {
+    cluster.workload_of(owner.object).unwrap_or(owner)
+}
+
+fn owner_of(pod: &SharedMeta, cluster: &Cluster) -> Option<Related> {
+    let reference = pod.owners.iter().find(|owner| owner.controller).or(pod.owners.first())?;
+    let owner = match cluster.owner(&pod.namespace, reference) {
+        Some(owner) if reference.controller => workload_above(owner, cluster).into(),
         Some(owner) => cluster.workload_of(owner.object).unwrap_or(owner).into(),
-        None => ObjectRef::named_by(reference, pod.namespace()),
+        None => ObjectRef::named_by(reference, &pod.namespace),
     };
     Some(owner.in_role(if reference.controller { Role::Workload } else { Role::Owner }))
 }

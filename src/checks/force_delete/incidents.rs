@@ -1,26 +1,59 @@
 //! Keeps the force deletes while they are held, and reports one finding for each incident.
 
-use super::book::{Blame, Book, Incident};
-use super::diagnosis::Diagnosis;
+use super::book::{self, Blame, Book, Incident};
+use super::diagnosis::{Diagnosis, severity};
 use super::forced::Forced;
 use super::{CHECK, text};
 use crate::checks::advice::related;
 use crate::checks::callers::Callers;
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::finding::Role;
-use crate::model::time::Wall;
+use crate::model::bounded::make_room;
 use crate::snapshot::Counters;
+
+pub const MAX_INCIDENTS: usize = 16_000;
+/// So many that making room never takes the holder of an incident that is still reported.
+const MAX_HOLDERS: usize = 2 * MAX_INCIDENTS;
 
 #[derive(Default)]
 pub struct Incidents {
     /// The force deletes whose actor is as known as it will ever be.
-    closed: Book,
+    pub closed: Book,
+    pub has_changed: bool,
     callers: Callers,
 }
 
 impl Incidents {
-    pub fn close(&mut self, forced: &Forced, blame: Option<Blame>, counters: &mut Counters) {
-        counters.drop("force-deletes", usize::from(!self.closed.add(forced, blame)));
+    pub fn close(
+        &mut self,
+        forced: &Forced,
+        blame: Option<Blame>,
+        context: &Context,
+        counters: &mut Counters,
+    ) {
+        self.has_changed = true;
+        let (key, hold) =
+            (book::key(forced, blame.as_ref()), context.config.thresholds.incident_hold);
+        let Book { incidents, holders } = &mut self.closed;
+        if !holders.contains_key(&key.0) {
+            make_room(holders, MAX_HOLDERS, |subject, holder| {
+                (incidents.contains_key(&(subject.clone(), holder.user.clone())), holder.last)
+            });
+        }
+        let is_known = incidents.contains_key(&key);
+        // A log goes further back than what is reported, and still says who was first.
+        let is_logged = forced.sign.is_from_log();
+        if is_logged && !context.is_offline() && context.now.age_of(forced.at) >= hold {
+            return self.closed.note_actor(&key, forced.at, !is_known, hold);
+        }
+        if !is_known {
+            let evicted = make_room(incidents, MAX_INCIDENTS, |_, incident| {
+                (severity(incident, context.config), incident.last)
+            });
+            let lost: u64 = evicted.iter().map(|(_, incident)| incident.count).sum();
+            counters.drop("force-deletes", lost as usize);
+        }
+        self.closed.add(key, forced, blame, context);
     }
 
     /// `open` holds the force deletes whose actor may still change.
@@ -29,54 +62,57 @@ impl Incidents {
         open: impl Iterator<Item = (&'a Forced, Option<Blame>)>,
         sweep: &mut Sweep,
     ) {
-        let context = sweep.context;
+        let (context, Self { closed, callers, .. }) = (sweep.context, self);
         let hold = context.config.thresholds.incident_hold;
-        let mut book = self.closed.clone();
+        // The closed incidents that the open deletes add to, with those added.
+        let mut draft = Book::default();
         for (forced, blame) in open {
-            book.add(forced, blame);
+            let key = book::key(forced, blame.as_ref());
+            draft.copy_from(closed, &key);
+            draft.add(key, forced, blame, &context);
         }
-        let mut is_over = |last: Wall| !context.is_offline() && sweep.is_older(last, hold);
-        book.expire(|incident| is_over(incident.last));
-        let lasts = |closed: &Incident| {
-            book.subjects.values().flatten().any(|incident| incident.first.uid == closed.first.uid)
-        };
-        self.closed.expire(|incident| is_over(incident.last) && !lasts(incident));
-        for ((namespace, reason, subject), incidents) in &book.subjects {
-            // The first actor takes over the id that the finding had while nobody was known, so
-            // that a late audit record, or a replica without one, gives no second alert.
-            let heir = incidents.iter().position(|incident| incident.blame.is_some()).unwrap_or(0);
-            for (position, incident) in incidents.iter().enumerate() {
-                let user = incident.user().map_or("unknown", |user| user.as_str());
-                let actor = if position == heir { "" } else { user };
-                let identity = [namespace.as_str(), reason.name(), subject, actor];
-                let has_one_owner = !subject.is_empty();
-                sweep.report(self.suspect(incident, &identity, has_one_owner, &context));
-            }
+        if !context.is_offline() {
+            draft.incidents.retain(|_, incident| !sweep.is_older(incident.last, hold));
+            closed.incidents.retain(|key, incident| {
+                draft.incidents.contains_key(key) || !sweep.is_older(incident.last, hold)
+            });
+            closed.holders.retain(|subject, holder| {
+                draft.holders.contains_key(subject) || holder.is_remembered(context.now, hold)
+            });
         }
-        self.callers.forget_unused(context.now.steady);
+        let unchanged =
+            closed.incidents.iter().filter(|(key, _)| !draft.incidents.contains_key(*key));
+        for ((subject, user), incident) in unchanged.chain(&draft.incidents) {
+            let holder = draft.holders.get(subject).or_else(|| closed.holders.get(subject));
+            let is_holder = holder.is_some_and(|holder| holder.user == *user);
+            let actor = if is_holder { "" } else { user.as_deref().unwrap_or("unknown") };
+            let (namespace, reason, owner) = subject;
+            let identity = [namespace.as_str(), reason.name(), owner, actor];
+            sweep.report(suspect(incident, &identity, callers, &context));
+        }
+        callers.forget_unused(context.now.steady);
     }
+}
 
-    fn suspect(
-        &mut self,
-        incident: &Incident,
-        identity: &[&str],
-        has_one_owner: bool,
-        context: &Context,
-    ) -> Suspicion {
-        let forced = &incident.first;
-        let owner = forced.owner.as_deref().filter(|_| has_one_owner);
-        let mut suspicion =
-            Suspicion::new(&CHECK, forced.reason.name(), identity, forced.pod.clone());
-        suspicion.began = Some(incident.began);
-        suspicion.metas = forced.metas.clone();
-        let finding = &mut suspicion.finding;
-        finding.count = incident.count;
-        finding.expires = Some(incident.last + context.config.thresholds.incident_hold)
-            .filter(|_| !context.is_offline());
-        finding.related.extend(owner.cloned());
-        finding.related.extend(related(Role::Sibling, incident.others.iter().cloned()));
-        let diagnosis = Diagnosis::of(incident, &mut self.callers, context);
-        text::describe(finding, incident, owner.map(|owner| &owner.object), diagnosis);
-        suspicion
-    }
+fn suspect(
+    incident: &Incident,
+    identity: &[&str],
+    callers: &mut Callers,
+    context: &Context,
+) -> Suspicion {
+    let forced = &incident.first;
+    let owner = forced.owner.as_deref();
+    let mut suspicion = Suspicion::new(&CHECK, forced.reason.name(), identity, forced.pod.clone());
+    suspicion.began = Some(incident.began);
+    suspicion.metas = forced.metas.clone();
+    let finding = &mut suspicion.finding;
+    finding.count = incident.count;
+    finding.severity = severity(incident, context.config);
+    finding.expires = Some(incident.last + context.config.thresholds.incident_hold)
+        .filter(|_| !context.is_offline());
+    finding.related.extend(owner.cloned());
+    finding.related.extend(related(Role::Sibling, incident.others.iter().cloned()));
+    let diagnosis = Diagnosis::of(incident, callers, context);
+    text::describe(finding, incident, owner.map(|owner| &owner.object), diagnosis);
+    suspicion
 }

@@ -2,14 +2,23 @@
 //!
 //! Every DELETED event carries grace 0, so only the step to 0 on a live pod tells a force delete.
 //! The watch proves it; an audit record or the admission webhook adds the actor, often later.
+//! For a time in which nothing was watching, an audit log with request bodies stands in.
 
 #[cfg(test)]
 mod actor_tests;
 mod book;
+#[cfg(test)]
+mod cap_tests;
 mod diagnosis;
 mod forced;
+mod holder;
 mod incidents;
+mod kin;
+mod logged;
 mod requests;
+#[cfg(test)]
+mod restart_tests;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -17,20 +26,24 @@ mod text;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use hashbrown::HashSet;
+
 use super::identity::Identity;
-use super::{Change, Check, CheckEvent, Context, Mode, Sweep};
+use super::{Change, Check, CheckEvent, Context, EventType, Mode, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::cluster::PODS;
 use crate::model::pod::Phase;
-use crate::model::request::{Action, Grace, Request};
+use crate::model::request::{Action, Grace, PodDelete, Request};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
 use crate::snapshot::Counters;
 use book::Blame;
 use forced::{Forced, Reason};
 use incidents::Incidents;
-use requests::{Deletes, forces_by_design};
+use logged::Logged;
+use requests::{Attribution, Delete, Deletes, forces_by_design};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "force-delete",
@@ -76,7 +89,12 @@ pub struct ForceDelete {
     /// Their actor may still be learnt.
     open: VecDeque<Forced>,
     just_bound: VecDeque<(Uid, Steady)>,
+    /// Forced pods that a finalizer keeps, and that each list would show again.
+    kept: HashSet<Uid>,
     deletes: Deletes,
+    logged: Logged,
+    /// Anything but `incidents` has changed since the last checkpoint.
+    has_changed: bool,
     incidents: Incidents,
 }
 
@@ -88,43 +106,29 @@ impl Check for ForceDelete {
         counters: &mut Counters,
     ) -> bool {
         match check_event {
-            CheckEvent::Object(change) => {
-                self.note_binding(change, context.now.steady);
-                let forced =
-                    Forced::watched(change, context).filter(|_| !self.crossed_binding(change));
-                let is_news = forced.is_some();
-                self.fresh.extend(forced);
-                is_news
-            }
+            CheckEvent::Object(change) => self.on_change(change, context),
             CheckEvent::Request(request @ Request { action: Action::DeletePods(delete), .. }) => {
-                let window = match context.scope.mode {
-                    Mode::Live => JOIN_WINDOW,
-                    Mode::OneLook => context.config.thresholds.incident_hold,
-                    Mode::Offline => Duration::MAX,
-                };
-                let is_recent = context.now.age_of(request.completed) < window;
-                if delete.grace == Grace::NotZero || !is_recent {
-                    return false;
-                }
-                counters.drop("delete-requests", self.deletes.add(request, delete));
-                if counts_from_log(context)
-                    && !forces_by_design(&request.caller, context.config)
-                    && let Some(forced) = Forced::logged(request, delete)
-                {
-                    let blame = Blame {
-                        caller: request.caller.clone(),
-                        route: delete.route,
-                        grace: delete.grace,
-                        received: request.received,
-                        contested: false,
-                    };
-                    self.incidents.close(&forced, Some(blame), counters);
-                    return true;
-                }
-                !self.open.is_empty()
+                self.on_delete(request, delete, context, counters)
+            }
+            CheckEvent::Request(Request { action: Action::Write(write), .. }) => {
+                self.logged.note_write(write);
+                false
+            }
+            CheckEvent::Unwatched(unwatched) => {
+                self.has_changed = true;
+                self.logged.note_unwatched(unwatched);
+                true
             }
             _ => false,
         }
+    }
+
+    fn save(&mut self, saver: &mut Saver, context: &Context) {
+        saved::save(self, saver, context);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(self, restorer);
     }
 
     fn has_input(&self, context: &Context) -> bool {
@@ -132,39 +136,85 @@ impl Check for ForceDelete {
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {
-        let context = sweep.context;
-        let fresh = std::mem::take(&mut self.fresh);
-        self.open.extend(fresh.into_iter().filter_map(|forced| forced.with_node(sweep)));
+        let (context, cluster) = (sweep.context, sweep.context.cluster);
+        let Self { fresh, open, kept, deletes, logged, incidents, has_changed, .. } = self;
+        *has_changed |= !fresh.is_empty();
+        let fresh = std::mem::take(fresh).into_iter().filter_map(|forced| forced.with_node(sweep));
+        open.extend(fresh.map(|forced| forced.with_known_owners(cluster)));
+        // For each delete that stays open: whom it blames for now, if it is a finding.
         let mut provisional = Vec::new();
-        let mut excess = self.open.len().saturating_sub(MAX_OPEN);
-        let Self { open, deletes, incidents, .. } = self;
+        let mut watched = HashSet::new();
+        let mut excess = open.len().saturating_sub(MAX_OPEN);
         open.retain_mut(|forced| {
             let stays = excess == 0 && !sweep.has_passed(forced.noticed.plus(JOIN_WINDOW));
             excess = excess.saturating_sub(1);
-            if let Some(blame) = blame(forced, deletes, stays, sweep) {
-                if !std::mem::replace(&mut forced.counted, true) {
-                    sweep.counters.force_deletes.add(&forced.namespace, forced.reason.name(), 1);
-                }
-                if stays {
-                    provisional.push((forced.uid, blame));
-                } else {
-                    incidents.close(forced, blame, sweep.counters);
-                }
+            let found = deletes.behind(forced);
+            watched.extend(found.as_ref().map(|found| found.by.id()));
+            let verdict = blame(forced, found, stays, sweep);
+            if verdict.is_some() && !std::mem::replace(&mut forced.counted, true) {
+                sweep.counters.force_deletes.add(&forced.namespace, forced.reason.name(), 1);
+                *has_changed = true;
             }
+            if stays {
+                provisional.push(verdict);
+            } else if let Some(blame) = verdict {
+                incidents.close(forced, blame, &context, sweep.counters);
+            }
+            *has_changed |= !stays;
             stays
         });
-        let mut blames: hashbrown::HashMap<Uid, Option<Blame>> = provisional.into_iter().collect();
-        incidents.report(
-            open.iter().filter_map(|forced| Some((forced, blames.remove(&forced.uid)?))),
-            sweep,
-        );
+        *has_changed |= logged.count(&watched, deletes, incidents, sweep);
+        let findings =
+            open.iter().zip(provisional).filter_map(|(forced, blame)| Some((forced, blame?)));
+        incidents.report(findings, sweep);
         if !context.is_offline() {
-            deletes.forget_older(JOIN_WINDOW * 2, context.now);
+            deletes.forget_older(JOIN_WINDOW * 2, context.now.steady);
+        }
+        if !cluster.coverage.is_behind(PODS, "") {
+            kept.retain(|uid| cluster.get(PODS, *uid).is_some());
         }
     }
 }
 
 impl ForceDelete {
+    fn on_change(&mut self, change: &Change, context: &Context) -> bool {
+        self.note_binding(change, context.now.steady);
+        let Some(forced) = Forced::watched(change, context) else { return false };
+        let is_known = !change.new.meta.finalizers.is_empty() && !self.kept.insert(forced.uid);
+        if (is_known && change.event_type == EventType::Listed) || self.crossed_binding(change) {
+            return false;
+        }
+        self.fresh.push(forced);
+        self.has_changed = true;
+        true
+    }
+
+    fn on_delete(
+        &mut self,
+        request: &Request,
+        delete: &PodDelete,
+        context: &Context,
+        counters: &mut Counters,
+    ) -> bool {
+        let record = Delete::new(request, delete, context.now.steady);
+        // Anyone who can reach the admission webhook can send a review, which has no audit id.
+        let is_audited = request.id.is_some() || context.scope.mode != Mode::Live;
+        let is_evidence =
+            is_audited && self.logged.note(&record, &mut self.incidents, context, counters);
+        let window = match context.scope.mode {
+            Mode::Offline => Duration::MAX,
+            Mode::Live if !is_evidence => JOIN_WINDOW,
+            Mode::Live | Mode::OneLook => context.config.thresholds.incident_hold.max(JOIN_WINDOW),
+        };
+        let may_explain =
+            delete.grace != Grace::NotZero && context.now.age_of(request.completed) < window;
+        if may_explain {
+            counters.drop_details("delete-requests", self.deletes.add(record));
+        }
+        self.has_changed |= is_evidence || may_explain;
+        is_evidence || (may_explain && !self.open.is_empty())
+    }
+
     fn note_binding(&mut self, change: &Change, now: Steady) {
         let is_old = |(_, at): &mut (Uid, Steady)| now.since(*at) > CROSSES_BINDING_WITHIN;
         while self.just_bound.pop_back_if(is_old).is_some() {}
@@ -186,15 +236,10 @@ impl ForceDelete {
     }
 }
 
-/// Where nothing was watching when the pod went, the request is all that is left of it.
-fn counts_from_log(context: &Context) -> bool {
-    context.scope.mode != Mode::Live
-}
-
 /// `None` while it is no finding; else whom it blames, if anyone is known.
 fn blame(
     forced: &Forced,
-    deletes: &Deletes,
+    found: Option<Attribution>,
     may_wait: bool,
     sweep: &mut Sweep,
 ) -> Option<Option<Blame>> {
@@ -204,7 +249,7 @@ fn blame(
     if forced.reason == Reason::ZeroInSpec {
         return Some(None);
     }
-    let Some(found) = deletes.behind(forced) else {
+    let Some(found) = found else {
         let has_source = context.sources.audit || context.sources.admission;
         let held_back = forced.needs_actor || (has_source && waits(WAIT_FOR_ACTOR));
         return (!held_back).then_some(None);
@@ -214,7 +259,7 @@ fn blame(
     // The built-in controllers repeat a graceful delete, but never force one.
     let is_built_in = identity == Identity::ControlPlane;
     let is_doubtful = forced.needs_actor && !is_explicit;
-    let counted_from_log = counts_from_log(&context) && is_explicit;
+    let counted_from_log = found.by.is_counted || (context.scope.mode != Mode::Live && is_explicit);
     if forces_by_design(caller, context.config)
         || (forced.may_be_virtual_kubelet && identity != Identity::Person)
         || counted_from_log
@@ -222,12 +267,6 @@ fn blame(
     {
         return None;
     }
-    let blame = Blame {
-        caller: caller.clone(),
-        route: found.by.delete.route,
-        grace: found.by.delete.grace,
-        received: found.by.received,
-        contested: found.contested || is_doubtful,
-    };
+    let blame = found.by.blame(found.contested || is_doubtful);
     Some((is_explicit || !is_built_in).then_some(blame))
 }

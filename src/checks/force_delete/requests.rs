@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
+use super::book::Blame;
 use super::forced::Forced;
 use crate::checks::identity::{ADMIN, Identity};
 use crate::config::Config;
 use crate::model::Name;
 use crate::model::request::{Caller, DeleteRoute, Grace, PodDelete, Request};
-use crate::model::time::{Now, Wall};
+use crate::model::time::{Steady, Wall};
 
 const MAX_KEPT: usize = 20_000;
 /// Between the server's clock and ours, and a timestamp's whole seconds.
@@ -17,14 +18,42 @@ const SLACK: Duration = Duration::from_secs(5);
 /// A request that is seen to ask for 0 on that very pod needs no close match in time.
 const SLACK_WHEN_ZERO: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub struct Delete {
     pub caller: Caller,
     pub delete: PodDelete,
     pub received: Wall,
-    completed: Wall,
+    pub completed: Wall,
+    pub arrived: Steady,
+    /// It was counted from the log, so a watch that shows it after all must not count it again.
+    pub is_counted: bool,
 }
 
+/// Tells one request from all others: its namespace, pod and time.
+pub type DeleteId = (Name, Name, Wall);
+
 impl Delete {
+    pub fn new(request: &Request, delete: &PodDelete, arrived: Steady) -> Self {
+        let Request { received, completed, .. } = *request;
+        let (caller, delete) = (request.caller.clone(), delete.clone());
+        Self { caller, delete, received, completed, arrived, is_counted: false }
+    }
+
+    /// Its namespace and name, which is empty for a collection.
+    pub fn pod(&self) -> (Name, Name) {
+        (self.delete.namespace.clone(), self.delete.name.clone().unwrap_or_default())
+    }
+
+    pub fn id(&self) -> DeleteId {
+        let (namespace, name) = self.pod();
+        (namespace, name, self.received)
+    }
+
+    pub fn blame(&self, contested: bool) -> Blame {
+        let PodDelete { route, grace, .. } = self.delete;
+        Blame { caller: self.caller.clone(), route, grace, received: self.received, contested }
+    }
+
     fn distance(&self, moment: Wall) -> Duration {
         let gap = (self.received - moment).max(moment - self.completed);
         gap.to_std().unwrap_or_default()
@@ -58,7 +87,7 @@ pub struct Attribution<'a> {
 
 impl Deletes {
     /// Returns how many older requests had to make room.
-    pub fn add(&mut self, request: &Request, delete: &PodDelete) -> usize {
+    pub fn add(&mut self, delete: Delete) -> usize {
         let before = self.kept;
         if self.kept >= MAX_KEPT {
             let mut times: Vec<Wall> =
@@ -67,21 +96,23 @@ impl Deletes {
             self.retain(|it| it.completed > median);
         }
         let dropped = before - self.kept;
-        let key = (delete.namespace.clone(), delete.name.clone().unwrap_or_default());
-        let Request { received, completed, .. } = *request;
-        let kept = self.by_pod.entry(key).or_insert_with(|| Vec::with_capacity(1));
-        kept.push(Delete {
-            caller: request.caller.clone(),
-            delete: delete.clone(),
-            received,
-            completed,
-        });
+        self.by_pod.entry(delete.pod()).or_insert_with(|| Vec::with_capacity(1)).push(delete);
         self.kept += 1;
         dropped
     }
 
-    pub fn forget_older(&mut self, age: Duration, now: Now) {
-        self.retain(|it| now.age_of(it.completed) < age);
+    pub fn iter(&self) -> impl Iterator<Item = &Delete> {
+        self.by_pod.values().flatten()
+    }
+
+    pub fn mark_counted(&mut self, counted: &Delete) {
+        for known in self.by_pod.get_mut(&counted.pod()).into_iter().flatten() {
+            known.is_counted |= known.received == counted.received;
+        }
+    }
+
+    pub fn forget_older(&mut self, age: Duration, now: Steady) {
+        self.retain(|delete| now.since(delete.arrived) < age);
     }
 
     fn retain(&mut self, keep: impl Fn(&Delete) -> bool) {

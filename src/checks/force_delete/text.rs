@@ -19,7 +19,6 @@ pub fn describe(
     diagnosis: Diagnosis,
 ) {
     let pods = name_pods(incident, owner);
-    finding.severity = diagnosis.severity(incident);
     finding.confidence = diagnosis.confidence(incident);
     finding.evidence = evidence(incident);
     finding.fix = advise(incident, &diagnosis);

@@ -13,6 +13,7 @@ mod text;
 
 use super::references::{cite_owner, cite_reference, cite_writer};
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
 use crate::finding::{ObjectRef, Role};
@@ -63,6 +64,14 @@ impl Check for OrphanedChild {
             self.released.on_event(change, counters);
         }
         false
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        self.released.save(saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        self.released.restore(restorer);
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use super::orphans::is_in_dying_namespace;
 use super::{CHECK, SETTLE};
+use crate::checkpoint::{Restorer, Saver};
 use crate::checks::advice::fix;
 use crate::checks::repairs::show_all;
 use crate::checks::{Change, Proof, Suspicion, Sweep};
@@ -20,11 +21,14 @@ use crate::snapshot::Counters;
 use crate::text::{agree, and_others};
 
 const MAX_REMEMBERED: usize = 20_000;
+const SAVED_AS: &str = "orphaned-child/released";
 
 #[derive(Default)]
 pub struct Released {
     /// The controller that each child was seen to lose.
     seen: HashMap<Uid, OwnerRef>,
+    /// Since the last checkpoint.
+    has_changed: bool,
 }
 
 /// What has become of the controller.
@@ -43,7 +47,7 @@ impl Released {
             || new.deletion.is_some()
             || change.event_type == crate::checks::EventType::Deleted
         {
-            self.seen.remove(&new.uid);
+            self.has_changed |= self.seen.remove(&new.uid).is_some();
             return;
         }
         // Other kinds are let go on purpose, such as a PVC that is to be retained.
@@ -55,11 +59,24 @@ impl Released {
         counters
             .drop("released-children", make_room(&mut self.seen, MAX_REMEMBERED, |_, _| ()).len());
         self.seen.insert(new.uid, controller.clone());
+        self.has_changed = true;
+    }
+
+    pub fn save(&mut self, saver: &mut Saver) {
+        if saver.wants(&mut self.has_changed) {
+            saver.put_pairs(SAVED_AS, &self.seen);
+        }
+    }
+
+    pub fn restore(&mut self, restorer: &mut Restorer) {
+        self.seen = restorer.take(SAVED_AS);
     }
 
     pub fn sweep(&mut self, sweep: &mut Sweep) {
         let cluster = sweep.context.cluster;
-        self.seen.retain(|uid, _| cluster.find_uid(*uid).is_some());
+        // What was restored is not in the model before its resource has been listed.
+        let may_be_unlisted = cluster.coverage.is_behind(PODS, "");
+        self.seen.retain(|uid, _| may_be_unlisted || cluster.find_uid(*uid).is_some());
         let marked = sweep
             .index
             .unsound()

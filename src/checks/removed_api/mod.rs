@@ -1,6 +1,7 @@
 //! Callers of APIs that a coming release removes, or that are already gone.
 
 mod diagnosis;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -8,6 +9,7 @@ mod usage;
 
 use super::callers::Callers;
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::finding::{Evidence, EvidenceSource, ObjectRef};
 use crate::model::api_use::ApiName;
@@ -61,6 +63,14 @@ impl Check for RemovedApi {
             }
             _ => false,
         }
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        saved::save(&mut self.usage, saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(&mut self.usage, restorer);
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {

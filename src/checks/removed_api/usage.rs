@@ -47,8 +47,10 @@ pub enum Source {
 
 #[derive(Default)]
 pub struct Usage {
-    audited: Uses,
-    metered: BTreeMap<ApiName, (Vec<u64>, Use)>,
+    pub audited: Uses,
+    pub metered: BTreeMap<ApiName, (Vec<u64>, Use)>,
+    /// Since the last checkpoint.
+    pub has_changed: bool,
     /// The first reading comes before discovery, which is needed to judge it.
     early: Vec<ServerCount>,
 }
@@ -84,6 +86,7 @@ impl Usage {
             .audited
             .entry(key)
             .or_insert_with(|| Use::new(call.removed_in, Source::Audit, request.completed));
+        self.has_changed = true;
         known.requests += 1;
         known.first = known.first.min(request.received);
         let mut is_news = is_first;
@@ -120,6 +123,7 @@ impl Usage {
             let (readings, known) = self.metered.entry(count.api.clone()).or_insert_with(new);
             // The metric stays set until the server restarts, so only a new total shows new calls.
             if !readings.contains(&total) {
+                self.has_changed = true;
                 readings.truncate(MAX_READINGS);
                 readings.insert(0, total);
                 known.last = context.now.wall;

@@ -22,10 +22,10 @@ const PENDING_FOR: Duration = Duration::from_secs(30);
 const MAX_PENDING: usize = 10_000;
 const MAX_KEPT: usize = 50_000;
 
-struct AuditedWrite {
-    at: Wall,
-    through_scale: bool,
-    caller: Caller,
+pub struct AuditedWrite {
+    pub at: Wall,
+    pub through_scale: bool,
+    pub caller: Caller,
 }
 
 #[derive(Default)]
@@ -33,7 +33,9 @@ pub struct Accounts {
     /// With the time of their arrival and their object's address.
     pending: VecDeque<(Steady, u64, AuditedWrite)>,
     /// For each object with recent changes, the writes near those, oldest first.
-    kept: HashMap<u64, Vec<AuditedWrite>>,
+    pub kept: HashMap<u64, Vec<AuditedWrite>>,
+    /// Whether `kept` has grown since the last checkpoint.
+    pub has_changed: bool,
 }
 
 pub struct Account<'a> {
@@ -95,6 +97,7 @@ impl Accounts {
                 }
                 continue;
             }
+            self.has_changed = true;
             let writes = self.kept.entry(address).or_default();
             writes.insert(writes.partition_point(|known| known.at <= write.at), write);
             if total < MAX_KEPT && writes.len() <= 2 * MAX_CHANGES as usize {

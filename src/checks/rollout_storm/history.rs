@@ -36,6 +36,8 @@ pub struct History {
     /// Since when the templates of its revisions are being read.
     pub revisions_asked: Option<Steady>,
     pub revisions_read: Option<Steady>,
+    /// It comes from a checkpoint, and so has the rollouts that revisions tell of already.
+    pub is_restored: bool,
 }
 
 /// An owner of ReplicaSets or ReplicationControllers whose own template Plumbline cannot read.

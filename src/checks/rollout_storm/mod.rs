@@ -19,6 +19,7 @@ mod pods;
 mod replica_fight;
 mod report;
 mod revisions;
+mod saved;
 mod templates;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::callers::Callers;
 use super::{Change, Check, CheckEvent, Context, EventType, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::cluster::{REPLICA_SETS, WORKLOADS};
 use crate::model::object::Detail;
@@ -79,6 +81,8 @@ pub struct RolloutStorm {
     config_writes: links::Writes,
     accounts: Accounts,
     callers: Callers,
+    /// A history may have changed since the last checkpoint.
+    has_changed: bool,
 }
 
 impl Check for RolloutStorm {
@@ -117,12 +121,22 @@ impl Check for RolloutStorm {
         WORKLOADS.iter().chain(&REPLICA_SETS).any(|resource| context.cluster.has_any(resource))
     }
 
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        saved::save(self, saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(self, restorer);
+    }
+
     fn sweep(&mut self, sweep: &mut Sweep) {
         let context = sweep.context;
         let now = context.now.steady;
         if !WORKLOADS.iter().any(|resource| context.cluster.coverage.is_behind(resource, "")) {
             self.histories.last_current = now;
         }
+        self.has_changed |=
+            !self.histories.unbridged.is_empty() || !self.histories.unlinked.is_empty();
         self.bridge(sweep);
         self.link(&context);
         let window = Storm::longest_window(&context);
@@ -177,9 +191,12 @@ fn workload<'a>(uid: Uid, context: &Context<'a>) -> Option<(Entry<'a>, &'a Workl
 impl RolloutStorm {
     fn follow(&mut self, change: &Change, context: &Context, counters: &mut Counters) {
         let (histories, now) = (&mut self.histories, context.now.steady);
+        self.has_changed |= histories.by_uid.contains_key(&change.new.uid)
+            || matches!(change.new.detail, Detail::Workload(_) | Detail::Revision(_));
         match (&change.new.detail, change.event_type) {
             (Detail::Pod(pod), _) => {
-                pods::follow(&mut histories.by_uid, change, pod, context, counters);
+                self.has_changed |=
+                    pods::follow(&mut histories.by_uid, change, pod, context, counters);
             }
             (_, EventType::Deleted) => drop(histories.by_uid.remove(&change.new.uid)),
             (Detail::Workload(workload), _) => {
@@ -221,7 +238,10 @@ impl RolloutStorm {
         let all_revisions = revisions::by_workload(context.cluster, &unbridged);
         for uid in unbridged {
             let revisions = all_revisions.get(&uid).map_or(&[][..], Vec::as_slice);
-            if let Some((entry, workload)) = workload(uid, &context) {
+            let known = self.histories.by_uid.get_mut(&uid);
+            if let Some(history) = known.filter(|history| history.is_restored) {
+                revisions::bridge_restart(history, revisions, &context);
+            } else if let Some((entry, workload)) = workload(uid, &context) {
                 if let Some(created) = entry.object.created() {
                     let history = self.histories.open(uid, sweep.counters);
                     let (namespace, name, resource) = entry.address();
@@ -287,6 +307,7 @@ impl RolloutStorm {
         if unread.is_empty() {
             return unread;
         }
+        self.has_changed = true;
         let all_revisions = revisions::by_workload(context.cluster, &unread);
         unread.retain(|uid| {
             let Some(history) = histories.get_mut(uid) else { return false };

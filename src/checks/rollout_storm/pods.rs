@@ -24,13 +24,14 @@ const TIME_TO_GET_READY: Duration = Duration::from_secs(30);
 const CLOCK_ERROR: Duration = Duration::from_secs(2);
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
+/// Returns whether a history may have changed.
 pub fn follow(
     histories: &mut HashMap<Uid, History>,
     change: &Change,
     pod: &Pod,
     context: &Context,
     counters: &mut Counters,
-) {
+) -> bool {
     let before = change.old.and_then(Object::pod);
     let is_as_before = before.is_some_and(|before| {
         before.readiness == pod.readiness && before.common.waiting == pod.common.waiting
@@ -39,10 +40,10 @@ pub fn follow(
         || change.event_type == EventType::Listed
         || (is_as_before && !change.starts_deletion())
     {
-        return;
+        return false;
     }
-    let Some(uid) = workload_uid(change.new, context.cluster) else { return };
-    let Some(history) = histories.get_mut(&uid) else { return };
+    let Some(uid) = workload_uid(change.new, context.cluster) else { return false };
+    let Some(history) = histories.get_mut(&uid) else { return false };
     history.has_lost_pod |= change.starts_deletion();
     if before.is_none()
         && std::mem::take(&mut history.has_lost_pod)
@@ -56,9 +57,9 @@ pub fn follow(
     }
     // How a pod fares while it stops says nothing of its template.
     if change.old.is_some_and(|old| old.deletion.is_some()) {
-        return;
+        return true;
     }
-    let Some(rollout) = rollout_of(history, change.new, context) else { return };
+    let Some(rollout) = rollout_of(history, change.new, context) else { return true };
     if pod.readiness == Readiness::Ready {
         rollout.failure = None;
     } else if let Some(reason) = failure_of(change, pod, context)
@@ -67,6 +68,7 @@ pub fn follow(
         let pod = Some((*change.new.name).into());
         rollout.failure = Some(Failure { reason, pod, at: context.now.steady });
     }
+    true
 }
 
 pub fn note_warning(histories: &mut HashMap<Uid, History>, event: &Event, context: &Context) {

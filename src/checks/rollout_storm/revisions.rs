@@ -15,6 +15,8 @@ use crate::model::workload::Workload;
 
 /// A workload's first revision follows its creation within this time.
 const FIRST_REVISION_WITHIN: TimeDelta = TimeDelta::seconds(60);
+/// After the change of the template that it stands for.
+const REVISION_FOLLOWS_WITHIN: Duration = Duration::from_secs(10);
 const CLOCK_ERROR: Duration = Duration::from_secs(2);
 
 /// 0 if unknown.
@@ -98,6 +100,15 @@ pub fn bridge(
         history.add_unseen(returns, not_before, true);
     } else {
         made.into_iter().for_each(|rollout| history.add(rollout));
+    }
+}
+
+/// Adds the revisions that were made during a stop too long for the watch to resume.
+pub fn bridge_restart(history: &mut History, revisions: &[Entry], context: &Context) {
+    let Some(latest) = history.rollouts.back().map(|rollout| rollout.at) else { return };
+    let made = revisions.iter().filter_map(|revision| made_by(revision, context));
+    for rollout in made.filter(|rollout| rollout.at.since(latest) > REVISION_FOLLOWS_WITHIN) {
+        history.add(rollout);
     }
 }
 

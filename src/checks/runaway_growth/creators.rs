@@ -13,21 +13,23 @@ use crate::model::time::Wall;
 use crate::snapshot::Counters;
 
 const MAX_TALLIES: usize = 4096;
-const NAMES_KEPT: usize = 8;
+pub const NAMES_KEPT: usize = 8;
 const CREATED: u16 = 201;
 
-struct Tally {
-    caller: Caller,
-    creates: u64,
-    last: Wall,
+pub struct Tally {
+    pub caller: Caller,
+    pub creates: u64,
+    pub last: Wall,
     /// Hashes of the latest names. A record of a create with `generateName` has none.
-    names: [Option<u32>; NAMES_KEPT],
+    pub names: [Option<u32>; NAMES_KEPT],
 }
 
 #[derive(Default)]
 pub struct Creators {
     /// By resource, namespace and user.
-    tallies: HashMap<(Name, Name, Name), Tally>,
+    pub tallies: HashMap<(Name, Name, Name), Tally>,
+    /// Since the last checkpoint.
+    pub has_changed: bool,
     callers: Callers,
 }
 
@@ -67,6 +69,7 @@ impl Creators {
         });
         tally.caller = request.caller.clone();
         tally.creates += 1;
+        self.has_changed = true;
         tally.last = tally.last.max(request.completed);
         tally.names.rotate_right(1);
         tally.names[0] = (!write.name.is_empty()).then(|| value_hash(&write.name));

@@ -13,6 +13,7 @@ mod crowds;
 mod diagnosis;
 mod failed_pods;
 mod piles;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -20,6 +21,7 @@ mod text;
 use std::collections::BTreeMap;
 
 use super::{Check, CheckEvent, Context, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
 use crate::model::request::Action;
@@ -64,6 +66,14 @@ impl Check for RunawayGrowth {
         let CheckEvent::Request(request) = check_event else { return false };
         let Action::Write(write) = &request.action else { return false };
         self.creators.add(request, write, context, counters)
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        saved::save(&mut self.creators, saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(&mut self.creators, restorer);
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {

@@ -22,7 +22,7 @@ const MAX_CHANGE_SPANS: usize = 128;
 #[derive(Default)]
 pub struct Audit {
     sightings: Bounded<Sighting, MAX_SIGHTINGS>,
-    followed: Bounded<Box<Followed>, MAX_SUSPECTS>,
+    pub followed: Bounded<Box<Followed>, MAX_SUSPECTS>,
 }
 
 #[derive(Default)]
@@ -33,10 +33,10 @@ struct Sighting {
     creation: Option<Logged>,
 }
 
-struct Followed {
-    log: Log,
+pub struct Followed {
+    pub log: Log,
     /// In a saved log, the loops among the writes that are no longer kept.
-    past: Vec<Suspect>,
+    pub past: Vec<Suspect>,
 }
 
 /// How long any write can count.
@@ -191,6 +191,7 @@ fn logged(write: &WriteRequest, caller: &Caller, at: Steady) -> Logged {
             _ => Part::Other,
         },
         is_routine: is_controller_manager(caller) && !is_custom_resource(&write.resource),
+        changed_nothing: false,
     }
 }
 

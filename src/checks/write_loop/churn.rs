@@ -34,28 +34,28 @@ const WAIT_FOR_REQUEST: Duration = minutes(2);
 #[derive(Default)]
 pub struct Churn {
     /// By the hash of the workload's uid.
-    workloads: Bounded<Losses, MAX_SUSPECTS>,
+    pub workloads: Bounded<Losses, MAX_SUSPECTS>,
     requests: VecDeque<DeleteRequest>,
 }
 
-struct Losses {
-    resource: Name,
-    uid: Uid,
-    generation: Option<i64>,
-    changed: Option<Steady>,
-    unreplaced: Vec<Loss>,
-    replaced: Vec<Loss>,
+pub struct Losses {
+    pub resource: Name,
+    pub uid: Uid,
+    pub generation: Option<i64>,
+    pub changed: Option<Steady>,
+    pub unreplaced: Vec<Loss>,
+    pub replaced: Vec<Loss>,
 }
 
-struct Loss {
-    at: Steady,
+pub struct Loss {
+    pub at: Steady,
     /// The key of the pod's address.
-    pod: u64,
-    controller: Uid,
-    node: Option<Name>,
-    is_node_checked: bool,
-    is_eviction: bool,
-    caller: Option<Box<Caller>>,
+    pub pod: u64,
+    pub controller: Uid,
+    pub node: Option<Name>,
+    pub is_node_checked: bool,
+    pub is_eviction: bool,
+    pub caller: Option<Box<Caller>>,
 }
 
 struct DeleteRequest {

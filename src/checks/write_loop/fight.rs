@@ -17,27 +17,27 @@ const MAX_LOSSES: usize = 8;
 
 #[derive(Default)]
 pub struct Contest {
-    losses: Vec<Loss>,
-    undos: Vec<Undo>,
+    pub losses: Vec<Loss>,
+    pub undos: Vec<Undo>,
     /// The latest manager that was seen to drop fields of its own.
-    self_remover: Option<Name>,
+    pub self_remover: Option<Name>,
 }
 
-struct Loss {
-    manager: Name,
+pub struct Loss {
+    pub manager: Name,
     /// `None` if the write only removed fields.
-    taker: Option<Name>,
-    at: Steady,
+    pub taker: Option<Name>,
+    pub at: Steady,
     /// A status changes its shape as things happen, so a field that comes back there proves nothing.
-    is_routine: bool,
+    pub is_routine: bool,
 }
 
-struct Undo {
-    at: Steady,
-    restorer: Name,
-    rival: Option<Name>,
-    is_defence: bool,
-    is_status: bool,
+pub struct Undo {
+    pub at: Steady,
+    pub restorer: Name,
+    pub rival: Option<Name>,
+    pub is_defence: bool,
+    pub is_status: bool,
 }
 
 pub struct Fight {

@@ -27,6 +27,8 @@ pub struct Logged {
     pub part: Part,
     /// The controller manager's write to one of Kubernetes' own kinds.
     pub is_routine: bool,
+    /// The watch of an earlier process showed no change for it.
+    pub changed_nothing: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +51,7 @@ impl Logged {
     }
 }
 
+#[derive(Clone)]
 pub struct Log {
     pub address: Address,
     pub api_version: Name,
@@ -92,16 +95,29 @@ impl Log {
         suspects
     }
 
+    /// Whether the watch has shown no change for that write, although it would have.
+    fn changed_nothing(&self, write: &Logged, watched: Option<(Steady, Steady)>) -> bool {
+        let at = write.at;
+        let is_near = |(first, last): &(Steady, Steady)| {
+            *first <= at.plus(AT_ONCE) && at <= last.plus(AT_ONCE)
+        };
+        let is_unseen = watched.is_some_and(|(since, now)| since < at && at.plus(AT_ONCE) <= now)
+            && self.watched_since.is_none_or(|since| since.plus(AT_ONCE) < at)
+            && !self.changes.iter().any(is_near);
+        write.changed_nothing || is_unseen
+    }
+
+    /// A copy in which each write carries the watch's verdict, which a later process cannot reach.
+    pub fn judged(&self, watched: Option<(Steady, Steady)>) -> Self {
+        let mut judged = self.clone();
+        for write in &mut judged.writes {
+            write.changed_nothing = self.changed_nothing(write, watched);
+        }
+        judged
+    }
+
     /// The writes that were refused or changed nothing, and the updates that may have changed something.
     fn split(&self, watched: Option<(Steady, Steady)>) -> (Vec<Logged>, Vec<Logged>) {
-        let is_unseen = |at: Steady| {
-            let is_near = |(first, last): &(Steady, Steady)| {
-                *first <= at.plus(AT_ONCE) && at <= last.plus(AT_ONCE)
-            };
-            watched.is_some_and(|(since, now)| since < at && at.plus(AT_ONCE) <= now)
-                && self.watched_since.is_none_or(|since| since.plus(AT_ONCE) < at)
-                && !self.changes.iter().any(is_near)
-        };
         let (mut wasted, mut effective, mut version) = (Vec::new(), Vec::new(), 0);
         for write in &self.writes {
             match write.deed() {
@@ -109,7 +125,8 @@ impl Log {
                 Some(Deed::Wrote) => {
                     let is_repeat = std::mem::replace(&mut version, write.resource_version)
                         == write.resource_version;
-                    let is_wasted = (is_repeat && version != 0) || is_unseen(write.at);
+                    let is_wasted =
+                        (is_repeat && version != 0) || self.changed_nothing(write, watched);
                     if is_wasted { &mut wasted } else { &mut effective }.push(*write);
                 }
                 Some(_) => {}

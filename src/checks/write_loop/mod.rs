@@ -20,6 +20,7 @@ mod log;
 mod rate;
 mod recreations;
 mod report;
+mod saved;
 mod suspect;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::{Change, Check, CheckEvent, Context, EventType, Mode, Sweep};
+use crate::checkpoint::{Restorer, Saver};
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::Name;
 use crate::model::coverage::SyncState;
@@ -75,6 +77,8 @@ pub struct WriteLoop {
     reporter: report::Reporter,
     first_sweep: Option<Steady>,
     has_news: bool,
+    /// Since the last checkpoint.
+    has_changed: bool,
     /// For each resource whose watch has been behind, since when it is current again.
     recovered: HashMap<Name, Option<Steady>>,
 }
@@ -100,6 +104,14 @@ impl Check for WriteLoop {
 
     fn has_news(&self) -> bool {
         self.has_news
+    }
+
+    fn save(&mut self, saver: &mut Saver, context: &Context) {
+        saved::save(self, saver, context);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        saved::restore(self, restorer);
     }
 
     fn sweep(&mut self, sweep: &mut Sweep) {
@@ -157,6 +169,7 @@ impl WriteLoop {
             self.writers.count(resource, recorded(), now, counters);
             return false;
         }
+        self.has_changed = true;
         let key = key_of(change);
         if change.starts_deletion() {
             self.churn.note_deletion(key, change, context, counters);
@@ -180,6 +193,8 @@ impl WriteLoop {
             .recovered
             .get(resource)
             .is_some_and(|since| since.is_none_or(|since| now.since(since) < CATCHING_UP));
+        let is_backlog =
+            is_backlog || context.cluster.coverage.is_behind(resource, change.new.namespace());
         let update = self.updates.note(key, change, write, is_backlog, context, counters);
         self.audit.note_change(key, update.at);
         self.writers.count(resource, update.manager, now, counters);
@@ -206,6 +221,7 @@ impl WriteLoop {
             at = at.min(now);
             self.churn.note_request(write, &request.caller, at);
         }
+        self.has_changed = true;
         self.audit.note(write, &request.caller, at, &self.updates, context, counters)
     }
 

@@ -28,15 +28,15 @@ const POD_CONTROLLERS: [&str; 6] =
 pub struct Recreations {
     /// When each name was first created.
     sightings: Bounded<Steady, MAX_SIGHTINGS>,
-    series: Bounded<Series, MAX_SUSPECTS>,
+    pub series: Bounded<Series, MAX_SUSPECTS>,
 }
 
-struct Series {
-    address: Address,
-    uid: Uid,
-    meta: Arc<SharedMeta>,
-    creator: Option<Name>,
-    creations: Vec<Steady>,
+pub struct Series {
+    pub address: Address,
+    pub uid: Uid,
+    pub meta: Arc<SharedMeta>,
+    pub creator: Option<Name>,
+    pub creations: Vec<Steady>,
 }
 
 /// A child that is made anew for a new owner starts a new series. `None` for what is recreated by

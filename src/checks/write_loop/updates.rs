@@ -31,7 +31,7 @@ pub const NOTABLE: usize = 20;
 #[derive(Default)]
 pub struct Updates {
     sightings: Bounded<Sighting, MAX_SIGHTINGS>,
-    histories: Bounded<Box<History>, MAX_SUSPECTS>,
+    pub histories: Bounded<Box<History>, MAX_SUSPECTS>,
 }
 
 struct Sighting {
@@ -42,24 +42,24 @@ struct Sighting {
     ownership: [[u32; 2]; 2],
 }
 
-struct History {
-    address: Address,
-    uid: Uid,
-    last: Write,
-    arrived: Steady,
+pub struct History {
+    pub address: Address,
+    pub uid: Uid,
+    pub last: Write,
+    pub arrived: Steady,
     /// How late the last write arrived.
-    lag: Duration,
-    writes: Vec<Counted>,
-    resource_versions: VecDeque<u64>,
-    unbroken_since: Steady,
-    contest: Contest,
-    deleted: Option<Steady>,
+    pub lag: Duration,
+    pub writes: Vec<Counted>,
+    pub resource_versions: VecDeque<u64>,
+    pub unbroken_since: Steady,
+    pub contest: Contest,
+    pub deleted: Option<Steady>,
 }
 
-struct Counted {
-    at: Steady,
-    manager: Option<Name>,
-    is_status: bool,
+pub struct Counted {
+    pub at: Steady,
+    pub manager: Option<Name>,
+    pub is_status: bool,
 }
 
 /// What became known of an update.

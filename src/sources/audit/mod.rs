@@ -16,14 +16,14 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::oneshot;
 
 use crate::decode::audit::{SKIPPED_LINES, Tally};
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::observation::Observation;
-use reading::Bookmark;
+use crate::model::position::Bookmark;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 const BATCH: usize = 256;
@@ -31,6 +31,10 @@ const BATCH: usize = 256;
 const MAX_OLD_BOOKMARKS: usize = 64;
 /// A file that is unchanged for this long is no longer in the middle of a write.
 const REST: Duration = Duration::from_secs(5);
+/// As long as a force delete among the lost records would have been reported, by default.
+const LOSS_MATTERS_FOR: Duration = Duration::from_secs(3600);
+const LOST_WHILE_DOWN: &str = "the file that was being read before the restart is gone, \
+                               and so are the records that were written to it since";
 
 type Sink<'a> = &'a mut dyn FnMut(Observation);
 
@@ -38,13 +42,19 @@ type Sink<'a> = &'a mut dyn FnMut(Observation);
 pub struct Following(mpsc::Sender<oneshot::Sender<()>>);
 
 impl Following {
-    /// Rotated files that were last written more than `max_age` ago are left alone.
+    /// Rotated files that were last written more than `max_age` ago are left alone. Each log
+    /// goes on from its `saved` bookmarks.
     pub fn start(
         paths: &[PathBuf],
+        saved: &BTreeMap<String, Vec<Bookmark>>,
         max_age: Duration,
         inbox: tokio::sync::mpsc::Sender<Vec<Observation>>,
     ) -> io::Result<Self> {
-        let mut logs: Vec<Log> = paths.iter().map(|path| Log::new(path, max_age)).collect();
+        let open = |path: &PathBuf| {
+            let bookmarks = saved.get(&path.display().to_string());
+            Log::new(path, max_age, bookmarks.cloned().unwrap_or_default())
+        };
+        let mut logs: Vec<Log> = paths.iter().map(open).collect();
         let (asker, asked) = mpsc::channel::<oneshot::Sender<()>>();
         let follow = move || {
             let mut batch = Vec::new();
@@ -95,6 +105,8 @@ struct Log {
     tally: Tally,
     gap: Option<Gap>,
     has_started: bool,
+    /// When the file that an earlier process was reading was found to be gone.
+    lost: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -103,6 +115,7 @@ struct Followed {
     finished: Option<Stamp>,
     /// How it stood at the last look.
     seen: Option<Stamp>,
+    modified: Option<SystemTime>,
     bookmark: Bookmark,
     problem: Option<String>,
 }
@@ -115,16 +128,17 @@ fn stamp(metadata: &Metadata) -> Stamp {
 }
 
 impl Log {
-    fn new(path: &Path, max_age: Duration) -> Self {
+    fn new(path: &Path, max_age: Duration, saved: Vec<Bookmark>) -> Self {
         Self {
             path: path.to_owned(),
             max_age,
             files: BTreeMap::new(),
-            old_bookmarks: VecDeque::new(),
+            old_bookmarks: saved.into(),
             current: None,
             tally: Tally::default(),
             gap: None,
             has_started: false,
+            lost: None,
         }
     }
 
@@ -138,8 +152,12 @@ impl Log {
         let is_listed = |path: &PathBuf| listing.files.iter().any(|(listed, _)| listed == path);
         let gone: Vec<_> = self.files.extract_if(.., |path, _| !is_listed(path)).collect();
         gone.into_iter().for_each(|(_, followed)| self.remember(followed.bookmark));
+        let resumed = self.old_bookmarks.front().filter(|_| !self.has_started).cloned();
         for (path, metadata) in &listing.files {
             self.visit(path, metadata, sink);
+        }
+        if resumed.is_some_and(|resumed| !self.followed().any(|found| found.continues(&resumed))) {
+            self.lost = Some(Instant::now());
         }
         self.has_started = true;
 
@@ -148,7 +166,12 @@ impl Log {
         });
         let gap = match listing.problem.or(broken) {
             Some(problem) => Some(Gap::new(&name, GapReason::Unreadable, problem)),
-            None if self.tally.records > 0 => self.tally.gap(&name),
+            None if self.lost.is_some_and(|at| at.elapsed() < LOSS_MATTERS_FOR) => {
+                Some(Gap::new(&name, GapReason::NoSource, LOST_WHILE_DOWN))
+            }
+            None if self.tally.records > 0 || self.followed().next().is_some() => {
+                self.tally.gap(&name)
+            }
             None if self.tally.skipped > 0 => {
                 Some(Gap::new(&name, GapReason::Unreadable, "none of its lines is an audit record"))
             }
@@ -178,6 +201,7 @@ impl Log {
 
     fn visit(&mut self, path: &Path, metadata: &Metadata, sink: Sink) {
         let followed = self.files.entry(path.to_owned()).or_default();
+        followed.modified = metadata.modified().ok();
         let now = Some(stamp(metadata));
         let has_changed = std::mem::replace(&mut followed.seen, now) != now;
         let is_at_rest = files::age(metadata) >= REST;
@@ -212,7 +236,13 @@ impl Log {
     fn read(&mut self, path: &Path, file: &File, is_at_rest: bool, sink: Sink) -> io::Result<bool> {
         let known =
             self.files.values().map(|followed| &followed.bookmark).chain(&self.old_bookmarks);
-        let mut send = |request| sink(Observation::Request(Box::new(request)));
+        let (name, mut has_sent) = (self.path.display().to_string(), false);
+        let mut send = |request| {
+            if !std::mem::replace(&mut has_sent, true) {
+                sink(Observation::LogPosition(name.clone(), None));
+            }
+            sink(Observation::Request(Box::new(request)));
+        };
         let reading = reading::read(file, known, is_at_rest, &mut send)?;
         // A folder of audit logs also holds others, such as the API server's termination log.
         if reading.bookmark.has_records || path == self.path {
@@ -227,7 +257,28 @@ impl Log {
         if !before.is_in_same_log(slot) {
             self.remember(before);
         }
+        if has_sent || reading.tally.records > 0 {
+            sink(Observation::LogPosition(name, Some(self.bookmarks())));
+        }
         reading.is_finished
+    }
+
+    /// The bookmarks of the present files that hold records, that of the newest file first.
+    fn followed(&self) -> impl Iterator<Item = &Bookmark> {
+        let mut files: Vec<&Followed> = self.files.values().collect();
+        files.sort_by_key(|followed| std::cmp::Reverse(followed.modified));
+        files.into_iter().map(|followed| &followed.bookmark).filter(|mark| mark.has_records)
+    }
+
+    /// All that a later process needs to go on from here.
+    fn bookmarks(&self) -> Vec<Bookmark> {
+        let mut bookmarks: Vec<Bookmark> = self.followed().cloned().collect();
+        for old in &self.old_bookmarks {
+            if !bookmarks.iter().any(|bookmark| bookmark.continues(old)) {
+                bookmarks.push(old.clone());
+            }
+        }
+        bookmarks
     }
 
     fn remember(&mut self, bookmark: Bookmark) {

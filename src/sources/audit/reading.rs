@@ -8,28 +8,12 @@ use flate2::bufread::MultiGzDecoder;
 
 use crate::decode::audit::{RequestSink, Tally};
 use crate::decode::stream::buffer::GZIP_MAGIC;
+use crate::model::position::Bookmark;
 use crate::model::stable_hash;
 
 /// A record has its audit id within its first bytes, and a time near its end.
 const FINGERPRINT_BYTES: usize = 1024;
 const SEARCH_STEP: u64 = 64 << 10;
-
-/// A position in a log's uncompressed content. It keeps hashes only: a line may hold a request body.
-#[derive(Clone, Debug, Default)]
-pub struct Bookmark {
-    /// Of the first line's start.
-    head: u64,
-    offset: u64,
-    /// Of the bytes before `offset`.
-    tail: u64,
-    pub has_records: bool,
-}
-
-impl Bookmark {
-    pub fn is_in_same_log(&self, other: &Self) -> bool {
-        self.head == other.head
-    }
-}
 
 pub struct Reading {
     pub bookmark: Bookmark,

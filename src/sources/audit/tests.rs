@@ -33,12 +33,19 @@ struct Bench {
     folder: tempfile::TempDir,
     log: Log,
     skipped: u64,
+    /// As the engine would save them. `None` in the middle of a file.
+    saved: Option<Vec<Bookmark>>,
 }
 
 impl Bench {
     fn following(name: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { log: Log::new(&folder.path().join(name), DAY), folder, skipped: 0 }
+        let log = Log::new(&folder.path().join(name), DAY, Vec::new());
+        Self { log, folder, skipped: 0, saved: Some(Vec::new()) }
+    }
+
+    fn restart(&mut self) {
+        self.log = Log::new(&self.log.path, DAY, self.saved.clone().unwrap());
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -59,8 +66,10 @@ impl Bench {
         let mut users = String::new();
         let mut note = |observation| match observation {
             Observation::Request(request) if matches!(request.action, Action::DeletePods(_)) => {
+                assert_eq!(self.saved, None, "a request must not pass the saved bookmarks");
                 users.push_str(&request.caller.user);
             }
+            Observation::LogPosition(_, bookmarks) => self.saved = bookmarks,
             Observation::Dropped(_, count) => self.skipped += count,
             _ => {}
         };
@@ -121,6 +130,33 @@ fn no_line_is_lost_or_repeated_through_any_kind_of_rotation() {
     bench.append("audit.log", lines("j"));
     assert_eq!(bench.news(), "ij", "deleted with a line unread");
     assert_eq!((bench.skipped, bench.gap()), (0, None));
+}
+
+#[test]
+fn a_restart_goes_on_at_its_offset_through_any_rotation_meanwhile() {
+    let mut bench = Bench::following("audit.log");
+    let log = bench.path("audit.log");
+    bench.append("audit.log", lines("a"));
+    assert_eq!(bench.news(), "a");
+    bench.restart();
+    assert_eq!((bench.news().as_str(), bench.gap()), ("", None));
+
+    bench.restart();
+    bench.append("audit.log", lines("b"));
+    fs::rename(&log, bench.path("audit.log.1")).unwrap();
+    bench.backdate("audit.log.1", Duration::from_secs(60));
+    bench.append("audit.log", lines("c"));
+    assert_eq!((bench.news().as_str(), bench.gap()), ("bc", None), "renamed");
+
+    bench.restart();
+    bench.append("audit.log.2.gz", gzip(&lines("cd")));
+    bench.backdate("audit.log.2.gz", Duration::from_secs(30));
+    fs::write(&log, lines("e")).unwrap();
+    assert_eq!((bench.news().as_str(), bench.gap()), ("de", None), "compressed and truncated");
+
+    bench.restart();
+    fs::write(&log, lines("g")).unwrap();
+    assert_eq!((bench.news().as_str(), bench.gap()), ("g", Some(GapReason::NoSource)), "deleted");
 }
 
 #[test]

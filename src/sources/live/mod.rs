@@ -24,6 +24,7 @@ mod shared;
 mod versions;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -36,6 +37,7 @@ use crate::model::cluster::{Cluster, REPLICA_SETS};
 use crate::model::coverage::Gap;
 use crate::model::facts::{Facts, Query, Unreadable};
 use crate::model::observation::{Answer, Observation, SourceRequest};
+use crate::model::position::WatchPosition;
 pub use client::{Client, Clock, ConnectError, ConnectOptions, ContextDigest, contexts};
 pub use installed::ServiceAccount;
 pub use probes::{Identity, Presence};
@@ -68,13 +70,13 @@ impl Sources {
         }
     }
 
-    /// Ends only if a part of it dies.
-    pub async fn run(self) {
+    /// Ends only if a part of it dies. Each watch that has a `saved` position goes on from there.
+    pub async fn run(self, saved: BTreeMap<(Name, Name), WatchPosition>) {
         let Self { shared, watches, reads, queries } = &self;
         let (results, discoveries) = mpsc::channel(1);
         tokio::select! {
             () = discovery::run(shared, &watches.triggers, results) => {}
-            () = watch::supervisor::run(watches.clone(), discoveries) => {}
+            () = watch::supervisor::run(watches.clone(), discoveries, saved) => {}
             () = watch::heartbeat::run(watches) => {}
             () = watch::pod_history::run(watches) => {}
             () = reads::run(shared, reads, queries) => {}

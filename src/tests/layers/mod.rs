@@ -19,6 +19,7 @@ const LAYERS: &[&str] = &[
     "snapshot",
     "filter",
     "record",
+    "checkpoint",
     "evidence",
     "checks",
     "ledger",

@@ -26,10 +26,12 @@ pub struct Handle {
 impl Handle {
     /// With `resume_from`, the reflector lists at exactly that resourceVersion and watches on.
     pub fn new(target: WatchTarget, resume_from: Option<String>) -> Arc<Self> {
+        let mut view = View::new(Instant::now());
+        view.resumed_at = resume_from.is_some().then(Instant::now);
         Arc::new(Self {
             target: Arc::new(target),
             state: Mutex::new(State::start(resume_from)),
-            view: watch::Sender::new(View::new(Instant::now())),
+            view: watch::Sender::new(view),
             relist_wanted: Notify::new(),
             contradicted: Notify::new(),
             probe_wanted: Notify::new(),

@@ -33,23 +33,29 @@ impl Reflector<'_> {
         }
         let mut list = list.in_turn(&shared.list_turns).await;
         let (asked, mut objects) = (Instant::now(), 0);
-        let mut updates = vec![WatchUpdate::ListStarted];
+        let from = self.as_of();
+        let (mut updates, mut has_started) = (Vec::new(), false);
         while let Some(items) = list.batch().await? {
+            if !std::mem::replace(&mut has_started, true) {
+                // The list shows the objects as they were before its first reply.
+                let missed = WatchUpdate::Missed { from, to: shared.client.clock().now().wall };
+                updates.extend(at.is_none().then_some(missed));
+                updates.push(WatchUpdate::ListStarted);
+            }
             objects += items.len() as i64;
             for item in items {
                 push(&mut updates, item, WatchUpdate::Listed);
             }
             shared.tell_of(target, updates.drain(..)).await;
         }
-        shared.tell_of(target, [WatchUpdate::ListDone]).await;
+        let is_fresh = at != Some(&list.resource_version);
+        let reached = self.reached(&list.resource_version, is_fresh.then_some(asked));
+        shared.tell_of(target, [WatchUpdate::ListDone, reached]).await;
         if list.is_deprecated {
             self.watches.triggers.note_deprecated(&target.api);
         }
-        let is_fresh = at != Some(&list.resource_version);
-        let before = view.borrow().evidence.clone();
-        if is_fresh && (before.has_listed || self.was_resumed) && target.api.resource == PODS {
-            let (to, found) = (shared.client.clock().now().wall, Instant::now());
-            let hole = Hole { from: to - before.as_of.elapsed(), to, found };
+        if let Some(from) = from.filter(|_| is_fresh && target.api.resource == PODS) {
+            let hole = Hole { from, to: shared.client.clock().now().wall, found: Instant::now() };
             self.watches.pod_history_hole.send_replace(Some(hole));
         }
         view.send_modify(|view| {

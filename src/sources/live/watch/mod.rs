@@ -9,7 +9,7 @@
 //! verifier ─── consistent lists ────────┘
 //! ```
 //!
-//! `state` and `evidence` are pure. A reflector's I/O is in `task`, `listing` and `watching`.
+//! `state` and `evidence` are pure. A reflector's I/O is in `task`, `listing`, `seeking` and `watching`.
 
 mod evidence;
 mod handle;
@@ -17,6 +17,7 @@ pub mod heartbeat;
 mod listing;
 pub mod pod_history;
 mod reflector;
+mod seeking;
 mod state;
 #[cfg(test)]
 mod state_tests;

@@ -8,6 +8,8 @@ use super::state::{Context, Effect, Event, step};
 use super::watches::Watches;
 use crate::decode::Decoded;
 use crate::model::observation::{Item, WatchUpdate};
+use crate::model::position::WatchPosition;
+use crate::model::time::Wall;
 use crate::sources::live::lock::lock;
 use crate::sources::live::shared::Shared;
 
@@ -15,11 +17,33 @@ pub struct Reflector<'a> {
     pub shared: &'a Shared,
     pub watches: &'a Watches,
     pub handle: &'a Handle,
-    /// It started from a saved resourceVersion.
-    pub was_resumed: bool,
+    /// When the view of an earlier process was last known to be current.
+    pub saved_as_of: Option<Wall>,
 }
 
 impl Reflector<'_> {
+    /// When the view was last known to be current. `None` if there has been none.
+    pub fn as_of(&self) -> Option<Wall> {
+        let view = self.handle.view.borrow();
+        if !view.evidence.has_listed || view.lags_behind().is_some() {
+            return self.saved_as_of;
+        }
+        Some(self.wall_at(view.evidence.as_of))
+    }
+
+    pub fn wall_at(&self, moment: Instant) -> Wall {
+        self.shared.client.clock().now().wall - moment.elapsed()
+    }
+
+    /// `current_at` is when etcd was known to be at that version, if ever.
+    pub fn reached(&self, resource_version: &str, current_at: Option<Instant>) -> WatchUpdate {
+        let current_at = current_at.map(|moment| self.wall_at(moment)).max(self.as_of());
+        WatchUpdate::Reached(WatchPosition {
+            resource_version: resource_version.to_owned(),
+            current_at: current_at.unwrap_or_default(),
+        })
+    }
+
     pub fn apply(&self, event: Event) {
         let (handle, meters) = (self.handle, self.shared.client.meters());
         let resource = handle.target.api.resource.as_str();

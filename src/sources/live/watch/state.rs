@@ -5,7 +5,7 @@
 //!     ▼                                                                 │
 //!  Listing ───────────────────────────────────────────────────────▶ Watching ◀──▶ Relisting
 //!  Outage ──▶ Replaying ──▶ Resuming ───────────────────────────────────▲
-//!    a saved resourceVersion ──▲
+//!    a saved resourceVersion ──▲ ╰◀─▶ Seeking, if that is too old to list at
 //! ```
 //!
 //! Any request that fails goes through `BackingOff`, and an outage interrupts every state.
@@ -47,6 +47,8 @@ pub enum State {
     Listing { failures: u32 },
     /// Lists them as they were at that version, and may not watch before it has.
     Resuming { resource_version: String, failures: u32 },
+    /// The saved version is too old to list at. Looks for a newer one with no change in between.
+    Seeking { resource_version: String, failures: u32 },
     /// `stalls` counts the watches in a row that a list has shown to deliver nothing.
     Watching { resource_version: String, relist_at: Instant, failures: u32, stalls: u32 },
     /// Like `Resuming`, but routine: if it fails, the watch goes on.
@@ -65,6 +67,8 @@ pub enum Event {
     /// The engine has a complete list, read at this resourceVersion.
     Listed(String),
     ListFailed(Failure),
+    /// The latest revision up to which nothing changed, if that could be told.
+    Sought(Option<u64>),
     /// The engine has the open watch's events up to this resourceVersion.
     Advanced(String),
     /// The open watch had an event that could not be decoded.
@@ -129,6 +133,7 @@ impl State {
         match self {
             Self::Listing { .. } => None,
             Self::Resuming { resource_version, .. }
+            | Self::Seeking { resource_version, .. }
             | Self::Watching { resource_version, .. }
             | Self::Relisting { resource_version }
             | Self::Replaying { resource_version, .. } => Some(resource_version),
@@ -141,6 +146,7 @@ impl State {
         match self {
             Self::Listing { failures }
             | Self::Resuming { failures, .. }
+            | Self::Seeking { failures, .. }
             | Self::Watching { failures, .. }
             | Self::Replaying { failures, .. } => Some(failures),
             Self::Relisting { .. } | Self::Outage { .. } | Self::BackingOff { .. } => None,
@@ -166,6 +172,10 @@ pub fn step(state: State, event: Event, context: &Context) -> (State, Vec<Effect
         }
         (Outage { resource_version }, Event::OutageEnded) => {
             let then = match resource_version {
+                // A watch event says little without the object that it changes.
+                Some(resource_version) if !context.has_listed => {
+                    Resuming { resource_version, failures: 0 }
+                }
                 Some(resource_version) => Replaying { resource_version, failures: 0 },
                 None => Listing { failures: 0 },
             };
@@ -198,6 +208,20 @@ pub fn step(state: State, event: Event, context: &Context) -> (State, Vec<Effect
             let retry_at = next_relist.min(now + pause);
             let effects = [Effect::Count("list-failed")].into_iter().chain(prompt(&failure));
             return (watching(resource_version, retry_at, 0), effects.collect());
+        }
+        (Resuming { resource_version, failures }, Event::ListFailed(failure))
+            if failure.code() == Some(410) && !context.has_listed =>
+        {
+            Seeking { resource_version, failures }
+        }
+        (Seeking { resource_version, failures }, Event::Sought(found)) => {
+            let is_newer =
+                |found: &u64| resource_version.parse().is_ok_and(|old: u64| *found > old);
+            // So a server that refuses every list cannot keep it seeking.
+            let Some(found) = found.filter(is_newer).filter(|_| failures < MAX_FAILURES) else {
+                return (Listing { failures: 0 }, vec![Effect::Count("expired")]);
+            };
+            Resuming { resource_version: found.to_string(), failures: failures + 1 }
         }
         (state, Event::ListFailed(failure)) => return back_off(state, "list", failure, context),
 

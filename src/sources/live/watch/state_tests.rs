@@ -169,6 +169,27 @@ fn what_was_never_allowed_is_asked_for_slowly() {
 }
 
 #[test]
+fn a_saved_version_is_given_up_only_if_no_newer_one_has_the_same_objects() {
+    let seeking = |failures| Seeking { resource_version: "7".into(), failures };
+    let saved = Outage { resource_version: Some("7".into()) };
+    let table = [
+        (resuming("7", 0), Event::ListFailed(refused(410)), seeking(0)),
+        (seeking(0), Event::Sought(Some(90)), resuming("90", 1)),
+        (seeking(1), Event::Sought(Some(7)), Listing { failures: 0 }),
+        (seeking(0), Event::Sought(None), Listing { failures: 0 }),
+        (seeking(4), Event::Sought(Some(90)), Listing { failures: 0 }),
+        (seeking(0), watch_failed(refused(410)), pausing(500, Listing { failures: 1 })),
+        (seeking(0), watch_failed(refused(503)), pausing(500, seeking(1))),
+        (saved, Event::OutageEnded, pausing(500, resuming("7", 0))),
+    ];
+    for (state, event, expected) in table {
+        let row = format!("{state:?} on {event:?}");
+        let (next, _) = step(state, event, &Context { has_listed: false, ..context() });
+        assert_eq!(next, expected, "{row}");
+    }
+}
+
+#[test]
 fn an_outage_keeps_the_resource_version_of_every_state_and_a_contradiction_drops_it() {
     for state in every_state() {
         let resource_version = state.resource_version().map(String::from);

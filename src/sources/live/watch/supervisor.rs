@@ -13,18 +13,25 @@ use super::watches::Watches;
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason, WatchTarget};
 use crate::model::observation::{DISCOVERY, Observation, WatchUpdate};
+use crate::model::position::WatchPosition;
+use crate::model::time::Wall;
 use crate::sources::live::discovery::{Choice, Discovered, choose};
 use crate::sources::live::server_metrics;
 use crate::sources::live::shared::Shared;
 
-/// Ends only if a reflector dies.
-pub async fn run(watches: Arc<Watches>, discoveries: mpsc::Receiver<Discovered>) {
+/// Ends only if a reflector dies. Each watch that has a `saved` position goes on from there.
+pub async fn run(
+    watches: Arc<Watches>,
+    discoveries: mpsc::Receiver<Discovered>,
+    saved: BTreeMap<(Name, Name), WatchPosition>,
+) {
     let mut supervisor = Supervisor {
         shared: watches.shared.clone(),
         watches,
         tasks: JoinSet::new(),
         running: BTreeMap::new(),
         excluded: BTreeSet::new(),
+        saved,
     };
     supervisor.run(discoveries).await;
 }
@@ -36,6 +43,8 @@ struct Supervisor {
     /// By resource and namespace.
     running: BTreeMap<(Name, Name), (Arc<Handle>, AbortHandle)>,
     excluded: BTreeSet<Name>,
+    /// The positions of an earlier process, until they are used.
+    saved: BTreeMap<(Name, Name), WatchPosition>,
 }
 
 impl Supervisor {
@@ -92,15 +101,17 @@ impl Supervisor {
         for (key, target) in wanted {
             let before = self.running.get(&key);
             if before.is_none_or(|(handle, _)| !reads_the_same(&handle.target, &target)) {
-                before.inspect(|(_, task)| task.abort());
-                let handle = Handle::new(target, None);
+                let replaces = before.inspect(|(_, task)| task.abort()).is_some();
+                let (resume_from, saved_as_of) = self.take_saved(&key);
+                let handle = Handle::new(target, resume_from);
                 observations.push(Observation::Watch(handle.target.clone(), WatchUpdate::Expected));
-                starting.push((key, handle, before.is_some()));
+                starting.push((key, handle, replaces, saved_as_of));
             }
         }
         self.shared.tell(observations).await;
-        for (key, handle, replaces) in starting {
-            let task = self.tasks.spawn(task::run(self.watches.clone(), handle.clone(), replaces));
+        for (key, handle, replaces, saved_as_of) in starting {
+            let reflector = task::run(self.watches.clone(), handle.clone(), replaces, saved_as_of);
+            let task = self.tasks.spawn(reflector);
             self.running.insert(key, (handle, task));
         }
         let handles: Vec<_> = self.running.values().map(|(handle, _)| handle.clone()).collect();
@@ -108,6 +119,18 @@ impl Supervisor {
             handles.iter().any(|handle| handle.target.api.group == "apiserver.openshift.io");
         self.shared.has_request_counts.store(has_request_counts, Ordering::Relaxed);
         self.watches.set_handles(handles);
+    }
+
+    /// The saved resourceVersion, and when its view was current. After a change of `--namespace`
+    /// only that time is known.
+    fn take_saved(&mut self, key: &(Name, Name)) -> (Option<String>, Option<Wall>) {
+        if let Some(position) = self.saved.remove(key) {
+            return (Some(position.resource_version), Some(position.current_at));
+        }
+        let overlapping = self.saved.iter().filter(|((resource, namespace), _)| {
+            *resource == key.0 && (namespace.is_empty() || key.1.is_empty())
+        });
+        (None, overlapping.map(|(_, position)| position.current_at).min())
     }
 
     /// What should be watched, and the gaps for what is left out.

@@ -13,6 +13,7 @@ use super::view::{GRACE, Verdicts};
 use super::watches::Watches;
 use crate::model::coverage::{GapReason, SyncState};
 use crate::model::observation::WatchUpdate;
+use crate::model::time::Wall;
 use crate::sources::live::backoff::jitter;
 use crate::sources::live::lock::lock;
 
@@ -20,13 +21,17 @@ use crate::sources::live::lock::lock;
 const AUTHORIZER_DELAY: Duration = Duration::from_secs(1);
 
 /// `replaces` says that the engine holds this resource already, read through another version.
-pub async fn run(watches: Arc<Watches>, handle: Arc<Handle>, replaces: bool) {
+pub async fn run(
+    watches: Arc<Watches>,
+    handle: Arc<Handle>,
+    replaces: bool,
+    saved_as_of: Option<Wall>,
+) {
     if replaces {
         handle.view.send_modify(|view| view.close(GapReason::Syncing, RELISTING.into(), GRACE));
     }
-    let was_resumed = handle.resource_version().is_some();
     let reflector =
-        Reflector { shared: &watches.shared, watches: &watches, handle: &handle, was_resumed };
+        Reflector { shared: &watches.shared, watches: &watches, handle: &handle, saved_as_of };
     tokio::select! {
         () = reflector.run() => {}
         () = reflector.publish() => {}
@@ -72,6 +77,7 @@ impl Reflector<'_> {
                 self.list(Some(&resource_version), failures).await
             }
             State::Relisting { resource_version } => self.list(Some(&resource_version), 0).await,
+            State::Seeking { resource_version, .. } => return self.seek(&resource_version).await,
             State::Watching { resource_version, relist_at, failures, stalls } => {
                 return self.keep_watching(&resource_version, relist_at, failures, stalls).await;
             }

@@ -58,7 +58,7 @@ async fn list_is_due(watches: &Watches, handle: &Handle) -> bool {
     loop {
         let (view, moment): (View, _) =
             (views.borrow_and_update().clone(), *moments.borrow_and_update());
-        let awaited = view.evidence.awaited;
+        let (moment, awaited) = (moment.or(view.lags_behind()), view.evidence.awaited);
         let is_unasked =
             |moment| awaited.is_none_or(|list| list.asked < moment || !list.is_complete);
         if view.is_open()

@@ -31,6 +31,8 @@ pub struct View {
     pub unreadable: Option<String>,
     /// Why the latest list for evidence failed.
     pub list_failure: Option<String>,
+    /// When it started from a saved resourceVersion.
+    pub resumed_at: Option<Instant>,
 }
 
 impl View {
@@ -40,7 +42,13 @@ impl View {
             evidence: Evidence::new(now),
             unreadable: None,
             list_failure: None,
+            resumed_at: None,
         }
+    }
+
+    /// A resumed view shows the past until it has caught up with this moment.
+    pub fn lags_behind(&self) -> Option<Instant> {
+        self.resumed_at.filter(|moment| !self.evidence.has_caught_up(*moment))
     }
 
     pub fn is_syncing(&self) -> bool {
@@ -95,7 +103,10 @@ impl View {
             Stream::Open => match (&self.unreadable, &self.list_failure) {
                 (Some(cause), _) => (blind(format!("reads of it fail: {cause}")), None),
                 _ if self.evidence.is_stalled => (blind(STALLED.to_owned()), None),
-                _ if expires > now => (Some(SyncState::Current), Some(expires)),
+                (_, None) if expires > now && self.lags_behind().is_some() => (None, Some(expires)),
+                _ if expires > now && self.lags_behind().is_none() => {
+                    (Some(SyncState::Current), Some(expires))
+                }
                 (_, Some(cause)) => {
                     (blind(format!("{UNCONFIRMED}; its list fails: {cause}")), None)
                 }
@@ -161,6 +172,20 @@ mod tests {
         };
         tokio::join!(changing, reading);
         seen
+    }
+
+    #[test]
+    fn a_resumed_view_is_not_current_before_it_has_caught_up() {
+        let (start, max_age) = (Instant::now(), Duration::from_secs(165));
+        let mut view = View { resumed_at: Some(start), ..View::new(start) };
+        view.evidence.note_list(Some(100), 5);
+        view.open();
+        assert_eq!(view.verdict(start, max_age).0, None);
+        assert!(matches!(view.verdict(start + max_age, max_age).0, Some(SyncState::Blind(..))));
+        let failing = View { list_failure: Some("500".into()), ..view.clone() };
+        assert!(matches!(failing.verdict(start, max_age).0, Some(SyncState::Blind(..))));
+        view.evidence.note_fresh_list(start, start);
+        assert_eq!(view.verdict(start, max_age).0, Some(SyncState::Current));
     }
 
     #[tokio::test(start_paused = true)]

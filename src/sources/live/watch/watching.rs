@@ -33,7 +33,7 @@ impl Reflector<'_> {
         stalls: u32,
     ) -> Event {
         let (view, mut moments) = (&self.handle.view, self.watches.catch_up_with.subscribe());
-        let moment = *moments.borrow_and_update();
+        let moment = (*moments.borrow_and_update()).or(view.borrow().lags_behind());
         let until_relist = relist_at.saturating_duration_since(Instant::now());
         let life = self.life(moment).min(until_relist + SHORT_WATCH);
         let while_open = async {
@@ -166,14 +166,17 @@ impl Reflector<'_> {
             has_skipped |= decoded.is_none();
             reached = push(&mut updates, decoded, update).or(reached.take());
         });
+        let reached = reached.filter(|version| !version.is_empty());
+        let current_at = reached.as_ref().and_then(|version| version.parse().ok());
+        let current_at = current_at.and_then(|revision| shared.link.time_of(revision));
+        updates.extend(reached.as_ref().map(|version| self.reached(version, current_at)));
         shared.tell_of(target, updates).await;
         if has_skipped {
             view.send_modify(|view| view.evidence.note_skipped_event());
             self.apply(Event::Skipped);
         }
-        if let Some(resource_version) = reached.filter(|version| !version.is_empty()) {
+        if let Some(resource_version) = reached {
             let revision = resource_version.parse().ok();
-            let current_at = revision.and_then(|revision| shared.link.time_of(revision));
             view.send_if_modified(|view| view.evidence.note_events(revision, added, current_at));
             self.apply(Event::Advanced(resource_version));
         }

@@ -1,0 +1,85 @@
+//! Finds the owner of a pod that is known only by its name, from what is left in the cluster.
+//!
+//! The owner decides a finding's id and severity, and an audit record does not name it. But a
+//! controller names its pods after itself, and replaces those that go.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::forced::{Forced, Reason, workload_above};
+use crate::checks::sweep::metas;
+use crate::finding::{ObjectRef, Role};
+use crate::model::cluster::{Cluster, PODS};
+use crate::model::ownership::Index;
+use crate::model::request::PodDelete;
+use crate::model::table::Entry;
+
+/// The API server ends a generated name with five of these.
+const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
+const SUFFIX: usize = 5;
+const GENERATING_CONTROLLERS: [&str; 4] =
+    ["replicasets.apps", "daemonsets.apps", "jobs.batch", "replicationcontrollers"];
+
+pub struct Kin<'a> {
+    cluster: &'a Cluster,
+    /// A pod for each wanted namespace and `generateName`, if there is one.
+    siblings: HashMap<(&'a str, &'a str), Option<Entry<'a>>>,
+}
+
+/// The `generateName` that a name was made from.
+fn stem(name: &str) -> Option<&str> {
+    let (stem, suffix) = name.split_at_checked(name.len().checked_sub(SUFFIX)?)?;
+    (!stem.is_empty() && suffix.chars().all(|letter| GENERATED.contains(letter))).then_some(stem)
+}
+
+impl<'a> Kin<'a> {
+    /// In one pass over the pods.
+    pub fn of(deletes: impl Iterator<Item = &'a PodDelete>, cluster: &'a Cluster) -> Self {
+        let wanted = deletes.filter_map(|delete| {
+            Some(((delete.namespace.as_str(), stem(delete.name.as_deref()?)?), None))
+        });
+        let mut siblings: HashMap<_, Option<Entry>> = wanted.collect();
+        if siblings.is_empty() {
+            return Self { cluster, siblings };
+        }
+        for pod in cluster.entries(PODS) {
+            let key = stem(&pod.object.name).map(|stem| (pod.object.namespace().as_str(), stem));
+            if let Some(known) = key.and_then(|key| siblings.get_mut(&key))
+                && known.is_none_or(|known| pod.object.name < known.object.name)
+            {
+                *known = Some(pod);
+            }
+        }
+        Self { cluster, siblings }
+    }
+
+    pub fn place(&self, forced: &mut Forced, index: &Index) {
+        let (namespace, name) = (forced.namespace.clone(), forced.pod.name.clone());
+        let sibling = || *self.siblings.get(&(namespace.as_str(), stem(&name)?))?;
+        if let Some(pod) = index.named(PODS, &namespace, &name).or_else(sibling) {
+            forced.take_owners(&pod.object.meta, self.cluster);
+            let has_no_grace = pod.object.pod().is_some_and(|pod| pod.common.zero_grace);
+            if has_no_grace && forced.reason == Reason::GraceZero {
+                forced.reason = Reason::ZeroInSpec;
+            }
+        } else if let Some(controller) = controller_named_in(&namespace, &name, index) {
+            let workload = ObjectRef::from(workload_above(controller, self.cluster));
+            forced.owner = Some(Arc::new(workload.in_role(Role::Workload)));
+            forced.metas = metas(self.cluster, controller.object);
+            forced.stateful = controller.api.kind == "StatefulSet";
+        }
+    }
+}
+
+fn controller_named_in<'a>(namespace: &str, pod: &str, index: &Index<'a>) -> Option<Entry<'a>> {
+    let (name, suffix) = pod.rsplit_once('-')?;
+    let stateful = || index.named("statefulsets.apps", namespace, name);
+    let generating = || {
+        let mut resources = GENERATING_CONTROLLERS.into_iter();
+        resources.find_map(|resource| index.named(resource, namespace, name))
+    };
+    let is_generated = suffix.len() == SUFFIX && stem(pod).is_some();
+    let by_ordinal = suffix.parse::<u32>().ok().and_then(|_| stateful());
+    by_ordinal.or_else(|| is_generated.then(generating).flatten())
+}

@@ -1,0 +1,154 @@
+//! What a checkpoint holds of force deletes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashSet;
+
+use super::ForceDelete;
+use super::book::{self, Blame, Incident};
+use super::diagnosis::severity;
+use super::forced::{Forced, Reason, Sign};
+use super::holder::Holder;
+use super::logged::Candidate;
+use super::requests::Delete;
+use crate::checkpoint::{Restorer, Saver, stored_enum, stored_struct};
+use crate::checks::Context;
+use crate::finding::{ObjectRef, Related};
+use crate::model::Name;
+use crate::model::cluster::PODS;
+use crate::model::object::SharedMeta;
+use crate::model::request::{Caller, DeleteRoute, Grace, PodDelete};
+use crate::model::time::{Steady, Wall};
+use crate::model::uid::Uid;
+
+const INCIDENTS: &str = "force-delete/incidents";
+const HOLDERS: &str = "force-delete/holders";
+const FRESH: &str = "force-delete/fresh";
+const OPEN: &str = "force-delete/open";
+const KEPT: &str = "force-delete/kept";
+const REQUESTS: &str = "force-delete/requests";
+const LOGGED: &str = "force-delete/logged";
+const UNWATCHED: &str = "force-delete/unwatched";
+
+/// A watch that is current is seldom further behind a request.
+const AHEAD_OF_WATCH: Duration = Duration::from_secs(60);
+
+pub fn save(check: &mut ForceDelete, saver: &mut Saver, context: &Context) {
+    if saver.wants(&mut check.incidents.has_changed) {
+        let book = &check.incidents.closed;
+        let mut incidents = Vec::from_iter(book.incidents.values());
+        incidents.sort_by_cached_key(|incident| Reverse(severity(incident, context.config)));
+        saver.put(INCIDENTS, incidents);
+        saver.put_pairs(HOLDERS, &book.holders);
+    }
+    if saver.wants(&mut check.has_changed) {
+        saver.put(FRESH, &check.fresh);
+        saver.put(OPEN, &check.open);
+        saver.put(KEPT, &check.kept);
+        saver.put(REQUESTS, needed_requests(check, context));
+        saver.put(LOGGED, &check.logged.waiting);
+        saver.put(UNWATCHED, &check.logged.unwatched);
+    }
+}
+
+/// Most requests are a kubelet's last delete of a pod that the watch has shown to end gracefully.
+fn needed_requests<'a>(check: &'a ForceDelete, context: &Context) -> Vec<&'a Delete> {
+    let undecided = check.fresh.iter().chain(&check.open);
+    let names: HashSet<&str> = undecided.map(|forced| forced.pod.name.as_str()).collect();
+    let is_needed = |request: &&Delete| {
+        request.delete.name.as_deref().is_none_or(|name| names.contains(name))
+            || context.now.steady.since(request.arrived) < AHEAD_OF_WATCH
+            || !context.cluster.coverage.has(PODS)
+            || context.cluster.coverage.is_behind(PODS, &request.delete.namespace)
+    };
+    check.deletes.iter().filter(is_needed).collect()
+}
+
+pub fn restore(check: &mut ForceDelete, restorer: &mut Restorer) {
+    let incidents: Vec<Incident> = restorer.take(INCIDENTS);
+    let keyed =
+        |incident: Incident| (book::key(&incident.first, incident.blame.as_ref()), incident);
+    check.incidents.closed.incidents = incidents.into_iter().map(keyed).collect();
+    check.incidents.closed.holders = restorer.take(HOLDERS);
+    check.fresh = restorer.take(FRESH);
+    check.open = restorer.take(OPEN);
+    check.kept = restorer.take(KEPT);
+    for request in restorer.take::<Delete, Vec<_>>(REQUESTS) {
+        check.deletes.add(request);
+    }
+    check.logged.waiting = restorer.take(LOGGED);
+    check.logged.unwatched = restorer.take(UNWATCHED);
+}
+
+stored_struct!(Incident {
+    first: Forced,
+    blame: Option<Blame>,
+    others: Vec<ObjectRef>,
+    count: u64,
+    nodes: BTreeSet<Name>,
+    on_unready_nodes: u64,
+    first_on_unready_node: Option<Box<Forced>>,
+    began: Wall,
+    last: Wall,
+});
+
+stored_struct!(Holder { user: Option<Name>, first: Wall, last: Wall });
+
+stored_struct!(Forced {
+    pod: ObjectRef,
+    uid: Uid,
+    namespace: Name,
+    created: Option<Wall>,
+    node: Name,
+    owner: Option<Arc<Related>>,
+    metas: Vec<Arc<SharedMeta>>,
+    reason: Reason,
+    sign: Sign,
+    stateful: bool,
+    evicted: bool,
+    containers_ended: bool,
+    at: Wall,
+    noticed: Steady,
+    graceful_at: Option<Wall>,
+    was_due: Option<Wall>,
+    node_not_ready: bool,
+    needs_actor: bool,
+    may_be_virtual_kubelet: bool,
+    counted: bool,
+});
+
+stored_struct!(Blame {
+    caller: Caller,
+    route: DeleteRoute,
+    grace: Grace,
+    received: Wall,
+    contested: bool,
+});
+
+stored_struct!(Candidate { request: Delete, is_escalation: bool });
+
+stored_struct!(Delete {
+    caller: Caller,
+    delete: PodDelete,
+    received: Wall,
+    completed: Wall,
+    arrived: Steady,
+    is_counted: bool,
+});
+
+stored_struct!(PodDelete {
+    namespace: Name,
+    name: Option<Name>,
+    uid: Option<Uid>,
+    route: DeleteRoute,
+    grace: Grace,
+    was_live: Option<bool>,
+});
+
+stored_enum!(Reason { GraceZero, Escalated, ZeroInSpec });
+stored_enum!(Sign { Step, State, RequestAndPod, Request });
+stored_enum!(DeleteRoute { Direct, Eviction, Collection });
+stored_enum!(Grace { Zero, NotZero, Unseen });

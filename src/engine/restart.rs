@@ -1,0 +1,202 @@
+//! Saves a consistent cut of the engine, and goes on from one.
+//!
+//! A source's position arrives as an observation, behind all that it stands for. So the checks'
+//! state and the positions always describe the same moment, and what a later process reads from
+//! those positions on is exactly what the state lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Engine;
+use crate::checkpoint::{Parts, Restorer, Saver};
+use crate::checks::{Context, Suspicion};
+use crate::model::Name;
+use crate::model::coverage::{Gap, GapReason, WatchTarget};
+use crate::model::observation::Item;
+use crate::model::position::{Bookmark, Positions, WatchPosition};
+use crate::model::time::{Now, Steady, Wall};
+
+const WATCHES: &str = "watches";
+const AUDIT_LOGS: &str = "audit-logs";
+const SEEN_REQUESTS: &str = "seen-requests";
+const SEEN_WRITES: &str = "seen-writes";
+const SAVED_STATE: &str = "saved-state";
+
+/// What only the daemon keeps.
+pub struct Restart {
+    saver: Saver,
+    positions: Positions,
+    has_moved: bool,
+    /// The logs of which requests beyond their bookmarks have been applied.
+    being_read: BTreeSet<String>,
+    /// For each resumed watch that is still catching up, the time that its events have reached.
+    replays: BTreeMap<(Name, Name), Wall>,
+    /// Stands for the incidents, storms and callers of the last sweep.
+    reported: u64,
+    has_news: bool,
+    /// When the gap about lost state closes.
+    losses_matter_until: Option<Steady>,
+}
+
+fn key(target: &WatchTarget) -> (Name, Name) {
+    (target.api.resource.clone(), target.namespace.clone())
+}
+
+impl Engine {
+    /// Call it before any observation, with no parts if nothing was saved. Gives the positions
+    /// from which the sources must go on.
+    pub fn restore(&mut self, parts: &Parts, now: Now) -> Positions {
+        let mut restorer = Restorer::new(parts, now);
+        let mut positions =
+            Positions { watches: restorer.take(WATCHES), logs: restorer.take(AUDIT_LOGS) };
+        let stopped = restorer.saved_at.unwrap_or(now.wall);
+        if restorer.losses.is_empty() {
+            self.restore_state(&mut restorer, now);
+        } else {
+            // The state is of no use without knowing what it has counted.
+            positions = Positions::default();
+            restorer.losses.push("so nothing else was restored".to_owned());
+        }
+        let has_losses = !restorer.losses.is_empty();
+        if has_losses {
+            let losses = restorer.losses.join("; ");
+            let detail = format!("findings from before the restart may be missing: {losses}");
+            let gap = Gap::new(SAVED_STATE, GapReason::Incomplete, detail);
+            self.gaps.insert(SAVED_STATE.to_owned(), gap);
+        }
+        self.restart = Some(Restart {
+            saver: Saver::new(now),
+            positions: positions.clone(),
+            has_moved: false,
+            being_read: BTreeSet::new(),
+            replays: positions.watches.keys().map(|key| (key.clone(), stopped)).collect(),
+            reported: 0,
+            has_news: false,
+            losses_matter_until: has_losses
+                .then(|| now.steady.plus(self.config.thresholds.incident_hold)),
+        });
+        positions
+    }
+
+    fn restore_state(&mut self, restorer: &mut Restorer, now: Now) {
+        for (name, seen) in
+            [(SEEN_REQUESTS, &mut self.seen_requests), (SEEN_WRITES, &mut self.seen_writes)]
+        {
+            for id in restorer.take::<u64, Vec<_>>(name) {
+                seen.insert(id, now.steady);
+            }
+        }
+        for (descriptor, check) in &mut self.checks {
+            if self.config.is_on(descriptor.name) {
+                check.restore(restorer);
+            }
+        }
+    }
+
+    /// Whether a checkpoint would save what has been reported, or what no source would repeat.
+    /// All else can wait, since a later process would be told of it again.
+    pub fn has_news_to_save(&self) -> bool {
+        self.restart.as_ref().is_some_and(|restart| restart.has_news)
+    }
+
+    /// The parts that differ from the last checkpoint's. `None` in the middle of an audit file,
+    /// when there is no consistent cut.
+    pub fn checkpoint(&mut self, now: Now) -> Option<Parts> {
+        let Self { cluster, config, scope, sources, checks, seen_requests, seen_writes, .. } = self;
+        let restart = self.restart.as_mut().filter(|restart| restart.being_read.is_empty())?;
+        let context = Context { cluster, config, scope, sources: *sources, now };
+        restart.has_news = false;
+        Some(restart.saver.collect(now, |saver| {
+            if saver.wants(&mut restart.has_moved) {
+                saver.put_pairs(WATCHES, &restart.positions.watches);
+                saver.put_pairs(AUDIT_LOGS, &restart.positions.logs);
+            }
+            for (name, seen) in [(SEEN_REQUESTS, seen_requests), (SEEN_WRITES, seen_writes)] {
+                if saver.wants(&mut seen.has_changed) {
+                    saver.put(name, seen.latest());
+                }
+            }
+            for (_, check) in checks {
+                check.save(saver, &context);
+            }
+        }))
+    }
+
+    /// Has the next checkpoint hold every part.
+    pub fn save_all_again(&mut self) {
+        if let Some(restart) = &mut self.restart {
+            restart.saver.forget();
+        }
+    }
+
+    /// `reported` is the sum of the sweep's [`digest`]s.
+    pub(super) fn note_sweep(&mut self, reported: u64, now: Steady) {
+        let Some(restart) = &mut self.restart else { return };
+        restart.has_news |= std::mem::replace(&mut restart.reported, reported) != reported;
+        if restart.losses_matter_until.take_if(|until| *until <= now).is_some() {
+            self.gaps.remove(SAVED_STATE);
+        }
+        let coverage = &self.cluster.coverage;
+        let is_watched =
+            |(resource, namespace): &(Name, Name)| coverage.is_watched_exactly(resource, namespace);
+        restart.positions.watches.retain(|key, _| is_watched(key));
+        restart.replays.retain(|key, _| is_watched(key));
+    }
+}
+
+/// Changes when an incident, a storm or a caller starts, ends or counts on. A condition has a
+/// settle time, and is rebuilt from the cluster.
+pub fn digest(suspicion: &Suspicion) -> u64 {
+    if !suspicion.settle.is_zero() {
+        return 0;
+    }
+    (suspicion.key | 1).wrapping_mul(suspicion.finding.count)
+}
+
+impl Restart {
+    pub fn note_news(&mut self) {
+        self.has_news = true;
+    }
+
+    pub fn note_watch(&mut self, target: &WatchTarget, position: WatchPosition) {
+        self.positions.watches.insert(key(target), position);
+        self.has_moved = true;
+    }
+
+    pub fn note_log(&mut self, log: String, bookmarks: Option<Vec<Bookmark>>) {
+        let Some(bookmarks) = bookmarks else {
+            self.being_read.insert(log);
+            return;
+        };
+        self.being_read.remove(&log);
+        self.positions.logs.insert(log, bookmarks);
+        self.has_moved = true;
+    }
+
+    pub fn end_replay(&mut self, target: &WatchTarget) {
+        self.replays.remove(&key(target));
+    }
+
+    /// A resumed watch delivers minutes of changes at once, which would look like a storm. So each
+    /// is taken in at the time that the server gave it, or else at that of the one before.
+    pub fn time_of(&mut self, target: &WatchTarget, item: &Item, now: Now) -> Now {
+        if self.replays.is_empty() {
+            return now;
+        }
+        let Some(reached) = self.replays.get_mut(&key(target)) else { return now };
+        *reached = last_written(item).unwrap_or(*reached).max(*reached).min(now.wall);
+        Now { steady: now.steady_at(*reached), wall: *reached }
+    }
+}
+
+fn last_written(item: &Item) -> Option<Wall> {
+    let (object, authorship) = match item {
+        Item::Event(event) => return event.last,
+        Item::Object(object, authorship) => (object, authorship),
+    };
+    let deleted = object.deletion.as_ref().and_then(|deletion| {
+        let grace = chrono::TimeDelta::try_seconds(deletion.grace_seconds.unwrap_or(0))?;
+        deletion.deadline.checked_sub_signed(grace)
+    });
+    let managers = authorship.iter().flat_map(|authorship| &authorship.write.managers);
+    managers.map(|entry| entry.at).chain([object.created(), deleted]).max().flatten()
+}
