@@ -36,6 +36,8 @@ pub struct Evidence {
     passed: Option<Instant>,
     /// The view had the objects of a complete list that was asked for then.
     matched: Option<Instant>,
+    /// The latest list that the view matched. A busy watch is never empty, but soon passes it.
+    ahead: Option<ListSummary>,
     /// A watch that was opened then had nothing to deliver.
     drained: Option<Instant>,
 }
@@ -51,6 +53,7 @@ impl Evidence {
             objects: None,
             passed: None,
             matched: None,
+            ahead: None,
             drained: None,
         }
     }
@@ -79,12 +82,15 @@ impl Evidence {
         added: i64,
         current_at: Option<Instant>,
     ) -> bool {
-        let before = (self.as_of, self.awaited);
+        let before = (self.as_of, self.awaited, self.passed);
         self.revision = revision;
         self.objects = self.objects.map(|objects| objects + added);
         self.as_of = self.as_of.max(current_at.unwrap_or(self.as_of));
         self.compare();
-        before != (self.as_of, self.awaited)
+        if let Some(list) = self.ahead.take_if(|list| revision >= list.revision) {
+            self.passed = self.passed.max(Some(list.asked));
+        }
+        before != (self.as_of, self.awaited, self.passed)
     }
 
     pub fn note_skipped_event(&mut self) {
@@ -120,6 +126,7 @@ impl Evidence {
         }
         if list.is_complete {
             self.matched = Some(list.asked);
+            self.ahead = Some(list);
         }
         self.as_of = self.as_of.max(list.asked);
         self.awaited = None;
@@ -205,6 +212,14 @@ mod tests {
         evidence.note_events(Some(200), 0, None);
         assert!(evidence.has_caught_up(moment));
         assert!(!evidence.has_caught_up(moment + Duration::from_secs(1)));
+    }
+
+    #[test]
+    fn a_watch_that_is_never_empty_has_caught_up_once_it_passes_a_list_that_it_matched() {
+        let (mut evidence, moment) = listed();
+        evidence.expect(list(moment, 200, 90, 5));
+        assert!(!evidence.note_events(Some(150), 0, None) && !evidence.has_caught_up(moment));
+        assert!(evidence.note_events(Some(201), 1, None) && evidence.has_caught_up(moment));
     }
 
     #[test]
