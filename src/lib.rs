@@ -19,6 +19,7 @@ mod history;
 mod ledger;
 mod metrics;
 mod model;
+mod publish;
 mod record;
 mod report;
 mod server;

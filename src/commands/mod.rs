@@ -13,6 +13,7 @@ mod memory;
 mod namespaces;
 mod output;
 mod progress;
+mod publishing;
 mod rbac;
 mod requests;
 mod run;

@@ -109,6 +109,11 @@ impl Session {
         self.snapshots.clone()
     }
 
+    /// The config in use, and each one that is reloaded.
+    pub fn configs(&self) -> watch::Receiver<SourceConfig> {
+        self.sources.configs()
+    }
+
     pub fn clock(&self) -> Clock {
         self.clock.clone()
     }

@@ -83,6 +83,7 @@ pub fn run(flags: &Watch) -> Outcome {
                 close(&history).await
             }
             error = session.ended() => Err(error.into()),
+            error = super::publishing::run(client.clone(), &session) => Err(error.into()),
             failure = serving => Err(failure.unwrap_or_else(|_| died())),
             never = reload(&flags.config, config, &session, &history, &config_valid) => never,
             never = memory::relay(&session, &snapshots, std::convert::identity) => match never {},

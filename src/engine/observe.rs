@@ -9,6 +9,7 @@ use crate::model::cluster::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
 use crate::model::observation::{DISCOVERY, Item, Observation, RequestSource, WatchUpdate};
+use crate::model::own::{is_own_event, is_own_report, is_own_write};
 use crate::model::position::Unwatched;
 use crate::model::request::Action;
 use crate::model::time::{Now, Wall};
@@ -22,6 +23,7 @@ impl Engine {
             Observation::Watch(target, event) => {
                 return self.apply_watch_update(&target, event, now);
             }
+            Observation::Request(request) if is_own_write(&request) => return,
             Observation::Request(request) => {
                 let seen = match request.action {
                     Action::Write(_) => &mut self.seen_writes,
@@ -142,6 +144,8 @@ impl Engine {
         let restart = self.restart.as_mut().filter(|_| event_type != EventType::Listed);
         let now = restart.map_or(now, |restart| restart.time_of(target, &item, now));
         let (object, authorship) = match item {
+            Item::Object(object, _) if is_own_report(&target.api, &object) => return,
+            Item::Event(event) if is_own_event(&event) => return,
             Item::Object(object, authorship) => (object, authorship),
             Item::Event(event) if event_type == EventType::Deleted => {
                 return self.cluster.events.forget(event.uid);

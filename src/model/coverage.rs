@@ -56,6 +56,8 @@ pub enum GapReason {
     Capped,
     /// Everything is watched, but the history lacks some of it.
     Incomplete,
+    /// Everything is watched, but Events or reports cannot be written.
+    Unpublished,
 }
 
 impl GapReason {
@@ -78,6 +80,7 @@ impl GapReason {
             Self::NoSource => "no-source",
             Self::Capped => "capped",
             Self::Incomplete => "incomplete",
+            Self::Unpublished => "unpublished",
         }
     }
 }

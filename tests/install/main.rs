@@ -8,6 +8,7 @@ mod finding_links;
 mod kustomize;
 mod options;
 mod pod_options;
+mod publishing;
 mod release;
 mod role;
 mod rules;

@@ -1,4 +1,4 @@
-//! A live cluster as a source of observations. The only user of kube.
+//! A live cluster as a source of observations.
 //!
 //! ```text
 //! discovery ──▶ watch: a reflector for each resource ──▶ observations ◀── reads, server_metrics
@@ -86,6 +86,10 @@ impl Sources {
 
     pub fn reconfigure(&self, source_config: SourceConfig) {
         self.shared.source_config.send_replace(source_config);
+    }
+
+    pub fn configs(&self) -> tokio::sync::watch::Receiver<SourceConfig> {
+        self.shared.source_config.subscribe()
     }
 
     /// An audit log names the callers that the server's metrics only count.

@@ -10,6 +10,7 @@ mod connections;
 mod credentials;
 mod exec_plugin;
 mod failure;
+mod forward;
 mod kubeconfig;
 mod meters;
 mod proxy;
@@ -99,6 +100,15 @@ impl Client {
             let _ = tokio::time::timeout(timeout, self.0.renewer.renew(Reason::Rejected)).await;
         }
         outcome
+    }
+
+    /// For a request that kube has built.
+    pub async fn forward(
+        &self,
+        request: http::Request<Body>,
+        timeout: Duration,
+    ) -> Result<http::Response<Body>, Failure> {
+        forward::forward(&self.0.renewer, self.meters(), request, timeout).await
     }
 
     async fn send_once(&self, request: &Request, timeout: Duration) -> Result<Reply, Failure> {

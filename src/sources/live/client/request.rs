@@ -1,4 +1,4 @@
-//! The requests that Plumbline can make. Each is a GET.
+//! The requests by which Plumbline reads the cluster. Each is a GET.
 
 use std::time::Duration;
 

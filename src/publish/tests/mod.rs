@@ -1,0 +1,21 @@
+mod own_writes;
+mod plans;
+mod replicas;
+mod tenants;
+
+use super::Plan;
+use crate::tests::world::{World, config};
+
+impl World {
+    fn plan(&self) -> Plan {
+        let config = config("publish: {events: true, policyReports: true}");
+        self.in_sweep(|sweep| Plan::new(&self.snapshot(), sweep.context.cluster, &config))
+    }
+}
+
+/// Everything that would be stored in a namespace, as text.
+fn published_in(plan: &Plan, namespace: &str) -> String {
+    let events = plan.events.iter().filter(|event| event.regarding.namespace == namespace);
+    let events: Vec<_> = events.map(|event| (&event.name, &event.regarding, &event.note)).collect();
+    serde_json::json!([events, plan.reports.get(namespace)]).to_string()
+}
