@@ -121,8 +121,9 @@ impl<'a> Grant<'a> {
     /// What the chart's own role lacks.
     fn helm_values(&self, namespaces: &[Name]) -> String {
         let singles = || self.single_resources.values().flatten().map(|api| api.resource.as_str());
-        let groups =
-            self.whole_groups.iter().copied().filter(|group| !BUILT_IN_GROUPS.contains(group));
+        // Events are read through the core group.
+        let is_extra = |group: &&str| !BUILT_IN_GROUPS.contains(group) && *group != "events.k8s.io";
+        let groups = self.whole_groups.iter().copied().filter(is_extra);
         let mut text = String::new();
         if !namespaces.is_empty() {
             text += &format!("namespaces:{}", list("  ", namespaces.iter().map(Name::as_str)));

@@ -68,7 +68,7 @@ impl Connection {
     }
 
     pub fn kube(&self) -> kube::Client {
-        self.kube_with(|body| Ok(body))
+        self.kube_with(Ok)
     }
 
     /// kube's API over Plumbline's connections, with each request's body passed through `edit`.
