@@ -15,6 +15,7 @@ replicas: 1
 namespaces: []
 
 # The config file (docs/configuration.md). A change is picked up without a restart.
+# Its `publish` settings also add the permissions that they need (docs/publishing.md).
 config: {}
 
 logFormat: json
