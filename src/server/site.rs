@@ -174,9 +174,10 @@ fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> SiteR
     if status == StatusCode::SERVICE_UNAVAILABLE {
         answer.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
     }
+    let is_icon = content_type == page::ICON_TYPE;
     for (name, value) in [
         (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, "no-store"),
+        (header::CACHE_CONTROL, if is_icon { "max-age=31536000" } else { "no-store" }),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_SECURITY_POLICY, page::CONTENT_SECURITY_POLICY),
         (header::REFERRER_POLICY, "no-referrer"),

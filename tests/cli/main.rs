@@ -6,6 +6,7 @@ mod check;
 mod drain;
 mod ephemeral;
 mod formats;
+mod live_page;
 mod page;
 mod run;
 mod support;

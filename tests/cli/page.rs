@@ -12,6 +12,7 @@ static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Mutex::new(Browser::
 fn visit(url: &str) -> MutexGuard<'static, Browser> {
     let browser = BROWSER.lock().unwrap_or_else(PoisonError::into_inner);
     browser.emulate(1280, "light");
+    browser.allow_scripts(true);
     browser.complaints();
     browser.open(url);
     browser
@@ -51,6 +52,45 @@ fn the_list_has_the_reports_findings_and_filters_them() {
 }
 
 #[test]
+fn the_filter_survives_every_link_and_back_with_and_without_scripts() {
+    let browser = visit(&STAGED.daemon.url());
+    let fields = || browser.evaluate("[...new FormData(document.forms[0]).values()].join()");
+    for allowed in [true, false] {
+        browser.allow_scripts(allowed);
+        browser.open(&format!("{}/?namespace=orders", STAGED.daemon.url()));
+        assert_eq!(browser.visible_texts(".occasion").len(), usize::from(!allowed));
+        browser.type_into("input[name=q]", "final-backup");
+        browser.click(".filters button");
+        wait_until("the search", || {
+            browser.evaluate("document.title") == "1 warning · “final-backup”, orders · Plumbline"
+        });
+        browser.click(".finding h2 a");
+        shows(&browser, ".whole", 1);
+        assert_eq!(browser.visible_texts(".command button").len(), usize::from(allowed));
+        browser.click(".back a");
+        shows(&browser, ".filters", 1);
+        assert_eq!(fields(), "final-backup,,orders");
+        browser.click(".byline .check");
+        wait_until("the check", || fields() == "final-backup,stuck-deletion,orders");
+        browser.click("select[name=namespace] option[value=ledger]");
+        browser.click(".filters button");
+        shows(&browser, ".empty", 1);
+        browser.back();
+        shows(&browser, ".finding", 1);
+        // Only the script can reset a form that the browser has kept as it was left.
+        wait_until("the form to agree with the list, or to say that it does not", || {
+            let agrees = fields() == "final-backup,stuck-deletion,orders";
+            agrees == browser.visible_texts(".unapplied").is_empty() && (agrees || !allowed)
+        });
+        assert_eq!(
+            browser.texts(".applied"),
+            ["Showing “final-backup”, orders, stuck-deletion. Clear"]
+        );
+    }
+    assert_eq!(STAGED.daemon.get("/?severity=dire").status, 400);
+}
+
+#[test]
 fn the_keyboard_alone_gets_from_the_list_to_a_copied_fix_and_the_runbook() {
     let (finding, _) = finding("stuck-deletion");
     let browser = visit(&format!("{}/?check=stuck-deletion", STAGED.daemon.url()));
@@ -79,7 +119,15 @@ fn owner_trees_chains_and_timelines_are_drawn() {
 
     browser.open(&finding("stuck-deletion").1);
     assert_eq!(browser.texts(".node.focus"), ["Namespace orders"]);
-    assert!(browser.texts(".focus + ul .node")[0].starts_with("Database orders/orders"));
+    let chain = browser.texts(".focus + ul .node");
+    assert!(chain[0].starts_with("Database orders/orders"));
+    assert_eq!(
+        chain[1..],
+        [
+            "finalizer db.example.com/final-backup holds it",
+            "controller database-operator has not removed it"
+        ]
+    );
 
     let chain = STAGED.daemon.wait_for(&Query::check("stuck-deletion").name("cart"));
     browser.open(&format!("{}/findings/{}", STAGED.daemon.url(), chain.text("/id")));
@@ -90,6 +138,9 @@ fn owner_trees_chains_and_timelines_are_drawn() {
     assert!(
         browser.texts(".tree > li > .node")[0].starts_with("ConfigMap controllers/shared-config")
     );
+    let editor = items(&storm["actors"]).iter().find(|actor| actor["target"].is_string()).unwrap();
+    let writers = browser.texts(".writer strong");
+    assert_eq!(writers[0], text(editor.get("user").unwrap_or(&editor["manager"])));
     let moments: Vec<_> = items(&storm["timeline"]).iter().map(|it| text(&it["what"])).collect();
     assert_eq!(browser.texts(".moments span"), moments);
     let places = browser
@@ -98,23 +149,14 @@ fn owner_trees_chains_and_timelines_are_drawn() {
     assert!(places.len() >= 6 && places.len() == moments.len() && places.is_sorted(), "{places:?}");
 }
 
-/// The lowest contrast between any text and what is behind it, as WCAG measures it.
-const LEAST_CONTRAST: &str = "(() => {
-    const light = colour => colour.match(/[0-9.]+/g).slice(0, 3).map(it => it / 255)
-        .map(it => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4)
-        .reduce((sum, it, at) => sum + it * [0.2126, 0.7152, 0.0722][at], 0.05);
-    const behind = it => getComputedStyle(it).backgroundColor.startsWith('rgba')
-        ? behind(it.parentElement) : getComputedStyle(it).backgroundColor;
-    const written = [...document.body.querySelectorAll('*')].filter(it => it.innerText);
-    const ratios = written.map(it => light(getComputedStyle(it).color) / light(behind(it)));
-    return Math.min(...ratios.map(it => Math.max(it, 1 / it)));
-})()";
-
 #[test]
 fn every_page_is_legible_in_light_and_dark_and_fits_a_narrow_screen() {
     let home = STAGED.daemon.url();
-    let mut pages =
-        vec![("list", home.clone()), ("runbook", format!("{home}/runbooks/PlumblineBlind"))];
+    let mut pages = vec![
+        ("list", home.clone()),
+        ("all", format!("{home}/?state=all")),
+        ("runbook", format!("{home}/runbooks/PlumblineBlind")),
+    ];
     let checks = [
         "broken-owner-reference",
         "stuck-deletion",
@@ -126,20 +168,7 @@ fn every_page_is_legible_in_light_and_dark_and_fits_a_narrow_screen() {
     let browser = visit(&home);
     for (name, url) in pages {
         browser.open(&url);
-        let mut backgrounds = Vec::new();
-        for (width, colours) in [(1280, "light"), (1280, "dark"), (340, "light")] {
-            browser.emulate(width, colours);
-            browser.photograph(&format!("{name}-{colours}-{width}"));
-            backgrounds.push(browser.evaluate("getComputedStyle(document.body).backgroundColor"));
-            assert!(
-                browser.evaluate(LEAST_CONTRAST).as_f64().unwrap() >= 4.5,
-                "{name} in {colours}"
-            );
-            let overhang =
-                "document.documentElement.scrollWidth - document.documentElement.clientWidth";
-            assert_eq!(browser.evaluate(overhang), 0, "{name} at {width}");
-        }
-        assert_ne!(backgrounds[0], backgrounds[1]);
+        browser.review(name);
     }
     assert_eq!(browser.complaints(), [] as [Value; 0]);
 }
@@ -161,6 +190,11 @@ fn hostile_text_stays_text_and_gaps_stay_in_sight_on_a_long_list() {
         assert_eq!(browser.evaluate(on_top), "1 blind spot");
     }
     shows(&browser, ".finding", 100);
+    assert_eq!(browser.texts(".pages span"), ["1–100 of 121"; 2]);
+    assert!(browser.texts(".occasion")[0].starts_with("A dump of 2026-01-02 00:00:00 UTC"));
+    assert_eq!(browser.texts(".age")[0], "23h before the dump");
+    browser.evaluate("scrollTo(0, 0)");
+    browser.review("dump");
     browser.click("a[rel=next]");
     shows(&browser, ".finding", 21);
 

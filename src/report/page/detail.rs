@@ -1,65 +1,112 @@
-//! `/findings/<id>`: all that is known of one finding.
+//! `/findings/<id>`: all that is known of one finding, firing or not.
 
 use maud::{Markup, html};
 
-use super::drawing;
-use super::frame::{Frame, Page, clock};
+use super::card::byline;
+use super::frame::{Frame, Page};
+use super::standing::Standing;
+use super::times::clock;
+use super::{drawing, record};
 use crate::checks;
 use crate::finding::Finding;
+use crate::record::Records;
 use crate::report::{phrases, printable};
 
-pub fn page(frame: Frame, finding: &Finding) -> Page {
-    let check = checks::descriptor(finding.check);
+pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
+    let snapshot = frame.snapshot;
+    let current =
+        snapshot.findings.iter().chain(&snapshot.ignored).find(|finding| finding.id == id);
+    let record = records.record(id);
+    let stored = record.as_ref().ok().and_then(Option::as_ref);
+    let missing = if snapshot.ready { 404 } else { 503 };
+    let (status, finding, standing) = match (current, stored) {
+        (Some(finding), _) => (200, finding, Standing::of_current(finding, snapshot)),
+        (None, Some(stored)) => {
+            (missing, &stored.finding, Standing::of_stored(&stored.finding, snapshot))
+        }
+        (None, None) => {
+            let history = record.map(|_| records.status());
+            let Standing { headline, explanation, .. } = Standing::of_absent(id, snapshot, history);
+            let content = html! { (back(frame)) section.empty { h1 { (headline) } (explanation) } };
+            return frame.page(missing, &headline, content);
+        }
+    };
     let content = html! {
-        p.back { a href=(frame.root) { "← All findings" } }
+        (back(frame))
         article.finding.whole.(finding.severity.name()) {
-            (frame.byline(finding))
+            (byline(frame, finding))
             h1 { (printable(&finding.summary)) }
-            @for (word, meaning) in phrases::caveats(finding) {
-                p.caveat { span.tag { (word) } " " (printable(&meaning)) }
-            }
-            h2 { "Cause" }
-            p { (printable(&finding.cause)) }
-            @if !finding.evidence.is_empty() {
-                h2 { "Evidence" }
-                ul.evidence {
-                    @for evidence in &finding.evidence {
-                        li { (printable(&phrases::evidence(evidence, finding))) }
-                    }
-                }
-            }
-            @for sentence in &finding.unread_evidence {
-                p.caveat { span.tag { "unread" } " " (printable(sentence)) }
-            }
-            (drawing::relations(finding))
-            h2 { "Fix" }
-            p { (printable(&finding.fix.text)) }
-            @if finding.fix.destructive {
-                p.caveat { span.tag { "destructive" } " " (phrases::DESTRUCTIVE) }
-            }
-            @if let Some(command) = &finding.fix.command {
-                div.command { pre { code { (printable(command)) } } }
-            }
-            @if let Some(check) = check {
-                p { a href={ (frame.root) "runbooks/" (check.alert) } { "Runbook: " (check.title) } }
-            }
-            @if !finding.timeline.is_empty() {
-                h2 { "Timeline" }
-                (drawing::timeline(&finding.timeline))
-            }
-            @if !finding.actors.is_empty() { h2 { "Who" } }
-            @for actor in &finding.actors {
-                dl.facts.actor {
-                    @for (fact, value) in phrases::actor_facts(actor) {
-                        dt { (fact) } dd { code { (printable(value)) } }
-                    }
-                }
-            }
-            h2 { "Details" }
+            p.standing.(standing.tone) { strong { (standing.headline) } " " span { (standing.explanation) } }
+            (diagnosis(finding))
+            (fix(frame, finding, current.is_some() && finding.ended.is_none() && !finding.stale))
+            (trail(finding))
+            @if let Some(stored) = stored { (record::section(stored)) }
+            h2 #details { "Details" }
             (details(finding))
         }
     };
-    frame.page(200, &format!("{}: {}", finding.check, finding.object), content)
+    let title = format!("{} · {}: {}", standing.headline, finding.check, finding.object);
+    frame.page(status, &title, content)
+}
+
+fn back(frame: Frame) -> Markup {
+    let list = if frame.query.is_for_history() { "History" } else { "All findings" };
+    html! { p.back { a href=(frame.link("")) { "← " (list) @if frame.query.narrows() { " (filtered)" } } } }
+}
+
+fn diagnosis(finding: &Finding) -> Markup {
+    // The standing has told of the other caveats.
+    let caveats = phrases::caveats(finding);
+    let untold = caveats.iter().filter(|(word, _)| !["stale", "ended", "ignored"].contains(word));
+    html! {
+        h2 #cause { "Cause" }
+        p { (printable(&finding.cause)) }
+        @for (word, meaning) in untold { p.caveat { span.tag { (word) } " " (printable(meaning)) } }
+        (drawing::relations(finding))
+        @if !finding.evidence.is_empty() {
+            h2 #evidence { "Evidence" }
+            ul.evidence {
+                @for evidence in &finding.evidence { li { (printable(&phrases::evidence(evidence, finding))) } }
+            }
+        }
+        @for sentence in &finding.unread_evidence {
+            p.caveat { span.tag { "unread" } " " (printable(sentence)) }
+        }
+    }
+}
+
+fn fix(frame: Frame, finding: &Finding, is_current: bool) -> Markup {
+    html! {
+        h2 #fix { "Fix" }
+        @if !is_current {
+            p.caveat.old { span.tag { "old advice" } " It is from when the fault was last seen. Check that it still applies before you run anything." }
+        }
+        p.advice { (printable(&finding.fix.text)) }
+        @if finding.fix.destructive { p.caveat { span.tag { "destructive" } " " (phrases::DESTRUCTIVE) } }
+        @if let Some(command) = &finding.fix.command {
+            div.command { pre { code { (printable(command)) } } button aria-live="polite" { "Copy" } }
+        }
+        @if let Some(check) = checks::descriptor(finding.check) {
+            p.runbook { a href=(frame.link(&format!("runbooks/{}", check.alert))) { "Runbook: " (check.title) } }
+        }
+    }
+}
+
+fn trail(finding: &Finding) -> Markup {
+    html! {
+        @if !finding.timeline.is_empty() {
+            h2 #timeline { "Timeline" }
+            (drawing::timeline(&finding.timeline))
+        }
+        @if !finding.actors.is_empty() { h2 #who { "Who" } }
+        @for actor in &finding.actors {
+            dl.actor.facts {
+                @for (fact, value) in phrases::actor_facts(actor) {
+                    dt { (fact) } dd { code { (printable(value)) } }
+                }
+            }
+        }
+    }
 }
 
 fn details(finding: &Finding) -> Markup {
@@ -73,10 +120,13 @@ fn details(finding: &Finding) -> Markup {
                 dt { (name) } dd { code { (printable(value)) } }
             }
             @if let Some(file) = &finding.file { dt { "File" } dd { code { (printable(file)) } } }
+            @if !finding.namespaces.is_empty() {
+                dt { "Namespaces" } dd { (printable(&Vec::from_iter(finding.namespaces.iter().map(String::as_str)).join(", "))) }
+            }
             dt { "Count" } dd { (finding.count) }
             dt { "Since" } dd { (clock(finding.since)) }
             @if let Some(expires) = finding.expires { dt { "Ends if quiet" } dd { (clock(expires)) } }
-            @for (name, value) in &finding.labels { dt { (name) } dd { (printable(value)) } }
+            @for (name, value) in &finding.labels { dt { (printable(name)) } dd { (printable(value)) } }
         }
     }
 }

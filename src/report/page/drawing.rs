@@ -5,48 +5,100 @@
 
 use maud::{Markup, html};
 
-use crate::finding::{Finding, MAX_RELATED, Moment, ObjectRef, Related, Role};
+use crate::finding::{Actor, Finding, MAX_RELATED, Moment, ObjectRef, Related, Role};
 use crate::report::{phrases, printable};
 use crate::{checks, text};
 
 /// ```text
+/// who wrote the trigger
 /// owner, trigger or workload
 /// ├─ the finding's object
 /// │  └─ what it waits for, link by link
-/// │     └─ the blocker, or the callers
+/// │     └─ the blocker, the callers or the actors; or the finalizer
+/// │                                                   └─ its controller
 /// └─ the others like it
 /// ```
 pub fn relations(finding: &Finding) -> Markup {
+    if finding.related.is_empty() && finding.finalizer.is_none() {
+        return html! {};
+    }
     let with = |roles: &[Role]| -> Vec<&Related> {
-        finding.related.iter().filter(|it| roles.contains(&it.role)).collect()
+        finding.related.iter().filter(|related| roles.contains(&related.role)).collect()
     };
     let above = with(&[Role::Owner, Role::Trigger, Role::Workload]);
-    let beside = with(&[Role::Sibling, Role::SharesTrigger]);
     let unlisted = finding.count.saturating_sub(MAX_RELATED as u64 + 1);
-    let ends =
-        html! { @for end in with(&[Role::Blocker, Role::Caller]) { li { (node(finding, end)) } } };
     let chain = with(&[Role::WaitsFor]).into_iter().rev();
-    let below =
-        chain.fold(ends, |rest, link| html! { li { (node(finding, link)) (branch(rest)) } });
+    let below = chain.fold(
+        chain_end(finding),
+        |rest, link| html! { li { (node(finding, link)) (branch(rest)) } },
+    );
     let children = html! {
         li { (named("focus", &finding.object, "")) (branch(below)) }
-        @for other in beside { li { (node(finding, other)) } }
+        @for other in with(&[Role::Sibling, Role::SharesTrigger]) { li { (node(finding, other)) } }
         @if with(&[Role::Sibling]).len() >= MAX_RELATED && unlisted > 0 {
             li { span.node.more { (finding.count) " in all" } }
         }
     };
     html! {
-        @if !finding.related.is_empty() {
-            ul.tree aria-label="How the objects relate" {
-                @match above.split_last() {
-                    Some((parent, others)) => {
-                        @for other in others { li { (node(finding, other)) } }
-                        li { (node(finding, parent)) (branch(children)) }
-                    }
-                    None => { (children) }
+        ul.tree aria-label="How the objects relate" {
+            @match above.split_last() {
+                Some((parent, others)) => {
+                    @for other in others { li { (writers(finding, other)) (node(finding, other)) } }
+                    li { (writers(finding, parent)) (node(finding, parent)) (branch(children)) }
                 }
-                @for other in with(&[Role::Replacement]) { li { (node(finding, other)) } }
+                None => { (children) }
             }
+            @for other in with(&[Role::Replacement]) { li { (node(finding, other)) } }
+        }
+    }
+}
+
+fn chain_end(finding: &Finding) -> Markup {
+    let with = |role| finding.related.iter().filter(move |related| related.role == role);
+    html! {
+        @for blocker in with(Role::Blocker) { li { (node(finding, blocker)) } }
+        @for caller in with(Role::Caller) { li { (node(finding, caller)) } }
+        @if let Some(finalizer) = &finding.finalizer {
+            li {
+                (party("culprit", "finalizer", &finalizer.name, "holds it"))
+                ul { li {
+                    @match &finalizer.controller {
+                        Some(name) => { (party("culprit", "controller", name, "has not removed it")) }
+                        None => { (party("lost", "controller", "", "not known")) }
+                    }
+                } }
+            }
+        } @else {
+            @for actor in finding.actors.iter().filter(|actor| actor.target.is_none()) {
+                li { (actor_node("", actor)) }
+            }
+        }
+    }
+}
+
+/// Those who acted on this object, and through it on the finding's own.
+fn writers(finding: &Finding, written: &Related) -> Markup {
+    let target = Some(written.object.to_string());
+    html! {
+        @for actor in finding.actors.iter().filter(|actor| actor.target == target) {
+            div.writer { (actor_node("culprit", actor)) }
+        }
+    }
+}
+
+fn actor_node(class: &str, actor: &Actor) -> Markup {
+    let names = [("user", &actor.user), ("manager", &actor.manager), ("agent", &actor.user_agent)];
+    let known = names.into_iter().find_map(|(sort, name)| Some((sort, name.as_deref()?)));
+    let (sort, name) = known.unwrap_or(("actor", actor.pod.as_deref().unwrap_or("not known")));
+    party(class, sort, name, actor.action.as_deref().unwrap_or_default())
+}
+
+/// What has a name but is no object.
+fn party(class: &str, sort: &str, name: &str, note: &str) -> Markup {
+    html! {
+        span.node.party.(class) {
+            span.sort { (sort) } " " strong { (printable(name)) }
+            @if !note.is_empty() { " " em { (printable(note)) } }
         }
     }
 }

@@ -1,75 +1,26 @@
 //! `/`: the findings by severity, filtered.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use maud::{Markup, html};
 
+use super::card::card;
+use super::controls::{self, Pager, ROWS_PER_PAGE};
 use super::frame::{Frame, Page};
+use super::selection::Selection;
+use super::{sight, verdict};
+use crate::filter::Filter;
 use crate::finding::{Finding, Severity};
-use crate::report::phrases::{self, WORST_FIRST};
+use crate::report::phrases::WORST_FIRST;
 use crate::report::printable;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, TallyKey};
 use crate::text;
 
-const FINDINGS_A_PAGE: usize = 100;
+type Totals = [(Severity, u64); 3];
 
-/// An empty field picks everything.
-#[derive(Clone, Default)]
-struct Filter {
-    severity: String,
-    check: String,
-    namespace: String,
-    ignored: bool,
-    /// Counted from 1.
-    page: usize,
-}
-
-impl Filter {
-    fn parse(query: &str) -> Self {
-        let mut filter = Self::default();
-        for (key, value) in form_urlencoded::parse(query.as_bytes()) {
-            match &*key {
-                "severity" => filter.severity = value.into_owned(),
-                "check" => filter.check = value.into_owned(),
-                "namespace" => filter.namespace = value.into_owned(),
-                "ignored" => filter.ignored = value == "true",
-                "page" => filter.page = value.parse().unwrap_or_default(),
-                _ => {}
-            }
-        }
-        filter
-    }
-
-    fn link(&self) -> String {
-        let page = if self.page > 1 { self.page.to_string() } else { String::new() };
-        let pairs = [
-            ("severity", self.severity.as_str()),
-            ("check", &self.check),
-            ("namespace", &self.namespace),
-            ("ignored", if self.ignored { "true" } else { "" }),
-            ("page", &page),
-        ];
-        let set = pairs.into_iter().filter(|(_, value)| !value.is_empty());
-        format!("./?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(set).finish())
-    }
-
-    fn takes_place(&self, check: &str, namespace: &str) -> bool {
-        (self.check.is_empty() || self.check == check)
-            && (self.namespace.is_empty() || self.namespace == namespace)
-    }
-
-    fn takes(&self, finding: &Finding) -> bool {
-        self.takes_place(finding.check, &finding.namespace)
-            && (self.severity.is_empty() || self.severity == finding.severity.name())
-    }
-
-    fn narrows(&self) -> bool {
-        [&self.severity, &self.check, &self.namespace].iter().any(|it| !it.is_empty())
-    }
-}
-
-pub fn page(frame: Frame, query: &str) -> Page {
-    let snapshot = frame.snapshot;
+pub fn page(frame: Frame, selection: &Selection) -> Page {
+    let Frame { snapshot, query, .. } = frame;
     if !snapshot.ready {
         let content = html! { section.empty {
             h1 { "Still reading the cluster" }
@@ -77,46 +28,82 @@ pub fn page(frame: Frame, query: &str) -> Page {
         } };
         return frame.page(200, "Starting", content);
     }
-    let mut filter = Filter::parse(query);
-    let all = if filter.ignored { &snapshot.ignored } else { &snapshot.findings };
-    let picked: Vec<&Finding> = all.iter().map(|it| &**it).filter(|it| filter.takes(it)).collect();
-    let pages = picked.len().div_ceil(FINDINGS_A_PAGE).max(1);
-    filter.page = filter.page.clamp(1, pages);
-    let shown = picked.chunks(FINDINGS_A_PAGE).nth(filter.page - 1).unwrap_or_default();
-    let turned = |page| Filter { page, ..filter.clone() }.link();
-    let content = html! {
-        h1.hidden[!filter.ignored] { @if filter.ignored { "Ignored findings" } @else { "Findings" } }
-        @if !filter.ignored { (tiles(snapshot, &filter)) }
-        (form(snapshot, &filter))
-        @for finding in shown { (card(frame, finding)) }
-        @if shown.is_empty() { (nothing(snapshot, &filter)) }
-        @if pages > 1 {
-            nav.pages aria-label="Pages" {
-                @if filter.page > 1 { a rel="prev" href=(turned(filter.page - 1)) { "Previous" } }
-                span { "Page " (filter.page) " of " (pages) }
-                @if filter.page < pages { a rel="next" href=(turned(filter.page + 1)) { "Next" } }
-            }
-        }
-        (left_out(snapshot, &filter))
+    let matching = |findings: &'_ [Arc<Finding>]| -> Vec<Arc<Finding>> {
+        findings.iter().filter(|finding| selection.filter.matches(finding)).cloned().collect()
     };
-    frame.page(200, &phrases::tally(snapshot), content)
+    let ignored = matching(&snapshot.ignored);
+    let picked = if selection.ignored { ignored.clone() } else { matching(&snapshot.findings) };
+    let pager = Pager::new(selection.page, picked.len());
+    let totals = totals(snapshot, selection);
+    let limits = sight::limits(snapshot);
+    let content = html! {
+        @if selection.ignored { h1.heading { "Ignored findings" } }
+        @else { h1.hidden { "Findings" } (tiles(frame, totals)) }
+        (controls::form(frame, std::iter::empty()))
+        @if picked.is_empty() { (verdict::empty_list(frame)) }
+        @else if !limits.is_empty() { p.limits { (printable(&limits.join(" "))) } }
+        (pager.links(query, "pages-above"))
+        @for finding in picked.iter().skip(pager.offset()).take(ROWS_PER_PAGE) { (card(frame, finding)) }
+        (pager.links(query, "pages-below"))
+        (left_out(frame, selection, ignored.len() as u64))
+    };
+    let headline = match picked.len() as u64 {
+        0 => verdict::headline(frame),
+        count if selection.ignored => text::count(count, "ignored finding"),
+        _ => tally(totals, &selection.filter.severities),
+    };
+    frame.page(200, &controls::titled(&headline, query), content)
 }
 
-fn tiles(snapshot: &Snapshot, filter: &Filter) -> Markup {
-    let total = |severity: Severity| -> u64 {
-        let picked = snapshot.tally.iter().filter(|(key, _)| {
-            key.severity == severity && filter.takes_place(key.check, &key.namespace)
-        });
-        picked.map(|(_, count)| count).sum()
+/// What the filter would pick at each severity, with the findings that are only counted.
+fn totals(snapshot: &Snapshot, selection: &Selection) -> Totals {
+    let mut totals = WORST_FIRST.map(|severity| (severity, 0));
+    let any_severity = Filter { severities: Vec::new(), ..selection.filter.clone() };
+    let mut add = |finding: &Finding, count: u64| {
+        let total = totals.iter_mut().find(|(severity, _)| *severity == finding.severity);
+        if let Some((_, total)) = total.filter(|_| any_severity.matches(finding)) {
+            *total += count;
+        }
     };
+    snapshot.findings.iter().for_each(|finding| add(finding, 1));
+    for (TallyKey { check, severity, namespace, labels }, count) in unkept(snapshot) {
+        let namespaces = (!namespace.is_empty()).then(|| namespace.clone()).into_iter().collect();
+        add(
+            &Finding { check, severity, namespace, namespaces, labels, ..Finding::default() },
+            count,
+        );
+    }
+    totals
+}
+
+fn unkept(snapshot: &Snapshot) -> BTreeMap<TallyKey, u64> {
+    let mut unkept = snapshot.tally.clone();
+    unkept.retain(|key, _| snapshot.omitted.contains_key(key.check));
+    for finding in snapshot.findings.iter().filter(|kept| snapshot.omitted.contains_key(kept.check))
+    {
+        unkept.entry(TallyKey::of(finding)).and_modify(|count| *count = count.saturating_sub(1));
+    }
+    unkept
+}
+
+/// `1 critical, 2 warning`: a tab has little room.
+fn tally(totals: Totals, chosen: &[Severity]) -> String {
+    let shown = totals
+        .iter()
+        .filter(|(severity, total)| *total > 0 && (chosen.is_empty() || chosen.contains(severity)));
+    let parts: Vec<_> =
+        shown.map(|(severity, total)| format!("{total} {}", severity.name())).collect();
+    parts.join(", ")
+}
+
+fn tiles(Frame { query, .. }: Frame, totals: Totals) -> Markup {
     html! {
         nav.tiles aria-label="Severity" {
-            @for severity in WORST_FIRST {
-                @let (name, total) = (severity.name(), total(severity));
-                @let chosen = filter.severity == name;
-                @let toggled = if chosen { String::new() } else { name.to_owned() };
+            @for (severity, total) in totals {
+                @let name = severity.name();
+                @let chosen = query.all("severity").any(|chosen| chosen == name);
                 a.tile.(name).quiet[total == 0] aria-current=[chosen.then_some("true")]
-                    href=(Filter { severity: toggled, page: 1, ..filter.clone() }.link()) {
+                    href=(query.with("severity", if chosen { "" } else { name }).link("./")) {
                     strong { (total) } " " span { (name) }
                 }
             }
@@ -124,73 +111,25 @@ fn tiles(snapshot: &Snapshot, filter: &Filter) -> Markup {
     }
 }
 
-fn form(snapshot: &Snapshot, filter: &Filter) -> Markup {
-    let counted = snapshot.tally.keys().map(|key| key.namespace.as_str());
-    let namespaces = counted.chain(snapshot.ignored.iter().map(|it| it.namespace.as_str()));
-    html! {
-        form.filters action="./" {
-            (choice("Check", "check", &filter.check, snapshot.checks.iter().copied().collect()))
-            (choice("Namespace", "namespace", &filter.namespace, namespaces.collect()))
-            @if !filter.severity.is_empty() { input type="hidden" name="severity" value=(filter.severity); }
-            @if filter.ignored { input type="hidden" name="ignored" value="true"; }
-            button { "Filter" }
-            @if filter.narrows() { a href="./" { "Clear" } }
-        }
-    }
-}
-
-fn choice<'a>(title: &str, name: &str, chosen: &'a str, mut values: BTreeSet<&'a str>) -> Markup {
-    // A link may name a namespace that has no finding; the form must still show that it applies.
-    values.insert(chosen);
-    values.remove("");
-    html! {
-        label {
-            (title)
-            select name=(name) {
-                option value="" { "All" }
-                @for value in values { option value=(value) selected[value == chosen] { (printable(value)) } }
-            }
-        }
-    }
-}
-
-fn card(frame: Frame, finding: &Finding) -> Markup {
-    html! {
-        article.finding.(finding.severity.name()) {
-            (frame.byline(finding))
-            h2 { a href={ "findings/" (finding.id) } { (printable(&finding.summary)) } }
-            p.cause { (printable(&finding.cause)) }
-        }
-    }
-}
-
-fn nothing(snapshot: &Snapshot, filter: &Filter) -> Markup {
-    html! {
-        section.empty {
-            @if filter.narrows() || filter.ignored {
-                h2 { "No finding matches" }
-                a href="./" { "All findings" }
-            } @else {
-                h2 { (phrases::tally(snapshot)) }
-                p { (text::count(snapshot.checks.len() as u64, "check")) " found nothing wrong." }
-            }
-        }
-    }
-}
-
-fn left_out(snapshot: &Snapshot, filter: &Filter) -> Markup {
-    let ignored: u64 = snapshot.ignored_tally.values().sum();
-    let other_list = Filter { ignored: !filter.ignored, page: 1, ..filter.clone() }.link();
+fn left_out(Frame { snapshot, query, .. }: Frame, selection: &Selection, matching: u64) -> Markup {
+    let ignored: u64 =
+        if query.narrows() { matching } else { snapshot.ignored_tally.values().sum() };
+    let anywhere = if query.narrows() { ", whatever the filter" } else { "" };
+    let checks = &selection.filter.checks;
+    let is_asked_for = |check: &&'static str| checks.is_empty() || checks.contains(check);
     html! {
         ul.notes {
-            @for (check, count) in &snapshot.omitted {
-                li { (count) " more of " (check) " are counted but not kept (limits.findingsPerCheck)." }
+            @for (check, count) in snapshot.omitted.iter().filter(|(check, _)| is_asked_for(check)) {
+                li { (count) " more of " (check) " are counted but not kept" (anywhere) " (limits.findingsPerCheck)." }
             }
             @if snapshot.pending > 0 {
-                li { (text::count(snapshot.pending as u64, "suspicion")) " not yet settled or confirmed." }
+                li { (text::count(snapshot.pending as u64, "suspicion")) " not yet settled or confirmed" (anywhere) "." }
             }
-            @if filter.ignored { li { a href=(other_list) { "Findings that are not ignored" } } }
-            @else if ignored > 0 { li { a href=(other_list) { (text::count(ignored, "ignored finding")) } } }
+            @if selection.ignored {
+                li #other-list { a href=(query.with("ignored", "").link("./")) { "Findings that are not ignored" } }
+            } @else if ignored > 0 {
+                li #other-list { a href=(query.with("ignored", "true").link("./")) { (text::count(ignored, "ignored finding")) } }
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::report::runbooks::{self, Runbook};
 
 pub fn page(frame: Frame, runbook: Runbook) -> Page {
     let content = html! {
-        p.back { a href="./" { "← All runbooks" } }
+        p.back { a href=(frame.link("runbooks/")) { "← All runbooks" } }
         article.prose { (PreEscaped(to_html(runbook.markdown))) }
     };
     frame.page(200, runbook.alert, content)
@@ -21,7 +21,7 @@ pub fn index(frame: Frame, status: u16) -> Page {
             @if status != 200 { p { "There is no runbook of that name." } }
             dl {
                 @for runbook in runbooks::all() {
-                    dt { a href=(runbook.alert) { (runbook.alert) } } dd { (runbook.title) }
+                    dt { a href=(frame.query.link(runbook.alert)) { (runbook.alert) } } dd { (runbook.title) }
                 }
             }
         }

@@ -10,6 +10,18 @@ use super::{items, text};
 pub const TAB: &str = "\u{e004}";
 pub const ENTER: &str = "\u{e007}";
 
+/// The lowest contrast between any text and what is behind it, as WCAG measures it.
+const LEAST_CONTRAST: &str = "(() => {
+    const light = colour => colour.match(/[0-9.]+/g).slice(0, 3).map(it => it / 255)
+        .map(it => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4)
+        .reduce((sum, it, at) => sum + it * [0.2126, 0.7152, 0.0722][at], 0.05);
+    const behind = it => getComputedStyle(it).backgroundColor.startsWith('rgba')
+        ? behind(it.parentElement) : getComputedStyle(it).backgroundColor;
+    const written = [...document.body.querySelectorAll('*')].filter(it => it.innerText && it.checkVisibility());
+    const ratios = written.map(it => light(getComputedStyle(it).color) / light(behind(it)));
+    return Math.min(...ratios.map(it => Math.max(it, 1 / it)));
+})()";
+
 pub struct Browser {
     session: String,
     _driver: Process,
@@ -92,11 +104,57 @@ impl Browser {
         items(&all).iter().map(|it| text(it).to_owned()).collect()
     }
 
+    /// The same, without those that are hidden.
+    pub fn visible_texts(&self, selector: &str) -> Vec<String> {
+        let all = self.evaluate(&format!(
+            "[...document.querySelectorAll({selector:?})].filter(one => one.checkVisibility()).map(one => one.innerText)"
+        ));
+        items(&all).iter().map(|shown| text(shown).to_owned()).collect()
+    }
+
     #[track_caller]
-    pub fn click(&self, selector: &str) {
+    fn act_on(&self, selector: &str, action: &str, body: Value) {
         let found = self.command("element", json!({"using": "css selector", "value": selector}));
         let element = found.as_object().and_then(|it| it.values().next()).unwrap();
-        self.command(&format!("element/{}/click", text(element)), json!({}));
+        self.command(&format!("element/{}/{action}", text(element)), body);
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) {
+        self.act_on(selector, "click", json!({}));
+    }
+
+    #[track_caller]
+    pub fn type_into(&self, selector: &str, typed: &str) {
+        self.act_on(selector, "value", json!({"text": typed}));
+    }
+
+    pub fn back(&self) {
+        self.command("back", json!({}));
+    }
+
+    pub fn allow_scripts(&self, allowed: bool) {
+        self.devtools("Emulation.setScriptExecutionDisabled", json!({"value": !allowed}));
+    }
+
+    /// The page must be legible and fit, in light and dark, on a desktop and on a phone.
+    #[track_caller]
+    pub fn review(&self, name: &str) {
+        let mut backgrounds = Vec::new();
+        for (width, colours) in [(340, "light"), (340, "dark"), (1280, "dark"), (1280, "light")] {
+            self.emulate(width, colours);
+            self.photograph(&format!("{name}-{colours}-{width}"));
+            backgrounds.push(self.evaluate("getComputedStyle(document.body).backgroundColor"));
+            assert!(self.evaluate(LEAST_CONTRAST).as_f64().unwrap() >= 4.5, "{name} in {colours}");
+            let overhang =
+                "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+            assert_eq!(self.evaluate(overhang), 0, "{name} at {width}");
+            assert_eq!(self.visible_texts(".bar nav a"), self.texts(".bar nav a"));
+            let squeezed =
+                "[...document.querySelectorAll('main dd')].some(value => value.offsetWidth < 150)";
+            assert_eq!(self.evaluate(squeezed), false, "{name} at {width}");
+        }
+        assert_ne!(backgrounds[0], backgrounds[1]);
     }
 
     pub fn press(&self, key: &str) {

@@ -1,0 +1,70 @@
+//! A list's query string, which every link carries on so that the filter is never lost.
+
+/// The page has always ignored other parameters, such as those that a chat tool appends.
+const KEYS: [&str; 10] =
+    ["state", "since", "until", "severity", "check", "namespace", "label", "q", "ignored", "page"];
+const NARROWING: [&str; 5] = ["severity", "check", "namespace", "label", "q"];
+
+#[derive(Clone, Default)]
+pub struct Query(Vec<(String, String)>);
+
+impl Query {
+    /// A form sends its empty fields too.
+    pub fn parse(query: &str) -> Self {
+        let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
+        Self(pairs.filter(|(key, value)| KEYS.contains(&&**key) && !value.is_empty()).collect())
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn all(&self, wanted: &str) -> impl Iterator<Item = &str> {
+        self.pairs().filter(move |(key, _)| *key == wanted).map(|(_, value)| value)
+    }
+
+    /// Empty if it is not set.
+    pub fn get(&self, key: &str) -> &str {
+        self.all(key).next().unwrap_or_default()
+    }
+
+    pub fn without(&self, keys: &[&str]) -> Self {
+        Self(self.0.iter().filter(|(key, _)| !keys.contains(&&**key)).cloned().collect())
+    }
+
+    /// Another list starts at its first page. An empty value removes the key.
+    pub fn with(&self, key: &str, value: &str) -> Self {
+        let mut changed = self.without(&[key, "page"]);
+        changed.0.extend((!value.is_empty()).then(|| (key.to_owned(), value.to_owned())));
+        changed
+    }
+
+    pub fn narrowing(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pairs().filter(|(key, _)| NARROWING.contains(key))
+    }
+
+    pub fn narrows(&self) -> bool {
+        self.narrowing().next().is_some()
+    }
+
+    pub fn cleared(&self) -> Self {
+        self.without(&NARROWING).without(&["page"])
+    }
+
+    pub fn is_for_history(&self) -> bool {
+        matches!(self.all("state").last(), Some("ended" | "all"))
+    }
+
+    /// The parameters that the API shares.
+    pub fn of_filter(&self) -> Self {
+        self.without(&["ignored", "page"])
+    }
+
+    pub fn encoded(&self) -> String {
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(self.pairs()).finish()
+    }
+
+    pub fn link(&self, path: &str) -> String {
+        if self.0.is_empty() { path.to_owned() } else { format!("{path}?{}", self.encoded()) }
+    }
+}
