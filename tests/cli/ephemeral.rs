@@ -97,7 +97,7 @@ fn a_cluster_that_outlives_the_command_is_judged_to_the_last_moment() {
 }
 
 #[test]
-fn a_clean_cluster_passes_though_its_kubeconfig_is_written_in_steps_and_it_starts_slowly() {
+fn a_kubeconfig_written_in_steps_a_slow_start_and_a_messy_teardown_fail_no_run() {
     let (running, proxy) = (start("slow-start"), Proxy::start(&LAB));
     let wrong = Proxy::start(&LAB);
     for starting in [&wrong, &proxy] {
@@ -108,8 +108,15 @@ fn a_clean_cluster_passes_though_its_kubeconfig_is_written_in_steps_and_it_start
     proxy.heal();
     running.wait_for_output(WATCHING);
     running.remove_context();
+    running.wait_for_nth("no longer names this cluster", 2);
+    // A finding's start is known only to the second.
+    std::thread::sleep(Duration::from_secs(2));
+    make_orphan(&LAB, "slow-start", "Debris");
+    running.wait_for_output("finding started");
     drop(proxy);
-    assert_eq!(running.finish(0)["coverage"]["complete"], true);
+    let report = running.finish(0);
+    assert_eq!(report["coverage"]["complete"], true);
+    assert!(text(&report["ignored"][0]["ignoredBecause"]).contains("being deleted"), "{report:#}");
 }
 
 #[test]
@@ -140,7 +147,8 @@ fn an_older_cluster_is_not_taken_for_the_commands_and_without_one_the_run_fails(
     let run = |script: &str, argument: &Path| {
         let config = folder.path().join("config");
         std::fs::copy(kubeconfig_through(&older), &config).unwrap();
-        let mut command = plumbline(&["run", "--ephemeral-cluster", "--fail-on", "never", "--"]);
+        let mut command =
+            plumbline(&["run", "--ephemeral-cluster", "-n", "default", "--fail-on", "never", "--"]);
         command.args(["sh", "-c", script]).arg(argument).env("KUBECONFIG", config);
         command
     };
@@ -160,6 +168,9 @@ fn an_older_cluster_is_not_taken_for_the_commands_and_without_one_the_run_fails(
     let relogin = LAB.kubeconfig_for(&older.url(), &LAB.token(&User::person("admin")));
     run(replace, &relogin).exits(2);
     assert_eq!(older.calls(|_| true).len(), 1);
+    // By this clock it was made only now, as minikube's is at its old address.
+    older.set_clock_offset(born - chrono::Utc::now());
+    run(replace, &relogin).exits(0).says(&["in cluster lab"]);
 
     let closed = format!("https://127.0.0.1:{}", free_port());
     run(replace, &LAB.kubeconfig_for(&closed, "token")).exits(2).says(&["never read", &closed]);

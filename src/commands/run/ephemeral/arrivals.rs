@@ -73,6 +73,11 @@ impl Arrivals {
                 arrived.push(Arrival { cluster: *cluster, context, at: now, has_old_address });
             }
         }
+        for (_, context) in
+            formerly_named.iter().filter(|(cluster, _)| !self.named.contains_key(cluster))
+        {
+            tracing::info!(context, "the kubeconfig no longer names this cluster");
+        }
         for cluster in formerly_named.keys().chain(&self.old) {
             if !self.named.contains_key(cluster) {
                 self.left.entry(*cluster).or_insert(now);
