@@ -119,6 +119,9 @@ pub struct Finding {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread_evidence: Vec<String>,
     pub fix: Fix,
+    /// The first Kubernetes release on which this use of an API breaks, whatever the target is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocks_release: Option<String>,
     /// Team labels, under the names that the config gives them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,

@@ -58,6 +58,10 @@ metrics! {
         "Findings that are frozen because their evidence cannot be seen.";
     SUSPICIONS: GAUGE "plumbline_suspicions" []
         "Suspicions that wait for their settle time or for a confirming read.";
+    API_USES: GAUGE "plumbline_removed_api_uses" ["removed_in", "api", "namespace", TEAM_LABELS]
+        "Clients and field managers that break on that release, whatever the target is. Beyond 500 series the namespace is `(other)`.";
+    API_REMOVAL: GAUGE "plumbline_removed_api_release_minor" ["removed_in"]
+        "The minor number of each such release, so that a query can compare releases.";
     FORCE_DELETES: COUNTER "plumbline_force_deletes_total" ["namespace", "reason"]
         "Pods force-deleted.";
     ROLLOUTS: COUNTER "plumbline_rollouts_total" ["namespace", "kind"]

@@ -38,6 +38,8 @@ pub struct Snapshot {
     pub unlisted: Vec<Unlisted>,
     /// The exact number of findings that are firing and not ignored.
     pub tally: BTreeMap<TallyKey, u64>,
+    /// The same for those that block a Kubernetes release.
+    pub api_uses: BTreeMap<(BlockedRelease, TallyKey), u64>,
     /// The exact number of ignored findings, by check.
     pub ignored_tally: BTreeMap<&'static str, u64>,
     /// The checks that are switched on.
@@ -71,6 +73,20 @@ pub struct Unlisted {
     pub key: u64,
     pub check: &'static str,
     pub severity: Severity,
+}
+
+/// A release, and the API whose use breaks on it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BlockedRelease {
+    pub release: Release,
+    pub api: String,
+}
+
+impl BlockedRelease {
+    pub fn of(finding: &Finding) -> Option<Self> {
+        let release = finding.blocks_release.as_ref()?.parse().ok()?;
+        Some(Self { release, api: finding.object.name.clone() })
+    }
 }
 
 impl Snapshot {

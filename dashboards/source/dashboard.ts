@@ -61,7 +61,13 @@ function layOut(rows: Tile[][]): grafana.Panel[] {
   return panels;
 }
 
-export function dashboard(name: string, title: string, description: string, rows: Tile[][]): grafana.Dashboard {
+export function dashboard(
+  name: string,
+  title: string,
+  description: string,
+  rows: Tile[][],
+  ownVariables: grafana.VariableModel[] = [],
+): grafana.Dashboard {
   return {
     uid: `plumbline-${name}`,
     title: `Plumbline / ${title}`,
@@ -85,7 +91,7 @@ export function dashboard(name: string, title: string, description: string, rows
         tooltip: "",
       },
     ],
-    templating: { list: variables },
+    templating: { list: [...variables, ...ownVariables] },
     panels: layOut(rows),
   };
 }

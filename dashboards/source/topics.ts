@@ -1,5 +1,6 @@
 // The dashboards that each cover a few checks.
 
+import { blockerRow, release } from "./blockers.js";
 import { checks } from "./checks.js";
 import { dashboard } from "./dashboard.js";
 import { findingCount, findings, findingTable, findingTrend, inCluster, inScope, orZero, unseen } from "./findings.js";
@@ -156,21 +157,22 @@ export const upgrade = dashboard("upgrade", "Upgrade readiness", "Who still call
   ...countRows(
     "upgrade",
     findingCount("Will break", "Callers of an API that the target release no longer serves.", blocking, "red"),
-    findingCount("For later", "Later removals, and clients that only follow discovery.", `${removed}, severity="info"`, "blue"),
+    findingCount("For later", "Later removals, deprecations, stored versions, and clients that only follow discovery.", `${removed}, severity="info"`, "blue"),
     stat({
       title: "Clusters without evidence",
-      description: "Clusters with no APIRequestCounts, audit log or server metrics. There, zero callers proves nothing.",
+      description: "Clusters with no APIRequestCounts, audit log or server metrics. There, clients that only read go unseen.",
       expr: orZero(`count(max by (cluster) (plumbline_coverage_gap_info{${inCluster}, resource="api-use"}))`),
       scale: badAboveZero("orange"),
     }),
     unseen,
   ),
+  blockerRow,
   [
     findingTable({
       title: "Calls to APIs that are being removed",
-      description: "The cause names the caller, where a source gives it.",
+      description: "The cause names the caller or the field manager, where a source gives it.",
       matchers: removed,
-      labels: { name: "API", namespace: "Caller in" },
+      labels: { name: "API", namespace: "Used in" },
     }),
   ],
   [
@@ -189,4 +191,4 @@ export const upgrade = dashboard("upgrade", "Upgrade readiness", "Who still call
     }),
     findingTrend(removed, "severity", "Callers over time"),
   ],
-]);
+], [release]);

@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use super::Context;
 use super::identity::{Identity, program};
+use super::pod_finder::{PodFinder, PodKey};
 use crate::finding::{Actor, ObjectRef, Related, Role};
 use crate::model::Name;
 use crate::model::cluster::PODS;
@@ -13,7 +14,7 @@ use crate::model::request::{Caller, service_account};
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 
-/// Tracing reads every pod, so in a cluster larger than this an answer is used for a while.
+/// Tracing may read every pod, so in a cluster larger than this an answer is used for a while.
 const FEW_PODS: usize = 2000;
 const REUSE_FOR: Duration = Duration::from_secs(30);
 const FORGET_AFTER: Duration = Duration::from_secs(300);
@@ -26,7 +27,10 @@ pub struct Trace {
 }
 
 #[derive(Default)]
-pub struct Callers(HashMap<(Name, Option<Name>), (Steady, Trace)>);
+pub struct Callers {
+    traces: HashMap<(Name, Option<Name>), (Steady, Trace)>,
+    pods: PodFinder,
+}
 
 impl Callers {
     pub fn trace(&mut self, caller: &Caller, context: &Context) -> Trace {
@@ -44,9 +48,11 @@ impl Callers {
     fn of_account(&mut self, caller: &Caller, context: &Context) -> Trace {
         let now = context.now.steady;
         let key = (caller.user.clone(), caller.pod.clone());
-        let (at, trace) = self.0.entry(key).or_insert_with(|| (now, look_up(caller, context)));
+        let Self { traces, pods } = self;
+        let (at, trace) =
+            traces.entry(key).or_insert_with(|| (now, look_up(caller, pods, context)));
         if *at < now && (context.cluster.count(PODS) <= FEW_PODS || now.since(*at) >= REUSE_FOR) {
-            let fresh = look_up(caller, context);
+            let fresh = look_up(caller, pods, context);
             *at = now;
             // The calling pod may be gone by now; what was learnt of it still holds.
             if fresh.actor.image.is_some() || trace.actor.image.is_none() {
@@ -57,36 +63,27 @@ impl Callers {
     }
 
     pub fn forget_unused(&mut self, now: Steady) {
-        self.0.retain(|_, (at, _)| now.since(*at) < FORGET_AFTER);
+        self.pods = PodFinder::default();
+        self.traces.retain(|_, (at, _)| now.since(*at) < FORGET_AFTER);
     }
 }
 
-fn look_up(caller: &Caller, context: &Context) -> Trace {
+fn look_up(caller: &Caller, finder: &mut PodFinder, context: &Context) -> Trace {
     let mut trace = Trace::default();
     let Some((namespace, account)) = service_account(&caller.user) else { return trace };
     let cluster = context.cluster;
-    let of_account = |it: &Entry| {
-        it.object.namespace() == namespace
-            && it.object.pod().is_some_and(|pod| pod.common.service_account == account)
-    };
-    let is_named = |it: &Entry| {
-        caller.pod.as_deref() == Some(&*it.object.name) && it.object.namespace() == namespace
-    };
-    let mut pods: Vec<Entry> =
-        cluster.entries(PODS).filter(|it| of_account(it) || is_named(it)).collect();
-    pods.sort_unstable_by_key(|it| (!is_named(it), it.address()));
-    if pods.first().is_some_and(is_named) {
-        pods.truncate(1);
-    }
+    let mut find = |key, value| finder.find(key, namespace, value, context);
+    let named = caller.pod.as_deref().and_then(|name| find(PodKey::Name, name).pop());
+    let pods = named.map_or_else(|| find(PodKey::Account, account), |pod| vec![pod]);
     trace.actor.pod = caller.pod.as_ref().map(Name::to_string);
-    let Some(&first) = pods.first() else { return trace };
+    let Some(&first) = pods.iter().min_by_key(|pod| pod.address()) else { return trace };
 
     // The account alone points to a workload only if no other one runs under it.
     let workload_uid = |it: &Entry| cluster.workload_of(it.object).unwrap_or(*it).object.uid;
     if pods.iter().any(|it| workload_uid(it) != workload_uid(&first)) {
         return trace;
     }
-    if pods.len() == 1 && caller.pod.as_ref().is_none_or(|_| is_named(&first)) {
+    if pods.len() == 1 && (caller.pod.is_none() || named.is_some()) {
         trace.actor.pod = Some(first.object.name.to_string());
         trace.related.push(ObjectRef::from(first).in_role(Role::Caller));
     }

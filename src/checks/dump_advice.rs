@@ -33,7 +33,11 @@ pub(super) fn adapt<'a>(
             evidence.file = log.map(ToString::to_string);
         }
     }
-    finding.file = file.or_else(|| finding.evidence.iter().find_map(|cited| cited.file.clone()));
+    finding.file = finding
+        .file
+        .take()
+        .or(file)
+        .or_else(|| finding.evidence.iter().find_map(|cited| cited.file.clone()));
     adapt_fix(&mut finding.fix, entry.and_then(|entry| why_command(entry, &context.scope.paths)));
 }
 

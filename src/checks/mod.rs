@@ -10,6 +10,7 @@ mod example;
 #[cfg(false)]
 mod for_rustfmt;
 mod identity;
+mod pod_finder;
 mod proof;
 pub mod reads;
 pub mod references;

@@ -6,9 +6,9 @@ use serde::de::DeserializeSeed;
 use super::kinds::{
     api_request_count, api_service, crd, event, namespace, node, pdb, pod, webhook, workload,
 };
-use super::managed_fields;
 use super::metadata::{KeptLabels, Metadata};
 use super::protobuf::{Protobuf, ProtobufError, message};
+use super::{managed_fields, old_writes};
 use crate::model::catalog::ApiType;
 use crate::model::cluster::{
     API_REQUEST_COUNTS, API_SERVICES, EVENTS, NAMESPACES, NODES, PODS, REVISIONS, WORKLOADS,
@@ -155,6 +155,7 @@ impl Decoder {
             let write = metadata.write(managers);
             Box::new(Authorship { write, ..Authorship::default() })
         });
+        let authorship = with_old_writes(authorship, &metadata, api);
         finish(&metadata, Item::Object(metadata.object(api, &self.labels, detail), authorship))
     }
 
@@ -239,6 +240,7 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
             authorship.get_or_insert_default().write = metadata.write(managers);
         }
         let object = metadata.object(self.api, self.labels, detail);
+        let authorship = with_old_writes(authorship, &metadata, self.api);
         Ok(finish(&metadata, Item::Object(object, authorship)))
     }
 }
@@ -246,6 +248,18 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
 /// Going by its commas, which costs nothing for an object of a size that a cluster can hold.
 fn has_too_many_values(json: &[u8]) -> bool {
     json.len() > 2 * MAX_VALUES && memchr::memchr_iter(b',', json).count() > MAX_VALUES
+}
+
+fn with_old_writes(
+    mut authorship: Option<Box<Authorship>>,
+    metadata: &Metadata,
+    api: &ApiType,
+) -> Option<Box<Authorship>> {
+    let writes = old_writes::find(api, &metadata.managed_fields, metadata.annotations.last_applied);
+    if !writes.is_empty() {
+        authorship.get_or_insert_default().old_writes = writes;
+    }
+    authorship
 }
 
 fn with_last_write(metadata: Metadata) -> (Metadata, Detail) {

@@ -176,3 +176,43 @@ fn objects_and_refusals_read_the_same_in_both_encodings() {
     assert_eq!(from_protobuf, from_json);
     assert_eq!((from_json.code, from_json.retry_after_seconds), (504, Some(1)));
 }
+
+#[test]
+#[ignore = "needs etcd and kube-apiserver; scripts/test runs it"]
+fn old_writes_and_deprecated_versions_are_the_same_in_both_encodings() {
+    let lab = Lab::builder().without_controller_manager().without_kubelet().start();
+    let mut crd = objects::crd("example.com", "Widget", &["v1", "v1beta1"]);
+    crd["spec"]["versions"][1]["deprecated"] = true.into();
+    let plural = "customresourcedefinitions";
+    let crds =
+        ApiType::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", plural, false);
+    let read = read_alike(&lab, &crds, &lab.install_crd(crd), "");
+    let flags =
+        read.crd().unwrap().versions.iter().map(|version| (version.deprecated, version.is_stored));
+    assert_eq!(flags.collect::<Vec<_>>(), [(false, true), (true, false)]);
+
+    let widgets = ApiType {
+        deprecated_versions: Some(vec!["v1beta1".into()]),
+        ..ApiType::new("example.com", "v1", "Widget", "widgets", true)
+    };
+    let widget = |version: &str, name| {
+        objects::object(&format!("example.com/{version}"), "Widget", "default", name)
+            .with(json!({"spec": {"size": 1}}))
+    };
+    let applied = json!({"kubectl.kubernetes.io/last-applied-configuration": widget("v1beta1", "applied").to_string()});
+    for (object, manager) in [
+        (widget("v1beta1", "written"), Some("operator")),
+        (widget("v1", "applied").with(json!({"metadata": {"annotations": applied}})), None),
+    ] {
+        let stored = lab.admin().with_agent("operator").create(object);
+        let form = ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        let Item::Object(_, Some(authorship)) = item_alike(&lab, &widgets, &stored, form) else {
+            panic!("no record")
+        };
+        let [write] = &authorship.old_writes[..] else { panic!("{authorship:?}") };
+        assert_eq!(
+            (write.manager.as_deref(), &*write.api_version),
+            (manager, "example.com/v1beta1")
+        );
+    }
+}

@@ -16,13 +16,15 @@ use crate::model::write::{ManagerEntry, OwnedFields};
 pub struct ManagedFields<'a, F = Owned<'a>> {
     #[serde(borrow)]
     pub manager: Text<'a>,
+    #[serde(rename = "apiVersion")]
+    pub api_version: Text<'a>,
     pub subresource: Text<'a>,
     pub time: Stamp,
     #[serde(rename = "fieldsV1")]
     pub fields: F,
 }
 
-message!(ManagedFields { manager = 1, time = 4, fields = 7, subresource = 8 });
+message!(ManagedFields { manager = 1, api_version = 3, time = 4, fields = 7, subresource = 8 });
 
 /// What a manager owns of the metadata, unparsed.
 #[derive(Clone, Copy, Default)]

@@ -44,8 +44,19 @@ impl<'a> Protobuf<'a> for Labels<'a> {
     }
 }
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The last-applied annotation, unparsed and still in the input's buffer.
+#[derive(Clone, Copy, Default)]
+pub struct LastApplied<'a> {
+    pub bytes: &'a [u8],
+    /// It is a JSON string, with its quotes and escapes.
+    pub is_quoted: bool,
+}
+
 #[derive(Default)]
 pub struct Annotations<'a> {
+    pub last_applied: LastApplied<'a>,
     pub ignore: Text<'a>,
     pub revision: Text<'a>,
     /// Other owners of ReplicaSets copy the Deployment's annotation under a prefix of their own.
@@ -85,6 +96,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
                 while let Some(key) = map.next_key::<Text>()? {
                     match annotations.place_for(&key) {
                         Some(place) => *place = map.next_value()?,
+                        None if *key == *LAST_APPLIED => {
+                            let RawJson(bytes) = map.next_value()?;
+                            annotations.last_applied = LastApplied { bytes, is_quoted: true };
+                        }
                         None => drop(map.next_value::<IgnoredAny>()?),
                     }
                 }
@@ -97,8 +112,11 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
 
 impl<'a> Protobuf<'a> for Annotations<'a> {
     fn merge(&mut self, entry: Field<'a>) -> ProtobufResult {
-        if let Some(place) = self.place_for(&entry.get::<Text>(KEY)?) {
+        let key = entry.get::<Text>(KEY)?;
+        if let Some(place) = self.place_for(&key) {
             *place = entry.get(VALUE)?;
+        } else if *key == *LAST_APPLIED {
+            self.last_applied = LastApplied { bytes: entry.get(VALUE)?, is_quoted: false };
         }
         Ok(())
     }

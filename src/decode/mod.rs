@@ -16,6 +16,7 @@ mod kinds;
 mod managed_fields;
 mod maps;
 mod metadata;
+mod old_writes;
 mod protobuf;
 pub mod stream;
 mod tree;

@@ -8,6 +8,8 @@ use crate::model::catalog::{Access, ApiType, api_version, split_api_version};
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{Gap, GapReason, SyncState, WatchStatus};
 use crate::model::observation::DISCOVERY;
+use crate::model::release::Release;
+use crate::model::removals;
 use crate::model::role::is_never_granted;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{CoverageReport, ResourceStatus, Scope};
@@ -47,10 +49,22 @@ impl Engine {
             let detail = "calls to removed APIs show only in APIRequestCounts, an audit log or the API server's metrics, and none of them can be read";
             gaps.push(Gap::new("api-use", GapReason::NoSource, detail));
         }
+        gaps.extend(self.target_beyond_removals());
         gaps.sort_by(|a, b| {
             (!a.reason.is_blindness(), &a.resource).cmp(&(!b.reason.is_blindness(), &b.resource))
         });
         CoverageReport { complete: !gaps.iter().any(|gap| gap.reason.is_blindness()), gaps }
+    }
+
+    fn target_beyond_removals(&self) -> Option<Gap> {
+        let next = self.cluster.catalog.server.map(Release::next);
+        let (target, last) = (self.config.target_version.or(next)?, removals::LAST_RELEASE);
+        (target > last && checks::reads_api_use(&self.config)).then(|| {
+            let detail = format!(
+                "the table of removed APIs ends at Kubernetes {last}, so readiness for {target} cannot be judged in full; use a newer Plumbline"
+            );
+            Gap::new("target-version", GapReason::NoSource, detail)
+        })
     }
 
     fn sees_api_use(&self) -> bool {
@@ -67,7 +81,7 @@ impl Engine {
         };
         for (descriptor, check) in &self.checks {
             let has_input = if descriptor.reads_api_use {
-                self.sees_api_use()
+                self.sees_api_use() || check.has_input(&context)
             } else {
                 check.has_input(&context)
             };

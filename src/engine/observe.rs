@@ -48,6 +48,10 @@ impl Engine {
             Observation::Saved(object) => return self.evidence.save(object),
             Observation::SavedRequest(key, file) => return self.evidence.save_request(key, file),
             Observation::SharedUid(uid) => _ = self.cluster.shared_uids.insert(uid),
+            Observation::Manifest(manifest) => {
+                let is_kept = self.cluster.old_apis.add_manifest(*manifest);
+                self.counters.drop("manifests", usize::from(!is_kept));
+            }
             Observation::Facts(query, answer) => {
                 let live = self.evidence.queries();
                 if !live.is_some_and(|live| live.answer(&query, answer, now.steady)) {
@@ -173,7 +177,9 @@ impl Engine {
             cluster.remove(target, object.uid);
             true
         } else {
-            cluster.put(target, object)
+            let writes = authorship.map(|authorship| authorship.old_writes).unwrap_or_default();
+            cluster.old_apis.set_writes(&target.api.resource, object.uid, writes)
+                | cluster.put(target, object)
         };
         if urgent || changed || is_evidence || self.checks.iter().any(|(_, check)| check.has_news())
         {

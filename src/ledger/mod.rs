@@ -19,7 +19,7 @@ use crate::model::Name;
 use crate::model::observation::DISCOVERY;
 use crate::model::ownership::Index;
 use crate::model::time::Steady;
-use crate::snapshot::{Snapshot, TallyKey, Unlisted};
+use crate::snapshot::{BlockedRelease, Snapshot, TallyKey, Unlisted};
 use episodes::{Episodes, Standing};
 pub use episodes::{Tracked, Transition};
 use proofs::Confirmation;
@@ -49,6 +49,7 @@ struct Line {
 
 struct Firing {
     tally: TallyKey,
+    blocks: Option<Box<BlockedRelease>>,
     ignored: bool,
     /// `None` beyond the cap, where it is only counted.
     finding: Option<Arc<Finding>>,
@@ -127,7 +128,8 @@ impl Ledger {
         release(&mut self.held, before.as_ref());
         let ignored = finding.ignored_because.is_some();
         let held = self.held.entry((finding.check, ignored)).or_default();
-        let mut firing = Firing { tally: TallyKey::of(&finding), ignored, finding: None };
+        let blocks = BlockedRelease::of(&finding).map(Box::new);
+        let mut firing = Firing { tally: TallyKey::of(&finding), blocks, ignored, finding: None };
         if *held < context.config.limits.findings_per_check {
             *held += 1;
             let unchanged = earlier.filter(|earlier| ***earlier == finding).cloned();
@@ -222,6 +224,9 @@ impl Ledger {
                 continue;
             }
             *tally.entry(&firing.tally).or_default() += 1;
+            if let Some(blocks) = firing.blocks.as_deref() {
+                *snapshot.api_uses.entry((blocks.clone(), firing.tally.clone())).or_default() += 1;
+            }
             match &firing.finding {
                 Some(finding) => snapshot.findings.push(finding.clone()),
                 None => {

@@ -33,11 +33,11 @@ impl fmt::Display for ApiName {
     }
 }
 
-/// An APIRequestCount for an API that is due for removal.
+/// An APIRequestCount for an API that is due for removal, or may be deprecated.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiCounts {
     pub api: ApiName,
-    pub removed_in: Release,
+    pub removed_in: Option<Release>,
     /// The slots that `currentHour` may be a copy of, as a bit for each hour of the day.
     pub current_slots: u32,
     pub callers: Vec<CountedCaller>,
@@ -60,6 +60,24 @@ pub struct ServerCount {
     pub removed_in: Release,
     /// `apiserver_request_total` by its `verb` label, in lower case.
     pub by_verb: Vec<(Name, u64)>,
+}
+
+/// A version that a CRD lists.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CrdVersion {
+    pub name: Name,
+    pub served: bool,
+    pub storage: bool,
+    pub deprecated: bool,
+    /// It is in `status.storedVersions`.
+    pub is_stored: bool,
+}
+
+impl CrdVersion {
+    /// A later release of the CRD is likely to drop it.
+    pub fn is_retiring(&self) -> bool {
+        self.deprecated || !self.served
+    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ pub struct ApiType {
     pub plural: Name,
     /// Every served version, the one to read first.
     pub versions: Vec<Name>,
+    /// Those that its CRD marks as deprecated. `None` while a dump has yet to show the CRD.
+    pub deprecated_versions: Option<Vec<Name>>,
     pub namespaced: bool,
     /// Its singular and short names.
     pub aliases: Vec<Name>,
@@ -42,6 +44,7 @@ impl ApiType {
             kind: kind.into(),
             plural: plural.into(),
             versions: vec![version.into()],
+            deprecated_versions: Some(Vec::new()),
             namespaced,
             aliases: Vec::new(),
             access: Access::Watch,

@@ -10,6 +10,7 @@ use super::catalog::Catalog;
 use super::coverage::{Coverage, WatchTarget};
 use super::event::{Counted, Event, EventCounts};
 use super::object::{Object, SharedMeta, value_hash};
+use super::old_apis::OldApis;
 use super::pool::Pool;
 use super::table::{Entry, Table};
 use super::uid::Uid;
@@ -34,6 +35,7 @@ pub struct Cluster {
     pub catalog: Arc<Catalog>,
     pub coverage: Coverage,
     pub events: EventCounts,
+    pub old_apis: OldApis,
     /// Only in a scrubbed dump: uids that several objects have, and which so identify none.
     pub shared_uids: HashSet<Uid>,
     tables: BTreeMap<Name, Table>,
@@ -125,6 +127,7 @@ impl Cluster {
     pub fn remove(&mut self, target: &WatchTarget, uid: Uid) {
         if let Some(table) = self.tables.get_mut(&target.api.resource) {
             table.remove(uid);
+            self.old_apis.set_writes(&target.api.resource, uid, Vec::new());
         }
     }
 
@@ -147,6 +150,7 @@ impl Cluster {
             let in_target =
                 |it: &Object| target.namespace.is_empty() || *it.namespace() == target.namespace;
             table.remove_where(|object, seen| seen != epoch && in_target(object));
+            self.old_apis.retain_writes(&target.api.resource, |uid| table.get(uid).is_some());
         }
     }
 

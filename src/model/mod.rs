@@ -18,6 +18,7 @@ pub mod identity;
 pub mod message;
 pub mod object;
 pub mod observation;
+pub mod old_apis;
 pub mod own;
 pub mod ownership;
 pub mod pdb;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::api_use::ApiCounts;
+use super::api_use::{ApiCounts, CrdVersion};
 use super::message::Message;
 use super::pdb::Pdb;
 use super::pod::Pod;
@@ -88,6 +88,15 @@ pub enum Detail {
     Pdb(Box<Pdb>),
     /// Those of a webhook configuration, or the conversion webhook of a CRD.
     Webhooks(Box<[WebhookSpec]>),
+    /// Only for a CRD with a version that is deprecated or not served.
+    Crd(Box<Crd>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Crd {
+    pub conversion: Option<WebhookSpec>,
+    /// In the order of `spec.versions`.
+    pub versions: Vec<CrdVersion>,
 }
 
 /// The namespace controller's own account of what holds a deletion up.
@@ -156,6 +165,13 @@ impl Object {
     pub fn pod(&self) -> Option<&Pod> {
         match &self.detail {
             Detail::Pod(pod) => Some(pod),
+            _ => None,
+        }
+    }
+
+    pub fn crd(&self) -> Option<&Crd> {
+        match &self.detail {
+            Detail::Crd(crd) => Some(crd),
             _ => None,
         }
     }

@@ -9,6 +9,7 @@ use super::coverage::{Gap, GapReason, WatchTarget};
 use super::event::Event;
 use super::facts::{Facts, ObjectFacts, Query, Unreadable};
 use super::object::Object;
+use super::old_apis::Manifest;
 use super::position::{Bookmark, WatchPosition};
 use super::request::Request;
 use super::time::Wall;
@@ -43,6 +44,8 @@ pub enum Observation {
     SavedRequest(u64, Name),
     /// A dump gives this uid to objects of different names.
     SharedUid(Uid),
+    /// Comes with each object of a file that has no uid.
+    Manifest(Box<Manifest>),
 }
 
 #[derive(Debug)]

@@ -122,8 +122,9 @@ pub enum Grace {
 pub struct ApiCall {
     pub api: ApiName,
     pub verb: Name,
-    /// From the server's annotation, or else from [`super::removals`].
-    pub removed_in: Release,
+    /// From the server's annotation, or else from [`super::removals`]. `None` for an API that is
+    /// deprecated with no removal planned.
+    pub removed_in: Option<Release>,
     /// Answered 404 without the deprecation annotation, as an API that is gone is.
     pub unserved: bool,
 }

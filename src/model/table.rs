@@ -50,6 +50,11 @@ impl Table {
         self.objects.iter().map(|object| Entry { api: &self.api, object })
     }
 
+    /// By its place in [`Table::entries`], which holds only until the table changes.
+    pub fn at(&self, position: usize) -> Option<Entry<'_>> {
+        Some(Entry { api: &self.api, object: self.objects.get(position)? })
+    }
+
     /// In a list, most often a sibling of the one that comes next.
     pub fn newest(&self) -> Option<&Object> {
         self.objects.last()

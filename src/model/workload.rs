@@ -72,6 +72,8 @@ pub struct Authorship {
     pub fields: Fields,
     pub replicas_writer: Option<Writer>,
     pub write: Write,
+    /// Also in a list. The model keeps these.
+    pub old_writes: Vec<super::old_apis::OldWrite>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

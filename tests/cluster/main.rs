@@ -26,4 +26,5 @@ mod rollout_storms;
 mod storm_causes;
 mod stuck_deletions;
 mod stuck_rollouts;
+mod upgrades;
 mod write_loops;

@@ -17,6 +17,7 @@ fn request_counts_give_one_finding_for_each_api_and_caller() {
         a_client_that_follows_discovery,
         use_that_will_survive_an_upgrade,
         calls_to_an_api_that_is_already_gone,
+        a_deprecated_api_with_no_removal_planned,
     ]);
 }
 
@@ -83,8 +84,7 @@ fn use_that_will_survive_an_upgrade(case: &Case) {
     count(case, "swept", Some(1), &controllers.map(|user| (user, &[("watch", 9)][..])));
     count(case, "unused", Some(1), &[]);
     count(case, "staying", None, &[(&case.robot().name, &[("get", 9)])]);
-    // Deprecated, with no removal planned; and an API that never existed.
-    case.writer("robot").get("/api/v1/endpoints");
+    // An API that never existed.
     assert_eq!(
         case.writer("robot").request("GET", "/apis/never.example.com/v1/things", None).status,
         404
@@ -93,6 +93,13 @@ fn use_that_will_survive_an_upgrade(case: &Case) {
     let mut findings = case.matching(&Query::check("removed-api"));
     findings.retain(|finding| finding.to_string().contains(&case.ns));
     assert_eq!(findings, []);
+}
+
+fn a_deprecated_api_with_no_removal_planned(case: &Case) {
+    case.writer("robot").get("/api/v1/endpoints");
+    let query = use_by(&case.robot()).reason("deprecated-version").severity("info");
+    case.expect(&query.saying("endpointslices"));
+    assert_eq!(case.matching(&use_by(&case.robot())).len(), 1);
 }
 
 fn calls_to_an_api_that_is_already_gone(case: &Case) {

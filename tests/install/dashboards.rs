@@ -37,6 +37,7 @@ fn interpolated(query: &Value, cluster: &str, namespace: &str) -> String {
         .replace("$cluster", cluster)
         .replace("$namespace", namespace)
         .replace("$team", ".*")
+        .replace("$minor", "99")
         .replace("$page", "https://${1}.example")
         .replace("$__range", "6h")
         .replace("$__rate_interval", "1m")

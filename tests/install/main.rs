@@ -13,4 +13,5 @@ mod release;
 mod role;
 mod rules;
 mod support;
+mod upgrade_dashboard;
 mod upgrades;

@@ -7,6 +7,7 @@ mod bad_input;
 mod intake;
 mod kubectl;
 mod layouts;
+mod manifests;
 mod odd_dumps;
 mod proof;
 mod rollouts;

@@ -127,7 +127,10 @@ fn webhooks_that_work_or_are_never_called_stay_quiet() {
             .with("/status/storedVersions", json!(["v1beta1", "v1"])),
     );
     world.wait(125.0);
-    world.expect(&["warning no-service widgets.example.com ×1"]);
+    world.expect(&[
+        "warning no-service widgets.example.com ×1",
+        "info stored-version widgets.example.com ×1",
+    ]);
     world.pin_text("conversion");
 }
 

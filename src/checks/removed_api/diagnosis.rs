@@ -6,6 +6,7 @@ use super::usage::{Use, Uses};
 use crate::checks::Context;
 use crate::checks::callers::Trace;
 use crate::finding::Severity;
+use crate::model::api_use::Release;
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::object::Detail;
 use crate::model::removals;
@@ -20,6 +21,8 @@ pub enum Removal {
     Past,
     NextRelease,
     LaterRelease,
+    /// It is deprecated, and no release is named.
+    Undated,
 }
 
 pub enum Client {
@@ -35,11 +38,15 @@ pub struct Diagnosis {
 }
 
 impl Removal {
-    pub fn of(used: &Use, context: &Context) -> Self {
-        let release = used.removed_in;
+    pub fn of_use(used: &Use, context: &Context) -> Self {
+        if used.unserved { Self::Past } else { Self::of(used.removed_in, context) }
+    }
+
+    pub fn of(removed_in: Option<Release>, context: &Context) -> Self {
+        let Some(release) = removed_in else { return Self::Undated };
         let is_past = context.config.target_version.is_none()
             && context.cluster.catalog.server.is_some_and(|server| release <= server);
-        if used.unserved || is_past {
+        if is_past {
             Self::Past
         } else if context.target().is_none_or(|target| release <= target) {
             Self::NextRelease
@@ -53,23 +60,38 @@ impl Removal {
             Self::Past => "already-removed",
             Self::NextRelease => "next-release",
             Self::LaterRelease => "later-release",
+            Self::Undated => "deprecated-version",
+        }
+    }
+
+    /// The reason where the evidence is an object or a file, and not a call.
+    pub fn reason_of_record(self) -> &'static str {
+        if self == Self::Undated { self.reason() } else { "manifest" }
+    }
+
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::Past | Self::NextRelease => Severity::Warning,
+            Self::LaterRelease | Self::Undated => Severity::Info,
         }
     }
 }
 
 impl Diagnosis {
     pub fn severity(&self) -> Severity {
-        match (self.removal, &self.client) {
-            (Removal::LaterRelease, _) | (_, Client::FollowsDiscovery(_)) => Severity::Info,
-            _ => Severity::Warning,
+        match self.client {
+            Client::FollowsDiscovery(_) => Severity::Info,
+            _ => self.removal.severity(),
         }
     }
 }
 
 pub fn discovery_followers<'a>(uses: &'a Uses, context: &Context) -> BTreeSet<&'a str> {
     let mut by_user: BTreeMap<&str, Vec<&Use>> = BTreeMap::new();
-    for ((_, user), used) in uses.iter().filter(|((_, user), _)| !user.is_empty()) {
-        by_user.entry(user).or_default().push(used);
+    for ((_, user), used) in uses {
+        if !user.is_empty() && used.removed_in.is_some() {
+            by_user.entry(user).or_default().push(used);
+        }
     }
     let only_reads = |used: &&Use| {
         !used.unserved && used.verbs.iter().all(|verb| verb == "list" || verb == "watch")
@@ -81,7 +103,7 @@ pub fn discovery_followers<'a>(uses: &'a Uses, context: &Context) -> BTreeSet<&'
             .filter(|version| removals::find(&api.group, version, &api.plural).is_some())
     });
     let counted = context.cluster.entries(API_REQUEST_COUNTS).filter(|entry| {
-        matches!(&entry.object.detail, Detail::ApiCounts(counts) if counts.removed_in.is_kubernetes())
+        matches!(&entry.object.detail, Detail::ApiCounts(counts) if counts.removed_in.is_some_and(Release::is_kubernetes))
     });
     let deprecated = served.count().max(counted.count());
     by_user.retain(|_, all| {

@@ -25,7 +25,7 @@ pub fn restore(usage: &mut Usage, restorer: &mut Restorer) {
 }
 
 stored_struct!(Use {
-    removed_in: Release,
+    removed_in: Option<Release>,
     caller: Caller,
     verbs: BTreeSet<Name>,
     requests: u64,

@@ -6,11 +6,11 @@ use crate::model::request::{Action, ApiCall, Caller, Request};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
 
-const BUDGETS: &str = "poddisruptionbudgets.v1beta1.policy";
+pub(super) const BUDGETS: &str = "poddisruptionbudgets.v1beta1.policy";
 const AUTOSCALER: &str = "system:serviceaccount:machines:autoscaler";
 
 /// `used` holds the hour of the day, the user and the requests. The current hour is 14.
-fn counts(name: &str, release: &str, used: &[(usize, &str, u32)]) -> Obj {
+pub(super) fn counts(name: &str, release: &str, used: &[(usize, &str, u32)]) -> Obj {
     let hour = |slot: usize| {
         let users = used.iter().filter(|it| it.0 == slot);
         let by_user: Value = users.clone().map(|(_, user, n)| json!({"username": user, "userAgent": "app/1", "requestCount": n, "byVerb": [{"verb": "watch"}]})).collect();
@@ -20,9 +20,16 @@ fn counts(name: &str, release: &str, used: &[(usize, &str, u32)]) -> Obj {
     object("apiserver.openshift.io/v1", "APIRequestCount", name).with("/status", status)
 }
 
-fn call(world: &mut World, user: &str, agent: &str, api: &str, verb: &str, unserved: bool) {
+pub(super) fn call(
+    world: &mut World,
+    user: &str,
+    agent: &str,
+    api: &str,
+    verb: &str,
+    unserved: bool,
+) {
     let api = ApiName::parse(api).unwrap();
-    let removed_in = crate::model::removals::of(&api).unwrap().removed_in;
+    let removed_in = crate::model::removals::of(&api).map(|removal| removal.removed_in);
     let caller = Caller {
         user: user.into(),
         agent: Some(agent.into()),

@@ -5,30 +5,49 @@ use super::usage::{Source, Use};
 use crate::checks::advice::{fix, kubectl};
 use crate::checks::callers::Trace;
 use crate::finding::{Confidence, Finding, Fix};
-use crate::model::api_use::ApiName;
-use crate::model::removals;
+use crate::model::api_use::{ApiName, Release};
 use crate::model::request::service_account;
 use crate::text::{count, list, time};
 
-pub fn describe(finding: &mut Finding, api: &ApiName, used: &Use, diagnosis: &Diagnosis) {
-    let release = used.removed_in;
-    let user = Some(used.caller.effective_user().as_str()).filter(|user| !user.is_empty());
-    let fate = match diagnosis.removal {
-        Removal::Past => format!("was removed in Kubernetes {release}"),
-        Removal::NextRelease => format!("Kubernetes {release} removes"),
-        Removal::LaterRelease => format!("a later release, Kubernetes {release}, removes"),
+/// `policy/v1beta1 poddisruptionbudgets, which Kubernetes 1.25 removes`.
+pub fn api_and_fate(api: &ApiName, removed_in: Option<Release>, removal: Removal) -> String {
+    let fate = match (removed_in, removal) {
+        (None, _) | (_, Removal::Undated) => "is deprecated".to_owned(),
+        (Some(release), Removal::Past) => format!("was removed in Kubernetes {release}"),
+        (Some(release), Removal::NextRelease) => format!("Kubernetes {release} removes"),
+        (Some(release), Removal::LaterRelease) => {
+            format!("a later release, Kubernetes {release}, removes")
+        }
     };
+    format!("{} {}, which {fate}", api.api_version(), api.resource)
+}
+
+pub fn short_fate(removed_in: Option<Release>) -> String {
+    removed_in.map_or("deprecated".to_owned(), |release| format!("removed in {release}"))
+}
+
+/// `change` completes "Change the client".
+pub fn describe(
+    finding: &mut Finding,
+    api: &ApiName,
+    used: &Use,
+    diagnosis: &Diagnosis,
+    change: &str,
+) {
+    let user = Some(used.caller.effective_user().as_str()).filter(|user| !user.is_empty());
     finding.severity = diagnosis.severity();
     finding.summary = format!(
-        "{} calls {} {}, which {fate}.",
+        "{} calls {}.",
         user.unwrap_or("An unknown client"),
-        api.api_version(),
-        api.resource
+        api_and_fate(api, used.removed_in, diagnosis.removal)
     );
-    finding.short_cause =
-        format!("removed in {release}, called by {}", user.unwrap_or("an unknown client"));
+    finding.short_cause = format!(
+        "{}, called by {}",
+        short_fate(used.removed_in),
+        user.unwrap_or("an unknown client")
+    );
     let (trace, outlook, advice) = match &diagnosis.client {
-        Client::Unknown => return describe_unknown(finding, api, used),
+        Client::Unknown => return describe_unknown(finding, used, change),
         Client::FollowsDiscovery(trace) => (
             trace,
             "It only lists and watches, and does so for many deprecated APIs, so it follows discovery and will probably survive the upgrade.",
@@ -41,9 +60,10 @@ pub fn describe(finding: &mut Finding, api: &ApiName, used: &Use, diagnosis: &Di
             trace,
             match diagnosis.removal {
                 Removal::Past => "The server answers such calls with 404.",
+                Removal::Undated => "No removal is announced, so the calls still work.",
                 _ => "After the upgrade such calls get 404.",
             },
-            format!("Upgrade or change {} {}.", client(trace), replacement(api)),
+            format!("Upgrade or change {} {change}.", client(trace)),
         ),
     };
     let agent = used.caller.agent.as_ref().map_or(String::new(), |agent| format!(" as {agent}"));
@@ -64,11 +84,13 @@ pub fn describe(finding: &mut Finding, api: &ApiName, used: &Use, diagnosis: &Di
 
 /// What the source of the finding has recorded.
 pub fn evidence(used: &Use) -> String {
-    let (user, release) = (used.caller.effective_user(), used.removed_in);
+    let user = used.caller.effective_user();
+    let release = used.removed_in.map(|release| release.to_string()).unwrap_or_default();
     match used.source {
         Source::Audit if user.is_empty() => "A client with no user name called it".to_owned(),
         Source::Audit if used.unserved => format!("{user} called it, and got 404"),
         Source::Audit => format!("{user} called it"),
+        Source::RequestCount if release.is_empty() => format!("It lists {user} as a caller"),
         Source::RequestCount if user.is_empty() => {
             format!("It counts requests beyond its listed users, for an API that goes in {release}")
         }
@@ -85,7 +107,7 @@ fn client(trace: &Trace) -> &str {
     trace.actor.workload.as_deref().unwrap_or("the client")
 }
 
-fn requests(used: &Use) -> String {
+pub fn requests(used: &Use) -> String {
     let verbs =
         if used.verbs.is_empty() { String::new() } else { format!(" ({})", list(&used.verbs)) };
     format!("{}{verbs}", count(used.requests, "request"))
@@ -101,15 +123,7 @@ fn find_client(trace: &Trace, user: &str) -> Option<String> {
     Some(kubectl(namespace, &["get", "pods", &selector, "-o", "wide"]))
 }
 
-fn replacement(api: &ApiName) -> String {
-    match removals::of(api).map(|removal| removal.replacement) {
-        Some(Some(replacement)) => format!("to use {replacement}"),
-        Some(None) => "to do without this API, which has no replacement".to_owned(),
-        None => "to use a version of this resource that stays".to_owned(),
-    }
-}
-
-fn describe_unknown(finding: &mut Finding, api: &ApiName, used: &Use) {
+fn describe_unknown(finding: &mut Finding, used: &Use, change: &str) {
     let requests = requests(used);
     let (cause, advice) = match used.source {
         Source::ServerMetric => (
@@ -129,6 +143,5 @@ fn describe_unknown(finding: &mut Finding, api: &ApiName, used: &Use) {
     };
     finding.confidence = Confidence::Inferred;
     finding.cause = cause;
-    finding.fix =
-        Fix { text: format!("{advice}, then change it {}.", replacement(api)), ..Fix::default() };
+    finding.fix = Fix { text: format!("{advice}, then change it {change}."), ..Fix::default() };
 }

@@ -1,5 +1,6 @@
 //! Who calls which API, gathered from three sources.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,13 +11,14 @@ use crate::checks::identity::{Identity, program};
 use crate::config::Config;
 use crate::model::Name;
 use crate::model::api_use::{ApiCounts, ApiName, Release, ServerCount};
+use crate::model::bounded::make_room;
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::object::Detail;
-use crate::model::request::{ApiCall, Caller, Request};
+use crate::model::request::{ApiCall, Caller, Request, service_account};
 use crate::model::time::Wall;
 use crate::snapshot::Counters;
 
-const MAX_USES: usize = 5000;
+pub const MAX_USES: usize = 5000;
 const MAX_VERBS: usize = 12;
 /// Enough for the totals of several API servers behind one address.
 const MAX_READINGS: usize = 8;
@@ -26,7 +28,8 @@ pub type Uses = BTreeMap<(ApiName, Name), Use>;
 
 #[derive(Clone)]
 pub struct Use {
-    pub removed_in: Release,
+    /// `None` for an API that is deprecated with no removal planned.
+    pub removed_in: Option<Release>,
     pub caller: Caller,
     pub verbs: BTreeSet<Name>,
     pub requests: u64,
@@ -57,8 +60,18 @@ pub struct Usage {
 
 /// The control plane calls every API that is served, and is upgraded with it.
 fn is_left_out(user: &str, agent: Option<&str>, config: &Config) -> bool {
-    Identity::of_user(user, agent, config) == Identity::ControlPlane
-        || program(agent) == "plumbline"
+    match Identity::of_user(user, agent, config) {
+        Identity::ControlPlane => true,
+        Identity::Node if program(agent) == "kubelet" => true,
+        _ => program(agent) == "plumbline",
+    }
+}
+
+/// With `--namespace`, only the accounts of those namespaces are reported.
+fn is_in_scope(user: &str, context: &Context) -> bool {
+    let wanted = &context.scope.namespaces;
+    wanted.is_empty()
+        || service_account(user).is_some_and(|(home, _)| wanted.iter().any(|name| name == home))
 }
 
 impl Usage {
@@ -67,20 +80,19 @@ impl Usage {
         &mut self,
         request: &Request,
         call: &ApiCall,
-        config: &Config,
+        context: &Context,
         counters: &mut Counters,
     ) -> bool {
         let user = request.caller.effective_user();
-        if !call.removed_in.is_kubernetes()
-            || is_left_out(user, request.caller.agent.as_deref(), config)
+        if !call.removed_in.is_none_or(Release::is_kubernetes)
+            || is_left_out(user, request.caller.agent.as_deref(), context.config)
         {
             return false;
         }
         let key = (call.api.clone(), user.clone());
         let is_first = !self.audited.contains_key(&key);
-        if is_first && self.audited.len() >= MAX_USES {
-            counters.drop("api-callers", 1);
-            return false;
+        if is_first {
+            self.make_room(context, counters);
         }
         let known = self
             .audited
@@ -101,6 +113,19 @@ impl Usage {
         is_news
     }
 
+    /// The callers that block the earliest release stay.
+    fn make_room(&mut self, context: &Context, counters: &mut Counters) {
+        let lost = make_room(
+            &mut self.audited,
+            MAX_USES,
+            |(_, user): &(ApiName, Name), used: &mut Use| {
+                (is_in_scope(user, context), used.removed_in.map(Reverse))
+            },
+        );
+        let missed = lost.iter().filter(|((_, user), _)| is_in_scope(user, context));
+        counters.drop("api-callers", missed.count());
+    }
+
     pub fn add_reading(&mut self, counts: &[ServerCount], context: &Context) {
         if context.cluster.catalog.types().is_empty() {
             self.early = counts.iter().take(MAX_USES).cloned().collect();
@@ -118,8 +143,12 @@ impl Usage {
             if total == 0 {
                 continue;
             }
-            let new =
-                || (Vec::new(), Use::new(count.removed_in, Source::ServerMetric, context.now.wall));
+            let new = || {
+                (
+                    Vec::new(),
+                    Use::new(Some(count.removed_in), Source::ServerMetric, context.now.wall),
+                )
+            };
             let (readings, known) = self.metered.entry(count.api.clone()).or_insert_with(new);
             // The metric stays set until the server restarts, so only a new total shows new calls.
             if !readings.contains(&total) {
@@ -143,7 +172,7 @@ impl Usage {
         let mut uses = self.audited.clone();
         for entry in context.cluster.entries(API_REQUEST_COUNTS) {
             if let Detail::ApiCounts(counts) = &entry.object.detail
-                && counts.removed_in.is_kubernetes()
+                && counts.removed_in.is_none_or(Release::is_kubernetes)
             {
                 add_counts(&mut uses, counts, context.config, context.now.wall);
             }
@@ -159,7 +188,7 @@ impl Usage {
 }
 
 impl Use {
-    fn new(removed_in: Release, source: Source, at: Wall) -> Self {
+    fn new(removed_in: Option<Release>, source: Source, at: Wall) -> Self {
         let (caller, verbs) = Default::default();
         Self {
             removed_in,

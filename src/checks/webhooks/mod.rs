@@ -84,6 +84,7 @@ fn held_by<'a>(cluster: &'a Cluster, resource: &str) -> Vec<Webhook<'a>> {
 fn webhooks_of(entry: Entry<'_>) -> impl Iterator<Item = Webhook<'_>> {
     let specs: &[WebhookSpec] = match &entry.object.detail {
         Detail::Webhooks(specs) => specs,
+        Detail::Crd(crd) => crd.conversion.as_slice(),
         _ => &[],
     };
     specs.iter().map(move |spec| Webhook { entry, spec })

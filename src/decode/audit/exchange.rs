@@ -169,7 +169,10 @@ impl Exchange<'_> {
         }
         let annotations: Annotations = parse(self.annotations).unwrap_or_default();
         let listed = || Some(removals::find(api_group, api_version, resource)?.removed_in);
-        let removed_in = annotations.removed_in.parse().ok().or_else(listed)?;
+        let removed_in = annotations.removed_in.parse().ok().or_else(listed);
+        if removed_in.is_none() && annotations.deprecated.is_none() {
+            return None;
+        }
         let (group, version) = (name_of(api_group), name_of(api_version));
         Some(ApiCall {
             api: ApiName { group, version, resource: name_of(resource) },

@@ -196,6 +196,8 @@ impl Record<'_> {
             && (self.verb.starts_with("delete")
                 || write::may_be_stored(&self.verb, &self.uri)
                 || mentions(self.object_ref, "beta")
+                || mentions(self.object_ref, "alpha")
+                || mentions(self.annotations, "k8s.io/deprecated")
                 || mentions(self.object_ref, "eviction")
                 || mentions(self.annotations, "removed-release"))
     }

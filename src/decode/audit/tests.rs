@@ -140,7 +140,7 @@ fn a_removed_api_is_known_by_annotation_or_by_name() {
             other => panic!("{other:?}"),
         })
     };
-    let (served, gone) = (Some((Release::v1(25), false)), Some((Release::v1(25), true)));
+    let [served, gone] = [false, true].map(|unserved| Some((Some(Release::v1(25)), unserved)));
     let marked = json!({"k8s.io/deprecated": "true", "k8s.io/removed-release": "1.25"});
     assert_eq!(call("v1beta1", json!({"stage": "ResponseStarted"})), served);
     assert_eq!(call("v9", json!({"annotations": marked})), served);
@@ -148,7 +148,11 @@ fn a_removed_api_is_known_by_annotation_or_by_name() {
     let missing = json!({"code": 404, "details": {"name": "nightly"}});
     assert_eq!(call("v1beta1", json!({"responseStatus": missing})), served);
     assert_eq!(call("v1beta1", json!({"responseStatus": {"code": 403}})), None);
-    assert_eq!(call("v1", json!({"annotations": {"k8s.io/deprecated": "true"}})), None);
+    assert_eq!(
+        call("v1", json!({"annotations": {"k8s.io/deprecated": "true"}})),
+        Some((None, false))
+    );
+    assert_eq!(call("v1", json!({})), None);
 }
 
 #[test]

@@ -71,7 +71,13 @@ impl<'a> RawCounts<'a> {
 impl Status<'_> {
     fn counts(&self, api: ApiName) -> Option<ApiCounts> {
         let listed = || removals::of(&api).map(|removal| removal.removed_in);
-        let removed_in = self.removed_in_release.parse().ok().or_else(listed)?;
+        let removed_in = self.removed_in_release.parse().ok().or_else(listed);
+        // A CRD may deprecate any version, but keeping the counts of every stable API costs too much.
+        let may_be_deprecated = removals::is_unstable(&api.version)
+            || removals::is_listed(&api.group, &api.version, &api.resource);
+        if removed_in.is_none() && !may_be_deprecated {
+            return None;
+        }
         let mut callers: BTreeMap<Option<Name>, CountedCaller> = BTreeMap::new();
         let mut current_slots = 0;
         // `currentHour` is a copy of one slot, so it is never added to them.

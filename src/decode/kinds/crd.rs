@@ -1,12 +1,15 @@
 //! CustomResourceDefinitions. Nearly all of one is its schemas, which are skipped.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::webhook::ClientConfig;
 use crate::decode::json::{List, OrEmpty, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::message;
-use crate::model::object::Detail;
+use crate::model::api_use::CrdVersion;
+use crate::model::object::{Crd, Detail};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -32,6 +35,7 @@ struct Version<'a> {
     name: Text<'a>,
     served: OrEmpty<bool>,
     storage: OrEmpty<bool>,
+    deprecated: OrEmpty<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,7 +62,7 @@ struct Status<'a> {
 
 message!(RawCrd { metadata = 1, spec = 2, status = 3 });
 message!(Spec { versions = 7, conversion = 9 });
-message!(Version { name = 1, served = 2, storage = 3 });
+message!(Version { name = 1, served = 2, storage = 3, deprecated = 7 });
 message!(Conversion { strategy = 1, webhook = 2 });
 message!(Webhook { client_config = 2 });
 message!(Status { stored_versions = 3 });
@@ -66,10 +70,28 @@ message!(Status { stored_versions = 3 });
 impl<'a> RawCrd<'a> {
     pub fn split(self) -> (Metadata<'a>, Detail) {
         let conversion = &self.spec.conversion;
-        if &*conversion.strategy != "Webhook" || !self.has_versions_to_convert() {
-            return (self.metadata, Detail::None);
-        }
-        (self.metadata, Detail::Webhooks([conversion.webhook.client_config.spec()].into()))
+        let is_called = &*conversion.strategy == "Webhook" && self.has_versions_to_convert();
+        let conversion = is_called.then(|| conversion.webhook.client_config.spec());
+        let versions = self.versions();
+        let detail = if versions.iter().any(CrdVersion::is_retiring) {
+            Detail::Crd(Box::new(Crd { conversion, versions }))
+        } else {
+            conversion.map_or(Detail::None, |webhook| Detail::Webhooks([webhook].into()))
+        };
+        (self.metadata, detail)
+    }
+
+    fn versions(&self) -> Vec<CrdVersion> {
+        let stored: BTreeSet<&str> =
+            self.status.stored_versions.iter().map(|name| &**name).collect();
+        let versions = self.spec.versions.iter().map(|version| CrdVersion {
+            name: version.name.name(),
+            served: *version.served,
+            storage: *version.storage,
+            deprecated: *version.deprecated,
+            is_stored: stored.contains(&*version.name),
+        });
+        versions.collect()
     }
 
     /// With one version in use, the API server never calls the webhook.

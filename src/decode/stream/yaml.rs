@@ -15,6 +15,9 @@ const MAX_KEYS: usize = 256;
 pub trait YamlConsumer: Consumer {
     /// One field or item could not be converted. Unlike [`Piece::Broken`], the list goes on.
     fn take_invalid(&mut self, why: &str, line: u64);
+
+    /// The path in Helm's `# Source:` comment before a document, and `None` at the document's end.
+    fn take_template(&mut self, _path: Option<&[u8]>) {}
 }
 
 pub fn split(buffer: &mut StreamBuffer, consumer: &mut dyn YamlConsumer) {
@@ -120,7 +123,11 @@ impl Splitter<'_> {
         }
         self.at.is_kubernetes |= content.ends_with(b"metadata:");
         match self.at.part.role {
-            Role::None if content.is_empty() || matches!(content[0], b'#' | b'%') => {}
+            Role::None if content.is_empty() || matches!(content[0], b'#' | b'%') => {
+                if let Some(path) = content.strip_prefix(b"# Source: ") {
+                    self.consumer.take_template(Some(path));
+                }
+            }
             _ if content.is_empty() || content[0] == b'#' => self.append(text),
             Role::Flow | Role::FlowItem => self.take_flow_line(text, line),
             Role::None if opens_flow(content) => {
@@ -275,6 +282,7 @@ impl Splitter<'_> {
             }
         }
         self.at = State::default();
+        self.consumer.take_template(None);
         self.converter.forget_anchors();
     }
 }

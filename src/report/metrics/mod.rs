@@ -1,6 +1,7 @@
 //! A snapshot as Prometheus series. They are built anew for each scrape, so the series of a
 //! finding ends with it.
 
+mod api_uses;
 mod findings;
 mod groups;
 mod naming;
@@ -56,6 +57,7 @@ impl<F: Fn() -> Arc<Snapshot> + Send + Sync> Collector for SnapshotCollector<F> 
         blindness(&mut scrape, &snapshot);
         totals(&mut scrape, &snapshot.counters);
         if snapshot.ready {
+            api_uses::collect(&mut scrape, &snapshot);
             let mut earlier = self.earlier.lock().unwrap_or_else(PoisonError::into_inner);
             findings::collect(&mut scrape, &snapshot, self.started, &mut earlier);
         }

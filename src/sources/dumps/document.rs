@@ -7,14 +7,17 @@ use super::files::describe;
 use super::inventory::{Inventory, Rejection};
 use super::layout::{DumpPath, Origin};
 use super::lists::{ClusterInfoRun, List, ListFields};
+use super::manifest::{Position, manifest};
 use super::probe::Probe;
 use super::served_types::TypeName;
 use crate::decode::DecodeError;
 use crate::decode::audit::Tally;
+use crate::decode::json::name_of;
 use crate::decode::stream::buffer::{StreamBuffer, lossy};
 use crate::decode::stream::noise::{is_noise, kubectl_error};
 use crate::decode::stream::split::{Consumer, Piece, split};
 use crate::decode::stream::yaml::YamlConsumer;
+use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
 
 /// Lists within lists, as `jq --slurp` makes them.
@@ -62,6 +65,8 @@ pub struct Document<'d, 'i> {
     text: Faults,
     stray_text: Faults,
     kubectl_failure: Option<(GapReason, u64)>,
+    /// The Helm template that the present YAML document came from.
+    template: Option<Name>,
 }
 
 impl Consumer for Document<'_, '_> {
@@ -91,6 +96,10 @@ impl YamlConsumer for Document<'_, '_> {
     fn take_invalid(&mut self, why: &str, line: u64) {
         self.fault(line, why);
     }
+
+    fn take_template(&mut self, path: Option<&[u8]>) {
+        self.template = path.map(|path| name_of(&lossy(path)));
+    }
 }
 
 impl<'d, 'i> Document<'d, 'i> {
@@ -110,6 +119,7 @@ impl<'d, 'i> Document<'d, 'i> {
             text: Faults::default(),
             stray_text: Faults::default(),
             kubectl_failure: None,
+            template: None,
         }
     }
 
@@ -172,8 +182,19 @@ impl<'d, 'i> Document<'d, 'i> {
         } else if !probe.metadata.uid.is_empty() {
             self.undecodable(line, DecodeError::Nameless);
         } else {
+            let stated = TypeName::new(&probe.api_version, &probe.kind);
+            // It may have only a generateName, or a template may have left its name empty.
+            if let Some(name) = stated.filter(TypeName::is_on_its_way_out) {
+                self.manifest(&name, &probe, line);
+            }
             self.mark_list_incomplete();
         }
+    }
+
+    fn manifest(&mut self, name: &TypeName, probe: &Probe, line: u64) {
+        self.has_objects = true;
+        let position = Position { file: self.origin.name, line, template: self.template.clone() };
+        self.inventory.emit(manifest(name, &probe.metadata, position));
     }
 
     fn inner_list(&mut self, json: &str, line: u64) {
@@ -211,6 +232,9 @@ impl<'d, 'i> Document<'d, 'i> {
             };
         };
         self.has_objects = true;
+        if probe.metadata.uid.is_empty() && !is_deleted {
+            self.manifest(&name, probe, line);
+        }
         self.inventory.is_velero |= self.path.is_in_velero_backup();
         match self.inventory.add(&name, self.origin.name, json, probe, is_deleted) {
             Ok(kind) => {
@@ -225,6 +249,8 @@ impl<'d, 'i> Document<'d, 'i> {
         if !probe.metadata.uid.is_empty() {
             self.kindless += 1;
             self.fault(line, "an object has no apiVersion or no kind");
+        } else if probe.kind.is_empty() != probe.api_version.is_empty() {
+            self.fault(line, "a manifest has no apiVersion or no kind");
         }
     }
 

@@ -21,6 +21,7 @@ mod inventory;
 mod kind;
 mod layout;
 mod lists;
+mod manifest;
 mod probe;
 mod read;
 mod saved_object;

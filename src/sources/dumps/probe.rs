@@ -46,12 +46,13 @@ pub struct Probe<'a> {
 pub struct Metadata<'a> {
     #[serde(borrow)]
     pub name: Text<'a>,
+    pub generate_name: Text<'a>,
     pub namespace: Text<'a>,
     pub uid: Text<'a>,
     pub resource_version: Option<Text<'a>>,
     #[serde(rename = "continue")]
     pub next_page: Text<'a>,
-    creation_timestamp: Text<'a>,
+    pub creation_timestamp: Text<'a>,
     pub deletion_timestamp: Text<'a>,
     deletion_grace_period_seconds: OrEmpty<i64>,
     pub managed_fields: List<Times<'a>>,

@@ -49,7 +49,7 @@ pub fn read(
 pub fn read_audit(paths: &[PathBuf], sink: Sink) -> Result<Summary, DumpError> {
     let decoder = Decoder { labels: KeptLabels::Named(Vec::new()) };
     let mut without_objects = |observation| match observation {
-        Observation::Watch(..) | Observation::SharedUid(_) => {}
+        Observation::Watch(..) | Observation::SharedUid(_) | Observation::Manifest(_) => {}
         Observation::Saved(_) | Observation::SavedRequest(..) => {}
         other => sink(other),
     };

@@ -64,8 +64,14 @@ impl TypeName {
         }
     }
 
+    pub fn is_on_its_way_out(&self) -> bool {
+        removals::is_listed(&self.group, &self.version, &builtin::plural(&self.kind))
+    }
+
     pub fn guess(&self) -> ApiType {
-        ApiType::new(&self.group, &self.version, &self.kind, &builtin::plural(&self.kind), true)
+        let plural = builtin::plural(&self.kind);
+        let api = ApiType::new(&self.group, &self.version, &self.kind, &plural, true);
+        ApiType { deprecated_versions: None, ..api }
     }
 }
 

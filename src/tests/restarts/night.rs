@@ -120,7 +120,7 @@ fn api_calls(world: &mut World) {
         let call = ApiCall {
             api: api.clone(),
             verb: verb.into(),
-            removed_in: removed_in.into(),
+            removed_in: Some(removed_in),
             unserved: false,
         };
         audit(world, "autoscaler", Action::CallApi(call));

@@ -88,6 +88,11 @@ impl Versions {
         // Objects read in the version that they are stored in need no conversion webhook.
         versions.sort_by_key(|it| (is_deprecated(it), !defined(it).is_some_and(|it| it.storage)));
         let is_usable = versions.first().is_some_and(|first| !is_deprecated(first));
+        let marked =
+            versions.iter().filter(|name| defined(name).is_some_and(|known| known.deprecated));
+        let mut marked: Vec<Name> = marked.cloned().collect();
+        marked.sort();
+        api.deprecated_versions = Some(marked);
         api.versions = versions;
         is_usable
     }
@@ -98,8 +103,11 @@ fn is_deprecated_built_in(api: &ApiType, version: &str, server: Option<Release>)
         "endpoints" => ENDPOINTS_DEPRECATED_IN,
         "componentstatuses" | "podsecuritypolicies.policy" => return true,
         _ => match removals::find(&api.group, version, &api.plural) {
-            Some(removal) => Release::v1(removal.removed_in.minor.saturating_sub(NOTICE)),
-            None => return false,
+            // An alpha API can go without notice.
+            Some(removal) if version.contains("beta") => {
+                Release::v1(removal.removed_in.minor.saturating_sub(NOTICE))
+            }
+            _ => return false,
         },
     };
     server.is_none_or(|server| server >= since)

@@ -170,4 +170,6 @@ impl Supervisor {
 fn reads_the_same(old: &WatchTarget, new: &WatchTarget) -> bool {
     let (old, new) = (&old.api, &new.api);
     (old.version(), &old.kind, old.namespaced) == (new.version(), &new.kind, new.namespaced)
+        // Which writers are kept depends on these, so a change needs a new list.
+        && old.deprecated_versions == new.deprecated_versions
 }
