@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use chrono::TimeDelta;
 
 use super::error::OpenError;
-use super::{Checkpoint, History, Restored, View};
+use super::queue::Checkpoint;
+use super::{History, Restored, View};
 use crate::checks::descriptors;
 use crate::filter::Filter;
 use crate::finding::{Actor, EndReason, Evidence, EvidenceSource, Finding, ObjectRef};
