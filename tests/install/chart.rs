@@ -127,6 +127,12 @@ fn values_that_do_not_fit_together_fail_and_are_named() {
         ),
         (json!({"route": {"enabled": true, "port": "proxy"}}), "route.port"),
         (json!({"route": {"enabled": true, "termination": "reencrypt"}}), "route.termination"),
+        (json!({"extraVolumes": [{"name": "state", "emptyDir": {}}]}), "already has a volume"),
+        (json!({"extraVolumeMounts": [{"name": "logs", "mountPath": "/logs"}]}), "lacks \"logs\""),
+        (
+            json!({"extraContainers": [{"name": "plumbline", "image": "a"}]}),
+            "already has a container",
+        ),
         (
             json!({"replicas": 2, "persistence": {"enabled": true, "existingClaims": ["one"]}}),
             "existingClaims",

@@ -58,8 +58,9 @@ fn check_metric_names(scrape: &str) {
     let documented = metric_names(&read("docs/metrics-and-alerts.md"));
     let mut exported = metric_names(scrape);
     // These have no series until something has gone wrong.
-    exported
-        .extend(["plumbline_dropped_total", "plumbline_watch_restarts_total"].map(String::from));
+    let rare =
+        ["plumbline_dropped_total", "plumbline_grant_needed", "plumbline_watch_restarts_total"];
+    exported.extend(rare.map(String::from));
     assert_eq!(exported, documented);
     let used =
         metric_names(&(Value::from(dashboards()).to_string() + &read("manifests/alerts.yaml")));

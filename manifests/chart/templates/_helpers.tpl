@@ -120,6 +120,23 @@ plumbline/replica: {{ trimPrefix "-" . | quote }}
 {{- end -}}
 {{- end }}
 
+{{/* The API server would refuse these only once the other objects are installed. */}}
+{{- define "plumbline.checkExtras" -}}
+{{- $volumes := concat (list "config" "state") (ternary (list "tls") list (ne (include "plumbline.hasIntake" .) "")) (ternary (list "audit") list .Values.intake.audit.enabled) -}}
+{{- range .Values.extraVolumes -}}
+{{- if has .name $volumes }}{{ fail (printf "extraVolumes: the pod already has a volume named %q" .name) }}{{ end -}}
+{{- $volumes = append $volumes .name -}}
+{{- end -}}
+{{- $mounts := .Values.extraVolumeMounts | default list -}}
+{{- range .Values.extraContainers -}}
+{{- if eq .name "plumbline" }}{{ fail "extraContainers: the pod already has a container named \"plumbline\"" }}{{ end -}}
+{{- $mounts = concat $mounts (.volumeMounts | default list) -}}
+{{- end -}}
+{{- range $mounts -}}
+{{- if not (has .name $volumes) }}{{ fail (printf "extraVolumes lacks %q, which is mounted at %s" .name .mountPath) }}{{ end -}}
+{{- end -}}
+{{- end }}
+
 {{/* Takes the root and what needs which Kubernetes version. */}}
 {{- define "plumbline.requireVersion" -}}
 {{- $version := (first .).Capabilities.KubeVersion.Version -}}

@@ -11,6 +11,7 @@
 {{- if and (not $spread) (gt (int .Values.replicas) 1) }}
 {{- $spread = list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway") }}
 {{- end }}
+{{- include "plumbline.checkExtras" . }}
 {{- range $index, $suffix := include "plumbline.deployments" . | fromJsonArray }}
 {{- with $ }}
 {{- $selector := include "plumbline.deploymentSelector" (list . $suffix) }}

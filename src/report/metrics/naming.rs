@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::finding::{Finding, Severity};
 use crate::snapshot::Snapshot;
 
-const MAX_TRACKED: usize = 400;
+const MAX_TRACKED: usize = 300;
 
 /// Of this many turns of a check, one goes to its newest finding and the others to its oldest.
 const TURNS_PER_NEWEST: usize = 3;

@@ -216,12 +216,12 @@ fn findings_in_ten_thousand_namespaces_take_few_series_and_are_counted_exactly()
         }
         let lines = scrape(&snapshot(200, findings), "plumbline_");
         // The rest of 3,000 is for the counters, which have caps of their own, and the resources.
-        assert!(lines.len() <= 2_330, "{}", lines.len());
+        assert!(lines.len() <= 2_230, "{}", lines.len());
         assert_eq!(sum(&lines, &["plumbline_findings{"]), 10_000);
         assert_eq!(sum(&lines, &["plumbline_findings{", r#"severity="critical""#]), 3_333);
         assert_eq!(sum(&lines, &[INFO, r#"severity="critical""#]), 200);
         assert_eq!(sum(&lines, &["plumbline_findings_omitted{"]), 9_800);
-        assert_eq!(sum(&lines, &["plumbline_untracked_findings{"]), 6_666 - 200 - 400);
+        assert_eq!(sum(&lines, &["plumbline_untracked_findings{"]), 6_666 - 200 - 300);
         let of_team = sum(&lines, &["plumbline_findings{", r#"team="team-0""#]);
         assert!(teams > 1 || of_team == 10_000, "{of_team}");
     }
@@ -260,7 +260,7 @@ fn a_finding_that_was_named_is_tracked_first_even_if_the_ledger_keeps_only_its_i
         vec![Unlisted { key: 5_000, check: "orphaned-child", severity: Severity::Warning }];
     let lines = exporter.scrape(&crowded, "plumbline_");
     assert!(has_series(&lines, REPORTER, 5_000));
-    assert_eq!(sum(&lines, &[r#"once_named="false""#]), 600);
+    assert_eq!(sum(&lines, &[r#"once_named="false""#]), 700);
     assert_eq!(sum(&lines, &[r#"once_named="true""#]), 0);
 }
 
@@ -269,7 +269,7 @@ fn the_rules_are_told_when_findings_that_were_named_cannot_all_be_tracked() {
     let exporter = Exporter::new();
     exporter.scrape(&snapshot(500, orphans(0..500)), "");
     let lines = exporter.scrape(&snapshot(10, orphans(0..500)), "plumbline_untracked");
-    assert_eq!(sum(&lines, &[r#"once_named="true""#]), 90);
+    assert_eq!(sum(&lines, &[r#"once_named="true""#]), 190);
 }
 
 #[test]
