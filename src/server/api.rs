@@ -4,9 +4,10 @@ use http::StatusCode;
 use serde::Serialize;
 
 use crate::filter::{Filter, State};
+use crate::finding::Finding;
 use crate::record::{HistoryStatus, Record, Records};
 use crate::report::json::{self, Paging};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, Unlisted};
 
 pub const FINDINGS: &str = "/api/v1/findings";
 
@@ -46,19 +47,60 @@ pub fn findings(snapshot: &Snapshot, records: &dyn Records, filter: &Filter) -> 
 }
 
 pub fn finding(snapshot: &Snapshot, records: &dyn Records, id: &str) -> Answer {
-    if let Some(record) = records.record(id).map_err(unavailable)? {
-        return Ok(json::pretty(&RecordDocument { record, history: records.status() }));
+    let (record, history) = (records.record(id).map_err(unavailable)?, records.status());
+    let unlisted = snapshot.unlisted.iter().find(|unlisted| Finding::id_of(unlisted.key) == id);
+    let is_open = |record: &Record| record.finding.ended.is_none();
+    match (record, unlisted) {
+        (Some(record), _) if unlisted.is_none() || is_open(&record) => {
+            Ok(json::pretty(&RecordDocument { record, history }))
+        }
+        (earlier, Some(Unlisted { check, severity, .. })) => Ok(json::pretty(&serde_json::json!({
+            "id": id,
+            "check": check,
+            "severity": severity,
+            "state": "firing",
+            "omitted": true,
+            "summary": "It is beyond limits.findingsPerCheck, so nothing more is kept of it.",
+            "episodes": earlier.map(|record| record.episodes).unwrap_or_default(),
+        }))),
+        _ if !snapshot.ready => Err(unavailable("not ready")),
+        _ => {
+            let why = "no finding with this id is firing or in the history";
+            Err((StatusCode::NOT_FOUND, why.to_owned()))
+        }
     }
-    if !snapshot.ready {
-        return Err(unavailable("not ready"));
-    }
-    let mut why = "no finding with this id is firing or in the history".to_owned();
-    if !snapshot.omitted.is_empty() {
-        why += "; it may be one of those beyond limits.findingsPerCheck, which are only counted";
-    }
-    Err((StatusCode::NOT_FOUND, why))
 }
 
 fn unavailable(why: impl ToString) -> (StatusCode, String) {
     (StatusCode::SERVICE_UNAVAILABLE, why.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::history::View;
+    use crate::tests::objects::widget;
+    use crate::tests::world::World;
+
+    #[test]
+    fn a_finding_beyond_the_cap_is_known_by_its_id_and_counted_under_its_check() {
+        let mut world = World::with_config("{settle: 5s, limits: {findingsPerCheck: 0}}");
+        world.put(&widget("a/held").terminating(&world.stamp(-700), 0, &["x/y"]));
+        world.wait(8.0);
+        let snapshot = &world.snapshot();
+        let view = View { snapshot, history: None };
+        let parsed = |answer: Answer| serde_json::from_slice::<Value>(&answer.unwrap()).unwrap();
+
+        let known = parsed(finding(snapshot, &view, &Finding::id_of(snapshot.unlisted[0].key)));
+        assert!(known["state"] == "firing" && known["check"] == "stuck-deletion", "{known}");
+        assert_eq!(finding(snapshot, &view, "unknown").unwrap_err().0, StatusCode::NOT_FOUND);
+        for (check, omitted) in
+            [("stuck-deletion", json!({"stuck-deletion": 1})), ("force-delete", json!({}))]
+        {
+            let filter = Filter { checks: vec![check], ..Filter::default() };
+            assert_eq!(parsed(findings(snapshot, &view, &filter))["omitted"], omitted);
+        }
+    }
 }
