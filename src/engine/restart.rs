@@ -30,8 +30,9 @@ pub struct Restart {
     being_read: BTreeSet<String>,
     /// For each resumed watch that is still catching up, the time that its events have reached.
     replays: BTreeMap<(Name, Name), Wall>,
-    /// Stands for the incidents, storms and callers of the last sweep.
-    reported: u64,
+    /// Stands for the incidents, storms and callers of the last sweep. The first one is news in
+    /// any case: it follows the lists, whose positions a later process needs.
+    reported: Option<u64>,
     has_news: bool,
     /// When the gap about lost state closes.
     losses_matter_until: Option<Steady>,
@@ -69,7 +70,7 @@ impl Engine {
             has_moved: false,
             being_read: BTreeSet::new(),
             replays: positions.watches.keys().map(|key| (key.clone(), stopped)).collect(),
-            reported: 0,
+            reported: None,
             has_news: false,
             losses_matter_until: has_losses
                 .then(|| now.steady.plus(self.config.thresholds.incident_hold)),
@@ -131,7 +132,7 @@ impl Engine {
     /// `reported` is the sum of the sweep's [`digest`]s.
     pub(super) fn note_sweep(&mut self, reported: u64, now: Steady) {
         let Some(restart) = &mut self.restart else { return };
-        restart.has_news |= std::mem::replace(&mut restart.reported, reported) != reported;
+        restart.has_news |= restart.reported.replace(reported) != Some(reported);
         if restart.losses_matter_until.take_if(|until| *until <= now).is_some() {
             self.gaps.remove(SAVED_STATE);
         }

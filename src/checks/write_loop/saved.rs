@@ -29,8 +29,8 @@ const RECREATIONS: &str = "write-loop/recreations";
 const CHURN: &str = "write-loop/churn";
 const AUDITED: &str = "write-loop/audited";
 
-/// A pod's start takes fewer.
-const FEW_WRITES: usize = 8;
+/// About as many as a pod's start takes.
+const FEW_WRITES: usize = 5;
 
 pub fn save(check: &mut WriteLoop, saver: &mut Saver, context: &Context) {
     if !saver.wants(&mut check.has_changed) {

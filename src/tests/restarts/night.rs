@@ -126,8 +126,7 @@ fn api_calls(world: &mut World) {
         audit(world, "autoscaler", Action::CallApi(call));
     }
     let api = ApiName::parse("cronjobs.v1beta1.batch").unwrap();
-    let count =
-        ServerCount { api, removed_in: removed_in.into(), by_verb: vec![("get".into(), 3)] };
+    let count = ServerCount { api, removed_in, by_verb: vec![("get".into(), 3)] };
     world.apply(Observation::ServerCounts(vec![count]));
 }
 
