@@ -23,6 +23,9 @@ pub struct Standing {
 const FIRING: &str = "firing";
 const OVER: &str = "over";
 const UNSURE: &str = "unsure";
+const BEYOND_LIMIT: &str = "Firing, but not kept";
+const ONLY_COUNTED: &str =
+    "Its check has more findings than limits.findingsPerCheck, and the rest are only counted.";
 const NOT_SETTLED: &str = "Not settled yet";
 const SETTLING: &str = "Plumbline suspects this fault now. It fires once it has lasted its settle time and a fresh read confirms it.";
 
@@ -61,6 +64,10 @@ impl Standing {
 
     /// For a finding that only the history has.
     pub fn of_stored(finding: &Finding, snapshot: &Snapshot) -> Self {
+        if is_unlisted(&finding.id, snapshot) {
+            let explanation = html! { (ONLY_COUNTED) " Below is how it was last recorded." };
+            return Self::new(BEYOND_LIMIT, FIRING, explanation);
+        }
         if is_pending(&finding.id, snapshot) {
             let explanation = html! { (SETTLING) " Below is how it last fired." };
             return Self::new(NOT_SETTLED, UNSURE, explanation);
@@ -71,10 +78,6 @@ impl Standing {
         let known = "It was firing when it was last seen, and may be still.";
         if let Some(unseen) = Self::unseen(finding, snapshot, known) {
             return unseen;
-        }
-        if snapshot.omitted.contains_key(finding.check) {
-            let explanation = html! { (known) " Its check has more findings than limits.findingsPerCheck, and the rest are only counted." };
-            return Self::new("Not among those kept", UNSURE, explanation);
         }
         let explanation = html! {
             "It was firing when Plumbline last stopped. Since the restart, Plumbline has neither confirmed it nor seen it end."
@@ -140,6 +143,9 @@ impl Standing {
             let explanation = html! { p { "Plumbline is still reading the cluster." } };
             return Self::new("Not known yet", UNSURE, explanation);
         }
+        if is_unlisted(id, snapshot) {
+            return Self::new(BEYOND_LIMIT, FIRING, html! { p { (ONLY_COUNTED) } });
+        }
         if is_pending(id, snapshot) {
             return Self::new(NOT_SETTLED, UNSURE, html! { p { (SETTLING) } });
         }
@@ -149,8 +155,6 @@ impl Standing {
             "Unknown id, or its type cannot be seen"
         } else if !sight::scope(snapshot).checks_off.is_empty() {
             "Unknown id, or its check is off"
-        } else if !snapshot.omitted.is_empty() {
-            "Unknown id, or not among those kept"
         } else if snapshot.is_live && !snapshot.settled {
             "Unknown id, or not settled yet"
         } else {
@@ -168,7 +172,6 @@ impl Standing {
                     Ok(None) => { "This report has no finding with this id, and has no history." }
                     Err(Unavailable(why)) => { "It may have ended. The history's error: " (printable(&why)) "." }
                 }
-                @if !snapshot.omitted.is_empty() { " It may be one of those beyond limits.findingsPerCheck, which are only counted." }
             }
             (verdict::unseen(snapshot))
         };
@@ -178,6 +181,10 @@ impl Standing {
 
 fn key_of(id: &str) -> Option<u64> {
     u64::from_str_radix(id, 16).ok().filter(|key| Finding::id_of(*key) == id)
+}
+
+fn is_unlisted(id: &str, snapshot: &Snapshot) -> bool {
+    key_of(id).is_some_and(|key| snapshot.unlisted.iter().any(|unlisted| unlisted.key == key))
 }
 
 fn is_pending(id: &str, snapshot: &Snapshot) -> bool {

@@ -101,6 +101,16 @@ fn an_id_that_is_not_known_is_told_from_a_suspicion_and_names_what_could_hide_it
 }
 
 #[test]
+fn a_finding_beyond_the_cap_is_said_to_fire() {
+    let mut world = World::with_config("limits: {findingsPerCheck: 1}");
+    put_held(&mut world, "a/cart");
+    put_held(&mut world, "b/cart");
+    world.wait(62.0);
+    let id = Finding::id_of(world.snapshot().unlisted[0].key);
+    assert_eq!(follow(&world, &[], &id), (404, "Firing, but not kept".to_owned()));
+}
+
+#[test]
 fn a_lone_object_is_drawn_with_its_finalizer_and_no_controller_is_guessed() {
     let (world, finding) = firing();
     let body = get(&world.snapshot(), &format!("/findings/{}", finding.id));
