@@ -129,8 +129,10 @@ mod tests {
             fix: Fix { text: words.into(), command: Some(words.into()), destructive: false },
             ..Finding::default()
         };
-        let mut snapshot =
-            Snapshot { findings: vec![Arc::new(finding); findings], ..Snapshot::default() };
+        let mut snapshot = Snapshot {
+            findings: std::iter::repeat_n(Arc::new(finding), findings).collect(),
+            ..Snapshot::default()
+        };
         let gap = |number| Gap::new(words, GapReason::Unreadable, format!("{number} {words}"));
         snapshot.coverage.gaps = (0..gaps).map(gap).collect();
         render(&snapshot, &Occasion { subject: words.into(), one_look: true })

@@ -184,7 +184,8 @@ mod tests {
     fn githubs_limits_are_kept_and_what_they_leave_out_is_said() {
         let mut chain = about("chain", "1");
         chain.related = vec![chain.object.clone().in_role(Role::WaitsFor); 2000];
-        let mut findings = vec![Arc::new(about("web", "2")); MAX_RESULTS + 2];
+        let mut findings =
+            Vec::from_iter(std::iter::repeat_n(Arc::new(about("web", "2")), MAX_RESULTS + 2));
         findings[0] = Arc::new(chain);
         let run = run_of(findings);
         let results = run["results"].as_array().unwrap();
