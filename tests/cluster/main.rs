@@ -15,6 +15,7 @@ mod force_deletes;
 mod gating;
 mod growth;
 mod healthy;
+mod heartbeats;
 mod operator;
 mod orphans;
 mod outages;

@@ -8,6 +8,8 @@ use crate::tests::objects::widget;
 
 #[test]
 fn loops_are_found_in_a_flood_and_the_series_stay_bounded() {
+    // With 160 rounds, `scripts/floods` makes a million objects, managers and accounts.
+    let in_round: u64 = if std::env::var_os("PLUMBLINE_FULL_SIZE").is_some() { 6250 } else { 500 };
     let mut world = audited_world();
     let mut topic = Managed::new(&mut world, widget("shop/orders"));
     let bystander = Managed::new(&mut world, widget("shop/bystander")).object;
@@ -15,7 +17,7 @@ fn loops_are_found_in_a_flood_and_the_series_stay_bounded() {
         panic!("no object")
     };
     for round in 0..160 {
-        for number in 0..500 {
+        for number in 0..in_round {
             // One uid, so that the model itself does not grow.
             let name = format!("flood-{round}-{number}");
             let (mut object, mut authorship) = (original.clone(), authorship.clone().unwrap());
@@ -40,5 +42,5 @@ fn loops_are_found_in_a_flood_and_the_series_stay_bounded() {
     assert!(
         counters.writes.values().any(|series| series.manager == "operator" && series.count > 100)
     );
-    assert!(counters.other_writes > 79_000);
+    assert!(counters.other_writes > 158 * in_round);
 }
