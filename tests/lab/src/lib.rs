@@ -41,7 +41,7 @@ pub use certificates::{Authority, Certificate};
 pub use client::{Client, Locate, Response, http_agent};
 pub use control_plane::{Component, Release};
 pub use finding::{Finding, Query};
-pub use fleet::Fleet;
+pub use fleet::{Fleet, Shape};
 pub use kubelet::{Behaviour, Kubelet};
 pub use lab::{Lab, LabBuilder};
 pub use plumbline::{Plumbline, PlumblineBuilder};

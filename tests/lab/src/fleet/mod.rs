@@ -4,11 +4,13 @@
 //! the kubelets are off, so nothing changes by itself.
 
 mod etcd;
+mod mixed;
 mod object_template;
 mod originals;
 
 use crate::{Client, Component, Lab, LabBuilder};
 use etcd::{Etcd, Record};
+use mixed::Mixed;
 use object_template::{Mark, ObjectTemplate, Place};
 use originals::Originals;
 use serde_json::{Value, json};
@@ -18,6 +20,14 @@ const APPS_PER_NAMESPACE: usize = 20;
 const PODS_PER_NODE: usize = 50;
 /// Written last, so that a kept data folder is known to be whole.
 const FILLED: &str = "/lab/filled";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Deployments,
+    /// A third of the apps each are Deployments with ten old ReplicaSets, StatefulSets with PVCs, and ten Jobs.
+    /// There is a custom resource with a finalizer for every three pods.
+    Mixed,
+}
 
 pub struct Fleet {
     pub lab: Lab,
@@ -29,19 +39,22 @@ pub struct Fleet {
     pod: ObjectTemplate,
     /// What an app has one of.
     singles: [ObjectTemplate; 4],
+    mixed: Option<Mixed>,
 }
 
 impl Fleet {
     pub const PODS_PER_APP: usize = 10;
 
     /// Starts the lab and fills it, unless its etcd folder holds this fleet already.
-    pub fn start(lab: LabBuilder, pods: usize) -> Self {
+    pub fn start(lab: LabBuilder, shape: Shape, pods: usize) -> Self {
         let lab =
             lab.slow_to_start().nodes(0).without_controller_manager().without_kubelet().start();
         let etcd = Etcd::new(lab.etcd_url());
         let originals = Originals::create(&lab, Self::PODS_PER_APP);
-        let cut = |folder, object| ObjectTemplate::cut(&etcd, folder, object, &originals);
+        let marks = Mark::all_in(&originals);
+        let cut = |folder, object| ObjectTemplate::cut(&etcd, folder, object, &marks);
         let fleet = Self {
+            mixed: (shape == Shape::Mixed).then(|| Mixed::create(&lab, &etcd, &originals)),
             apps: pods / Self::PODS_PER_APP,
             kubelet: lab.admin().with_agent("kubelet"),
             namespace: cut("namespaces", &originals.namespace),
@@ -57,6 +70,9 @@ impl Fleet {
             lab,
         };
         if fleet.etcd.get(FILLED).is_none() {
+            for number in (0..mixed::CRDS).filter(|_| shape == Shape::Mixed) {
+                fleet.lab.admin().apply(mixed::crd(number));
+            }
             fleet.lab.stop(Component::ApiServer);
             fleet.fill();
             fleet.lab.resume(Component::ApiServer);
@@ -68,13 +84,17 @@ impl Fleet {
         let namespaces = (0..self.apps).step_by(APPS_PER_NAMESPACE);
         let namespaces = namespaces.map(|app| self.namespace.copy(self.place(app, 0)));
         let nodes =
-            (0..self.nodes()).map(|node| self.node.copy(Place { app: 0, replica: 0, node }));
+            (0..self.nodes()).map(|node| self.node.copy(Place { node, ..Place::default() }));
         self.etcd.put(&namespaces.chain(nodes).collect::<Vec<_>>());
         // One thread forms a batch while etcd stores the other's.
         std::thread::scope(|scope| {
             scope.spawn(|| self.restore(0..self.apps / 2));
             self.restore(self.apps / 2..self.apps);
         });
+        let custom = (0..self.pods() / 3).filter(|_| self.mixed.is_some());
+        self.etcd.put(
+            &custom.map(|number| mixed::custom_resource(number, self.apps)).collect::<Vec<_>>(),
+        );
         self.etcd.put(&[Record { key: FILLED.into(), value: "yes".into() }]);
     }
 
@@ -87,14 +107,32 @@ impl Fleet {
     }
 
     fn place(&self, app: usize, replica: usize) -> Place {
-        Place { app, replica, node: (app * Self::PODS_PER_APP + replica) % self.nodes() }
+        Place { app, replica, node: (app * Self::PODS_PER_APP + replica) % self.nodes(), round: 0 }
     }
 
-    fn records(&self, app: usize) -> impl Iterator<Item = Record> {
-        let singles = self.singles.iter().map(move |single| single.copy(self.place(app, 0)));
-        singles.chain(
-            (0..Self::PODS_PER_APP).map(move |replica| self.pod.copy(self.place(app, replica))),
-        )
+    fn records(&self, app: usize) -> Vec<Record> {
+        let singles = |range: Range<usize>| {
+            self.singles[range].iter().map(|single| single.copy(self.place(app, 0))).collect()
+        };
+        let deployment =
+            || [singles(0..4), each_replica(self, app, std::slice::from_ref(&self.pod))];
+        let parts: Vec<Vec<Record>> = match (&self.mixed, app * 3 / self.apps) {
+            (None, _) => deployment().into(),
+            (Some(mixed), 0) => {
+                deployment().into_iter().chain([mixed.old_replica_sets(self, app)]).collect()
+            }
+            (Some(mixed), 1) => vec![singles(2..4), mixed.stateful_app(self, app)],
+            (Some(mixed), _) => vec![singles(2..4), mixed.jobs(self, app)],
+        };
+        parts.into_iter().flatten().collect()
+    }
+
+    /// Changes each app's ConfigMap, and then its checksum in the Deployment's template.
+    pub fn roll(&self, apps: Range<usize>, round: usize) {
+        let [deployment, _, config_map, _] = &self.singles;
+        let places = apps.map(|app| Place { round, ..self.place(app, 0) });
+        let records = places.flat_map(|place| [config_map.copy(place), deployment.copy(place)]);
+        self.etcd.put(&records.collect::<Vec<_>>());
     }
 
     /// Writes these apps as they were at first.
@@ -107,7 +145,7 @@ impl Fleet {
     /// Removes an app during an outage of the API server, and etcd's history with it. Only a new list can tell.
     pub fn remove_unseen(&self, app: usize) {
         self.lab.stop(Component::ApiServer);
-        self.etcd.delete(&self.records(app).collect::<Vec<_>>());
+        self.etcd.delete(&self.records(app));
         self.etcd.compact();
         self.lab.resume(Component::ApiServer);
     }
@@ -123,4 +161,9 @@ impl Fleet {
     pub fn set_ready(&self, pod: &Value, ready: bool) {
         self.kubelet.patch_status(pod, json!({"conditions": originals::pod_conditions(ready)}));
     }
+}
+
+fn each_replica(fleet: &Fleet, app: usize, templates: &[ObjectTemplate]) -> Vec<Record> {
+    let places = (0..Fleet::PODS_PER_APP).map(|replica| fleet.place(app, replica));
+    places.flat_map(|place| templates.iter().map(move |template| template.copy(place))).collect()
 }

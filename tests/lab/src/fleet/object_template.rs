@@ -7,11 +7,13 @@ use crate::objects::Object;
 use serde_json::Value;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Place {
     pub app: usize,
     pub replica: usize,
     pub node: usize,
+    /// How often the app has been rolled.
+    pub round: usize,
 }
 
 /// A text that differs between copies.
@@ -33,11 +35,21 @@ pub enum Mark {
     ReplicaSetUid,
     PodUid,
     EventUid,
+    Checksum,
+    /// The app's name with the replica's ordinal.
+    Member,
+    OldHash,
+    /// Of an object that an app has one of. The number tells the kinds apart.
+    AppUid(u8),
+    /// The same for one that each replica has.
+    ReplicaUid(u8),
+    CustomUid,
 }
 
 impl Mark {
-    fn all_in(originals: &Originals) -> [(Self, &str); 16] {
+    pub fn all_in(originals: &Originals) -> [(Self, &str); 17] {
         [
+            (Self::Checksum, originals::CHECKSUM),
             (Self::Namespace, originals::NAMESPACE),
             (Self::App, originals::APP),
             (Self::TemplateHash, originals::TEMPLATE_HASH),
@@ -58,7 +70,7 @@ impl Mark {
     }
 
     /// As long as the original's, so that the lengths within the stored bytes stay true.
-    pub fn text(self, Place { app, replica, node }: Place) -> String {
+    pub fn text(self, Place { app, replica, node, round }: Place) -> String {
         let pod = app * Fleet::PODS_PER_APP + replica;
         let address =
             |n: usize| format!("10.{}.{}.{}", 100 + n / 22_500, 100 + n / 150 % 150, 100 + n % 150);
@@ -73,7 +85,11 @@ impl Mark {
             Self::Digest => self.hex(app, 64),
             Self::ContainerId => self.hex(pod, 64),
             Self::NodeUid => self.uid(node),
-            Self::PodUid | Self::EventUid => self.uid(pod),
+            Self::Checksum => self.hex(app * 1000 + round, 8),
+            Self::Member => format!("service-{app:05}-{replica}"),
+            Self::OldHash => self.hex(pod, 10),
+            Self::AppUid(_) => self.uid(app),
+            Self::PodUid | Self::EventUid | Self::ReplicaUid(_) | Self::CustomUid => self.uid(pod),
             Self::NamespaceUid | Self::ConfigMapUid | Self::DeploymentUid | Self::ReplicaSetUid => {
                 self.uid(app)
             }
@@ -90,7 +106,7 @@ impl Mark {
         (0..length.div_ceil(16)).map(word).collect::<String>()[..length].to_owned()
     }
 
-    fn uid(self, number: usize) -> String {
+    pub fn uid(self, number: usize) -> String {
         let hex = self.hex(number, 32);
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
     }
@@ -105,7 +121,7 @@ pub struct ObjectTemplate {
 
 impl ObjectTemplate {
     /// Takes the original out of etcd.
-    pub fn cut(etcd: &Etcd, folder: &str, object: &Value, originals: &Originals) -> Self {
+    pub fn cut(etcd: &Etcd, folder: &str, object: &Value, marks: &[(Mark, &str)]) -> Self {
         let key = format!("/registry/{folder}/{}/{}", object.namespace(), object.name())
             .replace("//", "/");
         let record = etcd.get(&key).unwrap_or_else(|| panic!("etcd has no {key}"));
@@ -114,8 +130,8 @@ impl ObjectTemplate {
         let offsets = |text: &str| -> Vec<usize> {
             (0..bytes.len()).filter(|&at| bytes[at..].starts_with(text.as_bytes())).collect()
         };
-        let marks = Mark::all_in(originals).map(|(mark, text)| (mark, offsets(text)));
-        let marks = marks.into_iter().filter(|(_, offsets)| !offsets.is_empty()).collect();
+        let marks = marks.iter().map(|(mark, text)| (*mark, offsets(text)));
+        let marks = marks.filter(|(_, offsets)| !offsets.is_empty()).collect();
         Self { bytes, key_length: key.len(), marks }
     }
 

@@ -13,11 +13,13 @@ pub const POD_SUFFIX: &str = "qdqdq";
 pub const NODE: &str = "worker-qeqeq.zone-a.lab.example";
 pub const POD_IP: &str = "10.201.202.203";
 pub const NODE_IP: &str = "10.211.212.213";
+/// A ConfigMap's content and its checksum in the pod template, which a storm changes.
+pub const CHECKSUM: &str = "qgqgqgqg";
 pub const DIGEST: &str = "fafafafafafafafafafafafafafafafafafafafafafafafafafafafafafafafa";
 pub const CONTAINER_ID: &str = "fbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfbfb";
 
-const CONTROLLERS: &str = "kube-controller-manager";
-const STARTED: &str = "2026-01-01T12:00:00Z";
+pub const CONTROLLERS: &str = "kube-controller-manager";
+pub const STARTED: &str = "2026-01-01T12:00:00Z";
 
 /// Each as the server answered.
 pub struct Originals {
@@ -37,7 +39,7 @@ impl Originals {
         let namespace = helm.create(objects::namespace(NAMESPACE));
         let node = kubelet.create(node(lab.version()));
         let config_map = helm.create(released(objects::config_map(NAMESPACE, APP)).with(
-            json!({"data": {"LOG_LEVEL": "info", "settings.yaml": "timeout: 30s\nretries: 3\n".repeat(12)}}),
+            json!({"data": {"LOG_LEVEL": "info", "BUILD": CHECKSUM, "settings.yaml": "timeout: 30s\nretries: 3\n".repeat(12)}}),
         ));
 
         let counts = json!({
@@ -45,9 +47,11 @@ impl Originals {
         });
         let revision =
             json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": "1"}}});
+        let checksum = json!({"metadata": {"annotations": {"checksum/config": CHECKSUM}}});
         let deployment = objects::deployment(NAMESPACE, APP, replicas as u32);
-        let deployment =
-            helm.create(released(deployment).with(json!({"spec": {"template": template()}})));
+        let deployment = helm.create(
+            released(deployment).with(json!({"spec": {"template": template().with(checksum)}})),
+        );
         let conditions =
             [("Available", "MinimumReplicasAvailable"), ("Progressing", "NewReplicaSetAvailable")]
                 .map(|(kind, reason)| {
@@ -96,7 +100,7 @@ fn repository() -> String {
     format!("registry.example/{NAMESPACE}/{APP}")
 }
 
-fn template() -> Value {
+pub fn template() -> Value {
     json!({
         "metadata": {"labels": {"app": APP}, "annotations": {"prometheus.io/scrape": "true"}},
         "spec": {
@@ -129,7 +133,7 @@ pub fn pod_conditions(ready: bool) -> Value {
     settled.into_iter().chain(["Ready", "ContainersReady"].map(|it| condition(it, ready))).collect()
 }
 
-fn running() -> Value {
+pub fn running() -> Value {
     json!({
         "phase": "Running", "conditions": pod_conditions(true), "startTime": STARTED,
         "hostIP": NODE_IP, "hostIPs": [{"ip": NODE_IP}], "podIP": POD_IP, "podIPs": [{"ip": POD_IP}],

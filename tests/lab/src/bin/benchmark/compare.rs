@@ -4,7 +4,7 @@ use crate::table::{Table, median};
 use crate::usage::{cpu_during, cpu_seconds, peak_mib};
 use crate::watchers::{Peer, Watcher};
 use crate::{Options, load};
-use plumbline_lab::{Component, Fleet, Lab, Plumbline};
+use plumbline_lab::{Component, Fleet, Lab, Plumbline, Shape};
 use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
@@ -51,7 +51,7 @@ fn round<W: Watcher>(program: &Path, fleet: &Fleet) -> Round {
 }
 
 pub fn run(options: &Options, table: &mut Table) {
-    let fleet = options.fleet(Lab::builder(), PODS);
+    let fleet = options.fleet(Lab::builder(), Shape::Deployments, PODS);
     let (mut ours, mut peers) = (Vec::new(), Vec::new());
     for number in 1..=options.rounds {
         eprintln!("Round {number} of {}", options.rounds);
@@ -79,7 +79,7 @@ pub fn run(options: &Options, table: &mut Table) {
     against_peer(
         "CPU for a pod update",
         both(|it| it.update_cpu * 1e6 / f64::from(UPDATES), 0, " µs"),
-        3.0,
+        5.0,
     );
 
     let peak = ours.iter().map(|it| it.peak_mib).fold(0.0, f64::max);
@@ -89,10 +89,9 @@ pub fn run(options: &Options, table: &mut Table) {
         "Under 40 MiB",
         Some(peak < 40.0),
     );
-    table.note(
-        "API server's CPU for the sync, 20,000 pods",
-        both(|it| it.server_sync_cpu, 2, " s").0,
-    );
+    let (text, ratio) = both(|it| it.server_sync_cpu, 2, " s");
+    let measure = "API server's CPU for the sync, 20,000 pods";
+    table.target(measure, text, "No more than the peer's", ratio.map(|ratio| ratio >= 1.0));
     table.note(
         "API server's CPU for 1,000 updates, writing included",
         both(|it| it.server_update_cpu, 2, " s").0,

@@ -3,13 +3,15 @@
 mod compare;
 mod history;
 mod load;
+mod mixed;
 mod scale;
+mod storms;
 mod table;
 mod usage;
 mod watchers;
 
 use clap::{Parser, ValueEnum};
-use plumbline_lab::{Component, Fleet, Lab, LabBuilder, User};
+use plumbline_lab::{Component, Fleet, Lab, LabBuilder, Shape, User};
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -40,6 +42,9 @@ struct Options {
     /// Update pods while serving.
     #[arg(long, requires = "serve")]
     churn: bool,
+    /// Serve the mixed fleet.
+    #[arg(long, requires = "serve")]
+    mixed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -50,22 +55,22 @@ enum Part {
     Scale,
     /// 100,000 findings in the history.
     History,
+    /// 150,000 pods of every shape, with custom resources.
+    Mixed,
+    /// 2,000 workloads in a rollout storm.
+    Storms,
 }
 
 impl Options {
-    fn includes(&self, part: Part) -> bool {
-        self.only.is_none_or(|only| only == part)
-    }
-
-    fn fleet(&self, mut lab: LabBuilder, pods: usize) -> Fleet {
+    fn fleet(&self, mut lab: LabBuilder, shape: Shape, pods: usize) -> Fleet {
         eprintln!("Starting a fleet of {pods} pods");
         if let Some(folder) = &self.keep {
             let data =
-                path::absolute(folder.join(format!("{pods}-pods"))).expect("--keep is empty");
+                path::absolute(folder.join(format!("{pods}-{shape:?}"))).expect("--keep is empty");
             lab = lab.flag(Component::Etcd, &format!("--data-dir={}", data.display()));
         }
         let start = Instant::now();
-        let fleet = Fleet::start(lab, pods);
+        let fleet = Fleet::start(lab, shape, pods);
         fleet.restore(load::TOUCHED);
         eprintln!(
             "  Kubernetes {}, ready after {} s",
@@ -78,7 +83,8 @@ impl Options {
 
 fn serve(options: &Options, pods: usize) -> ! {
     let lab = if pods == compare::PODS { Lab::builder() } else { scale::uncached() };
-    let fleet = options.fleet(lab, pods);
+    let fleet =
+        options.fleet(lab, if options.mixed { Shape::Mixed } else { Shape::Deployments }, pods);
     let kubeconfig = fleet.lab.kubeconfig(&User::plumbline());
     println!("{} watch --kubeconfig {}", options.plumbline.display(), kubeconfig.display());
     load::churn(&fleet, |_| options.churn);
@@ -99,14 +105,16 @@ fn main() -> ExitCode {
     }
     let peer = options.peer.as_deref().map(watchers::Peer::version);
     let mut table = Table::default();
-    if options.includes(Part::Compare) {
-        compare::run(&options, &mut table);
-    }
-    if options.includes(Part::Scale) {
-        scale::run(&options, &mut table);
-    }
-    if options.includes(Part::History) {
-        history::run(&options, &mut table);
+    for part in
+        Part::value_variants().iter().filter(|part| options.only.is_none_or(|only| only == **part))
+    {
+        match part {
+            Part::Compare => compare::run(&options, &mut table),
+            Part::Scale => scale::run(&options, &mut table),
+            Part::History => history::run(&options, &mut table),
+            Part::Mixed => mixed::run(&options, &mut table),
+            Part::Storms => storms::run(&options, &mut table),
+        }
     }
     table.note("Machine", usage::machine());
     table.note("Peer", peer.unwrap_or("none".into()));

@@ -5,7 +5,7 @@ use crate::table::{Table, median, percentile};
 use crate::usage::{cpu_during, peak_mib};
 use crate::watchers::{Watcher, held, wait_patiently};
 use crate::{Options, load};
-use plumbline_lab::{Component, Fleet, Lab, LabBuilder, Plumbline};
+use plumbline_lab::{Component, Fleet, Lab, LabBuilder, Plumbline, Shape};
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
@@ -17,14 +17,14 @@ pub fn uncached() -> LabBuilder {
 }
 
 pub fn run(options: &Options, table: &mut Table) {
-    let small = options.fleet(uncached(), 15_000);
+    let small = options.fleet(uncached(), Shape::Deployments, 15_000);
     let rounds = (0..options.rounds).map(|_| sync::<Plumbline>(&options.plumbline, &small));
     let (cpus, peaks): (Vec<_>, Vec<_>) =
         rounds.map(|(it, cpu, _)| (cpu, peak_mib(it.pid()))).unzip();
     let small_cpu = median(cpus);
     drop(small);
 
-    let fleet = options.fleet(uncached(), 150_000);
+    let fleet = options.fleet(uncached(), Shape::Deployments, 150_000);
     let start = Instant::now();
     let (plumbline, cpu, server_cpu) = sync::<Plumbline>(&options.plumbline, &fleet);
     let (waited, synced_peak) = (start.elapsed().as_secs(), peak_mib(plumbline.pid()));
@@ -116,7 +116,7 @@ fn idle(plumbline: &Plumbline) {
 }
 
 /// An object leaves the model only when a whole list has lacked it, so the counts prove the relist.
-fn relist(fleet: &Fleet, plumbline: &Plumbline) {
+pub fn relist(fleet: &Fleet, plumbline: &Plumbline) {
     eprintln!("Forcing a relist");
     let counts = || {
         ["pods", "deployments.apps", "replicasets.apps", "configmaps", "events"]
