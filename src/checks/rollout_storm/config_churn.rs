@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use hashbrown::HashMap;
-
-use super::history::History;
 use super::report::{Draft, Witnesses, Words};
+use super::sharers::Sharers;
 use super::trigger::{Link, Trigger};
 use crate::checks::advice::{fix, kubectl, related};
-use crate::finding::{Confidence, EvidenceSource, ObjectRef, Role};
+use crate::finding::{Confidence, EvidenceSource, Role};
 use crate::model::time::Wall;
-use crate::model::uid::Uid;
 use crate::text::list;
 
 /// `change` names the template's changed fields and their writers.
@@ -18,7 +15,7 @@ pub fn words(
     (trigger, links): (&Trigger, &[&Link]),
     change: &str,
     draft: &mut Draft,
-    all: &HashMap<Uid, History>,
+    sharers: &Sharers,
     witnesses: &mut Witnesses,
 ) -> Words {
     let (config, kind, context) = (trigger.object(), trigger.config.kind, draft.context);
@@ -54,14 +51,14 @@ pub fn words(
         "{config} was changed{by} before {} of the rollouts. {tie}, in {change}.",
         links.len()
     );
-    let sharers = sharers(trigger, all, draft);
-    if !sharers.is_empty() {
-        cause += &format!(" It is shared with {}.", list(&sharers));
+    let sharers = sharers.beside(&draft.suspicion.finding.object, trigger);
+    if sharers.clone().next().is_some() {
+        cause += &format!(" It is shared with {}.", list(sharers.clone()));
     }
     let finding = &mut draft.suspicion.finding;
     finding.confidence = if exact { Confidence::Observed } else { Confidence::Inferred };
     finding.related.insert(0, config.clone().in_role(Role::Trigger));
-    finding.related.extend(related(Role::SharesTrigger, sharers));
+    finding.related.extend(related(Role::SharesTrigger, sharers.cloned()));
     let target = format!("{}/{}", kind.resource(), config.name);
     let writes = r#"jsonpath={range .metadata.managedFields[*]}{.time} {.manager}{"\n"}{end}"#;
     Words {
@@ -78,23 +75,4 @@ pub fn words(
             kubectl(&trigger.namespace, &["get", &target, "--show-managed-fields", "-o", writes]),
         ),
     }
-}
-
-/// The other workloads that use the config, or have rolled after it.
-fn sharers(trigger: &Trigger, all: &HashMap<Uid, History>, draft: &Draft) -> Vec<ObjectRef> {
-    let follows_it = |uid: Uid| {
-        let rollouts = all.get(&uid).into_iter().flat_map(|history| &history.rollouts);
-        rollouts.filter_map(|rollout| rollout.link.as_ref()).any(|link| link.trigger == *trigger)
-    };
-    let mut sharers: Vec<ObjectRef> = (draft.context.cluster.workloads())
-        .filter(|(entry, workload)| {
-            let is_beside = *entry.object.namespace() == trigger.namespace;
-            (is_beside && workload.template.configs.contains(&trigger.config))
-                || follows_it(entry.object.uid)
-        })
-        .map(|(entry, _)| ObjectRef::from(entry))
-        .filter(|sharer| *sharer != draft.suspicion.finding.object)
-        .collect();
-    sharers.sort();
-    sharers
 }

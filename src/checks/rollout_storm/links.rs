@@ -1,5 +1,6 @@
 //! Links a rollout to the ConfigMap or Secret whose change started it.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use hashbrown::HashMap;
 
 use super::history::Rollout;
 use super::trigger::{Link, Trigger};
-use crate::checks::Context;
+use crate::checks::Sweep;
+use crate::model::cluster::Cluster;
 use crate::model::object::{ConfigWrite, Detail};
 use crate::model::table::Entry;
 use crate::model::template::{ConfigKind, ConfigRef, Template};
@@ -104,27 +106,57 @@ impl Recent<'_> {
     }
 }
 
-/// For a rollout from before the start, of which only each config's last write is known.
-pub fn link_to_last_write(
-    rollout: &Rollout,
-    namespace: &str,
-    template: &Template,
-    context: &Context,
-) -> Option<Link> {
-    let configs = [ConfigKind::ConfigMap, ConfigKind::Secret]
-        .into_iter()
-        .flat_map(|kind| context.cluster.entries(kind.resource()));
-    let links = configs.filter(|entry| entry.object.namespace() == namespace).filter_map(|entry| {
-        let Detail::Config(write) = &entry.object.detail else { return None };
-        let exact = written(rollout).any(|value| value == write.version);
-        let changed = (write.at.wall())
-            .filter(|at| Some(*at) > entry.object.created())
-            .map(|at| context.now.steady_at(at));
-        let link = link_to(entry, write, changed, exact);
-        let just_before = changed.is_some_and(|at| {
-            rollout.at.since(at) <= REACTS_WITHIN && at <= rollout.at.plus(SEEN_LATE)
+/// For rollouts from before the start, of which only each config's last write is known.
+pub struct LastWrites<'a> {
+    cluster: &'a Cluster,
+    by_version: OnceCell<HashMap<(&'a str, u32), Entry<'a>>>,
+}
+
+impl<'a> LastWrites<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        Self { cluster, by_version: OnceCell::new() }
+    }
+
+    fn with_version(&self, namespace: &'a str, version: u32) -> Option<Entry<'a>> {
+        let by_version = self.by_version.get_or_init(|| {
+            let kinds = [ConfigKind::ConfigMap, ConfigKind::Secret].into_iter();
+            let configs = kinds.flat_map(|kind| self.cluster.entries(kind.resource()));
+            let keyed = configs.filter_map(|entry| match &entry.object.detail {
+                Detail::Config(write) => {
+                    Some(((entry.object.namespace().as_str(), write.version), entry))
+                }
+                _ => None,
+            });
+            keyed.collect()
         });
-        (exact || (just_before && template.configs.contains(&link.trigger.config))).then_some(link)
-    });
-    links.min_by_key(|link| (!link.exact, link.trigger.clone()))
+        by_version.get(&(namespace, version)).copied()
+    }
+
+    pub fn link(
+        &self,
+        rollout: &Rollout,
+        namespace: &'a str,
+        template: &Template,
+        sweep: &Sweep<'a, '_>,
+    ) -> Option<Link> {
+        let context = &sweep.context;
+        let copied = written(rollout).filter_map(|value| self.with_version(namespace, value));
+        let used = (template.configs.iter()).filter_map(|config| {
+            sweep.index.named(config.kind.resource(), namespace, &config.name)
+        });
+        let links = copied.chain(used).filter_map(|entry| {
+            let Detail::Config(write) = &entry.object.detail else { return None };
+            let exact = written(rollout).any(|value| value == write.version);
+            let changed = (write.at.wall())
+                .filter(|at| Some(*at) > entry.object.created())
+                .map(|at| context.now.steady_at(at));
+            let link = link_to(entry, write, changed, exact);
+            let just_before = changed.is_some_and(|at| {
+                rollout.at.since(at) <= REACTS_WITHIN && at <= rollout.at.plus(SEEN_LATE)
+            });
+            (exact || (just_before && template.configs.contains(&link.trigger.config)))
+                .then_some(link)
+        });
+        links.min_by_key(|link| (!link.exact, link.trigger.clone()))
+    }
 }

@@ -20,6 +20,7 @@ mod replica_fight;
 mod report;
 mod revisions;
 mod saved;
+mod sharers;
 mod templates;
 #[cfg(test)]
 mod tests;
@@ -146,13 +147,14 @@ impl Check for RolloutStorm {
         self.callers.forget_unused(now);
 
         let all = &self.histories.by_uid;
+        let sharers = sharers::Sharers::new(context.cluster, all);
         let mut witnesses = Witnesses { accounts: &self.accounts, callers: &mut self.callers };
         for (&uid, history) in all {
             let is_rolling = history.custom.as_ref().is_none_or(|custom| !custom.is_not_rolling);
             if let Some(storm) = rollout_storm(history, &context).filter(|_| is_rolling)
                 && let Some(mut draft) = Draft::open(&CHECK, None, (uid, history), sweep)
             {
-                let trigger = text::describe(&mut draft, history, storm, all, &mut witnesses);
+                let trigger = text::describe(&mut draft, history, storm, &sharers, &mut witnesses);
                 let config = trigger.and_then(|trigger| trigger.entry(sweep.index));
                 sweep.storming.extend(config.map(|config| config.object.uid));
                 draft.suspicion.may_start = !waiting.contains(&uid);
@@ -309,12 +311,13 @@ impl RolloutStorm {
         }
         self.has_changed = true;
         let all_revisions = revisions::by_workload(context.cluster, &unread);
+        let last_writes = links::LastWrites::of(context.cluster);
         unread.retain(|uid| {
             let Some(history) = histories.get_mut(uid) else { return false };
             let revisions = all_revisions.get(uid).map_or(&[][..], Vec::as_slice);
             let is_waiting = templates::describe(history, revisions, sweep);
             if let Some((entry, _)) = workload(*uid, &context) {
-                templates::link_unwatched(history, entry, &context);
+                templates::link_unwatched(history, entry, &last_writes, sweep);
             }
             is_waiting
         });

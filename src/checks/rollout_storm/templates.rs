@@ -7,9 +7,9 @@ use hashbrown::HashSet;
 use super::difference::{Difference, fingerprint, revision_marks};
 use super::follow::custom_owner;
 use super::history::{History, Rollout, Timing};
-use super::links::link_to_last_write;
+use super::links::LastWrites;
 use super::trigger::Link;
-use crate::checks::{Context, Sweep};
+use crate::checks::Sweep;
 use crate::model::object::Object;
 use crate::model::observation::{Answer, Read};
 use crate::model::table::Entry;
@@ -130,7 +130,12 @@ fn are_no_rollouts(read: &[Revision]) -> bool {
 }
 
 /// Links the rollouts from before the start to a config, of which only the last write is known.
-pub fn link_unwatched(history: &mut History, workload: Entry, context: &Context) {
+pub fn link_unwatched<'a>(
+    history: &mut History,
+    workload: Entry<'a>,
+    last_writes: &LastWrites<'a>,
+    sweep: &Sweep<'a, '_>,
+) {
     let Some(template) = workload.object.workload().map(|workload| &workload.template) else {
         return;
     };
@@ -141,7 +146,7 @@ pub fn link_unwatched(history: &mut History, workload: Entry, context: &Context)
     let mut described = (history.rollouts.iter_mut().rev())
         .filter(|rollout| rollout.timing != Timing::Watched && rollout.difference.is_some());
     let Some(last) = described.next() else { return };
-    last.link = link_to_last_write(last, workload.object.namespace(), template, context);
+    last.link = last_writes.link(last, workload.object.namespace(), template, sweep);
     // The same field points to the same trigger, though not to the same write.
     let last_keys = keys(last);
     for earlier in described {

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use hashbrown::HashMap;
-
 use super::config_churn;
 use super::diagnosis::{Cause, Pattern, Rollbacks, Sides, diagnose};
 use super::history::{Failure, History, Rollout, Timing};
 use super::pods::{NEVER_READY, REFUSED};
 use super::report::{Draft, Storm, Witnesses, Words};
+use super::sharers::Sharers;
 use super::trigger::Trigger;
 use crate::checks::advice::{fix, kubectl};
 use crate::finding::{Confidence, EvidenceSource, Severity};
 use crate::model::time::{Steady, Wall};
-use crate::model::uid::Uid;
 use crate::text::{count, list, span};
 
 /// The parts that most causes are told with.
@@ -32,7 +30,7 @@ pub fn describe<'h>(
     draft: &mut Draft,
     history: &'h History,
     storm: Storm,
-    all: &HashMap<Uid, History>,
+    sharers: &Sharers,
     witnesses: &mut Witnesses,
 ) -> Option<&'h Trigger> {
     let context = draft.context;
@@ -52,7 +50,8 @@ pub fn describe<'h>(
     };
     let writers = (&pattern.managers, &accounts[..]);
     let accounts = draft.name_writers(draft.workload(), action, writers, witnesses.callers);
-    let words = words(&cause, &Phrases::new(&pattern, &accounts), draft, history, all, witnesses);
+    let words =
+        words(&cause, &Phrases::new(&pattern, &accounts), draft, history, sharers, witnesses);
 
     let finding = &mut draft.suspicion.finding;
     finding.reason = words.reason;
@@ -98,7 +97,7 @@ fn words(
     phrases: &Phrases,
     draft: &mut Draft,
     history: &History,
-    all: &HashMap<Uid, History>,
+    sharers: &Sharers,
     witnesses: &mut Witnesses,
 ) -> Words {
     let Phrases { path, paths, change, .. } = phrases;
@@ -155,7 +154,7 @@ fn words(
 short_cause: "new images".to_owned(), ..churn(advice.to_owned()) }
         }
         Cause::ConfigChurn { trigger, links } => {
-            config_churn::words((trigger, links), change, draft, all, witnesses)
+            config_churn::words((trigger, links), change, draft, sharers, witnesses)
         }
         Cause::RevertFight { sides, rollbacks } => {
             let (remark, advice) = revert_fight(*sides, writers);
