@@ -114,6 +114,9 @@ pub struct Watch {
     /// Keep the history in this folder, so that it outlives a restart [default: in memory]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<std::path::PathBuf>,
+    /// Near this, stop holding the resource that grows most [default: the container's limit]
+    #[arg(long, value_name = "BYTES", env = "PLUMBLINE_MEMORY_LIMIT", value_parser = clap::value_parser!(u64).range(1 << 20..))]
+    pub memory_limit: Option<u64>,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]

@@ -10,6 +10,7 @@ mod exit;
 mod explain;
 mod logging;
 mod memory;
+mod memory_limit;
 mod namespaces;
 mod output;
 mod progress;

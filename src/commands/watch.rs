@@ -82,6 +82,7 @@ pub fn run(flags: &Watch) -> Outcome {
                 session.save().await?;
                 close(&history).await
             }
+            never = super::memory_limit::guard(flags.memory_limit, session.inbox()) => match never {},
             error = session.ended() => Err(error.into()),
             error = super::publishing::run(client.clone(), &session) => Err(error.into()),
             failure = serving => Err(failure.unwrap_or_else(|_| died())),

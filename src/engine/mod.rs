@@ -7,6 +7,7 @@ mod observe;
 mod overflows;
 mod restart;
 mod seen;
+mod shedding;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use crate::snapshot::{Counters, Snapshot};
 use overflows::Overflows;
 use restart::Restart;
 use seen::SeenIds;
+use shedding::Shedding;
 
 /// Under churn the model changes all the time, and a sweep reads all of it. So a condition may take
 /// a second for every so many objects to show or end, which keeps the sweeps' share of a core level.
@@ -54,6 +56,7 @@ pub struct Engine {
     /// The gaps that belong to no watch.
     gaps: BTreeMap<String, Gap>,
     overflows: Overflows,
+    shedding: Shedding,
     seen_requests: SeenIds,
     /// Apart, since there are so many that they would push the other ids out.
     seen_writes: SeenIds,
@@ -87,6 +90,7 @@ impl Engine {
             counters: Counters::default(),
             gaps: BTreeMap::new(),
             overflows: Overflows::default(),
+            shedding: Shedding::default(),
             seen_requests: SeenIds::default(),
             seen_writes: SeenIds::default(),
             restart: None,
@@ -147,6 +151,9 @@ impl Engine {
         if !self.ready {
             return;
         }
+        if self.counters.sweeps == 0 {
+            self.shedding.note_start(&self.cluster);
+        }
         let objects: usize = self.cluster.tables().map(Table::len).sum();
         self.pause = Duration::from_secs((objects / OBJECTS_PER_SECOND_OF_PAUSE) as u64)
             .clamp(MIN_PAUSE, MAX_PAUSE);
@@ -164,7 +171,7 @@ impl Engine {
             check.sweep(&mut sweep);
         }
         let wake = sweep.next_wake();
-        ledger.end_sweep(&context);
+        ledger.end_sweep(&context, counters);
         let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
         let evidence_due = evidence.queries().and_then(|live| live.end_sweep(now.steady));
         for moment in [wake, awaiting, evidence_due, ledger.next_due()].into_iter().flatten() {
@@ -173,7 +180,6 @@ impl Engine {
             self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
         }
         self.settled = self.settled || ledger.has_settled(now.steady);
-        counters.drop("suspicions", std::mem::take(&mut ledger.dropped) as usize);
         self.overflows.update(counters, config.thresholds.incident_hold, now.steady);
         counters.sweeps += 1;
         drop(index);
@@ -201,6 +207,7 @@ impl Engine {
     pub fn take_requests(&mut self) -> Vec<SourceRequest> {
         let mut requests = self.reads.take_requests();
         let queries = self.evidence.queries().map(|live| live.take_queries()).unwrap_or_default();
+        requests.extend(self.shedding.take_requests(self.last_sweep.unwrap_or_default()));
         requests.extend(queries.into_iter().map(SourceRequest::Facts));
         requests
     }

@@ -52,6 +52,7 @@ impl Engine {
                 let is_kept = self.cluster.old_apis.add_manifest(*manifest);
                 self.counters.drop("manifests", usize::from(!is_kept));
             }
+            Observation::MemoryLow(memory) => self.shedding.shed(&mut self.cluster, memory),
             Observation::Facts(query, answer) => {
                 let live = self.evidence.queries();
                 if !live.is_some_and(|live| live.answer(&query, answer, now.steady)) {
@@ -85,6 +86,9 @@ impl Engine {
     }
 
     fn apply_watch_update(&mut self, target: &Arc<WatchTarget>, event: WatchUpdate, now: Now) {
+        if !self.shedding.admits(target, &event, &mut self.cluster, now.steady) {
+            return;
+        }
         let sync = match event {
             WatchUpdate::Listed(item) => {
                 return self.apply_item(target, item, EventType::Listed, now);

@@ -4,6 +4,7 @@
 mod episode_tests;
 mod episodes;
 mod proofs;
+mod room;
 mod tagging;
 
 use std::collections::BTreeMap;
@@ -14,15 +15,17 @@ use hashbrown::HashMap;
 
 use crate::checks::reads::Reads;
 use crate::checks::{Context, Suspicion};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::model::Name;
+use crate::model::bounded::make_room;
 use crate::model::observation::DISCOVERY;
 use crate::model::ownership::Index;
 use crate::model::time::Steady;
-use crate::snapshot::{BlockedRelease, Snapshot, TallyKey, Unlisted};
+use crate::snapshot::{BlockedRelease, Counters, Loss, Snapshot, TallyKey, Unlisted};
 use episodes::{Episodes, Standing};
 pub use episodes::{Tracked, Transition};
 use proofs::Confirmation;
+use room::{Group, Rank, Room};
 
 /// One for every object of the largest cluster, at about 200 bytes each.
 const MAX_LINES: usize = 200_000;
@@ -37,6 +40,7 @@ struct Line {
     due: Steady,
     basis: Box<[(Name, Name)]>,
     count: u64,
+    severity: Severity,
     from_first_sweep: bool,
     reported: bool,
     frozen: bool,
@@ -51,6 +55,7 @@ struct Firing {
     tally: TallyKey,
     blocks: Option<Box<BlockedRelease>>,
     ignored: bool,
+    rank: Rank,
     /// `None` beyond the cap, where it is only counted.
     finding: Option<Arc<Finding>>,
 }
@@ -58,13 +63,15 @@ struct Firing {
 #[derive(Default)]
 pub struct Ledger {
     lines: HashMap<u64, Line>,
-    /// How many findings are held whole, by check and by whether they are ignored.
-    held: HashMap<(&'static str, bool), usize>,
+    room: Room,
     pub episodes: Episodes,
     swept: bool,
     last_sweep: Steady,
     pub discovery_failing: bool,
-    pub dropped: u64,
+    /// How many suspicions have found no line in this sweep, and how many found none in the last.
+    refused: (usize, usize),
+    /// While the lines are full: the lowest severity among them.
+    lowest_severity: Option<Severity>,
 }
 
 impl Ledger {
@@ -79,8 +86,10 @@ impl Ledger {
         if !in_scope(&suspicion, context) && !self.lines.contains_key(&suspicion.key) {
             return;
         }
-        if self.lines.len() >= MAX_LINES && !self.lines.contains_key(&suspicion.key) {
-            self.dropped += 1;
+        if !self.lines.contains_key(&suspicion.key)
+            && !self.has_line_for(suspicion.finding.severity)
+        {
+            self.refused.0 += 1;
             return;
         }
         let now = context.now;
@@ -90,6 +99,7 @@ impl Ledger {
             due: now.steady,
             basis: Box::default(),
             count: 0,
+            severity: suspicion.finding.severity,
             from_first_sweep: !self.swept,
             reported: true,
             frozen,
@@ -107,6 +117,7 @@ impl Ledger {
         let began = dated.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
         (line.due, line.frozen, line.reported) = (began.plus(suspicion.settle), frozen, true);
         line.count = suspicion.finding.count;
+        line.severity = suspicion.finding.severity;
         line.basis = std::mem::take(&mut suspicion.basis).into();
 
         if !context.is_offline() && !line.fires(&suspicion, now.steady, reads) {
@@ -123,23 +134,61 @@ impl Ledger {
         suspicion.finding.since = since.unwrap_or(began);
         suspicion.finding.expires = suspicion.finding.expires.map(whole_seconds);
         suspicion.finding.stale = frozen || line.contradicted;
+        let key = suspicion.key;
         let finding = tagging::tag(suspicion, context, index);
 
-        release(&mut self.held, before.as_ref());
-        let ignored = finding.ignored_because.is_some();
-        let held = self.held.entry((finding.check, ignored)).or_default();
-        let blocks = BlockedRelease::of(&finding).map(Box::new);
-        let mut firing = Firing { tally: TallyKey::of(&finding), blocks, ignored, finding: None };
-        if *held < context.config.limits.findings_per_check {
-            *held += 1;
-            let unchanged = earlier.filter(|earlier| ***earlier == finding).cloned();
-            firing.finding = Some(unchanged.unwrap_or_else(|| Arc::new(finding)));
-        }
+        let arrival = before.as_ref().map_or((now.steady, finding.since), |it| it.rank.arrival);
+        let firing = Firing {
+            tally: TallyKey::of(&finding),
+            blocks: BlockedRelease::of(&finding).map(Box::new),
+            ignored: finding.ignored_because.is_some(),
+            rank: Rank { severity: finding.severity, arrival, key },
+            finding: earlier
+                .filter(|earlier| ***earlier == finding)
+                .cloned()
+                .or_else(|| Some(Arc::new(finding))),
+        };
+        before.inspect(|before| self.room.leave(before.group(), before.rank));
+        let displaced =
+            self.room.enter(firing.group(), firing.rank, context.config.limits.findings_per_check);
         line.firing = Some(firing);
+        for key in displaced {
+            if let Some(firing) = self.lines.get_mut(&key).and_then(|line| line.firing.as_mut()) {
+                firing.finding = None;
+            }
+        }
+    }
+
+    /// Only a graver suspicion displaces others. They would be back in the next sweep, and never settle.
+    fn has_line_for(&mut self, severity: Severity) -> bool {
+        if self.lines.len() < MAX_LINES {
+            return true;
+        }
+        let severities = self.lines.values().map(|line| line.severity);
+        if *self.lowest_severity.get_or_insert_with(|| severities.min().unwrap_or(severity))
+            >= severity
+        {
+            return false;
+        }
+        self.lowest_severity = None;
+        let is_held = |line: &Line| line.firing.as_ref().is_some_and(|it| it.finding.is_some());
+        let dropped =
+            make_room(&mut self.lines, MAX_LINES, |_, line| (is_held(line), line.severity));
+        for (_, line) in dropped {
+            self.refused.0 += usize::from(line.reported);
+            line.firing.inspect(|firing| self.room.leave(firing.group(), firing.rank));
+        }
+        true
     }
 
     /// Ends what no check reported, unless blindness may be the reason.
-    pub fn end_sweep(&mut self, context: &Context) {
+    pub fn end_sweep(&mut self, context: &Context, counters: &mut Counters) {
+        let (refused, refused_before) = self.refused;
+        self.refused = (0, refused);
+        self.lowest_severity = None;
+        // The same ones are refused in every sweep.
+        counters.skip("suspicions", refused.saturating_sub(refused_before));
+        counters.overflows.extend((refused > 0).then_some(("suspicions", Loss::Findings)));
         (self.swept, self.last_sweep) = (true, context.now.steady);
         self.lines.retain(|_, line| {
             if std::mem::take(&mut line.reported) {
@@ -154,7 +203,7 @@ impl Ledger {
                 }
                 return true;
             }
-            release(&mut self.held, Some(firing));
+            self.room.leave(firing.group(), firing.rank);
             false
         });
         if self.lines.capacity() > 4 * self.lines.len() + 1024 {
@@ -282,14 +331,12 @@ impl Line {
 }
 
 impl Firing {
+    fn group(&self) -> Group {
+        (self.tally.check, self.ignored)
+    }
+
     fn shown(&self) -> Option<&Arc<Finding>> {
         self.finding.as_ref().filter(|_| !self.ignored)
-    }
-}
-
-fn release(held: &mut HashMap<(&'static str, bool), usize>, firing: Option<&Firing>) {
-    if let Some(firing) = firing.filter(|it| it.finding.is_some()) {
-        held.entry((firing.tally.check, firing.ignored)).and_modify(|count| *count -= 1);
     }
 }
 

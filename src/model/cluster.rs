@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::Name;
 use super::catalog::Catalog;
@@ -30,6 +30,9 @@ pub const SERVICES: &str = "services";
 pub const VOLUME_SNAPSHOTS: &str = "volumesnapshots.snapshot.storage.k8s.io";
 pub const WORKLOADS: [&str; 3] = ["deployments.apps", "statefulsets.apps", "daemonsets.apps"];
 
+/// With more resources than this, an index by uid is worth its memory.
+const MAX_SCANNED_TABLES: usize = 512;
+
 #[derive(Debug, Default)]
 pub struct Cluster {
     pub catalog: Arc<Catalog>,
@@ -39,6 +42,8 @@ pub struct Cluster {
     /// Only in a scrubbed dump: uids that several objects have, and which so identify none.
     pub shared_uids: HashSet<Uid>,
     tables: BTreeMap<Name, Table>,
+    /// Each object's resource, only beyond [`MAX_SCANNED_TABLES`]. `tidy` drops those that are gone.
+    resources: Option<HashMap<Uid, Name>>,
     pool: Pool,
     shared_after_tidying: usize,
 }
@@ -58,7 +63,10 @@ impl Cluster {
 
     /// Under whatever type it has.
     pub fn find_uid(&self, uid: Uid) -> Option<Entry<'_>> {
-        self.tables().find_map(|table| table.get(uid))
+        match &self.resources {
+            Some(resources) => self.get(resources.get(&uid)?, uid),
+            None => self.tables().find_map(|table| table.get(uid)),
+        }
     }
 
     /// Reads the whole table; for many look-ups use [`super::ownership::Index`].
@@ -112,8 +120,12 @@ impl Cluster {
             table.api = target.api.clone();
         }
         self.pool.share(&mut object, table.newest());
+        if let Some(resources) = &mut self.resources {
+            resources.insert(object.uid, target.api.resource.clone());
+        }
         let changed = table.put(object, epoch);
-        if self.pool.len() > self.shared_after_tidying * 2 + 1024 {
+        let needs_index = self.resources.is_none() && self.tables.len() > MAX_SCANNED_TABLES;
+        if needs_index || self.pool.len() > self.shared_after_tidying * 2 + 1024 {
             self.tidy();
         }
         changed
@@ -163,8 +175,17 @@ impl Cluster {
         }
     }
 
+    pub fn forget_objects(&mut self, resource: &str) {
+        self.tables.remove(resource);
+        self.old_apis.retain_writes(resource, |_| false);
+        self.tidy();
+    }
+
     /// Frees the shared values that no object uses any longer.
     pub fn tidy(&mut self) {
+        let resources =
+            self.all_entries().map(|entry| (entry.object.uid, entry.api.resource.clone()));
+        self.resources = (self.tables.len() > MAX_SCANNED_TABLES).then(|| resources.collect());
         self.pool.free_unused();
         self.shared_after_tidying = self.pool.len();
     }

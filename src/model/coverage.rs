@@ -143,6 +143,11 @@ impl Coverage {
         namespaces.entry(target.namespace.clone()).or_default()
     }
 
+    /// The namespace and state of each watch of one resource.
+    pub fn of_mut(&mut self, resource: &str) -> impl Iterator<Item = (&Name, &mut WatchStatus)> {
+        self.targets.get_mut(resource).into_iter().flatten()
+    }
+
     pub fn epoch(&self, target: &WatchTarget) -> u32 {
         self.state(&target.api.resource, &target.namespace).map_or(0, |state| state.epoch)
     }

@@ -176,6 +176,14 @@ impl Object {
         }
     }
 
+    /// The names of the PVCs that a pod mounts.
+    pub fn claims(&self) -> impl Iterator<Item = Name> {
+        self.pod()
+            .into_iter()
+            .flat_map(|pod| &pod.common.claims)
+            .map(|claim| claim.name(&self.name))
+    }
+
     pub fn revision(&self) -> Option<&Revision> {
         match &self.detail {
             Detail::Revision(revision) => Some(revision),

@@ -46,6 +46,14 @@ pub enum Observation {
     SharedUid(Uid),
     /// Comes with each object of a file that has no uid.
     Manifest(Box<Manifest>),
+    MemoryLow(MemoryUse),
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryUse {
+    pub used: u64,
+    pub limit: u64,
 }
 
 #[derive(Debug)]

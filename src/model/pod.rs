@@ -20,7 +20,7 @@ pub struct Pod {
 pub struct Common {
     pub service_account: Name,
     pub images: Box<[Name]>,
-    pub claims: Box<[Name]>,
+    pub claims: Box<[Claim]>,
     /// `terminationGracePeriodSeconds` is 0.
     pub zero_grace: bool,
     /// For a Failed pod, `status.reason`. It is empty if the pod's own containers failed.
@@ -29,6 +29,27 @@ pub struct Common {
     pub uses_empty_dir: bool,
     /// Why a container or the scheduler waits, such as `ImagePullBackOff`.
     pub waiting: Option<Name>,
+}
+
+/// The name of a PVC. A StatefulSet's ends in its pod's, and without that its pods have the same.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Claim {
+    Named(Name),
+    BeforePodName(Name),
+}
+
+impl Claim {
+    pub fn new(name: &str, pod: &str) -> Self {
+        name.strip_suffix(pod)
+            .map_or_else(|| Self::Named(name.into()), |start| Self::BeforePodName(start.into()))
+    }
+
+    pub fn name(&self, pod: &str) -> Name {
+        match self {
+            Self::Named(name) => name.clone(),
+            Self::BeforePodName(start) => [start.as_str(), pod].concat().into(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

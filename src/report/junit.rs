@@ -19,6 +19,7 @@ pub fn render(
         let findings = snapshot.findings.iter().chain(&snapshot.ignored);
         let of_check = findings.filter(|finding| finding.check == *check);
         let cases = of_check.map(|finding| finding_case(finding, snapshot, failing));
+        let cases = cases.chain(omitted_case(check, snapshot, failing));
         report.add_test_suite(suite(check, cases.collect(), "no findings"));
     }
     let gaps = snapshot.coverage.gaps.iter().map(|gap| gap_case(gap, is_excused(gap)));
@@ -58,6 +59,21 @@ fn finding_case(finding: &Finding, snapshot: &Snapshot, failing: Severity) -> Te
     status.set_type(finding.severity.name()).set_message(printable(&finding.summary));
     status.set_description(details);
     TestCase::new(name, status)
+}
+
+/// It fails if one of the findings that it stands for would have.
+fn omitted_case(check: &str, snapshot: &Snapshot, failing: Severity) -> Option<TestCase> {
+    let omitted = crate::text::count(*snapshot.omitted.get(check)?, "more finding");
+    let fails = |of: &str, severity| of == check && severity >= failing;
+    let all = snapshot.tally.iter().filter(|(key, _)| fails(key.check, key.severity));
+    let shown = snapshot.findings.iter().filter(|finding| fails(finding.check, finding.severity));
+    let mut status = if all.map(|(_, count)| count).sum::<u64>() > shown.count() as u64 {
+        TestCaseStatus::non_success(NonSuccessKind::Failure)
+    } else {
+        TestCaseStatus::skipped()
+    };
+    status.set_message(format!("{omitted} beyond limits.findingsPerCheck"));
+    Some(TestCase::new("findings that are only counted", status))
 }
 
 fn gap_case(gap: &Gap, is_excused: bool) -> TestCase {

@@ -3,8 +3,9 @@
 use super::objects::*;
 use super::world::{World, says};
 use crate::decode::Arrival;
+use crate::finding::Severity;
 use crate::model::coverage::GapReason;
-use crate::model::observation::{Item, WatchUpdate};
+use crate::model::observation::{Item, MemoryUse, Observation, WatchUpdate};
 use crate::model::uid::Uid;
 
 /// Copies of one Event, each with a uid of its own and, if `apart`, about an object of its own.
@@ -87,4 +88,74 @@ fn an_owner_with_a_very_long_name_is_its_childs_owner() {
     let owner = world.put(&object("rbac.authorization.k8s.io/v1", "ClusterRole", &"r".repeat(900)));
     world.put(&config_map("a/child").owned_by(&owner));
     world.stays_quiet();
+}
+
+#[test]
+fn near_the_memory_limit_the_growing_resource_becomes_a_gap_until_it_is_cleaned_up() {
+    let mut world = World::with_config("settle: 1s");
+    let held = |world: &World, resource: &str| {
+        let statuses = world.snapshot().resources;
+        statuses.iter().find(|status| status.resource == resource).unwrap().objects
+    };
+    for number in 0..3000 {
+        world.store(&pod(&format!("a/steady-{number}")));
+    }
+    let owner = world.store(&widget("b/owner"));
+    world.store(&config_map("b/child").owned_by(&owner));
+    world.restart();
+    let flood = |number: u32| widget(&format!("a/report-{number}"));
+    let pile: Vec<Obj> = (0..1500).map(|number| world.put(&flood(number))).collect();
+    world.wait(20.0);
+    let growth = ["warning unowned report-0 ×1500"];
+    world.expect(&growth);
+
+    world.apply(Observation::MemoryLow(MemoryUse { used: 210 << 20, limit: 256 << 20 }));
+    let late = world.put(&flood(1500));
+    world.relist("widgets.example.com");
+    world.wait(120.0);
+    assert_eq!((held(&world, "widgets.example.com"), held(&world, "pods")), (0, 3000));
+    let gap = world.snapshot().coverage.gaps.remove(0);
+    assert_eq!((gap.resource.as_str(), gap.reason), ("widgets.example.com", GapReason::Capped));
+    says(&gap.detail, &["1501 objects", "210 of its 256 MiB"]);
+    // The finding stays, and the child of an owner that is not held is no orphan.
+    assert!(world.expect(&growth).stale);
+
+    pile.iter().chain([&late]).for_each(|object| world.delete(object));
+    world.wait(120.0);
+    assert_eq!(held(&world, "widgets.example.com"), 1);
+    assert!(world.snapshot().coverage.complete);
+    world.expect(&[]);
+    assert_eq!(world.started.len(), 1);
+}
+
+#[test]
+fn beyond_the_cap_the_most_severe_findings_are_kept_and_then_the_newest() {
+    let mut world = World::with_config("{settle: 1s, limits: {findingsPerCheck: 2}}");
+    let force_delete = |world: &mut World, name: &str, kind: &str| {
+        let set = world.put(&workload(kind, &format!("{name}/db")));
+        let pod = world.put(&pod(&format!("{name}/{name}")).owned_by(&set));
+        world.put(&pod.terminating(&world.stamp(0), 0, &[]));
+        world.delete(&pod);
+        world.wait(5.0);
+    };
+    let shown = |world: &World| {
+        let snapshot = world.snapshot();
+        let names = snapshot.findings.iter().map(|finding| finding.object.name.clone());
+        (
+            Vec::from_iter(names),
+            snapshot.omitted["force-delete"],
+            snapshot.tally.values().sum::<u64>(),
+        )
+    };
+    for name in ["a", "b", "c"] {
+        force_delete(&mut world, name, "DaemonSet");
+    }
+    assert_eq!(shown(&world), (vec!["b".into(), "c".into()], 1, 3));
+    force_delete(&mut world, "grave", "StatefulSet");
+    force_delete(&mut world, "d", "DaemonSet");
+    assert_eq!(shown(&world), (vec!["grave".into(), "d".into()], 3, 5));
+    let junit =
+        crate::report::junit::render(&world.snapshot(), Severity::Warning, &|_| false).unwrap();
+    says(&String::from_utf8_lossy(&junit), &["<failure message=\"3 more findings beyond"]);
+    assert!(world.transitions.iter().all(|transition| transition.tracked.finding.ended.is_none()));
 }

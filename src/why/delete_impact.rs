@@ -108,8 +108,8 @@ fn left_behind(scene: &Scene, doomed: &[Entry], uids: &HashSet<Uid>) -> Vec<Rema
         }
     }
     for user in doomed {
-        let names = user.object.pod().into_iter().flat_map(|pod| &pod.common.claims);
-        for pvc in names.filter_map(|name| index.named(PVCS, user.object.namespace(), name)) {
+        let names = user.object.claims();
+        for pvc in names.filter_map(|name| index.named(PVCS, user.object.namespace(), &name)) {
             if listed.insert(pvc.object.uid) {
                 let why =
                     format!("{} uses it, but nothing deleted owns it", ObjectRef::from(*user));

@@ -43,7 +43,7 @@ pub(super) fn of(scene: &Scene, target: Entry, naming: Option<&HashSet<Uid>>) ->
         let is_owner =
             target.object.controller().is_some_and(|owner| owner.uid == entry.object.uid);
         // The PVC of an ephemeral volume belongs to its pod.
-        let mounts = is_pvc && (is_owner || pod.common.claims.iter().any(|claim| claim == name));
+        let mounts = is_pvc && (is_owner || entry.object.claims().any(|claim| claim == name));
         if mounts || naming.is_some_and(|pods| pods.contains(&entry.object.uid)) {
             let state = match pod.phase {
                 _ if entry.object.deletion.is_some() => "terminating",

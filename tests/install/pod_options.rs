@@ -99,7 +99,7 @@ fn common_labels_are_everywhere_but_in_selectors_and_the_intake_moves_to_its_por
     assert_eq!(spread["labelSelector"]["matchLabels"]["app.kubernetes.io/name"], "plumbline");
 
     let container = &pod_spec(deployment)["containers"][0];
-    assert_eq!(container["env"][0]["name"], "TZ");
+    assert_eq!(container["env"][1]["name"], "TZ");
     assert_eq!(container["ports"][1], json!({"name": "intake", "containerPort": 10250}));
     assert!(items(&container["args"]).contains(&json!("--intake-listen=[::]:10250")));
     assert_eq!(

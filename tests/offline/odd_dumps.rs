@@ -228,3 +228,23 @@ fn the_scope_says_what_the_report_covers() {
         "checksWithoutInput": null, "files": ["dump.json"], "time": NOON});
     assert_eq!(scope, expected);
 }
+
+#[test]
+fn an_owner_is_found_among_hundreds_of_kinds() {
+    let object = |kind: &str, name: &str| {
+        json!({"apiVersion": "example.com/v1", "kind": kind,
+            "metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": "1"}})
+    };
+    let mut items: Vec<_> =
+        (0..600).map(|number| object(&format!("Kind{number}"), &format!("o{number}"))).collect();
+    for (name, owner) in [("of-early", 3), ("of-late", 599)] {
+        let mut child = object("Child", name);
+        // The kind is wrong, and the uid tells what was meant.
+        child["metadata"]["ownerReferences"] = json!([{"apiVersion": "example.com/v1", "kind": "Kind7", "name": format!("o{owner}"), "uid": format!("o{owner}")}]);
+        items.push(child);
+    }
+    let report =
+        check(json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).findings();
+    let all = format!("{report:?}");
+    assert!(all.contains("Kind3") && all.contains("Kind599"), "{all}");
+}

@@ -107,8 +107,8 @@ pub fn pvc_users<'a>(
         return users;
     }
     for entry in cluster.entries(PODS) {
-        let scheduled = entry.object.pod().filter(|pod| pod.node.is_some());
-        for claim in scheduled.iter().flat_map(|pod| &pod.common.claims) {
+        let is_scheduled = entry.object.pod().is_some_and(|pod| pod.node.is_some());
+        for claim in entry.object.claims().filter(|_| is_scheduled) {
             if let Some(pvc) = by_name.get(&(entry.object.namespace().as_str(), claim.as_str())) {
                 users.entry(pvc.object.uid).or_default().push(entry);
             }

@@ -205,10 +205,10 @@ impl<'a> Case<'a, '_> {
     }
 
     fn unbound_pvc(&self, words: &Message, investigation: &mut Investigation) -> Option<Hold<'a>> {
-        for name in &self.pod.common.claims {
-            let Some(pvc) = self.index.named(PVCS, self.entry.object.namespace(), name) else {
+        for name in self.entry.object.claims() {
+            let Some(pvc) = self.index.named(PVCS, self.entry.object.namespace(), &name) else {
                 if words.contains(&format!("\"{name}\" not found")) {
-                    return Some(Hold::PvcMissing(name.clone()));
+                    return Some(Hold::PvcMissing(name));
                 }
                 continue;
             };
@@ -286,9 +286,9 @@ impl<'a> Case<'a, '_> {
             !self.rollout.is_in_newest_set(**other) && other.object.deletion.is_none()
         });
         old_pods.find_map(|old| {
-            let claims = &old.object.pod().filter(|pod| pod.phase == Phase::Running)?.common.claims;
-            let shared = claims.iter().find(|claim| self.pod.common.claims.contains(claim))?;
-            Some((shared.clone(), *old))
+            old.object.pod().filter(|pod| pod.phase == Phase::Running)?;
+            let is_shared = |claim: &Name| self.entry.object.claims().any(|own| own == *claim);
+            Some((old.object.claims().find(is_shared)?, *old))
         })
     }
 

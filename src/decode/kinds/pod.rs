@@ -10,7 +10,7 @@ use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::{Field, Protobuf, ProtobufResult, message};
 use crate::model::Name;
 use crate::model::object::Detail;
-use crate::model::pod::{Common, Disruption, Phase, Pod, Readiness};
+use crate::model::pod::{Claim, Common, Disruption, Phase, Pod, Readiness};
 
 /// The kubelet writes the first Ready condition as it takes the pod on.
 const FIRST_STATUS_SECONDS: i64 = 5;
@@ -54,13 +54,13 @@ struct Volume<'a>(#[serde(borrow)] VolumeSource<'a>);
 #[serde(default, rename_all = "camelCase")]
 struct VolumeSource<'a> {
     #[serde(borrow)]
-    persistent_volume_claim: Option<Claim<'a>>,
+    persistent_volume_claim: Option<RawClaim<'a>>,
     empty_dir: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Claim<'a> {
+struct RawClaim<'a> {
     #[serde(borrow)]
     claim_name: Text<'a>,
 }
@@ -108,7 +108,7 @@ message!(Spec { volumes = 1, containers = 2, termination_grace_period_seconds = 
     service_account_name = 8, node_name = 10 });
 message!(Container { image = 2 });
 message!(VolumeSource { empty_dir = 2, persistent_volume_claim = 10 });
-message!(Claim { claim_name = 1 });
+message!(RawClaim { claim_name = 1 });
 message!(Status { phase = 1, conditions = 2, reason = 4, start_time = 7, container_statuses = 8,
     init_container_statuses = 10 });
 message!(ContainerStatus { state = 2 });
@@ -141,7 +141,9 @@ impl<'a> RawPod<'a> {
                 .name_if_any()
                 .unwrap_or(arcstr::literal!("default")),
             images: spec.containers.iter().map(|container| container.image.name()).collect(),
-            claims: claims.map(|claim| claim.claim_name.name()).collect(),
+            claims: claims
+                .map(|claim| Claim::new(&claim.claim_name.name(), &metadata.name))
+                .collect(),
             zero_grace: spec.termination_grace_period_seconds == Some(0),
             failure: (&*status.phase == "Failed").then(|| status.reason.name()),
             mirror: !metadata.annotations.mirror.is_empty(),

@@ -329,10 +329,11 @@ impl<'a> Inventory<'a> {
         self.judge_short_lists();
         let seen = self.kinds.iter().filter_map(Kind::as_seen);
         let catalog = self.types.catalog(seen, self.owners.keys());
+        let by_kind: HashMap<_, _> =
+            catalog.types().iter().map(|api| (group_and_kind(api), api.clone())).collect();
         for kind in &mut self.kinds {
             if kind.waiting.is_some()
-                && let Some(api) =
-                    catalog.types().iter().find(|api| is_same_kind(api, &kind.target.api))
+                && let Some(api) = by_kind.get(&group_and_kind(&kind.target.api))
             {
                 kind.target = watch_target(api.clone(), "");
             }
@@ -342,6 +343,6 @@ impl<'a> Inventory<'a> {
     }
 }
 
-fn is_same_kind(one: &ApiType, other: &ApiType) -> bool {
-    one.group == other.group && one.kind == other.kind
+fn group_and_kind(api: &ApiType) -> (Name, Name) {
+    (api.group.clone(), api.kind.clone())
 }

@@ -37,7 +37,8 @@ pub struct Baseline {
     unseen_namespaces: Vec<Name>,
     /// Tests clean up after themselves, so what arose is kept when it ends.
     arisen: HashMap<String, Arc<Finding>>,
-    unkept: BTreeMap<&'static str, u64>,
+    /// Those for which there was no room. They still decide the exit code.
+    unkept: BTreeMap<TallyKey, u64>,
     /// When the gaps were first noted.
     first_look: Option<Wall>,
     /// Each blind spot that is open, with the time since when.
@@ -134,7 +135,7 @@ impl Baseline {
             }
             Arc::make_mut(finding).ended = Some(snapshot.generated_at);
             if !has_room {
-                *self.unkept.entry(finding.check).or_default() += 1;
+                *self.unkept.entry(TallyKey::of(finding)).or_default() += 1;
             }
             has_room
         });
@@ -191,7 +192,10 @@ impl Baseline {
     /// The last snapshot, with what arose as its findings and the older ones among the ignored.
     pub fn sum_up(mut self, last: &Snapshot) -> Snapshot {
         self.note(last);
-        let mut report = Snapshot { tally: BTreeMap::new(), omitted: self.unkept, ..last.clone() };
+        let mut report = Snapshot { tally: self.unkept, omitted: BTreeMap::new(), ..last.clone() };
+        for (key, count) in &report.tally {
+            *report.omitted.entry(key.check).or_default() += count;
+        }
         for old in last.findings.iter().filter(|it| !self.arisen.contains_key(&it.id)) {
             let ignored_because = Some(THERE_BEFORE.to_owned());
             report.ignored.push(Arc::new(Finding { ignored_because, ..Finding::clone(old) }));

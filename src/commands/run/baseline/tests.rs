@@ -77,3 +77,23 @@ fn the_outages_of_one_resource_add_up() {
     assert_eq!(gaps_after(["pods"; 3]), [Gap::new("pods", GapReason::Unavailable, detail)]);
     assert_eq!(gaps_after(["pods", "nodes", "events"]), []);
 }
+
+#[test]
+fn an_ended_finding_that_finds_no_room_still_decides_the_exit_code() {
+    use crate::finding::Severity;
+    let snapshot = |ids: std::ops::Range<usize>, severity| {
+        let finding = |id: usize| Finding {
+            id: id.to_string(),
+            check: "force-delete",
+            severity,
+            ..Finding::default()
+        };
+        Snapshot { findings: ids.map(finding).map(Arc::new).collect(), ..Snapshot::default() }
+    };
+    let mut baseline = begun();
+    baseline.note(&snapshot(0..MAX_KEPT, Severity::Info));
+    baseline.note(&snapshot(MAX_KEPT..MAX_KEPT + 1, Severity::Critical));
+    let report = baseline.sum_up(&Snapshot::default());
+    assert_eq!((report.findings.len(), report.omitted["force-delete"]), (MAX_KEPT, 1));
+    assert!(report.tally.keys().any(|key| key.severity == Severity::Critical));
+}
