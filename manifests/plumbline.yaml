@@ -180,6 +180,10 @@ spec:
             - --config=/etc/plumbline/config/config.yaml
             - --state-dir=/var/lib/plumbline
             - --log-format=json
+          env:
+            - name: PLUMBLINE_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - name: http
               containerPort: 9753
