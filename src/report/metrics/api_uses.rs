@@ -8,9 +8,12 @@ use crate::snapshot::Snapshot;
 
 /// As many again may follow without their namespace. The rest keep only their release.
 const MAX_SERIES: usize = 500;
+/// However little room the scrape has left.
+const MIN_SERIES: usize = 10;
 const OTHER: &str = "(other)";
 
 /// The earliest releases come first, and so keep their labels. The sums are exact at any size.
+/// No alert ends when one of these series does, so they take the room that the others left.
 pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot) {
     let mut series: BTreeMap<Vec<(&str, &str)>, u64> = BTreeMap::new();
     let releases: BTreeMap<_, _> = snapshot
@@ -18,6 +21,7 @@ pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot) {
         .keys()
         .map(|(used, _)| (used.release, used.release.to_string()))
         .collect();
+    let room = (scrape.room().saturating_sub(2 * releases.len()) / 2).clamp(MIN_SERIES, MAX_SERIES);
     for ((used, group), count) in &snapshot.api_uses {
         let Some(release) = releases.get(&used.release) else { continue };
         let own = |api, namespace| {
@@ -28,9 +32,9 @@ pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot) {
             teams.filter(|(name, _)| !metrics::API_USES.labels.contains(name)).collect();
         let whole = [own(used.api.as_str(), group.namespace.as_str()), teams.clone()].concat();
         let of_team = [own(used.api.as_str(), OTHER), teams].concat();
-        let labels = if series.len() < MAX_SERIES || series.contains_key(&whole) {
+        let labels = if series.len() < room || series.contains_key(&whole) {
             whole
-        } else if series.len() < 2 * MAX_SERIES || series.contains_key(&of_team) {
+        } else if series.len() < 2 * room || series.contains_key(&of_team) {
             of_team
         } else {
             own(OTHER, OTHER)

@@ -57,9 +57,9 @@ impl<F: Fn() -> Arc<Snapshot> + Send + Sync> Collector for SnapshotCollector<F> 
         blindness(&mut scrape, &snapshot);
         totals(&mut scrape, &snapshot.counters);
         if snapshot.ready {
-            api_uses::collect(&mut scrape, &snapshot);
             let mut earlier = self.earlier.lock().unwrap_or_else(PoisonError::into_inner);
             findings::collect(&mut scrape, &snapshot, self.started, &mut earlier);
+            api_uses::collect(&mut scrape, &snapshot);
         }
         scrape.into_families()
     }

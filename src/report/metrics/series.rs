@@ -12,6 +12,9 @@ use crate::report::shown;
 /// The longest name that most kinds of object can have.
 const MAX_VALUE: usize = 253;
 
+/// With the series of the process and its requests, a scrape then has at most 3,000.
+pub const SERIES_BUDGET: usize = 2_940;
+
 fn sample(metric: &Metric, labels: LabelSet, value: f64) -> proto::Metric {
     let pairs = labels.into_iter().map(|(name, value)| {
         let mut pair = LabelPair::default();
@@ -75,6 +78,11 @@ impl Scrape {
 
     pub fn time(&mut self, metric: &'static Metric, labels: &Labels, value: Wall) {
         self.set(metric, labels, value.timestamp_millis() as f64 / 1000.0);
+    }
+
+    /// How many more series fit into the budget.
+    pub fn room(&self) -> usize {
+        SERIES_BUDGET.saturating_sub(self.0.values().map(|(_, series)| series.len()).sum())
     }
 
     pub fn into_families(self) -> Vec<MetricFamily> {

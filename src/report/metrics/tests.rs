@@ -4,9 +4,11 @@ use chrono::DateTime;
 use prometheus::{Registry, TextEncoder};
 
 use super::SnapshotCollector;
+use super::series::SERIES_BUDGET;
 use crate::finding::{Finding, Fix, ObjectRef, Severity};
 use crate::model::coverage::{Gap, GapReason};
-use crate::snapshot::{Snapshot, TallyKey, Unlisted};
+use crate::model::release::Release;
+use crate::snapshot::{BlockedRelease, Snapshot, TallyKey, Unlisted};
 
 fn finding(check: &'static str, name: &str, since: i64) -> Finding {
     Finding {
@@ -214,9 +216,19 @@ fn findings_in_ten_thousand_namespaces_take_few_series_and_are_counted_exactly()
             finding.expires = Some(finding.since);
             finding.fix.text = "Look.".into();
         }
-        let lines = scrape(&snapshot(200, findings), "plumbline_");
-        // The rest of 3,000 is for the counters, which have caps of their own, and the resources.
-        assert!(lines.len() <= 2_230, "{}", lines.len());
+        let mut snapshot = snapshot(200, findings);
+        let alone = scrape(&snapshot, "plumbline_").len();
+        assert!(alone <= 2_230, "{alone}");
+        for group in snapshot.tally.keys() {
+            let blocked = BlockedRelease { release: Release::v1(25), api: "cronjobs".to_owned() };
+            snapshot.api_uses.insert((blocked, group.clone()), 1);
+            let namespace = group.namespace.as_str().into();
+            snapshot.counters.force_deletes.add(&namespace, "grace-zero", 1);
+            snapshot.counters.rollouts.add(&namespace, "Deployment", 1);
+        }
+        let lines = scrape(&snapshot, "plumbline_");
+        assert!(lines.len() <= SERIES_BUDGET, "{}", lines.len());
+        assert_eq!(sum(&lines, &["plumbline_removed_api_uses{"]), 10_000);
         assert_eq!(sum(&lines, &["plumbline_findings{"]), 10_000);
         assert_eq!(sum(&lines, &["plumbline_findings{", r#"severity="critical""#]), 3_333);
         assert_eq!(sum(&lines, &[INFO, r#"severity="critical""#]), 200);
