@@ -2,6 +2,7 @@
 
 mod check;
 mod checkpoints;
+mod cluster_claim;
 mod completions;
 mod deliver;
 mod driver;
@@ -9,7 +10,6 @@ mod dump;
 mod exit;
 mod explain;
 mod logging;
-mod memory;
 mod memory_limit;
 mod namespaces;
 mod output;

@@ -9,7 +9,7 @@ use prometheus::{IntGauge, Opts, Registry};
 use tokio::sync::oneshot;
 use tracing::Level;
 
-use super::memory::{self, Snapshots};
+use super::cluster_claim::{self, Snapshots};
 use super::requests::RequestSources;
 use super::session::{Options, Session};
 use super::signals::Stop;
@@ -67,7 +67,7 @@ pub fn run(flags: &Watch) -> Outcome {
             tracing::info!(server, listen, "checking that the history belongs to this cluster");
         }
         let restored = tokio::select! {
-            restored = memory::restore(&history, &client, options.clone(), &snapshots) => restored?,
+            restored = cluster_claim::restore(&history, &client, options.clone(), &snapshots) => restored?,
             () = stop.asked() => return close(&history).await,
             failure = &mut serving => return Err(failure.unwrap_or_else(|_| died())),
         };
@@ -87,8 +87,8 @@ pub fn run(flags: &Watch) -> Outcome {
             error = super::publishing::run(client.clone(), &session) => Err(error.into()),
             failure = serving => Err(failure.unwrap_or_else(|_| died())),
             never = reload(&flags.config, config, &session, &history, &config_valid) => never,
-            never = memory::relay(&session, &snapshots, std::convert::identity) => match never {},
-            never = memory::keep_claimed(&history, &client, &namespaces) => match never {},
+            never = cluster_claim::relay(&session, &snapshots, std::convert::identity) => match never {},
+            never = cluster_claim::keep_claimed(&history, &client, &namespaces) => match never {},
         }
     })
 }

@@ -6,36 +6,39 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::witness::{absent_owner, misowned};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, daemon, light_lab, sized};
+use crate::rig::{Rig, daemon, gap, light_lab, sized};
 
 const FLOOD: &str = "flood";
-/// What a flood of any size may add to the resident memory.
+/// What a flood of any size may add to the heap.
 const MAX_GROWTH_MIB: f64 = 40.0;
 
-fn resident_mib(plumbline: &Plumbline) -> f64 {
-    plumbline.metric("process_resident_memory_bytes", &[]).expect("only Linux has this")
-        / f64::from(1 << 20)
+/// Without the binary's pages, which the kernel may evict and so hide a leak.
+fn heap_mib(plumbline: &Plumbline) -> f64 {
+    status_mib(plumbline.pid(), "RssAnon:")
 }
 
 pub fn memory(plumbline: &Plumbline) -> String {
-    format!("{:.1} MiB resident", resident_mib(plumbline))
+    format!("{:.1} MiB of heap", heap_mib(plumbline))
 }
 
 struct Flooded {
     rig: Rig,
     /// The caps on findings and on their series.
     caps: (usize, usize),
-    resident_before: f64,
+    heap_before: f64,
 }
 
 impl Flooded {
     fn start() -> Self {
         let caps = (sized(50, 1000), sized(20, 200));
-        let config = json!({"limits": {"findingsPerCheck": caps.0, "findingSeries": caps.1}, "thresholds": {"eventFlood": 500}});
+        let config = json!({"limits": {"findingsPerCheck": caps.0, "findingSeries": caps.1}, 
+            "thresholds": {"eventFlood": 500, "writeLoop": [{"changes": 10, "within": "30m"}]}});
         let lab = light_lab().without_kubelet().start();
         lab.namespace(FLOOD);
-        let rig = Rig::start(lab.into(), "bystander", |lab, _| daemon(config).lab(lab));
-        Self { resident_before: resident_mib(&rig.plumbline), caps, rig }
+        let rig = Rig::start(lab.into(), "bystander", |lab, _| {
+            daemon(config).lab(lab).arg("--state-dir").arg(lab.folder().path().join("state"))
+        });
+        Self { heap_before: heap_mib(&rig.plumbline), caps, rig }
     }
 
     /// As fast as the server takes them.
@@ -48,7 +51,11 @@ impl Flooded {
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {
-                    let client = self.rig.lab.client(&User::service_account(FLOOD, "flooder"));
+                    let client = self
+                        .rig
+                        .lab
+                        .client(&User::service_account(FLOOD, "flooder"))
+                        .with_agent("flooder");
                     numbers().for_each(|number| drop(act(&client, number)));
                 });
             }
@@ -69,7 +76,7 @@ impl Flooded {
         assert!((1..=self.caps.0).contains(&shown), "{shown} findings");
         let series = plumbline.metric("plumbline_finding_info", &[]).unwrap() as usize;
         assert!(series <= self.caps.1, "{series} series");
-        let growth = resident_mib(plumbline) - self.resident_before;
+        let growth = heap_mib(plumbline) - self.heap_before;
         println!(
             "{what}: {}, {growth:.1} more than before; {shown} findings and {series} series",
             memory(plumbline)
@@ -126,4 +133,51 @@ fn a_flood_of_force_deletes_is_counted_exactly() {
     flooded.at_once(count, |client, number| client.force_delete(&pod(number)));
     flooded.wait_for_exactly(count, "plumbline_force_deletes_total", &[]);
     flooded.finish(&format!("{count} force deletes"), "force-delete");
+}
+
+#[test]
+fn a_flood_of_hot_loops_is_one_finding_that_counts_them() {
+    let (flooded, count) = (Flooded::start(), sized(20, 800));
+    let subject = |number: usize| objects::config_map(FLOOD, &format!("hot-{number}"));
+    flooded.at_once(count, |client, number| client.create(subject(number)));
+    flooded.at_once(count, |client, number| {
+        let write = |round: u32| {
+            client.patch(&subject(number), json!({"data": {"at": format!("{}", round % 2)}}))
+        };
+        (0..25).map(write).collect()
+    });
+    flooded.rig.plumbline.wait_for(&Query::check("write-loop").count(count as u64));
+    flooded.finish(&format!("{count} hot loops"), "write-loop");
+}
+
+#[test]
+fn endless_objects_become_a_gap_near_the_memory_limit_and_the_rest_stays_watched() {
+    let lab = light_lab().without_kubelet().start();
+    lab.namespace(FLOOD);
+    // It is past this limit from the start, so it sheds as soon as a resource is large enough.
+    let plumbline = daemon(json!({})).lab(&lab).args(["--memory-limit", "1048576"]).start();
+    let (flooder, mut numbers) = (lab.client(&User::service_account(FLOOD, "flooder")), 0..);
+    let report = eventually("the gap", || {
+        for number in numbers.by_ref().take(200) {
+            flooder.create(objects::object(
+                "v1",
+                "ServiceAccount",
+                FLOOD,
+                &format!("copy-{number}"),
+            ));
+        }
+        let is_capped = |report: &Value| {
+            gap(report, "serviceaccounts").is_some_and(|gap| gap["reason"] == "capped")
+        };
+        Some(plumbline.report()).filter(is_capped)
+    });
+    assert_eq!(report["coverage"]["complete"], false);
+    assert_eq!(
+        plumbline.metric("plumbline_objects", &[("resource", "serviceaccounts")]),
+        Some(0.0)
+    );
+    let owner = flooder.create(objects::config_map(FLOOD, "owner"));
+    flooder.create(misowned("broken", &owner));
+    plumbline.wait_for(&Query::check("broken-owner-reference").name("broken"));
+    assert_eq!(plumbline.get("/healthz").status, 200);
 }

@@ -43,8 +43,8 @@ fn outputs_of(daemon: &Plumbline) -> Vec<Output> {
 fn outputs_of_commands(lab: &Lab, config: &Value, subjects: &[&str]) -> Vec<Output> {
     let config = lab.folder().write("outputs.yaml", config.to_string());
     let audit = lab.audit_log().display().to_string();
-    let checks =
-        ["text", "json", "junit", "sarif"].map(|it| vec!["check", "-o", it, "--audit-log", &audit]);
+    let checks = ["text", "json", "junit", "sarif", "markdown"]
+        .map(|it| vec!["check", "-o", it, "--audit-log", &audit]);
     let whys = subjects.iter().map(|subject| vec!["why", subject, "-n", NAMESPACE]);
     let run = |arguments: Vec<&str>| {
         let mut command = Command::new(binary());

@@ -233,7 +233,7 @@ fn a_deep_chain_is_counted_whole_and_told_from_its_last_links() {
     let world = deep_chain(100, |level| (level == 99).then(|| CLEANUP[0].to_owned()));
     let finding = world.expect(&["warning finalizer link-0 ×100"]);
     let told = links(&finding, Role::WaitsFor);
-    assert_eq!((told.len(), &*told[0], &*told[19]), (20, "link-80", "link-99"));
+    assert_eq!((told.len(), told[0], told[19]), (20, "link-80", "link-99"));
     says(&finding.cause, &["a chain of 79 objects, whose last one waits for Widget a/link-80"]);
 }
 

@@ -190,8 +190,8 @@ fn main() -> ExitCode {
     lab.admin().delete(&lab.admin().create(held));
     let proxy = Proxy::start(&lab);
     let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
-    let plumbline =
-        Plumbline::watch(binary).kubeconfig(&kubeconfig).args(["--log-format", "json"]).start();
+    let plumbline = Plumbline::watch(binary).kubeconfig(&kubeconfig).args(["--log-format", "json"]);
+    let plumbline = plumbline.arg("--state-dir").arg(lab.folder().path().join("state")).start();
     let prober = Prober::start(&plumbline, Duration::from_secs(2));
     let (soak, is_over, start) =
         (Soak { plumbline, proxy, lab }, AtomicBool::new(false), Instant::now());
