@@ -157,6 +157,13 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
     if let Some(error) = error.downcast_ref() {
         return describe_tls(error);
     }
+    // The TLS library's own words for this point to its manual.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::UnexpectedEof)
+    {
+        return "the connection was closed in the middle of an exchange".to_owned();
+    }
     // `source` skips the error that an `io::Error` wraps.
     let wrapped = error.downcast_ref().and_then(std::io::Error::get_ref);
     match wrapped.map(|inner| inner as &dyn Error).or(error.source()) {
