@@ -1,5 +1,6 @@
 //! The listener for the audit webhook and the admission webhook.
 
+mod batches;
 mod body;
 mod credentials;
 mod routes;

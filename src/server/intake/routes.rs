@@ -1,29 +1,25 @@
 //! `POST /intake/audit` and `POST /intake/admission`.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flate2::bufread::MultiGzDecoder;
 use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Body;
-use tokio::sync::Semaphore;
 use tokio::sync::mpsc::Sender;
 
+use super::batches::BatchDecoder;
 use super::body::{BodyError, MemoryBudget};
 use super::credentials::TokenFile;
 use crate::decode::audit::{SKIPPED_LINES, Tally, admission};
-use crate::decode::stream::buffer::GZIP_MAGIC;
 use crate::model::observation::Observation;
 use crate::model::time::Wall;
 
 /// The API server's default batch of 400 records fits with bodies of 40 KiB each.
 const MAX_BATCH: usize = 16 << 20;
-const MAX_UNPACKED_BATCH: u64 = 64 << 20;
 /// A review holds at most two objects of 3 MiB.
 const MAX_REVIEW: usize = 8 << 20;
 /// The queue is full for moments during a relist. The API server waits one second for a review.
@@ -45,8 +41,7 @@ pub struct Routes {
     /// Separate, so that callers without a token cannot crowd out those with one.
     batches: MemoryBudget,
     reviews: MemoryBudget,
-    /// One batch is decoded at a time, since a small one can unpack to 64 MiB.
-    decoding: Arc<Semaphore>,
+    decoder: BatchDecoder,
     losses: Mutex<Losses>,
 }
 
@@ -66,17 +61,8 @@ impl Routes {
         clock: WallClock,
     ) -> Self {
         let (batches, reviews) = (MemoryBudget::new(MAX_BATCH), MemoryBudget::new(MAX_REVIEW));
-        let decoding = Arc::new(Semaphore::new(1));
-        Self {
-            token,
-            admission,
-            inbox,
-            clock,
-            batches,
-            reviews,
-            decoding,
-            losses: Mutex::default(),
-        }
+        let decoder = BatchDecoder::start();
+        Self { token, admission, inbox, clock, batches, reviews, decoder, losses: Mutex::default() }
     }
 
     pub async fn answer(
@@ -114,15 +100,12 @@ impl Routes {
         if let Some(error) = received.error {
             return self.refuse(error);
         }
-        let turn = tokio::time::timeout(WAIT_FOR_TURN, self.decoding.clone().acquire_owned()).await;
-        let Ok(Ok(turn)) = turn else { return self.refuse(BodyError::Busy) };
-        let bytes = std::mem::take(&mut received.bytes);
-        // The thread holds the turn, since it goes on when the sender hangs up.
-        let decoding = tokio::task::spawn_blocking(move || (decode(&bytes), turn));
-        let ((requests, tally), _turn) = match decoding.await {
-            Ok((Some(decoded), turn)) => (decoded, turn),
-            Ok((None, _)) => return self.refuse(BodyError::TooLarge),
-            Err(_) => return self.refuse(BodyError::Broken),
+        let Ok(turn) = tokio::time::timeout(WAIT_FOR_TURN, self.decoder.turn()).await else {
+            return self.refuse(BodyError::Busy);
+        };
+        let (requests, tally) = match turn.decode(std::mem::take(&mut received.bytes)).await {
+            Ok(decoded) => decoded,
+            Err(error) => return self.refuse(error),
         };
         if !requests.is_empty() && self.inbox.send_timeout(requests, WAIT_FOR_QUEUE).await.is_err()
         {
@@ -210,23 +193,6 @@ impl Routes {
             let _ = self.inbox.send(observations).await;
         }
     }
-}
-
-/// `None` if it unpacks to too much.
-fn decode(mut bytes: &[u8]) -> Option<(Vec<Observation>, Tally)> {
-    let (mut requests, mut tally) = (Vec::new(), Tally::default());
-    let mut keep = |request| requests.push(Observation::Request(Box::new(request)));
-    let outcome = if bytes.starts_with(GZIP_MAGIC) {
-        let mut unpacked = MultiGzDecoder::new(bytes).take(MAX_UNPACKED_BATCH + 1);
-        let outcome = tally.read_stream(&mut unpacked, &mut keep);
-        (unpacked.limit() > 0).then_some(outcome)?
-    } else {
-        tally.read_stream(&mut bytes, &mut keep)
-    };
-    if outcome.is_err() {
-        tally.skipped = tally.skipped.max(1);
-    }
-    Some((requests, tally))
 }
 
 fn with_type(body: String, content_type: &'static str) -> IntakeResponse {
