@@ -137,7 +137,7 @@ fn an_object_past_a_limit_is_refused_by_name_and_the_rest_is_read() {
     );
     for (name, text, limit) in [
         ("owners.json", owners, "more values than the limit of 1000000"),
-        ("merges.yaml", merges, "merge keys (<<) stand over more than the limit of 64 MiB"),
+        ("merges.yaml", merges, "merge keys (<<) stand over more than the limit of 32 MiB"),
     ] {
         let checked =
             check_folder(&vec![file("good", node("v1.24.3").to_string()), file(name, text)]);

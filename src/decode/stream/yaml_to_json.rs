@@ -16,7 +16,7 @@ use super::buffer::lossy;
 /// kubectl writes no alias at all, and other tools few.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 /// For one object. A mapping is read again for each merge key around it.
-const MAX_MERGED_BYTES: usize = 64 << 20;
+const MAX_MERGED_BYTES: usize = 32 << 20;
 /// A CRD's schema is the deepest thing in a cluster, at some sixty levels.
 const MAX_DEPTH: usize = 200;
 /// troubleshoot.sh writes it over a value without quotes, where YAML takes it for an alias.
