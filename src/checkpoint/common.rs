@@ -1,13 +1,13 @@
 //! What is stored of the model's and the findings' types.
 
-use super::stored::{stored_enum, stored_struct};
+use super::stored::{Stored, stored_enum, stored_struct};
 use crate::finding::{Confidence, Evidence, EvidenceSource, Fix, ObjectRef, Related, Role};
 use crate::model::Name;
 use crate::model::event::{Event, Regarding};
-use crate::model::object::{OwnerRef, SharedMeta};
+use crate::model::object::{MetaExtras, OwnerRef, SharedMeta};
 use crate::model::position::{Bookmark, Unwatched, WatchPosition};
 use crate::model::request::Caller;
-use crate::model::time::Wall;
+use crate::model::time::{Now, Wall};
 use crate::model::uid::Uid;
 
 stored_struct!(WatchPosition { resource_version: String, current_at: Wall });
@@ -21,12 +21,36 @@ stored_struct!(Caller {
     pod: Option<Name>,
 });
 
-stored_struct!(SharedMeta {
+/// What a finding needs of an object's metadata once the object is gone.
+pub struct KeptMeta {
     namespace: Name,
     owners: Box<[OwnerRef]>,
     labels: Box<[(Name, Name)]>,
     ignore: Option<Name>,
-} without { finalizers, former_controller, irregular_uid });
+}
+
+stored_struct!(KeptMeta {
+    namespace: Name,
+    owners: Box<[OwnerRef]>,
+    labels: Box<[(Name, Name)]>,
+    ignore: Option<Name>,
+});
+
+impl Stored for SharedMeta {
+    type Form = <KeptMeta as Stored>::Form;
+
+    fn store(&self, now: Now) -> Self::Form {
+        let MetaExtras { labels, ignore, .. } = self.extras().clone();
+        let (namespace, owners) = (self.namespace.clone(), self.owners.clone());
+        KeptMeta { namespace, owners, labels: labels.into(), ignore }.store(now)
+    }
+
+    fn load(form: Self::Form, now: Now) -> Self {
+        let KeptMeta { namespace, owners, labels, ignore } = KeptMeta::load(form, now);
+        let extras = MetaExtras { labels: labels.into(), ignore, ..MetaExtras::default() };
+        Self { namespace, owners, extras: extras.if_any(), ..Self::default() }
+    }
+}
 
 stored_struct!(OwnerRef {
     api_version: Name,

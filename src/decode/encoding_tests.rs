@@ -64,7 +64,7 @@ fn objects_and_refusals_read_the_same_in_both_encodings() {
     })));
     let api = ApiType::new("apps", "v1", "ReplicaSet", "replicasets", true);
     let read = read_alike(&lab, &api, &replica_set, METADATA);
-    assert!(read.meta.former_controller.is_some() && read.meta.ignore.is_some());
+    assert!(read.meta.extras().former_controller.is_some() && read.meta.extras().ignore.is_some());
 
     let config =
         admin.create(objects::config_map("default", "web").with(json!({"data": {"a": "b"}})));
@@ -75,7 +75,7 @@ fn objects_and_refusals_read_the_same_in_both_encodings() {
     let released =
         json!({"metadata": {"generateName": "web-7d-", "labels": {"pod-template-hash": "7d"}}});
     let released = controllers.create(objects::pod("default", "web-7d-a").with(released));
-    assert!(read_alike(&lab, &pods, &released, "").meta.former_controller.is_some());
+    assert!(read_alike(&lab, &pods, &released, "").meta.extras().former_controller.is_some());
 
     let pod = objects::pod("default", "everything")
         .with(json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}}))

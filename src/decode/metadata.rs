@@ -12,7 +12,8 @@ use super::protobuf::message;
 use crate::model::Name;
 use crate::model::catalog::ApiType;
 use crate::model::object::{
-    ConfigWrite, Deletion, Detail, FormerController, Object, OwnerRef, SharedMeta, value_hash,
+    ConfigWrite, Deletion, Detail, FormerController, MetaExtras, Object, OwnerRef, SharedMeta,
+    value_hash,
 };
 use crate::model::uid::Uid;
 use crate::model::write::{ManagerEntry, Write};
@@ -84,11 +85,8 @@ impl Metadata<'_> {
         let controlled = owners.iter().any(|owner| owner.controller);
         // An export that drops the uid drops the owner references too.
         let is_stripped = self.uid.is_empty();
-        let meta = SharedMeta {
-            namespace: self.namespace.name(),
-            owners,
-            finalizers: self.finalizers.iter().map(Text::name).collect(),
-            labels: self.kept_labels(kept),
+        let extras = MetaExtras {
+            labels: self.kept_labels(kept).into(),
             ignore: self.annotations.ignore.name_if_any(),
             former_controller: if controlled || is_stripped {
                 None
@@ -96,6 +94,12 @@ impl Metadata<'_> {
                 self.former_controller(api).map(Box::new)
             },
             irregular_uid,
+        };
+        let meta = SharedMeta {
+            namespace: self.namespace.name(),
+            owners,
+            finalizers: self.finalizers.iter().map(Text::name).collect(),
+            extras: extras.if_any(),
         };
         Object {
             uid,

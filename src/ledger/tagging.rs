@@ -24,7 +24,8 @@ pub fn tag(suspicion: Suspicion, context: &Context, index: &Index) -> Finding {
     let by_rule = rules.find(|rule| rule.matches(&finding, today, label));
     let names_check =
         |value: &str| value.split(',').any(|it| ["all", finding.check].contains(&it.trim()));
-    let annotated = || metas.iter().any(|meta| meta.ignore.as_deref().is_some_and(names_check));
+    let annotated =
+        || metas.iter().any(|meta| meta.extras().ignore.as_deref().is_some_and(names_check));
     finding.ignored_because = match by_rule {
         Some(rule) => Some(rule.because.clone().unwrap_or_else(|| "an ignore rule".to_owned())),
         None if config.ignore_annotation && annotated() => {

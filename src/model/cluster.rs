@@ -113,7 +113,6 @@ impl Cluster {
 
     /// Returns whether anything changed.
     pub fn put(&mut self, target: &WatchTarget, mut object: Object) -> bool {
-        let epoch = self.coverage.epoch(target);
         let table = self.tables.entry(target.api.resource.clone());
         let table = table.or_insert_with(|| Table::new(target.api.clone()));
         if !Arc::ptr_eq(&table.api, &target.api) {
@@ -123,7 +122,7 @@ impl Cluster {
         if let Some(resources) = &mut self.resources {
             resources.insert(object.uid, target.api.resource.clone());
         }
-        let changed = table.put(object, epoch);
+        let changed = table.put(object);
         let needs_index = self.resources.is_none() && self.tables.len() > MAX_SCANNED_TABLES;
         if needs_index || self.pool.len() > self.shared_after_tidying * 2 + 1024 {
             self.tidy();
@@ -147,6 +146,9 @@ impl Cluster {
         let state = self.coverage.state_mut(target);
         state.epoch = state.epoch.wrapping_add(1).max(1);
         state.undecodable = 0;
+        if let Some(table) = self.tables.get_mut(&target.api.resource) {
+            table.start_list(&target.namespace);
+        }
     }
 
     pub fn finish_list(&mut self, target: &WatchTarget) {
@@ -159,9 +161,7 @@ impl Cluster {
         if target.api.resource == EVENTS {
             self.events.drop_unlisted(value_hash(&target.namespace), epoch);
         } else if let Some(table) = self.tables.get_mut(&target.api.resource) {
-            let in_target =
-                |it: &Object| target.namespace.is_empty() || *it.namespace() == target.namespace;
-            table.remove_where(|object, seen| seen != epoch && in_target(object));
+            table.finish_list(&target.namespace);
             self.old_apis.retain_writes(&target.api.resource, |uid| table.get(uid).is_some());
         }
     }

@@ -126,7 +126,7 @@ pub struct WatchStatus {
     pub sync: SyncState,
     /// A complete list has been read once, so that a missing object means something.
     pub listed: bool,
-    /// Counts the lists begun. Objects that the newest one did not touch are gone.
+    /// Counts the lists begun. Events that the newest one did not touch are gone.
     pub epoch: u32,
     pub undecodable: u64,
 }

@@ -32,8 +32,15 @@ pub struct SharedMeta {
     pub namespace: Name,
     pub owners: Box<[OwnerRef]>,
     pub finalizers: Box<[Name]>,
+    /// `None` if they are all empty.
+    pub extras: Option<Box<MetaExtras>>,
+}
+
+/// The metadata that most objects lack, kept apart so that it costs those only a pointer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct MetaExtras {
     /// Only the labels that the config names.
-    pub labels: Box<[(Name, Name)]>,
+    pub labels: Vec<(Name, Name)>,
     /// The value of the ignore annotation.
     pub ignore: Option<Name>,
     pub former_controller: Option<Box<FormerController>>,
@@ -147,7 +154,7 @@ impl Object {
     }
 
     pub fn uid_text(&self) -> String {
-        self.uid.text(self.meta.irregular_uid.as_ref())
+        self.uid.text(self.meta.extras().irregular_uid.as_ref())
     }
 
     pub fn controller(&self) -> Option<&OwnerRef> {
@@ -199,9 +206,25 @@ impl Object {
     }
 }
 
+impl MetaExtras {
+    pub fn if_any(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
 impl SharedMeta {
+    pub fn extras(&self) -> &MetaExtras {
+        static NONE: MetaExtras = MetaExtras {
+            labels: Vec::new(),
+            ignore: None,
+            former_controller: None,
+            irregular_uid: None,
+        };
+        self.extras.as_deref().unwrap_or(&NONE)
+    }
+
     pub fn label(&self, key: &str) -> Option<&Name> {
-        self.labels.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.extras().labels.iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 }
 

@@ -228,7 +228,7 @@ impl<'a> Index<'a> {
                         Verdict::Present(_) | Verdict::Unknown
                     )
                 };
-                meta.former_controller.is_some() || meta.owners.iter().any(faulty)
+                meta.extras().former_controller.is_some() || meta.owners.iter().any(faulty)
             };
             let metas: HashSet<*const SharedMeta> =
                 cluster.metas().filter(in_doubt).map(Arc::as_ptr).collect();

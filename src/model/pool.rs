@@ -41,7 +41,8 @@ impl Pool {
         share(&mut self.metas, &mut object.meta, like.map(|it| &it.meta), |meta| {
             names.share([&mut meta.namespace]);
             names.share(&mut meta.finalizers);
-            names.share(meta.labels.iter_mut().flat_map(|(key, value)| [key, value]));
+            let labels = meta.extras.iter_mut().flat_map(|extras| &mut extras.labels);
+            names.share(labels.flat_map(|(key, value)| [key, value]));
             names.share(meta.owners.iter_mut().flat_map(|it| [&mut it.api_version, &mut it.kind]));
         });
         match &mut object.detail {

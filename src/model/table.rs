@@ -12,8 +12,8 @@ use super::uid::Uid;
 pub struct Table {
     pub api: Arc<ApiType>,
     objects: Vec<Object>,
-    /// For each object, the list that last touched it.
-    epochs: Vec<u32>,
+    /// For each object, whether a list has begun that has yet to name it.
+    unlisted: Vec<bool>,
     /// Positions only: a map of whole records would leave up to half of its memory empty.
     index: HashTable<u32>,
 }
@@ -34,7 +34,7 @@ impl<'a> Entry<'a> {
 
 impl Table {
     pub fn new(api: Arc<ApiType>) -> Self {
-        Self { api, objects: Vec::new(), epochs: Vec::new(), index: HashTable::new() }
+        Self { api, objects: Vec::new(), unlisted: Vec::new(), index: HashTable::new() }
     }
 
     fn position(&self, uid: Uid) -> Option<usize> {
@@ -65,9 +65,9 @@ impl Table {
     }
 
     /// Returns whether anything changed.
-    pub fn put(&mut self, object: Object, epoch: u32) -> bool {
+    pub fn put(&mut self, object: Object) -> bool {
         if let Some(at) = self.position(object.uid) {
-            self.epochs[at] = epoch;
+            self.unlisted[at] = false;
             let changed = self.objects[at] != object;
             if changed {
                 self.objects[at] = object;
@@ -78,7 +78,7 @@ impl Table {
         let rehash = |&at: &u32| objects[at as usize].uid.short_hash();
         index.insert_unique(object.uid.short_hash(), objects.len() as u32, rehash);
         self.objects.push(object);
-        self.epochs.push(epoch);
+        self.unlisted.push(false);
         true
     }
 
@@ -88,7 +88,7 @@ impl Table {
             entry.remove();
         }
         self.objects.swap_remove(at);
-        self.epochs.swap_remove(at);
+        self.unlisted.swap_remove(at);
         let was_at = self.objects.len();
         if let Some(moved) = self.objects.get(at)
             && let Some(slot) =
@@ -98,10 +98,19 @@ impl Table {
         }
     }
 
-    /// `is_gone` gets each object and its epoch.
-    pub fn remove_where(&mut self, is_gone: impl Fn(&Object, u32) -> bool) {
+    /// An empty namespace stands for all.
+    pub fn start_list(&mut self, namespace: &str) {
+        for (object, unlisted) in self.objects.iter().zip(&mut self.unlisted) {
+            *unlisted |= namespace.is_empty() || object.namespace() == namespace;
+        }
+    }
+
+    /// Removes the objects that the list did not name.
+    pub fn finish_list(&mut self, namespace: &str) {
         for at in (0..self.objects.len()).rev() {
-            if is_gone(&self.objects[at], self.epochs[at]) {
+            if self.unlisted[at]
+                && (namespace.is_empty() || self.objects[at].namespace() == namespace)
+            {
                 self.remove(self.objects[at].uid);
             }
         }

@@ -144,7 +144,7 @@ impl Drain<'_, '_> {
     fn judge_replacement(&self, entry: Entry, stays: bool, row: &mut Row) {
         let Some(reference) = entry.object.controller() else {
             row.replaced = Some(false);
-            return match &entry.object.meta.former_controller {
+            return match &entry.object.meta.extras().former_controller {
                 Some(former) => {
                     row.need(FORCE, format!("it has lost its controller, {}", former.name))
                 }

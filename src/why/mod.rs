@@ -57,7 +57,7 @@ impl WhyReport {
     ) -> Self {
         let cluster = sweep.context.cluster;
         let scene = Scene { cluster, index: Index::new(cluster) };
-        let former = entry.object.meta.former_controller.as_ref();
+        let former = entry.object.meta.extras().former_controller.as_ref();
         let is_node = entry.api.resource == NODES;
         Self {
             object: entry.into(),

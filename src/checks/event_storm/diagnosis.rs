@@ -117,7 +117,7 @@ impl<'a> Storm<'a> {
     fn source_and_reason(&self, context: &Context) -> Option<(Name, Name)> {
         let Event { source, reason, .. } = self.event;
         let is_annotated = self.entry.is_some_and(|entry| {
-            metas(context.cluster, entry.object).iter().any(|meta| meta.ignore.is_some())
+            metas(context.cluster, entry.object).iter().any(|meta| meta.extras().ignore.is_some())
         });
         let stays_apart = is_annotated
             || source.is_empty()

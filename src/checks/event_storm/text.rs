@@ -70,7 +70,10 @@ fn place(suspicion: &mut Suspicion, storms: &[Storm], context: &Context) {
     });
     let first = all.next().unwrap_or_default();
     let has_same_labels = |other: Vec<Arc<SharedMeta>>| {
-        other.iter().flat_map(|meta| &meta.labels).eq(first.iter().flat_map(|meta| &meta.labels))
+        other
+            .iter()
+            .flat_map(|meta| &meta.extras().labels)
+            .eq(first.iter().flat_map(|meta| &meta.extras().labels))
     };
     if is_one_workload || all.all(has_same_labels) {
         suspicion.metas = first;

@@ -51,9 +51,12 @@ pub fn key(forced: &Forced, blame: Option<&Blame>) -> Key {
     let owner = match (&forced.owner, forced.metas.first()) {
         (Some(owner), _) => format!("{}/{}", owner.object.kind, owner.object.name),
         // One pod's team or ignore annotation must not speak for the others.
-        (None, Some(meta)) if meta.ignore.is_some() || !meta.labels.is_empty() => {
-            let labels = meta.labels.iter().map(|(key, value)| format!(",{key}={value}"));
-            meta.ignore.as_deref().unwrap_or_default().to_owned() + &labels.collect::<String>()
+        (None, Some(meta))
+            if meta.extras().ignore.is_some() || !meta.extras().labels.is_empty() =>
+        {
+            let labels = meta.extras().labels.iter().map(|(key, value)| format!(",{key}={value}"));
+            meta.extras().ignore.as_deref().unwrap_or_default().to_owned()
+                + &labels.collect::<String>()
         }
         (None, _) => String::new(),
     };

@@ -51,8 +51,8 @@ impl Released {
             return;
         }
         // Other kinds are let go on purpose, such as a PVC that is to be retained.
-        let needs_one =
-            new.pod().is_some_and(|pod| !pod.common.mirror) || new.meta.former_controller.is_some();
+        let needs_one = new.pod().is_some_and(|pod| !pod.common.mirror)
+            || new.meta.extras().former_controller.is_some();
         let Some(controller) = old.and_then(|old| old.controller()).filter(|_| needs_one) else {
             return;
         };
@@ -82,16 +82,16 @@ impl Released {
             .unsound()
             .iter()
             .copied()
-            .filter(|it| it.object.meta.former_controller.is_some());
+            .filter(|it| it.object.meta.extras().former_controller.is_some());
         let unmarked = self
             .seen
             .keys()
             .filter_map(|uid| cluster.get(PODS, *uid))
-            .filter(|it| it.object.meta.former_controller.is_none());
+            .filter(|it| it.object.meta.extras().former_controller.is_none());
         let mut groups: BTreeMap<[&str; 3], Vec<Entry>> = BTreeMap::new();
         for child in marked.chain(unmarked).filter(|it| !is_in_dying_namespace(*it, sweep.index)) {
             // The marks name it the same way after a restart, so they come first.
-            let by_marks = child.object.meta.former_controller.as_ref().map(|it| &it.name);
+            let by_marks = child.object.meta.extras().former_controller.as_ref().map(|it| &it.name);
             if let Some(name) = by_marks.or_else(|| Some(&self.seen.get(&child.object.uid)?.name)) {
                 groups
                     .entry([child.object.namespace(), &child.api.resource, name])
@@ -116,7 +116,8 @@ impl Released {
         let (first, cluster) = (*children.first()?, sweep.context.cluster);
         let [namespace, _, name] = *identity;
         let seen = self.seen.get(&first.object.uid);
-        let marked_kind = first.object.meta.former_controller.as_ref().and_then(|it| it.kind);
+        let marked_kind =
+            first.object.meta.extras().former_controller.as_ref().and_then(|it| it.kind);
         let named = match seen {
             Some(reference) => ObjectRef::named_by(reference, namespace),
             None => ObjectRef::new("", marked_kind.unwrap_or_default(), namespace, name),

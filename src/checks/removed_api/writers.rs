@@ -38,7 +38,7 @@ impl Writes<'_> {
 pub fn team_of(meta: &SharedMeta, sweep: &Sweep) -> Vec<String> {
     let keys = sweep.context.config.team_labels.values();
     let labels = keys.filter_map(|key| Some(format!("{key}={}", meta.label(key)?)));
-    labels.chain(meta.ignore.as_ref().map(Name::to_string)).collect()
+    labels.chain(meta.extras().ignore.as_ref().map(Name::to_string)).collect()
 }
 
 pub fn find<'a>(sweep: &Sweep<'a, '_>) -> Vec<Writes<'a>> {
@@ -58,7 +58,7 @@ pub fn find<'a>(sweep: &Sweep<'a, '_>) -> Vec<Writes<'a>> {
         });
         let Some((api, fate)) = known else { continue };
         let object = entry.object;
-        let is_reported_as_manifest = object.meta.irregular_uid.as_deref() == Some("")
+        let is_reported_as_manifest = object.meta.extras().irregular_uid.as_deref() == Some("")
             && in_manifests.contains(&(&*api, object.namespace().as_str(), &*object.name));
         if object.deletion.is_some() || is_reported_as_manifest {
             continue;

@@ -43,7 +43,7 @@ pub fn identify_by_address(item: &mut Item, api: &ApiType, metadata: &Metadata) 
     match item {
         Item::Object(object, _) => {
             object.uid = uid;
-            Arc::make_mut(&mut object.meta).irregular_uid = text;
+            Arc::make_mut(&mut object.meta).extras.get_or_insert_default().irregular_uid = text;
         }
         Item::Event(event) => event.uid = uid,
     }
