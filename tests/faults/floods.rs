@@ -82,6 +82,15 @@ impl Flooded {
             memory(plumbline)
         );
         assert!(growth < MAX_GROWTH_MIB);
+        // Newer findings have taken the place of the standing ones, which return when there is room.
+        let config_maps = format!("/api/v1/namespaces/{FLOOD}/configmaps");
+        wait_until("the clean-up", || {
+            self.rig
+                .lab
+                .admin()
+                .try_request("DELETE", &config_maps, None)
+                .is_ok_and(|answer| answer.is_success())
+        });
         self.rig.finish();
     }
 }
@@ -146,7 +155,10 @@ fn a_flood_of_hot_loops_is_one_finding_that_counts_them() {
         };
         (0..25).map(write).collect()
     });
-    flooded.rig.plumbline.wait_for(&Query::check("write-loop").count(count as u64));
+    flooded
+        .rig
+        .plumbline
+        .wait_for(&Query::check("write-loop").saying(&format!("{} other objects", count - 1)));
     flooded.finish(&format!("{count} hot loops"), "write-loop");
 }
 
