@@ -5,19 +5,28 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use hashbrown::HashMap;
 
-pub trait Map<K, V>: Default + IntoIterator<Item = (K, V)> + FromIterator<(K, V)> {
+pub trait Map<K, V> {
     fn size(&self) -> usize;
+    fn take_where(&mut self, is_taken: impl FnMut(&K, &mut V) -> bool) -> Vec<(K, V)>;
 }
 
 impl<K: Eq + Hash, V> Map<K, V> for HashMap<K, V> {
     fn size(&self) -> usize {
         self.len()
     }
+
+    fn take_where(&mut self, is_taken: impl FnMut(&K, &mut V) -> bool) -> Vec<(K, V)> {
+        self.extract_if(is_taken).collect()
+    }
 }
 
 impl<K: Ord, V> Map<K, V> for BTreeMap<K, V> {
     fn size(&self) -> usize {
         self.len()
+    }
+
+    fn take_where(&mut self, is_taken: impl FnMut(&K, &mut V) -> bool) -> Vec<(K, V)> {
+        self.extract_if(.., is_taken).collect()
     }
 }
 
@@ -26,7 +35,7 @@ impl<K: Ord, V> Map<K, V> for BTreeMap<K, V> {
 /// If the map has `limit` entries, the quarter that ranks lowest is taken out and returned, so that
 /// the caller can count exactly what it loses, through `Counters::drop`. Rank by severity first.
 /// Among equals chance decides, so that a flood cannot always push the same key out. The same
-/// entries give the same result in every process.
+/// entries give the same result in every process. `rank` is asked twice about each entry.
 pub fn make_room<K: Hash, V, R: Ord>(
     map: &mut impl Map<K, V>,
     limit: usize,
@@ -37,17 +46,16 @@ pub fn make_room<K: Hash, V, R: Ord>(
         return Vec::new();
     }
     let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let mut ranked: Vec<_> = std::mem::take(map)
-        .into_iter()
-        .map(|(key, mut value)| (rank(&key, &mut value), hasher.hash_one(&key), key, value))
-        .collect();
-    let seed = ranked.iter().fold(0, |seed, (_, hash, ..)| seed ^ hash);
-    let evicted = len - limit * 3 / 4;
-    ranked.select_nth_unstable_by(evicted - 1, |a, b| {
-        a.0.cmp(&b.0).then_with(|| (a.1 ^ seed).cmp(&(b.1 ^ seed)))
+    // The map stays in place: building it anew each time would fragment the heap in a flood.
+    let mut ranks = Vec::with_capacity(len);
+    map.take_where(|key, value| {
+        ranks.push((rank(key, value), hasher.hash_one(key)));
+        false
     });
-    *map = ranked.drain(evicted..).map(|(.., key, value)| (key, value)).collect();
-    ranked.into_iter().map(|(.., key, value)| (key, value)).collect()
+    let seed = ranks.iter().fold(0, |seed, (_, hash)| seed ^ hash);
+    ranks.iter_mut().for_each(|(_, hash)| *hash ^= seed);
+    let (_, highest_taken, _) = ranks.select_nth_unstable(len - limit * 3 / 4 - 1);
+    map.take_where(|key, value| (rank(key, value), hasher.hash_one(key) ^ seed) <= *highest_taken)
 }
 
 #[cfg(test)]
