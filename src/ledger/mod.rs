@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod episode_tests;
 mod episodes;
+mod line;
 mod proofs;
 mod room;
 mod tagging;
@@ -24,8 +25,8 @@ use crate::model::time::Steady;
 use crate::snapshot::{BlockedRelease, Counters, Loss, Snapshot, TallyKey, Unlisted};
 use episodes::{Episodes, Standing};
 pub use episodes::{Tracked, Transition};
-use proofs::Confirmation;
-use room::{Group, Rank, Room};
+use line::{Firing, Line};
+use room::{Rank, Room};
 
 /// One for every object of the largest cluster, at about 200 bytes each.
 const MAX_LINES: usize = 200_000;
@@ -33,32 +34,6 @@ const MAX_LINES: usize = 200_000;
 const MAX_PENDING_KEYS: usize = 4096;
 /// A start does not stay unsettled for ever because one read keeps failing.
 const MAX_CONFIRMATION: Duration = Duration::from_secs(120);
-
-struct Line {
-    suspected: Steady,
-    /// When its settle time is up.
-    due: Steady,
-    basis: Box<[(Name, Name)]>,
-    count: u64,
-    severity: Severity,
-    from_first_sweep: bool,
-    reported: bool,
-    frozen: bool,
-    /// When a finding is next confirmed by a fresh read.
-    confirm_at: Steady,
-    /// The last such read went against the model.
-    contradicted: bool,
-    firing: Option<Firing>,
-}
-
-struct Firing {
-    tally: TallyKey,
-    blocks: Option<Box<BlockedRelease>>,
-    ignored: bool,
-    rank: Rank,
-    /// `None` beyond the cap, where it is only counted.
-    finding: Option<Arc<Finding>>,
-}
 
 #[derive(Default)]
 pub struct Ledger {
@@ -288,55 +263,6 @@ impl Ledger {
         for findings in [&mut snapshot.findings, &mut snapshot.ignored] {
             findings.sort_by(|a, b| a.report_order(b));
         }
-    }
-}
-
-impl Line {
-    fn standing(&self) -> Standing<'_> {
-        match &self.firing {
-            None => Standing::Suspected,
-            Some(Firing { ignored: true, finding, .. }) => Standing::Ignored(
-                finding.as_ref().and_then(|finding| finding.ignored_because.as_deref()),
-            ),
-            Some(Firing { finding: None, .. }) => Standing::Counted,
-            Some(_) => Standing::Shown,
-        }
-    }
-
-    /// A finding that a read contradicts goes on as stale: the relist that follows ends it.
-    fn fires(&mut self, suspicion: &Suspicion, now: Steady, reads: &mut Reads) -> bool {
-        let proofs = suspicion.proofs.as_slice();
-        let Some(firing) = &self.firing else {
-            self.confirm_at = proofs::next_round(now);
-            return suspicion.may_start
-                && !suspicion.awaits_evidence
-                && !self.frozen
-                && self.due <= now
-                && proofs::confirm(proofs, self.due, now, reads) == Confirmation::Confirmed;
-        };
-        if self.frozen || firing.shown().is_none() || now < self.confirm_at {
-            return true;
-        }
-        let last = proofs.last().map_or(&[][..], std::slice::from_ref);
-        match proofs::confirm(last, self.due, now, reads) {
-            Confirmation::Confirmed => {
-                self.confirm_at = proofs::next_round(now);
-                self.contradicted = false;
-            }
-            Confirmation::Contradicted => self.contradicted = true,
-            Confirmation::Awaited => {}
-        }
-        true
-    }
-}
-
-impl Firing {
-    fn group(&self) -> Group {
-        (self.tally.check, self.ignored)
-    }
-
-    fn shown(&self) -> Option<&Arc<Finding>> {
-        self.finding.as_ref().filter(|_| !self.ignored)
     }
 }
 
