@@ -74,7 +74,7 @@ route:
 resources:
   requests:
     cpu: 10m
-    memory: 64Mi
+    memory: 128Mi
   limits:
     memory: 256Mi
 
