@@ -1,5 +1,8 @@
 //! Investigates one hold on one object, and derives its cause.
 
+mod contents;
+mod storage;
+
 use super::blockers::{DeletionBlockers, Hold, ORPHAN, deadline};
 use super::cause::{Cause, Need};
 use super::controller::{CONTROLLER_MANAGER, is_controller_manager};
@@ -16,15 +19,11 @@ use crate::evidence::Investigation;
 use crate::finding::{EvidenceSource, ObjectRef};
 use crate::model::Name;
 use crate::model::cluster::NAMESPACES;
-use crate::model::facts::Field;
-use crate::model::object::OwnerRef;
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
 use crate::model::webhook::CRDS;
 use crate::text::list;
 
-/// A command that deletes more pods than this is too long to check.
-const MAX_DELETED_PODS: usize = 20;
 /// The kubelet's Events about a pod that it cannot stop or clean up after.
 const KUBELET_FAILURES: &[&str] =
     &["FailedKillPod", "ExceededGracePeriod", "FailedUnMount", "FailedUnmapDevice"];
@@ -106,7 +105,8 @@ impl<'a> Inquiry<'_, 'a, '_> {
                 }
             }
             Hold::BrokenReference { child, reference } => {
-                let OwnerRef { api_version, kind, name, .. } = reference;
+                let (api_version, kind, name) =
+                    (&reference.api_version, &reference.kind, &reference.name);
                 self.cite_field(
                     child,
                     format!("ownerReferences names {api_version} {kind} {name}"),
@@ -199,55 +199,6 @@ impl<'a> Inquiry<'_, 'a, '_> {
         Some(Cause::Finalizer(Box::new(finalizer)))
     }
 
-    fn mounted(&mut self) -> Cause<'a> {
-        let users = self.blockers.users_of(self.held);
-        let pods: Vec<Entry> =
-            users.iter().copied().filter(|pod| pod.object.deletion.is_none()).collect();
-        for pod in pods.iter().take(MAX_DELETED_PODS / 2) {
-            let state = if has_finished(*pod) { "has finished" } else { "has not finished" };
-            self.cite_field(
-                *pod,
-                format!("it {state}, and has the PVC {} as a volume", self.held.object.name),
-            );
-        }
-        let would_go = |pod: &Entry| has_finished(*pod) && pod.object.meta.finalizers.is_empty();
-        let are_leftovers = users.len() <= MAX_DELETED_PODS
-            && users.iter().all(would_go)
-            && webhooks::are_all_seen(self.sweep.context.cluster)
-            && users.iter().all(|pod| self.in_the_way(Call::on(Operation::Delete, *pod)).is_none())
-            && self.investigation.is_complete();
-        Cause::Mounted { pods, are_leftovers }
-    }
-
-    fn snapshot_source(&mut self) -> Option<Cause<'a>> {
-        let unready =
-            volumes::unready_snapshots(self.held, self.sweep.index, &mut self.investigation);
-        let (first, error) = unready.first().cloned()?;
-        let error = error.map(Words::Error);
-        if let Some(error) = &error {
-            error.cite(first, &mut self.investigation);
-        }
-        self.cite_field(
-            first,
-            format!("its source is {}, and readyToUse is not true", self.held.object.name),
-        );
-        let snapshots = unready.into_iter().map(|(snapshot, _)| snapshot).collect();
-        Some(Cause::SnapshotSource { snapshots, error })
-    }
-
-    fn attached(&mut self, attachment: Entry<'a>) -> Cause<'a> {
-        let facts = self.investigation.object(attachment);
-        let node = facts.as_ref().and_then(|facts| facts.field(Field::AttachedNode)).cloned();
-        let error = facts.and_then(|facts| facts.error).map(Words::Error);
-        if let Some(error) = &error {
-            error.cite(attachment, &mut self.investigation);
-        }
-        if let Some(node) = &node {
-            self.cite_field(attachment, format!("spec.nodeName is {node}"));
-        }
-        Cause::Attached { attachment, node, error }
-    }
-
     fn collector(&mut self, child: Option<Entry<'a>>) -> Cause<'a> {
         let held = self.held;
         let kept =
@@ -297,56 +248,6 @@ impl<'a> Inquiry<'_, 'a, '_> {
             }
             _ => Cause::Kubelet { node, failure: None },
         }
-    }
-
-    fn instances(&mut self) -> Cause<'a> {
-        let (sweep, resource) = (self.sweep, &*self.held.object.name);
-        let is_failure = |words: &Words| matches!(words, Words::Condition(condition) if condition.reason == "InstanceDeletionFailed");
-        let failure = self.cite_condition(self.held, "Terminating").filter(is_failure);
-        let message = failure.as_ref().and_then(Words::message);
-        let named =
-            message.and_then(|message| webhook::named_in(message, sweep, &mut self.investigation));
-        // Each new attempt replaces the failure with InstanceDeletionInProgress for a while.
-        match named.or_else(|| webhook::broken_conversion(resource, sweep, &mut self.investigation))
-        {
-            Some(obstacle) => Cause::Webhook { obstacle, need: Need::Emptying, report: failure },
-            None => {
-                let warning = if failure.is_none() { self.unseen_warning(resource) } else { None };
-                let are_listed = sweep.context.cluster.coverage.is_listed(resource, "");
-                warning.unwrap_or(Cause::Instances { failure, are_listed })
-            }
-        }
-    }
-
-    fn unknown(&mut self) -> Cause<'a> {
-        let held = self.held;
-        if held.api.resource != NAMESPACES {
-            return Cause::Unknown;
-        }
-        for kind in [
-            "NamespaceDeletionContentFailure",
-            "NamespaceDeletionGroupVersionParsingFailure",
-            "NamespaceContentRemaining",
-        ] {
-            self.cite_condition(held, kind);
-        }
-        // Its controller finishes with an update of this subresource, and then a delete.
-        let finalize = Call { subresource: "finalize", ..Call::on(Operation::Update, held) };
-        match self.in_the_way(finalize).filter(Obstacle::is_broken) {
-            Some(obstacle) => Cause::Webhook { obstacle, need: Need::Update(held), report: None },
-            None => Cause::Unknown,
-        }
-    }
-
-    fn unseen_warning(&mut self, resource: &str) -> Option<Cause<'a>> {
-        let cluster = self.sweep.context.cluster;
-        if cluster.coverage.is_listed(resource, "") {
-            return None;
-        }
-        let api = cluster.catalog.types().iter().find(|api| api.resource == resource)?;
-        let event = self.heard.warnings.latest(api, requested(self.held))?;
-        self.investigation.cite_event(event);
-        Some(Cause::UnseenWarning(Box::new(event.clone())))
     }
 
     fn in_the_way(&mut self, call: Call) -> Option<Obstacle<'a>> {
