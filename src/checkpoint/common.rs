@@ -1,10 +1,12 @@
 //! What is stored of the model's and the findings' types.
 
+use std::sync::Arc;
+
 use super::stored::{Stored, stored_enum, stored_struct};
 use crate::finding::{Confidence, Evidence, EvidenceSource, Fix, ObjectRef, Related, Role};
 use crate::model::Name;
 use crate::model::event::{Event, Regarding};
-use crate::model::object::{MetaExtras, OwnerRef, SharedMeta};
+use crate::model::object::{MetaExtras, OwnerRef, Relation, SharedMeta};
 use crate::model::position::{Bookmark, Unwatched, WatchPosition};
 use crate::model::request::Caller;
 use crate::model::time::{Now, Wall};
@@ -41,22 +43,28 @@ impl Stored for SharedMeta {
 
     fn store(&self, now: Now) -> Self::Form {
         let MetaExtras { labels, ignore, .. } = self.extras().clone();
-        let (namespace, owners) = (self.namespace.clone(), self.owners.clone());
+        let (namespace, owners) = (self.namespace.clone(), (*self.owners).into());
         KeptMeta { namespace, owners, labels: labels.into(), ignore }.store(now)
     }
 
     fn load(form: Self::Form, now: Now) -> Self {
         let KeptMeta { namespace, owners, labels, ignore } = KeptMeta::load(form, now);
         let extras = MetaExtras { labels: labels.into(), ignore, ..MetaExtras::default() };
+        let owners = owners.into_iter().collect();
         Self { namespace, owners, extras: extras.if_any(), ..Self::default() }
     }
 }
 
 stored_struct!(OwnerRef {
-    api_version: Name,
-    kind: Name,
     name: Name,
     uid: Uid,
+    #[serde(flatten)]
+    relation: Arc<Relation>,
+});
+
+stored_struct!(Relation {
+    api_version: Name,
+    kind: Name,
     irregular_uid: Option<Name>,
     controller: bool,
     blocks_deletion: bool,

@@ -49,7 +49,7 @@ pub fn cite_owner(owner: Entry, investigation: &mut Investigation) {
 
 /// Why the reference's type does not resolve.
 pub fn why_unresolvable(catalog: &Catalog, reference: &OwnerRef) -> String {
-    let OwnerRef { api_version, kind, .. } = reference;
+    let (api_version, kind) = (&reference.api_version, &reference.kind);
     let (group, version) = split_api_version(api_version);
     let meant = || catalog.types().iter().filter(|api| api.answers_to(kind));
     if meant().any(|api| api.group == *api_version) {

@@ -11,9 +11,10 @@ use super::maps::{Annotations, Labels};
 use super::protobuf::message;
 use crate::model::Name;
 use crate::model::catalog::ApiType;
+use crate::model::lists::OneOrMany;
 use crate::model::object::{
-    ConfigWrite, Deletion, Detail, FormerController, MetaExtras, Object, OwnerRef, SharedMeta,
-    value_hash,
+    ConfigWrite, Deletion, Detail, FormerController, MetaExtras, Object, OwnerRef, Relation,
+    SharedMeta, value_hash,
 };
 use crate::model::uid::Uid;
 use crate::model::write::{ManagerEntry, Write};
@@ -80,7 +81,7 @@ impl Metadata<'_> {
 
     pub fn object(&self, api: &ApiType, kept: &KeptLabels, detail: Detail) -> Object {
         let (uid, irregular_uid) = self.identity(api);
-        let owners: Box<[OwnerRef]> =
+        let owners: OneOrMany<OwnerRef> =
             self.owner_references.iter().map(|raw| raw.owner(self.writer_of(raw))).collect();
         let controlled = owners.iter().any(|owner| owner.controller);
         // An export that drops the uid drops the owner references too.
@@ -234,16 +235,15 @@ impl Metadata<'_> {
 impl RawOwner<'_> {
     fn owner(&self, writer: Option<Name>) -> OwnerRef {
         let (uid, irregular_uid) = Uid::parse(&self.uid);
-        OwnerRef {
+        let relation = Relation {
             api_version: self.api_version.name(),
             kind: self.kind.name(),
-            // It is compared with the owner's own, and a Role's name may have any length.
-            name: (*self.name).into(),
-            uid,
             irregular_uid,
             controller: self.controller == Some(true),
             blocks_deletion: self.block_owner_deletion == Some(true),
             writer,
-        }
+        };
+        // The name is compared with the owner's own, and a Role's may have any length.
+        OwnerRef { name: (*self.name).into(), uid, relation: Arc::new(relation) }
     }
 }

@@ -15,6 +15,7 @@ pub mod coverage;
 pub mod event;
 pub mod facts;
 pub mod identity;
+pub mod lists;
 pub mod message;
 pub mod object;
 pub mod observation;

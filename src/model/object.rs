@@ -1,8 +1,12 @@
 //! The compact record that stands for one object.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
+use arcstr::Substr;
+
 use super::api_use::{ApiCounts, CrdVersion};
+use super::lists::{Finalizers, OneOrMany};
 use super::message::Message;
 use super::pdb::Pdb;
 use super::pod::Pod;
@@ -16,7 +20,8 @@ use super::{Name, stable_hash};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     pub uid: Uid,
-    pub name: Box<str>,
+    /// A part of a string that it shares with its neighbours in the table.
+    pub name: Substr,
     pub creation: Second,
     /// [`value_hash`] of its earliest field manager; 0 if none is recorded, and for a pod.
     pub creator: u32,
@@ -30,8 +35,8 @@ pub struct Object {
 pub struct SharedMeta {
     /// Empty for a cluster-scoped object.
     pub namespace: Name,
-    pub owners: Box<[OwnerRef]>,
-    pub finalizers: Box<[Name]>,
+    pub owners: OneOrMany<OwnerRef>,
+    pub finalizers: Finalizers,
     /// `None` if they are all empty.
     pub extras: Option<Box<MetaExtras>>,
 }
@@ -49,10 +54,18 @@ pub struct MetaExtras {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct OwnerRef {
-    pub api_version: Name,
-    pub kind: Name,
     pub name: Name,
     pub uid: Uid,
+    /// Its fields read as the reference's own.
+    pub relation: Arc<Relation>,
+}
+
+/// The part that the references to all owners of one kind have in common, and so share.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Relation {
+    pub api_version: Name,
+    pub kind: Name,
+    /// The text of the owner's uid, in the rare case that it is no UUID.
     pub irregular_uid: Option<Name>,
     pub controller: bool,
     pub blocks_deletion: bool,
@@ -228,6 +241,14 @@ impl SharedMeta {
     }
 }
 
+impl Deref for OwnerRef {
+    type Target = Relation;
+
+    fn deref(&self) -> &Relation {
+        &self.relation
+    }
+}
+
 impl OwnerRef {
     pub fn uid_text(&self) -> String {
         self.uid.text(self.irregular_uid.as_ref())
@@ -246,5 +267,7 @@ mod tests {
     #[test]
     fn a_record_stays_within_its_memory_budget() {
         assert!(size_of::<super::Object>() <= 80, "{}", size_of::<super::Object>());
+        // With an Arc's counts and the allocator's header, that fills 80 bytes.
+        assert!(size_of::<super::SharedMeta>() <= 56, "{}", size_of::<super::SharedMeta>());
     }
 }

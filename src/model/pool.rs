@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Name;
-use super::object::{Detail, Object, SharedMeta};
+use super::object::{Detail, Object, Relation, SharedMeta};
 use super::pod;
 use super::template::Fields;
 use super::uid::Uid;
@@ -15,6 +15,8 @@ use super::uid::Uid;
 pub struct Pool {
     names: Names,
     metas: HashSet<Arc<SharedMeta>>,
+    relations: HashSet<Arc<Relation>>,
+    finalizers: HashSet<Arc<Box<[Name]>>>,
     pods: HashSet<Arc<pod::Common>>,
     /// In a dump: those of each workload's first revision.
     fields: HashMap<Uid, Arc<Fields>>,
@@ -40,10 +42,16 @@ impl Pool {
         let names = &mut self.names;
         share(&mut self.metas, &mut object.meta, like.map(|it| &it.meta), |meta| {
             names.share([&mut meta.namespace]);
-            names.share(&mut meta.finalizers);
+            if let Some(list) = &mut meta.finalizers.0 {
+                share(&mut self.finalizers, list, None, |list| names.share(list));
+            }
             let labels = meta.extras.iter_mut().flat_map(|extras| &mut extras.labels);
             names.share(labels.flat_map(|(key, value)| [key, value]));
-            names.share(meta.owners.iter_mut().flat_map(|it| [&mut it.api_version, &mut it.kind]));
+            for owner in meta.owners.iter_mut() {
+                share(&mut self.relations, &mut owner.relation, None, |relation| {
+                    names.share([&mut relation.api_version, &mut relation.kind]);
+                });
+            }
         });
         match &mut object.detail {
             Detail::Pod(pod) => {
@@ -72,6 +80,8 @@ impl Pool {
     /// Names go last, since the others hold some.
     pub fn free_unused(&mut self) {
         self.metas.retain(|meta| Arc::strong_count(meta) > 1);
+        self.relations.retain(|relation| Arc::strong_count(relation) > 1);
+        self.finalizers.retain(|list| Arc::strong_count(list) > 1);
         self.pods.retain(|common| Arc::strong_count(common) > 1);
         self.fields.retain(|_, fields| Arc::strong_count(fields) > 1);
         self.names.0.retain(|name| Name::strong_count(name).is_some_and(|count| count > 1));
@@ -82,7 +92,8 @@ impl Pool {
     }
 
     pub fn len(&self) -> usize {
-        self.names.0.len() + self.metas.len() + self.pods.len()
+        let parts = self.names.0.len() + self.relations.len() + self.finalizers.len();
+        parts + self.metas.len() + self.pods.len()
     }
 }
 

@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use hashbrown::HashTable;
 
 use super::catalog::ApiType;
 use super::object::Object;
 use super::uid::Uid;
+
+/// So many names share one allocation, since one of its own would double a name's size.
+const NAMES_PER_STRING: usize = 64;
+/// The names are packed again once one object in so many has come or gone.
+const OBJECTS_PER_TURNOVER: usize = 8;
 
 #[derive(Debug)]
 pub struct Table {
@@ -16,6 +22,8 @@ pub struct Table {
     unlisted: Vec<bool>,
     /// Positions only: a map of whole records would leave up to half of its memory empty.
     index: HashTable<u32>,
+    /// The objects added and removed since the names were packed.
+    turnover: usize,
 }
 
 /// An object with its type.
@@ -34,7 +42,13 @@ impl<'a> Entry<'a> {
 
 impl Table {
     pub fn new(api: Arc<ApiType>) -> Self {
-        Self { api, objects: Vec::new(), unlisted: Vec::new(), index: HashTable::new() }
+        Self {
+            api,
+            objects: Vec::new(),
+            unlisted: Vec::new(),
+            index: HashTable::new(),
+            turnover: 0,
+        }
     }
 
     fn position(&self, uid: Uid) -> Option<usize> {
@@ -65,12 +79,16 @@ impl Table {
     }
 
     /// Returns whether anything changed.
-    pub fn put(&mut self, object: Object) -> bool {
+    pub fn put(&mut self, mut object: Object) -> bool {
         if let Some(at) = self.position(object.uid) {
             self.unlisted[at] = false;
-            let changed = self.objects[at] != object;
+            let known = &mut self.objects[at];
+            if known.name == object.name {
+                object.name = known.name.clone();
+            }
+            let changed = *known != object;
             if changed {
-                self.objects[at] = object;
+                *known = object;
             }
             return changed;
         }
@@ -79,6 +97,7 @@ impl Table {
         index.insert_unique(object.uid.short_hash(), objects.len() as u32, rehash);
         self.objects.push(object);
         self.unlisted.push(false);
+        self.note_turnover();
         true
     }
 
@@ -95,6 +114,30 @@ impl Table {
                 self.index.find_mut(moved.uid.short_hash(), |&it| it as usize == was_at)
         {
             *slot = at as u32;
+        }
+        self.note_turnover();
+    }
+
+    fn note_turnover(&mut self) {
+        self.turnover += 1;
+        if self.turnover >= NAMES_PER_STRING.max(self.objects.len() / OBJECTS_PER_TURNOVER) {
+            self.pack_names();
+        }
+    }
+
+    /// This also frees the names of removed objects, which their neighbours have kept alive.
+    fn pack_names(&mut self) {
+        self.turnover = 0;
+        let mut joined = String::new();
+        for neighbours in self.objects.chunks_mut(NAMES_PER_STRING) {
+            joined.clear();
+            joined.extend(neighbours.iter().map(|object| object.name.as_str()));
+            let (shared, mut start) = (ArcStr::from(&joined), 0);
+            for object in neighbours {
+                let end = start + object.name.len();
+                object.name = shared.substr(start..end);
+                start = end;
+            }
         }
     }
 
@@ -114,5 +157,53 @@ impl Table {
                 self.remove(self.objects[at].uid);
             }
         }
+        // Not after each of many namespaces' lists, which would take quadratic time.
+        if namespace.is_empty() && self.turnover > 0 {
+            self.pack_names();
+            self.objects.shrink_to_fit();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::object::Detail;
+
+    fn name_of(number: usize) -> String {
+        format!("pod-é{number}")
+    }
+
+    fn object(number: usize) -> Object {
+        Object {
+            uid: Uid::of(&name_of(number)),
+            name: name_of(number).into(),
+            creation: None.into(),
+            creator: 0,
+            meta: Arc::default(),
+            deletion: None,
+            detail: Detail::None,
+        }
+    }
+
+    #[test]
+    fn under_churn_every_name_stays_right_and_the_dead_ones_are_freed() {
+        let mut table = Table::new(Arc::new(ApiType::new("", "v1", "Pod", "pods", true)));
+        let (mut alive, mut random) = (Vec::new(), fastrand::Rng::with_seed(7));
+        for number in 0..20_000 {
+            table.put(object(number));
+            alive.push(number);
+            if alive.len() > 1000 {
+                table.remove(object(alive.swap_remove(random.usize(..alive.len()))).uid);
+            }
+        }
+        for number in alive {
+            assert_eq!(table.get(object(number).uid).unwrap().object.name, name_of(number));
+            assert!(!table.put(object(number)));
+        }
+        let strings = table.entries().map(|entry| entry.object.name.parent());
+        let strings: hashbrown::HashMap<_, _> = strings.map(|it| (it.as_ptr(), it.len())).collect();
+        let needed: usize = table.entries().map(|entry| entry.object.name.len()).sum();
+        assert!(strings.len() < 100 && strings.values().sum::<usize>() < needed * 9 / 8);
     }
 }

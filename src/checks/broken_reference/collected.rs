@@ -17,7 +17,8 @@ use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::catalog::Resolution;
 use crate::model::event::Event;
-use crate::model::object::{OwnerRef, SharedMeta};
+use crate::model::lists::OneOrMany;
+use crate::model::object::{OwnerRef, Relation, SharedMeta};
 use crate::model::ownership::Verdict;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
@@ -214,18 +215,9 @@ fn from_event(event: &Event) -> Option<Deletion> {
     let (name, rest) = rest.split_once(", name: ")?.1.rsplit_once(", uid: ")?;
     let (api_version, kind) = kind.rsplit_once('/')?;
     let (uid, irregular_uid) = Uid::parse(rest.split_once(']')?.0);
-    let (api_version, kind, name): (Name, Name, Name) =
-        (api_version.into(), kind.into(), name.into());
-    let owner = OwnerRef {
-        api_version,
-        kind,
-        name,
-        uid,
-        irregular_uid,
-        controller: false,
-        blocks_deletion: false,
-        writer: None,
-    };
+    let (api_version, kind): (Name, Name) = (api_version.into(), kind.into());
+    let relation = Relation { api_version, kind, irregular_uid, ..Relation::default() };
+    let owner = OwnerRef { name: name.into(), uid, relation: relation.into() };
     let child = &event.regarding;
     let child_uid = child.uid?;
     Some(Deletion {
@@ -235,7 +227,7 @@ fn from_event(event: &Event) -> Option<Deletion> {
         },
         meta: Arc::new(SharedMeta {
             namespace: child.namespace.clone(),
-            owners: [owner].into(),
+            owners: OneOrMany::One(owner),
             ..SharedMeta::default()
         }),
         created: None,

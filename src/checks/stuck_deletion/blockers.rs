@@ -145,7 +145,7 @@ impl<'a, 's> DeletionBlockers<'a, 's> {
         if !blockers.is_empty() && entry.api.resource != NAMESPACES {
             return blockers;
         }
-        for name in &entry.object.meta.finalizers {
+        for name in entry.object.meta.finalizers.iter() {
             blockers.extend(match name.as_str() {
                 FOREGROUND => self.blocking_children(entry),
                 ORPHAN => vec![Blocker::End(Hold::Collector { child: None })],
