@@ -49,8 +49,7 @@ impl Engine {
             Observation::SavedRequest(key, file) => return self.evidence.save_request(key, file),
             Observation::SharedUid(uid) => _ = self.cluster.shared_uids.insert(uid),
             Observation::Manifest(manifest) => {
-                let is_kept = self.cluster.old_apis.add_manifest(*manifest);
-                self.counters.drop("manifests", usize::from(!is_kept));
+                self.counters.drop("manifests", self.cluster.old_apis.add_manifest(*manifest));
             }
             Observation::MemoryLow(memory) => self.shedding.shed(&mut self.cluster, memory),
             Observation::Facts(query, answer) => {

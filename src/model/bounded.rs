@@ -30,6 +30,20 @@ impl<K: Ord, V> Map<K, V> for BTreeMap<K, V> {
     }
 }
 
+/// By position.
+impl<V> Map<usize, V> for Vec<V> {
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn take_where(&mut self, mut is_taken: impl FnMut(&usize, &mut V) -> bool) -> Vec<(usize, V)> {
+        let taken = Vec::from_iter(self.iter_mut().enumerate().map(|(at, it)| is_taken(&at, it)));
+        let (mut verdicts, positions) = (taken.iter(), (0..).zip(&taken).filter(|(_, is)| **is));
+        let values = self.extract_if(.., |_| verdicts.next() == Some(&true));
+        values.zip(positions).map(|(value, (at, _))| (at, value)).collect()
+    }
+}
+
 /// Call it before adding a new key.
 ///
 /// If the map has `limit` entries, the quarter that ranks lowest is taken out and returned, so that
@@ -95,6 +109,13 @@ mod tests {
             map
         };
         assert_eq!(kept(), kept());
+    }
+
+    #[test]
+    fn a_list_keeps_its_order() {
+        let mut list = vec![5, 1, 8, 2, 7, 6, 4, 3];
+        assert_eq!(make_room(&mut list, 8, |_, value| *value), [(1, 1), (3, 2)]);
+        assert_eq!(list, [5, 8, 7, 6, 4, 3]);
     }
 
     #[test]

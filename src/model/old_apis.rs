@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use super::Name;
 use super::api_use::ApiName;
+use super::bounded::make_room;
 use super::time::Wall;
 use super::uid::Uid;
 
@@ -34,6 +35,12 @@ pub struct Manifest {
     pub name: Name,
     /// It has a creation time, so it was read from a cluster.
     pub is_export: bool,
+}
+
+impl Manifest {
+    fn is_of_removed_api(&self) -> bool {
+        super::removals::is_listed(&self.api.group, &self.api.version, &self.api.resource)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -73,17 +80,16 @@ impl OldApis {
         })
     }
 
-    /// Returns false if there was no room for it.
-    pub fn add_manifest(&mut self, manifest: Manifest) -> bool {
+    /// Returns how many others had to make room. Most custom resources are of no old version.
+    pub fn add_manifest(&mut self, manifest: Manifest) -> usize {
         self.has_seen_manifest = true;
-        let ApiName { group, version, resource } = &manifest.api;
-        let may_have_crd = group.contains('.');
-        if !may_have_crd && !super::removals::is_listed(group, version, resource) {
-            return true;
+        let may_have_crd = manifest.api.group.contains('.');
+        if !may_have_crd && !manifest.is_of_removed_api() {
+            return 0;
         }
-        let has_room = self.manifests.len() < MAX_MANIFESTS;
-        self.manifests.extend(has_room.then_some(manifest));
-        has_room
+        let dropped = make_room(&mut self.manifests, MAX_MANIFESTS, |_, it| it.is_of_removed_api());
+        self.manifests.push(manifest);
+        dropped.len()
     }
 
     pub fn manifests(&self) -> &[Manifest] {

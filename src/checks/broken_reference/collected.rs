@@ -61,10 +61,8 @@ impl Collected {
             _ => None,
         };
         let Some(deletion) = deletion else { return false };
-        if self.deletions.len() >= MAX_TRACKED {
-            counters.drop("collected-children", 1);
-            return false;
-        }
+        let dropped = make_room(&mut self.deletions, MAX_TRACKED, |_, deletion| deletion.at);
+        counters.drop("collected-children", dropped.len());
         self.deletions.push(deletion);
         self.has_changed = true;
         true
