@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::SubsecRound;
 use hashbrown::HashMap;
 
+use super::packed::PackedFinding;
 use crate::checks::{self, Context};
 use crate::descriptor::{Nature, Onset};
 use crate::finding::{EndReason, Finding};
@@ -19,6 +20,10 @@ const NOTE_COUNT_EVERY: Duration = Duration::from_secs(60);
 const REFRESH_EVERY: Duration = Duration::from_secs(300);
 /// A check may need a read or two before it suspects anything.
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
+/// So many findings beyond the cap keep their details, at about a kilobyte each.
+const MAX_PACKED_WHOLE: usize = 20_000;
+/// When a flood is cleaned up, its findings end over several sweeps, and are never all unpacked.
+const MAX_UNPACKED_IN_A_SWEEP: usize = 1000;
 
 /// A finding, with what a later process needs to carry it on.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -69,6 +74,8 @@ struct Inherited {
 #[derive(Default)]
 pub struct Episodes {
     open: HashMap<u64, Open>,
+    /// Those that have fallen beyond the cap. The finding in each `Open` is only a placeholder.
+    packed: HashMap<u64, Box<(Open, PackedFinding)>>,
     transitions: Vec<Transition>,
     next_due: Option<Steady>,
 }
@@ -87,8 +94,30 @@ impl Episodes {
 
     /// The start of the episode that a fault which `began` then belongs to, if it is an open one.
     pub fn since(&self, key: u64, began: Wall) -> Option<Wall> {
-        let finding = &self.open.get(&key)?.tracked.finding;
-        finding.expires.is_none_or(|expires| began <= expires).then_some(finding.since)
+        let whole = self.open.get(&key).map(|open| &open.tracked.finding);
+        let packed = || self.packed.get(&key).map(|both| (both.1.since, both.1.expires));
+        let (since, expires) = whole.map(|it| (it.since, it.expires)).or_else(packed)?;
+        expires.is_none_or(|expires| began <= expires).then_some(since)
+    }
+
+    fn pack(&mut self, is_counted: impl Fn(u64) -> bool) {
+        let placeholder = Arc::<Finding>::default();
+        for (key, mut open) in self.open.extract_if(|key, _| is_counted(*key)) {
+            let finding = std::mem::replace(&mut open.tracked.finding, placeholder.clone());
+            let packed = if self.packed.len() < MAX_PACKED_WHOLE {
+                PackedFinding::new(&finding)
+            } else {
+                PackedFinding::without_details(&finding)
+            };
+            self.packed.extend(packed.map(|packed| (key, Box::new((open, packed)))));
+        }
+    }
+
+    fn unpack(&mut self, key: u64) {
+        let Some((mut open, packed)) = self.packed.remove(&key).map(|both| *both) else { return };
+        let Some(finding) = packed.unpack() else { return };
+        open.tracked.finding = Arc::new(finding);
+        self.open.insert(key, open);
     }
 
     /// Call it in each sweep for every finding that is shown.
@@ -100,6 +129,7 @@ impl Episodes {
         context: &Context,
     ) {
         let (now, at) = (context.now.steady, context.now.wall.trunc_subsecs(0));
+        self.unpack(key);
         let is_earlier = |open: &&Open| open.tracked.finding.since != finding.since;
         if let Some(earlier) = self.open.get(&key).filter(is_earlier) {
             self.transitions.push(earlier.end(expired(&earlier.tracked.finding, at), at));
@@ -138,7 +168,12 @@ impl Episodes {
         context: &Context,
     ) {
         let at = context.now.wall.trunc_subsecs(0);
-        self.next_due = None;
+        let has_ended =
+            |key: &u64| matches!(standing(*key), Standing::Absent | Standing::Ignored(_));
+        let ended = self.packed.keys().copied().filter(has_ended);
+        let ended = Vec::from_iter(ended.take(MAX_UNPACKED_IN_A_SWEEP));
+        self.next_due = (ended.len() == MAX_UNPACKED_IN_A_SWEEP).then_some(context.now.steady);
+        ended.into_iter().for_each(|key| self.unpack(key));
         self.open.retain(|key, open| {
             let finding = &open.tracked.finding;
             let ending = match (standing(*key), &mut open.inherited) {
@@ -177,17 +212,22 @@ impl Episodes {
             self.transitions.push(open.end(ending, at));
             false
         });
+        self.pack(|key| matches!(standing(key), Standing::Counted));
+        if self.packed.is_empty() {
+            self.packed.shrink_to_fit();
+        }
         if self.open.capacity() > 4 * self.open.len() + 1024 {
             self.open.shrink_to_fit();
         }
     }
 
-    /// When an inherited finding is next given up.
+    /// When an inherited finding is next given up, or more of those beyond the cap end.
     pub fn next_due(&self) -> Option<Steady> {
         self.next_due
     }
 
-    /// Gives every open finding again, for a history that has lost some of them.
+    /// Gives every open finding again, for a history that has lost some of them. It gets those
+    /// beyond the cap when they end.
     pub fn restate(&mut self, at: Wall) {
         let again = |open: &Open| Transition { kind: None, at, tracked: open.tracked.clone() };
         self.transitions.extend(self.open.values().map(again));
@@ -306,4 +346,29 @@ fn expired(finding: &Finding, now: Wall) -> Ending {
 fn ignored(because: Option<&str>) -> Ending {
     let because = because.map(|because| format!(" ({because})")).unwrap_or_default();
     (EndReason::Ignored, format!("It was ignored{because}. The fault may still be there."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_twenty_thousand_beyond_the_cap_a_finding_loses_only_its_details_and_says_so() {
+        let (mut episodes, keys) = (Episodes::default(), 0..20_003_u64);
+        let tracked = keys.clone().map(|key| {
+            let (id, summary, cause) = (format!("{key:x}"), "summary".into(), "cause".into());
+            let finding = Arc::new(Finding { id, summary, cause, ..Finding::default() });
+            Tracked { finding, ..Tracked::default() }
+        });
+        episodes.inherit(tracked.collect());
+        episodes.pack(|_| true);
+        assert!(episodes.open.is_empty());
+        keys.for_each(|key| episodes.unpack(key));
+        let count = |holds: fn(&Finding) -> bool| {
+            episodes.open.values().filter(|open| holds(&open.tracked.finding)).count()
+        };
+        assert_eq!(count(|finding| finding.summary == "summary"), 20_003);
+        assert_eq!(count(|finding| finding.cause == "cause"), 20_000);
+        assert_eq!(count(|finding| finding.cause.contains("details were dropped")), 3);
+    }
 }

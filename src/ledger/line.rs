@@ -26,7 +26,8 @@ pub struct Line {
     pub confirm_at: Steady,
     /// The last such read went against the model.
     pub contradicted: bool,
-    pub firing: Option<Firing>,
+    /// Boxed, since the table of lines has up to twice as many places as lines.
+    pub firing: Option<Box<Firing>>,
 }
 
 pub struct Firing {
@@ -40,7 +41,7 @@ pub struct Firing {
 
 impl Line {
     pub fn standing(&self) -> Standing<'_> {
-        match &self.firing {
+        match self.firing.as_deref() {
             None => Standing::Suspected,
             Some(Firing { ignored: true, finding, .. }) => Standing::Ignored(
                 finding.as_ref().and_then(|finding| finding.ignored_because.as_deref()),

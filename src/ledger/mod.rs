@@ -4,6 +4,7 @@
 mod episode_tests;
 mod episodes;
 mod line;
+mod packed;
 mod proofs;
 mod room;
 mod tagging;
@@ -126,7 +127,7 @@ impl Ledger {
         before.inspect(|before| self.room.leave(before.group(), before.rank));
         let displaced =
             self.room.enter(firing.group(), firing.rank, context.config.limits.findings_per_check);
-        line.firing = Some(firing);
+        line.firing = Some(Box::new(firing));
         for key in displaced {
             if let Some(firing) = self.lines.get_mut(&key).and_then(|line| line.firing.as_mut()) {
                 firing.finding = None;
@@ -167,6 +168,11 @@ impl Ledger {
         (self.swept, self.last_sweep) = (true, context.now.steady);
         self.lines.retain(|_, line| {
             if std::mem::take(&mut line.reported) {
+                // A copy of a newly written finding has none of the spare capacity of its parts.
+                let held = line.firing.as_mut().and_then(|firing| firing.finding.as_mut());
+                if let Some(new) = held.and_then(Arc::get_mut) {
+                    *new = new.clone();
+                }
                 return true;
             }
             let Some(firing) = &mut line.firing else { return false };
@@ -189,7 +195,7 @@ impl Ledger {
 
     fn follow_episodes(&mut self, context: &Context) {
         for (key, line) in &self.lines {
-            if let Some(finding) = line.firing.as_ref().and_then(Firing::shown) {
+            if let Some(finding) = line.firing.as_deref().and_then(Firing::shown) {
                 self.episodes.see(*key, finding, &line.basis, context);
             }
         }

@@ -1,12 +1,19 @@
 //! A full table hides no finding, makes none up, and says what it left out.
 
+use std::collections::BTreeSet;
+
 use super::objects::*;
 use super::world::{World, says};
+use crate::checks::{Suspicion, descriptors};
 use crate::decode::Arrival;
-use crate::finding::Severity;
+use crate::finding::{Finding, Severity};
+use crate::ledger::Ledger;
+use crate::model::api_use::ApiName;
 use crate::model::coverage::GapReason;
 use crate::model::observation::{Item, MemoryUse, Observation, WatchUpdate};
+use crate::model::old_apis::Manifest;
 use crate::model::uid::Uid;
+use crate::snapshot::{Counters, Snapshot};
 
 /// Copies of one Event, each with a uid of its own and, if `apart`, about an object of its own.
 fn copies(world: &World, original: &Obj, apart: bool) -> impl Iterator<Item = Item> + use<> {
@@ -158,4 +165,89 @@ fn beyond_the_cap_the_most_severe_findings_are_kept_and_then_the_newest() {
         crate::report::junit::render(&world.snapshot(), Severity::Warning, &|_| false).unwrap();
     says(&String::from_utf8_lossy(&junit), &["<failure message=\"3 more findings beyond"]);
     assert!(world.transitions.iter().all(|transition| transition.tracked.finding.ended.is_none()));
+}
+
+#[test]
+fn a_manifest_of_a_removed_api_is_reported_among_any_number_of_others() {
+    let mut world = World::with_config("settle: 1s");
+    let mut add = |line: u64, [group, version, resource, kind]: [&str; 4]| {
+        world.apply(Observation::Manifest(Box::new(Manifest {
+            file: "all.yaml".into(),
+            line,
+            template: None,
+            api: ApiName {
+                group: group.into(),
+                version: version.into(),
+                resource: resource.into(),
+            },
+            kind: kind.into(),
+            namespace: "a".into(),
+            name: line.to_string().into(),
+            is_export: false,
+        })));
+    };
+    let old = ["batch", "v1beta1", "cronjobs", "CronJob"];
+    add(0, old);
+    (1..=200_000).for_each(|line| add(line, ["example.com", "v1", "widgets", "Widget"]));
+    add(200_001, old);
+    world.wait(0.3);
+    let snapshot = world.snapshot();
+    assert_eq!(Vec::from_iter(snapshot.findings.iter().map(|finding| finding.count)), [2]);
+    assert_eq!(
+        (snapshot.counters.dropped["manifests"], snapshot.coverage.complete),
+        (50_000, false)
+    );
+}
+
+#[test]
+fn a_full_ledger_takes_only_a_graver_suspicion_and_counts_what_it_leaves_out() {
+    let world = World::new();
+    let (mut ledger, mut counters) = (Ledger::default(), Counters::default());
+    let mut sweep_with = |last: Severity| {
+        world.in_sweep(|sweep| {
+            for number in 0..=200_000_u32 {
+                let (name, check) = (number.to_string(), descriptors()[0]);
+                let mut suspicion = Suspicion::new(check, "", &[&name], Default::default());
+                suspicion.finding.severity = if number < 200_000 { Severity::Info } else { last };
+                suspicion.may_start = number == 200_000;
+                ledger.take(suspicion, &sweep.context, sweep.index, &mut Default::default());
+            }
+            ledger.end_sweep(&sweep.context, &mut counters);
+        });
+        let mut snapshot = Snapshot::default();
+        ledger.fill(&mut snapshot);
+        let opens_gap = counters.overflows.remove("suspicions").is_some();
+        (snapshot.findings.len(), snapshot.pending, counters.dropped["suspicions"], opens_gap)
+    };
+    assert_eq!(sweep_with(Severity::Info), (0, 200_000, 1, true));
+    assert_eq!(sweep_with(Severity::Critical), (1, 150_000, 50_000, true));
+}
+
+#[test]
+fn findings_that_fell_beyond_the_cap_end_whole_and_a_thousand_in_a_sweep() {
+    let mut world = World::with_config("{settle: 1s, limits: {findingsPerCheck: 400}}");
+    let mut children = Vec::new();
+    for wave in 0..4 {
+        for number in wave * 400..(wave + 1) * 400 {
+            let owner = widget(&format!("a/gone-{number}")).with("/apiVersion", "example.com/v9");
+            children.push(world.put(&config_map(&format!("a/child-{number}")).owned_by(&owner)));
+        }
+        world.wait(5.0);
+    }
+    assert_eq!(world.started.len(), 1600);
+    world.transitions.clear();
+    children.iter().for_each(|child| world.delete(child));
+    world.wait(0.1);
+    assert_eq!(world.transitions.len(), 400 + 1000);
+    world.wait(2.0);
+    let details = |finding: &Finding| {
+        format!(
+            "{:?}",
+            (&finding.id, finding.since, &finding.cause, &finding.fix, &finding.related)
+        )
+    };
+    let ended = world.transitions.iter().map(|transition| &transition.tracked.finding);
+    let ended = ended.filter(|finding| finding.ended.is_some()).map(|finding| details(finding));
+    let started = world.started.iter().map(|finding| details(finding));
+    assert!(BTreeSet::from_iter(ended) == BTreeSet::from_iter(started));
 }

@@ -61,7 +61,9 @@ pub fn find_orphans<'a>(context: &Context<'a>, index: &Index<'a>) -> BTreeMap<Ui
             }
             _ => continue,
         };
-        let new = || Orphans { api, flaw, first: child, reference, children: Vec::new() };
+        // In a flood most owners have one child, and a first push would make room for four.
+        let new =
+            || Orphans { api, flaw, first: child, reference, children: Vec::with_capacity(1) };
         groups.entry(reference.uid).or_insert_with(new).children.push((child, reference));
     }
     groups
