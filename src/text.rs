@@ -33,11 +33,8 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
         0 => {}
         more => words.push(format!("{more} more")),
     }
-    match words.split_last() {
-        Some((last, [])) => last.clone(),
-        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
-        None => String::new(),
-    }
+    let last = words.pop().unwrap_or_default();
+    if words.is_empty() { last } else { format!("{} and {last}", words.join(", ")) }
 }
 
 /// In its two largest units: `45s`, `12m`, `3h 5m`.

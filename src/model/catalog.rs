@@ -73,7 +73,7 @@ impl ApiType {
 }
 
 pub fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
+    if group.is_empty() { version.to_owned() } else { [group, version].join("/") }
 }
 
 /// Whether a resource such as `widgets.example.com` lies outside Kubernetes' own groups.

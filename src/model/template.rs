@@ -20,7 +20,7 @@ pub struct Leaf {
 }
 
 /// A leaf's readable side.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     /// Such as `spec.containers[web].env[MODE].value`.
     pub path: String,

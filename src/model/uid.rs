@@ -1,5 +1,7 @@
 //! Object identities in sixteen bytes.
 
+use std::fmt::Write;
+
 use super::Name;
 
 /// A UUID's bytes, or the hash of a uid of any other form, which the API server also accepts.
@@ -38,7 +40,8 @@ impl Uid {
         if let Some(text) = irregular {
             return text.to_string();
         }
-        let mut text = format!("{:032x}", u128::from_be_bytes(self.0));
+        let mut text = String::with_capacity(36);
+        let _ = write!(text, "{:032x}", u128::from_be_bytes(self.0));
         for position in DASHES {
             text.insert(position, '-');
         }

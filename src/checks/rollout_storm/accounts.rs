@@ -115,17 +115,18 @@ impl Accounts {
         &self,
         address: u64,
         through_scale: bool,
-        changes: &[Wall],
+        changes: impl IntoIterator<Item = Wall>,
         managers: &BTreeSet<&str>,
     ) -> Vec<Account<'_>> {
+        let Some(writes) = self.kept.get(&address) else { return Vec::new() };
+        let changes = Vec::from_iter(changes);
         let mut by_user: BTreeMap<_, Vec<&AuditedWrite>> = BTreeMap::new();
-        let writes = self.kept.get(&address).into_iter().flatten();
-        for write in writes.filter(|write| write.through_scale == through_scale) {
+        for write in writes.iter().filter(|write| write.through_scale == through_scale) {
             let Caller { user, impersonating, agent, .. } = &write.caller;
             by_user.entry((user, impersonating, agent)).or_default().push(write);
         }
         let mut accounts: Vec<Account> =
-            by_user.values().filter_map(|writes| pair_up(writes, changes)).collect();
+            by_user.values().filter_map(|writes| pair_up(writes, &changes)).collect();
         accounts.retain(|account| account.changes >= 2 && account.changes * 3 >= changes.len());
         if accounts.iter().map(|account| account.changes).sum::<usize>() <= changes.len() + 1 {
             return accounts;

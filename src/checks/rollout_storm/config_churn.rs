@@ -7,7 +7,6 @@ use super::sharers::Sharers;
 use super::trigger::{Link, Trigger};
 use crate::checks::advice::{fix, kubectl, related};
 use crate::finding::{Confidence, EvidenceSource, Role};
-use crate::model::time::Wall;
 use crate::text::list;
 
 /// `change` names the template's changed fields and their writers.
@@ -21,9 +20,8 @@ pub fn words(
     let (config, kind, context) = (trigger.object(), trigger.config.kind, draft.context);
     let written = (trigger.entry(draft.index), config.clone());
     let editors: BTreeSet<&str> = links.iter().filter_map(|link| link.manager.as_deref()).collect();
-    let times: Vec<Wall> =
-        links.iter().filter_map(|link| Some(context.now.wall_at(link.at?))).collect();
-    let accounts = witnesses.accounts.behind(trigger.address(), false, &times, &editors);
+    let times = links.iter().filter_map(|link| Some(context.now.wall_at(link.at?)));
+    let accounts = witnesses.accounts.behind(trigger.address(), false, times, &editors);
     let action = format!("changed {config}");
     let accounts =
         draft.name_writers(written.clone(), &action, (&editors, &accounts), witnesses.callers);

@@ -108,17 +108,15 @@ impl<'a> Pattern<'a> {
             pattern.differences().flat_map(|difference| &difference.touched).collect();
         let mut times: BTreeMap<&str, (usize, bool)> = BTreeMap::new();
         for touched in &touched {
-            let Some(path) = history.path_of(touched.key) else { continue };
+            let Some(path) = history.path_of(touched) else { continue };
             let (count, is_image) = times.entry(path).or_default();
             *count += 1;
             *is_image |= touched.role() == FieldRole::Image;
         }
         pattern.paths = times.keys().copied().collect();
         pattern.paths.sort_by_key(|path| std::cmp::Reverse(times.get(path)));
-        pattern.managers = touched
-            .into_iter()
-            .filter_map(|touched| touched.field.as_ref()?.manager.as_deref())
-            .collect();
+        let fields = touched.into_iter().filter_map(|touched| touched.field.as_ref());
+        pattern.managers.extend(fields.filter_map(|field| field.manager.as_deref()));
         pattern
     }
 

@@ -1,5 +1,7 @@
 //! Compares two pod templates by their hashes.
 
+use std::sync::Arc;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::model::object::value_hash;
@@ -18,8 +20,8 @@ pub struct Difference {
 
 pub struct Touched {
     pub key: u32,
-    /// `None` if it was removed.
-    pub field: Option<Field>,
+    /// `None` if it was removed. Shared with the rollouts before, since a storm repeats its fields.
+    pub field: Option<Arc<Field>>,
     pub before: Option<u32>,
     pub value: Option<u32>,
 }
@@ -41,7 +43,7 @@ impl Difference {
             .filter(|(leaf, ..)| !ignored.contains(&leaf.path))
             .map(|(leaf, field, value)| Touched {
                 key: leaf.path,
-                field: field.map(without_stale_manager),
+                field: field.map(without_stale_manager).map(Arc::new),
                 before: old.value_at(leaf.path),
                 value,
             })
@@ -59,6 +61,15 @@ impl Difference {
             templates: (fingerprint(old, ignored), fingerprint(new, ignored)),
             images: has_other_image.then(|| image_hashes(old, new, fields)),
             touched,
+        }
+    }
+
+    pub fn share_fields(&mut self, earlier: &Self) {
+        for field in self.touched.iter_mut().filter_map(|touched| touched.field.as_mut()) {
+            let mut known = earlier.touched.iter().filter_map(|touched| touched.field.as_ref());
+            if let Some(same) = known.find(|known| *known == field) {
+                *field = same.clone();
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::difference::Difference;
+use super::difference::{Difference, Touched};
 use super::trigger::Link;
 use crate::config::MAX_CHANGES;
 use crate::model::Name;
@@ -108,7 +108,14 @@ impl Rollout {
 }
 
 impl History {
-    pub fn add(&mut self, rollout: Rollout) {
+    pub fn add(&mut self, mut rollout: Rollout) {
+        if let Some(difference) = &mut rollout.difference {
+            // Two, for a fight.
+            let latest = self.rollouts.iter().rev().take(2);
+            for earlier in latest.filter_map(|rollout| rollout.difference.as_ref()) {
+                difference.share_fields(earlier);
+            }
+        }
         let position = self.rollouts.partition_point(|known| known.at <= rollout.at);
         self.rollouts.insert(position, rollout);
         if self.rollouts.len() > MAX_CHANGES as usize {
@@ -152,10 +159,11 @@ impl History {
     }
 
     /// A removed field's path is known only if another change named it.
-    pub fn path_of(&self, key: u32) -> Option<&str> {
+    pub fn path_of<'a>(&'a self, touched: &'a Touched) -> Option<&'a str> {
         let differences = self.rollouts.iter().filter_map(|rollout| rollout.difference.as_ref());
-        let touched = differences.flat_map(|difference| &difference.touched);
-        let mut same_key = touched.filter(|touched| touched.key == key);
+        let all = differences.flat_map(|difference| &difference.touched);
+        let mut same_key =
+            [touched].into_iter().chain(all).filter(|other| other.key == touched.key);
         same_key.find_map(|touched| Some(touched.field.as_ref()?.path.as_str()))
     }
 }

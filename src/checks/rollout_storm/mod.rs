@@ -25,6 +25,7 @@ mod templates;
 #[cfg(test)]
 mod tests;
 mod text;
+mod timeline;
 mod trigger;
 
 use hashbrown::{HashMap, HashSet};
@@ -45,6 +46,7 @@ use accounts::Accounts;
 use follow::Histories;
 use history::History;
 use report::{Draft, Storm, Witnesses};
+use trigger::Link;
 
 pub const CHECK: Descriptor = Descriptor {
     name: "rollout-storm",
@@ -279,7 +281,7 @@ impl RolloutStorm {
             else {
                 return false;
             };
-            let mut previous = None;
+            let (mut previous, mut last_trigger) = (None, None);
             for rollout in &mut history.rollouts {
                 if rollout.seen_at().is_some()
                     && !rollout.link.as_ref().is_some_and(|link| link.exact)
@@ -287,6 +289,11 @@ impl RolloutStorm {
                     let namespace = entry.object.namespace();
                     let link = recent.link(rollout, previous, namespace, &workload.template);
                     rollout.link = link.or(rollout.link.take());
+                }
+                if let Some(Link { trigger, .. }) = &mut rollout.link {
+                    // Equal triggers share their names, which are then compared by address.
+                    last_trigger.take_if(|last| last != trigger);
+                    *trigger = last_trigger.get_or_insert_with(|| trigger.clone()).clone();
                 }
                 previous = Some(rollout.at);
             }

@@ -30,7 +30,7 @@ pub fn describe(draft: &mut Draft, history: &History, storm: Storm, witnesses: &
         let what = format!("{} set replicas from {} to {}", name(writer), scaling.from, scaling.to);
         (scaling.at, EvidenceSource::Write, what)
     };
-    draft.tell_of(recent.iter().map(moment).collect());
+    draft.tell_of(&Vec::from_iter(recent.iter().map(moment)));
 
     let mut sides: BTreeMap<String, (&Writer, i32, Vec<Wall>)> = BTreeMap::new();
     for (scaling, writer) in &recent {
@@ -42,8 +42,12 @@ pub fn describe(draft: &mut Draft, history: &History, storm: Storm, witnesses: &
     for (name, (writer, to, times)) in &sides {
         let manager = Some(writer.manager.as_str()).filter(|manager| !manager.is_empty());
         let managers: BTreeSet<&str> = manager.into_iter().collect();
-        let mut accounts =
-            witnesses.accounts.behind(history.address, writer.through_scale, times, &managers);
+        let mut accounts = witnesses.accounts.behind(
+            history.address,
+            writer.through_scale,
+            times.iter().copied(),
+            &managers,
+        );
         if accounts.len() > 1 {
             accounts.clear();
         }

@@ -32,10 +32,12 @@ pub struct Storm {
 
 impl Storm {
     /// `times` is sorted. Of the rates that are reached, the one that lasts longest.
-    pub fn among(times: impl Iterator<Item = Steady>, context: &Context) -> Option<Self> {
-        let times: Vec<Steady> = times.collect();
+    pub fn among(
+        times: impl DoubleEndedIterator<Item = Steady> + Clone,
+        context: &Context,
+    ) -> Option<Self> {
         let reached = context.config.thresholds.rollout_storm.iter().filter_map(|rate| {
-            let oldest_needed = times.get(times.len().checked_sub(rate.changes as usize)?)?;
+            let oldest_needed = times.clone().nth_back((rate.changes as usize).checked_sub(1)?)?;
             Some(Self { rate: *rate, ends: oldest_needed.plus(rate.within) })
         });
         reached.filter(|storm| storm.ends > context.now.steady).max_by_key(|storm| storm.ends)
@@ -125,7 +127,7 @@ impl<'a, 's> Draft<'a, 's> {
 
     pub fn kubectl(&self, verb: &[&str], arguments: &[&str]) -> String {
         let object = &self.suspicion.finding.object;
-        let target = format!("{}/{}", self.resource, object.name);
+        let target = [self.resource.as_str(), &object.name].join("/");
         kubectl(&object.namespace, &[verb, &[target.as_str()], arguments].concat())
     }
 
@@ -159,15 +161,15 @@ impl<'a, 's> Draft<'a, 's> {
     }
 
     /// Sets the timeline, whose latest moments are the evidence too.
-    pub fn tell_of(&mut self, moments: Vec<(Steady, EvidenceSource, String)>) {
+    pub fn tell_of(&mut self, moments: &[(Steady, EvidenceSource, impl AsRef<str>)]) {
         const CITED: usize = 2;
         let latest = |number: usize| moments.iter().skip(moments.len().saturating_sub(number));
         self.suspicion.began = moments.first().map(|(at, ..)| self.context.now.wall_at(*at));
         self.suspicion.finding.timeline = latest(MAX_RELATED)
-            .map(|(at, _, what)| Moment { at: self.wall(*at), what: what.clone() })
+            .map(|(at, _, what)| Moment { at: self.wall(*at), what: what.as_ref().to_owned() })
             .collect();
         for (at, source, what) in latest(CITED) {
-            self.cite(*source, what.clone(), Some(self.wall(*at)));
+            self.cite(*source, what.as_ref().to_owned(), Some(self.wall(*at)));
         }
     }
 

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::RolloutStorm;
 use super::accounts::AuditedWrite;
@@ -46,6 +47,10 @@ pub fn restore(check: &mut RolloutStorm, restorer: &mut Restorer) {
     histories.by_uid = restorer.take(HISTORIES);
     for history in histories.by_uid.values_mut() {
         history.is_restored = true;
+        // Lets them share their fields again.
+        for rollout in std::mem::take(&mut history.rollouts) {
+            history.add(rollout);
+        }
         histories
             .custom_resources
             .extend(history.custom.iter().map(|custom| custom.resource.clone()));
@@ -92,7 +97,7 @@ stored_struct!(Difference {
     touched: Vec<Touched>,
 });
 
-stored_struct!(Touched { key: u32, field: Option<Field>, before: Option<u32>, value: Option<u32> });
+stored_struct!(Touched { key: u32, field: Option<Arc<Field>>, before: Option<u32>, value: Option<u32> });
 stored_struct!(Field { path: String, role: FieldRole, manager: Option<Name> });
 stored_struct!(Link { trigger: Trigger, manager: Option<Name>, at: Option<Steady>, exact: bool });
 stored_struct!(Trigger { namespace: Name, config: ConfigRef });

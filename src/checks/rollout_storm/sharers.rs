@@ -1,7 +1,6 @@
 //! The workloads that use a config, or have rolled after it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 
@@ -16,7 +15,7 @@ pub struct Sharers<'a> {
     cluster: &'a Cluster,
     histories: &'a HashMap<Uid, History>,
     /// Each sorted.
-    by_trigger: OnceCell<BTreeMap<&'a Trigger, Vec<ObjectRef>>>,
+    by_trigger: OnceCell<HashMap<&'a Trigger, Vec<ObjectRef>>>,
 }
 
 impl<'a> Sharers<'a> {
@@ -35,22 +34,29 @@ impl<'a> Sharers<'a> {
         before.iter().chain(rest.strip_prefix(std::slice::from_ref(workload)).unwrap_or(rest))
     }
 
-    fn gather(&self) -> BTreeMap<&'a Trigger, Vec<ObjectRef>> {
+    fn gather(&self) -> HashMap<&'a Trigger, Vec<ObjectRef>> {
         let followed = |history: &'a History| {
-            history.rollouts.iter().filter_map(|rollout| Some(&rollout.link.as_ref()?.trigger))
+            let links = history.rollouts.iter().filter_map(|rollout| rollout.link.as_ref());
+            let mut previous = None;
+            links.map(|link| &link.trigger).filter(move |it| previous.replace(*it) != Some(it))
         };
-        let triggers: BTreeSet<&Trigger> = self.histories.values().flat_map(followed).collect();
-        let mut by_trigger: BTreeMap<&Trigger, Vec<ObjectRef>> = BTreeMap::new();
+        let triggers = self.histories.values().flat_map(followed);
+        let mut by_trigger = HashMap::<_, Vec<ObjectRef>>::with_capacity(self.histories.len());
+        by_trigger.extend(triggers.map(|trigger| (trigger, Vec::with_capacity(1))));
         for (entry, workload) in self.cluster.workloads() {
-            let used = workload.template.configs.iter().filter_map(|config| {
-                let namespace = entry.object.namespace().clone();
-                triggers.get(&Trigger { namespace, config: config.clone() }).copied()
+            let used = workload.template.configs.iter().map(|config| Trigger {
+                namespace: entry.object.namespace().clone(),
+                config: config.clone(),
             });
             let history = self.histories.get(&entry.object.uid);
-            let own: BTreeSet<&Trigger> =
-                used.chain(history.into_iter().flat_map(followed)).collect();
-            for trigger in own {
-                by_trigger.entry(trigger).or_default().push(entry.into());
+            let mut own =
+                Vec::from_iter(used.chain(history.into_iter().flat_map(followed).cloned()));
+            own.sort_unstable();
+            own.dedup();
+            for trigger in &own {
+                if let Some(sharers) = by_trigger.get_mut(trigger) {
+                    sharers.push(entry.into());
+                }
             }
         }
         by_trigger.values_mut().for_each(|sharers| sharers.sort());

@@ -1,5 +1,6 @@
 //! Reads revisions' templates, to name what the rollouts that made them changed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashSet;
@@ -114,7 +115,7 @@ fn compare(rollout: &Rollout, previous: Option<Uid>, read: &[Revision]) -> Optio
     let mut difference = Difference::between(&old.template, &new.template, &new.fields, &marks);
     if let [manager] = &rollout.prompted_by[..] {
         let fields = difference.touched.iter_mut().filter_map(|touched| touched.field.as_mut());
-        fields.for_each(|field| field.manager = Some(manager.clone()));
+        fields.for_each(|field| Arc::make_mut(field).manager = Some(manager.clone()));
     }
     Some(difference)
 }

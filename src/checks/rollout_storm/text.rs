@@ -8,10 +8,11 @@ use super::history::{Failure, History, Rollout, Timing};
 use super::pods::{NEVER_READY, REFUSED};
 use super::report::{Draft, Storm, Witnesses, Words};
 use super::sharers::Sharers;
+use super::timeline;
 use super::trigger::Trigger;
 use crate::checks::advice::{fix, kubectl};
 use crate::finding::{Confidence, EvidenceSource, Severity};
-use crate::model::time::{Steady, Wall};
+use crate::model::time::Steady;
 use crate::text::{count, list, span};
 
 /// The parts that most causes are told with.
@@ -35,15 +36,17 @@ pub fn describe<'h>(
 ) -> Option<&'h Trigger> {
     let context = draft.context;
     let is_recent = |rollout: &&Rollout| rollout.counts() && storm.holds(rollout.at, &context);
-    let pattern = Pattern::new(history.rollouts.iter().filter(is_recent).collect(), history);
+    let mut rollouts = Vec::from_iter(&history.rollouts);
+    rollouts.retain(is_recent);
+    let pattern = Pattern::new(rollouts, history);
     let seen = pattern.rollouts.iter().filter_map(|rollout| rollout.seen_at());
-    let times: Vec<Wall> = seen.map(|at| context.now.wall_at(at)).collect();
-    let accounts = witnesses.accounts.behind(history.address, false, &times, &pattern.managers);
+    let times = seen.map(|at| context.now.wall_at(at));
+    let accounts = witnesses.accounts.behind(history.address, false, times, &pattern.managers);
     let shares: Vec<usize> = accounts.iter().map(|account| account.changes).collect();
     let is_storm = |times: &[Steady]| Storm::among(times.iter().copied(), &context).is_some();
     let cause = diagnose(&pattern, &shares, is_storm);
 
-    draft.tell_of(pattern.rollouts.iter().filter_map(|rollout| moment(rollout, history)).collect());
+    draft.tell_of(&timeline::moments(&pattern.rollouts, history));
     let action = match cause {
         Cause::Reordering => "reordered the list",
         _ => "rolled the workload",
@@ -102,16 +105,15 @@ fn words(
 ) -> Words {
     let Phrases { path, paths, change, .. } = phrases;
     let writers = phrases.writers.as_deref().unwrap_or("the workload's writer");
-    let show_history = match history.custom {
-        Some(_) => draft.show_managers(),
-        None => draft.kubectl(&["rollout", "history"], &[]),
-    };
-    let churn = |advice: String| Words {
+    let churn = |draft: &Draft, advice: String| Words {
         reason: "template-churn",
         because: "because its template keeps changing".to_owned(),
         cause: format!("The changes are in {change}."),
         short_cause: format!("{path} keeps changing"),
-        fix: fix(advice, show_history),
+        fix: match history.custom {
+            Some(_) => fix(advice, draft.show_managers()),
+            None => fix(advice, draft.kubectl(&["rollout", "history"], &[])),
+        },
     };
     match cause {
         Cause::Reordering => {
@@ -150,8 +152,11 @@ fn words(
         Cause::Releases => {
             draft.suspicion.finding.severity = Severity::Info;
             let advice = "If these are releases, nothing is wrong. Otherwise find what sets the image.";
-            Words { because: "as its image moved to new versions".to_owned(),
-short_cause: "new images".to_owned(), ..churn(advice.to_owned()) }
+            Words {
+                because: "as its image moved to new versions".to_owned(),
+                short_cause: "new images".to_owned(),
+                ..churn(draft, advice.to_owned())
+            }
         }
         Cause::ConfigChurn { trigger, links } => {
             config_churn::words((trigger, links), change, draft, sharers, witnesses)
@@ -170,6 +175,7 @@ short_cause: "new images".to_owned(), ..churn(advice.to_owned()) }
             }
         }
         Cause::Restarts => churn(
+            draft,
             "Something keeps running kubectl rollout restart. Find that script or job, in the audit log if need be, and fix what it works around.".to_owned(),
         ),
         Cause::Relabelled { manager, times } => {
@@ -178,14 +184,14 @@ short_cause: "new images".to_owned(), ..churn(advice.to_owned()) }
             let writers_of_labels = (&BTreeSet::from([*manager]), &[][..]);
             draft.name_writers(draft.workload(), "wrote its labels", writers_of_labels, witnesses.callers);
             draft.suspicion.finding.confidence = Confidence::Inferred;
-            let mut words = churn(format!(
+            let mut words = churn(draft, format!(
                 "Stop {manager} from labelling this workload, or have {writers} accept those labels."
             ));
             words.cause += &format!(" {wrote}, so {writers} probably takes them for a change to undo.");
             words.short_cause = format!("rolled after {manager} writes its labels");
             words
         }
-        Cause::TemplateChurn => churn(format!(
+        Cause::TemplateChurn => churn(draft, format!(
             "Have {writers} change the template only when something has really changed: a timestamp, a random value or a Secret's version in it rolls every pod."
         )),
     }
@@ -259,36 +265,4 @@ fn note_unwatched(draft: &mut Draft, pattern: &Pattern) {
         };
         draft.cite(EvidenceSource::Field, text, None);
     }
-}
-
-/// `None` if its time was not seen.
-fn moment(rollout: &Rollout, history: &History) -> Option<(Steady, EvidenceSource, String)> {
-    let at = rollout.seen_at()?;
-    let source =
-        if rollout.revision.is_some() { EvidenceSource::Field } else { EvidenceSource::Write };
-    let touched = rollout.difference.as_ref().map_or(&[][..], |difference| &difference.touched);
-    let Some(first) = touched.first() else {
-        let what = if rollout.returned {
-            "went back to an earlier revision"
-        } else {
-            "got a new revision"
-        };
-        return Some((at, source, what.to_owned()));
-    };
-    let paths = list(touched.iter().filter_map(|touched| history.path_of(touched.key)));
-    let verb = if first.value.is_some() { "changed" } else { "removed" };
-    let manager = first.field.as_ref().and_then(|field| field.manager.as_ref());
-    let by = manager.map_or(String::new(), |manager| format!(" by {manager}"));
-    let after = rollout.link.as_ref().map_or(String::new(), |link| {
-        let config = format!("{} {}", link.trigger.config.kind.kind(), link.trigger.config.name);
-        match &link.manager {
-            Some(editor) => format!(", after {editor} changed {config}"),
-            None => format!(", after {config} changed"),
-        }
-    });
-    Some((
-        at,
-        source,
-        format!("{} {verb}{by}{after}", if paths.is_empty() { "a field" } else { &paths }),
-    ))
 }

@@ -8,7 +8,7 @@ use crate::model::table::Entry;
 use crate::model::template::ConfigRef;
 use crate::model::time::Steady;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Trigger {
     pub namespace: Name,
     pub config: ConfigRef,
