@@ -11,6 +11,7 @@ use crate::model::cluster::{Cluster, NODES, PODS, REPLICA_SETS};
 use crate::model::object::Object;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
+use crate::model::uid::Uid;
 
 /// How far apart the kinds of one restore may arrive.
 const SAME_BATCH: TimeDelta = TimeDelta::minutes(5);
@@ -25,11 +26,20 @@ pub enum Cause {
     Unowned,
 }
 
-/// What else the piles' creators made in the same namespaces. It is looked up on first use.
+/// What lies beside the piles. Each part is looked up on first use, for all of them in one pass.
 pub struct Neighbours<'a, 'p> {
     piles: &'p [Pile<'a>],
     cluster: &'a Cluster,
+    /// What else their creators made in the same namespaces.
     by_creator: OnceCell<HashMap<(&'a str, u32), Vec<Entry<'a>>>>,
+    pods: OnceCell<PodCounts<'a>>,
+}
+
+struct PodCounts<'a> {
+    /// Only for the owners of piles.
+    by_owner: HashMap<Uid, usize>,
+    /// The PVCs that pods mount, by namespace. The empty one has the total.
+    claims: HashMap<&'a str, usize>,
 }
 
 /// `None` for a pile that something harmless, or another finding, explains.
@@ -38,7 +48,7 @@ pub fn diagnose(pile: &Pile, neighbours: &Neighbours, sweep: &Sweep) -> Option<C
     let Some(reference) = pile.owner() else {
         let is_restore = pile.spurt.is_burst
             && (has_assorted_names(pile) || neighbours.came_with_other_kinds(pile));
-        return (!is_restore && !follows_pods_or_nodes(pile, cluster)).then_some(Cause::Unowned);
+        return (!is_restore && !follows_pods_or_nodes(pile, neighbours)).then_some(Cause::Unowned);
     };
     let owner = cluster.owner(pile.namespace(), reference).map(|owner| owner.object);
     let came_with_owner =
@@ -61,9 +71,7 @@ pub fn diagnose(pile: &Pile, neighbours: &Neighbours, sweep: &Sweep) -> Option<C
         && owner.is_some_and(|owner| owner.creator == pile.first.object.creator)
         && neighbours.came_with_other_kinds(pile);
     // A workflow keeps a result or a volume for each of its pods.
-    let is_owners =
-        |pod: &Entry| pod.object.meta.owners.iter().any(|owner| owner.uid == reference.uid);
-    let pods = cluster.entries(PODS).filter(is_owners).count();
+    let pods = neighbours.pods().by_owner.get(&reference.uid).copied().unwrap_or_default();
     (!is_restore && pods * 2 < gained).then_some(Cause::Children)
 }
 
@@ -83,8 +91,8 @@ fn has_assorted_names(pile: &Pile) -> bool {
 }
 
 /// Kubernetes' own objects that grow with the cluster.
-fn follows_pods_or_nodes(pile: &Pile, cluster: &Cluster) -> bool {
-    let (namespace, gained) = (pile.namespace(), pile.gained().len());
+fn follows_pods_or_nodes(pile: &Pile, neighbours: &Neighbours) -> bool {
+    let (cluster, gained) = (neighbours.cluster, pile.gained().len());
     match pile.api().resource.as_str() {
         NODES => true,
         "certificatesigningrequests.certificates.k8s.io" => {
@@ -92,12 +100,8 @@ fn follows_pods_or_nodes(pile: &Pile, cluster: &Cluster) -> bool {
             joined.count() * CSRS_PER_NODE >= gained
         }
         "persistentvolumeclaims" | "persistentvolumes" | "volumeattachments.storage.k8s.io" => {
-            let pods = cluster
-                .entries(PODS)
-                .filter(|pod| namespace.is_empty() || pod.object.namespace() == namespace);
-            let claims: usize =
-                pods.filter_map(|pod| Some(pod.object.pod()?.common.claims.len())).sum();
-            claims * 2 >= gained
+            let claims = neighbours.pods().claims.get(pile.namespace().as_str());
+            claims.is_some_and(|claims| claims * 2 >= gained)
         }
         _ => false,
     }
@@ -105,7 +109,25 @@ fn follows_pods_or_nodes(pile: &Pile, cluster: &Cluster) -> bool {
 
 impl<'a, 'p> Neighbours<'a, 'p> {
     pub fn of(piles: &'p [Pile<'a>], cluster: &'a Cluster) -> Self {
-        Self { piles, cluster, by_creator: OnceCell::new() }
+        Self { piles, cluster, by_creator: OnceCell::new(), pods: OnceCell::new() }
+    }
+
+    fn pods(&self) -> &PodCounts<'a> {
+        self.pods.get_or_init(|| {
+            let owners = self.piles.iter().filter_map(|pile| Some((pile.owner()?.uid, 0)));
+            let mut counts = PodCounts { by_owner: owners.collect(), claims: HashMap::new() };
+            for Entry { object, .. } in self.cluster.entries(PODS) {
+                for owner in &object.meta.owners {
+                    counts.by_owner.entry(owner.uid).and_modify(|pods| *pods += 1);
+                }
+                let claims = object.pod().map_or(0, |pod| pod.common.claims.len());
+                if claims > 0 {
+                    *counts.claims.entry(object.namespace()).or_default() += claims;
+                }
+            }
+            counts.claims.insert("", counts.claims.values().sum());
+            counts
+        })
     }
 
     /// Its creator made several objects of two more kinds at the same time, as a restore does.

@@ -77,11 +77,16 @@ pub fn find(check: &Descriptor, sweep: &mut Sweep) -> Vec<Suspicion> {
             .filter(|_| entry.object.deletion.is_none())?;
         Some((workload_uid(entry.object, cluster)?, reason))
     });
+    let without_reason = piles.keys().filter(|(_, reason)| reason.is_empty());
+    let mut sizes: BTreeMap<Uid, usize> = without_reason.map(|(uid, _)| (*uid, 0)).collect();
+    if !sizes.is_empty() {
+        for uid in pods.entries().filter_map(|pod| workload_uid(pod.object, cluster)) {
+            sizes.entry(uid).and_modify(|size| *size += 1);
+        }
+    }
     // Among a large workflow's thousands of pods, some fail in the ordinary course of things.
-    let is_ordinary = |uid: Uid, failed: usize| {
-        let of_workload = |pod: &Entry| workload_uid(pod.object, cluster) == Some(uid);
-        pods.entries().filter(of_workload).nth(failed * 2).is_some()
-    };
+    let is_ordinary =
+        |uid: Uid, failed: usize| sizes.get(&uid).is_some_and(|size| *size > failed * 2);
     (piles.iter())
         .filter(|((uid, reason), failed)| !(reason.is_empty() && is_ordinary(*uid, failed.len())))
         .filter_map(|((_, reason), failed)| describe(check, reason, failed, sweep))
