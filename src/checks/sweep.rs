@@ -1,5 +1,6 @@
 //! One pass over the model, and what a check reports in it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use crate::evidence::{Investigation, Store, Testimony};
 use crate::finding::{Finding, ObjectRef, Role};
 use crate::model::catalog::ApiType;
 use crate::model::cluster::{Cluster, NAMESPACES};
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::facts::Unreadable;
 use crate::model::object::SharedMeta;
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
@@ -34,6 +37,8 @@ pub struct Sweep<'a, 's> {
     pub storming: HashSet<Uid>,
     /// Events that a finding cites as its evidence, by their object and reason.
     pub cited_events: HashSet<(Uid, Name)>,
+    /// By the resource whose reads were missing for a verdict.
+    pub gaps: BTreeMap<Name, Gap>,
     sink: &'s mut Sink<'s>,
     wake: Option<Steady>,
 }
@@ -55,6 +60,7 @@ impl<'a, 's> Sweep<'a, 's> {
             evidence,
             storming: HashSet::new(),
             cited_events: HashSet::new(),
+            gaps: BTreeMap::new(),
             sink,
             wake: None,
         }
@@ -75,6 +81,18 @@ impl<'a, 's> Sweep<'a, 's> {
             dump_advice::adapt(finding, &self.context, self.index, self.evidence);
         }
         (self.sink)(suspicion, &self.context, self.index, self.reads);
+    }
+
+    /// For an investigation that led to no suspicion. If a read failed, that is no proof of health,
+    /// and opens a gap. `subjects` is a plural such as `webhooks`. Returns whether it did.
+    pub fn note_unjudged(&mut self, subjects: &str, investigation: &Investigation) -> bool {
+        let Some((resource, why)) = investigation.failure() else { return false };
+        let reason =
+            if *why == Unreadable::TooMany { GapReason::Capped } else { GapReason::Unavailable };
+        let detail =
+            format!("some could not be read, since {why}; so not all {subjects} are judged");
+        self.gaps.insert(resource.clone(), Gap::new(resource.as_str(), reason, detail));
+        true
     }
 
     /// Whether that moment has come. If not, there will be a sweep when it does.

@@ -6,10 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::Engine;
-use crate::model::catalog::{ApiType, Resolution, split_api_version};
 use crate::model::cluster::NAMESPACES;
 use crate::model::coverage::{Gap, GapReason};
-use crate::model::object::{Detail, OwnerRef};
+use crate::model::object::Detail;
 use crate::model::observation::DISCOVERY;
 use crate::model::role::is_built_in;
 use crate::model::table::Entry;
@@ -65,11 +64,9 @@ impl Engine {
         for resource in denied.keys().filter(|resource| is_built_in(resource)) {
             note(resource, "", Need::Checks);
         }
-        for meta in self.cluster.metas() {
-            for owner in &meta.owners {
-                self.for_owner_types(owner, |api| {
-                    note(&api.resource, &meta.namespace, Need::OwnerReference);
-                });
+        for (resource, namespaces) in &self.unseen_owners {
+            for namespace in namespaces {
+                note(resource, namespace, Need::OwnerReference);
             }
         }
         for (resource, namespace) in self.ledger.frozen_basis() {
@@ -88,23 +85,6 @@ impl Engine {
             }
         }
         grants
-    }
-
-    /// The type that a reference names. If it names none, the types that it may have meant.
-    fn for_owner_types(&self, owner: &OwnerRef, mut visit: impl FnMut(&ApiType)) {
-        let catalog = &self.cluster.catalog;
-        match catalog.resolve(&owner.api_version, &owner.kind) {
-            Resolution::Served(api) => visit(api),
-            Resolution::Unserved if self.cluster.find_uid(owner.uid).is_none() => {
-                let (group, _) = split_api_version(&owner.api_version);
-                let meant = || catalog.types().iter().filter(|api| api.answers_to(&owner.kind));
-                let is_in_group =
-                    |api: &ApiType| api.group == group || api.group == owner.api_version;
-                let has_group = meant().any(|api| is_in_group(api));
-                meant().filter(|api| !has_group || is_in_group(api)).for_each(|api| visit(api));
-            }
-            Resolution::Unserved | Resolution::Unknown => {}
-        }
     }
 
     /// The terminating objects of a resource that a finding is about.

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::Engine;
+use super::unseen_owners::is_unwatchable;
 use crate::checks::{self, Context};
-use crate::model::catalog::{Access, ApiType, api_version, split_api_version};
+use crate::model::catalog::{ApiType, api_version};
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{Gap, GapReason, SyncState, WatchStatus};
 use crate::model::observation::DISCOVERY;
@@ -36,11 +37,14 @@ impl Engine {
                 ..Gap::new(&**resource, reason, detail)
             }));
         }
-        for resource in self.reads.failing(now) {
-            if gaps.iter().all(|gap| gap.resource != **resource || !gap.reason.is_blindness()) {
-                let detail =
-                    "reads by name keep failing, so its suspected faults cannot be confirmed";
-                gaps.push(Gap::new(&**resource, GapReason::Unavailable, detail));
+        let unconfirmed = self.reads.failing(now).into_iter().map(|resource| {
+            let detail = "reads by name keep failing, so its suspected faults cannot be confirmed";
+            Gap::new(resource.as_str(), GapReason::Unavailable, detail)
+        });
+        for gap in unconfirmed.chain(self.sweep_gaps.iter().cloned()) {
+            if gaps.iter().all(|open| open.resource != gap.resource || !open.reason.is_blindness())
+            {
+                gaps.push(gap);
             }
         }
         gaps.extend(self.unwatchable_owners());
@@ -97,16 +101,10 @@ impl Engine {
     /// A type that cannot be watched matters only where something names it as an owner.
     fn unwatchable_owners(&self) -> impl Iterator<Item = Gap> {
         let is_named = |api: &&Arc<ApiType>| {
-            let mut owners = self.cluster.metas().flat_map(|meta| &meta.owners);
-            owners
-                .any(|it| it.kind == api.kind && split_api_version(&it.api_version).0 == api.group)
+            self.unseen_owners.contains_key(&api.resource) && is_unwatchable(api, &self.cluster)
         };
-        let types = self.cluster.catalog.types().iter();
-        let unseen = types
-            .filter(|api| api.access == Access::Read && !self.cluster.coverage.has(&api.resource));
         let detail = "it cannot be watched, so whether the owners of this type exist is unknown";
-        unseen
-            .filter(is_named)
+        (self.cluster.catalog.types().iter().filter(is_named))
             .map(move |api| Gap::new(&*api.resource, GapReason::NoSource, detail))
     }
 

@@ -8,6 +8,7 @@ mod overflows;
 mod restart;
 mod seen;
 mod shedding;
+mod unseen_owners;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use overflows::Overflows;
 use restart::Restart;
 use seen::SeenIds;
 use shedding::Shedding;
+use unseen_owners::UnseenOwners;
 
 /// Under churn the model changes all the time, and a sweep reads all of it. So a condition may take
 /// a second for every so many objects to show or end, which keeps the sweeps' share of a core level.
@@ -55,6 +57,9 @@ pub struct Engine {
     counters: Counters,
     /// The gaps that belong to no watch.
     gaps: BTreeMap<String, Gap>,
+    /// Those that the last sweep found.
+    sweep_gaps: Vec<Gap>,
+    unseen_owners: UnseenOwners,
     overflows: Overflows,
     shedding: Shedding,
     seen_requests: SeenIds,
@@ -89,6 +94,8 @@ impl Engine {
             reads: Reads::default(),
             counters: Counters::default(),
             gaps: BTreeMap::new(),
+            sweep_gaps: Vec::new(),
+            unseen_owners: UnseenOwners::new(),
             overflows: Overflows::default(),
             shedding: Shedding::default(),
             seen_requests: SeenIds::default(),
@@ -171,6 +178,8 @@ impl Engine {
             check.sweep(&mut sweep);
         }
         let wake = sweep.next_wake();
+        self.sweep_gaps = sweep.gaps.into_values().collect();
+        self.unseen_owners = unseen_owners::find(cluster);
         ledger.end_sweep(&context, counters);
         let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
         let evidence_due = evidence.queries().and_then(|live| live.end_sweep(now.steady));

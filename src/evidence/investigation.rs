@@ -32,6 +32,7 @@ pub struct Investigation<'a, 's> {
     now: Steady,
     shows_messages: bool,
     is_late: bool,
+    failure: Option<(Name, Unreadable)>,
     testimony: Testimony,
 }
 
@@ -61,6 +62,7 @@ impl<'a, 's> Investigation<'a, 's> {
             now,
             shows_messages,
             is_late: false,
+            failure: None,
             testimony: Testimony::default(),
         }
     }
@@ -137,6 +139,11 @@ impl<'a, 's> Investigation<'a, 's> {
     /// A read has outlasted a finding's wait, and has neither been answered nor failed.
     pub fn is_late(&self) -> bool {
         self.is_late
+    }
+
+    /// A resource whose read failed or found no room. Its watch is sound, so no gap says that yet.
+    pub fn failure(&self) -> Option<&(Name, Unreadable)> {
+        self.failure.as_ref()
     }
 
     /// A controller's words, unless the config keeps them out of the outputs.
@@ -218,7 +225,12 @@ impl<'a, 's> Investigation<'a, 's> {
     fn ask(&mut self, query: &Query, what: &dyn Display) -> Option<Facts> {
         match self.store.get(query, self.cluster, self.index, self.now) {
             Some(Ok(facts)) => return Some(facts),
-            Some(Err(why)) => self.note_unread(what, why),
+            Some(Err(why)) => {
+                if matches!(why, Unreadable::Failed | Unreadable::TooMany) {
+                    self.failure = Some((query.api.resource.clone(), why));
+                }
+                self.note_unread(what, why);
+            }
             None => self.testimony.is_awaited = true,
         }
         None

@@ -57,6 +57,7 @@ fn a_reference_needs_the_type_that_it_names_or_may_have_meant() {
     ] {
         let mut world = world_without(&[WIDGETS, OTHER_WIDGETS]);
         let child = world.put(&child_through(api_version));
+        world.wait(2.0);
         assert_eq!(world.snapshot().blindness, needs(needed, Need::OwnerReference));
         world.delete(&child);
         world.wait(2.0);
@@ -69,6 +70,7 @@ fn a_broken_reference_whose_owner_is_in_view_needs_no_namesake() {
     let mut world = world_without(&[OTHER_WIDGETS]);
     world.put(&widget("a/owner"));
     world.put(&child_through("v1"));
+    world.wait(2.0);
     assert_eq!(world.snapshot().blindness, Blindness::default());
 }
 

@@ -97,7 +97,10 @@ fn judge(
     let mut investigation = sweep.investigate();
     let broken = find_broken(webhooks, sweep, &mut investigation);
     let Some(lead) = broken.first() else {
-        return began.and(undecided(backend, webhooks, &context, investigation));
+        let is_unjudged = sweep.note_unjudged("webhooks", &investigation);
+        let mut suspicion = began.and(undecided(backend, webhooks, &context, investigation))?;
+        suspicion.awaits_evidence |= is_unjudged;
+        return suspicion.awaits_evidence.then_some(suspicion);
     };
     let entry = lead.webhook.entry;
     let dated = timing::unchanged_since(lead.webhook, &lead.fault, &context, &mut investigation);
@@ -130,7 +133,7 @@ fn judge(
     Some(suspicion)
 }
 
-/// A Service that has just come back has yet to be read. Until then its finding stays as it is.
+/// Keeps a finding as it is while its Service cannot be read, or has just come back and is yet to be.
 fn undecided(
     backend: &str,
     webhooks: &[Webhook],
@@ -141,7 +144,7 @@ fn undecided(
     let mut suspicion =
         Suspicion::about(&CHECK, "no-endpoints", &[backend], entry, context.cluster);
     suspicion.conclude(investigation);
-    suspicion.awaits_evidence.then_some(suspicion)
+    Some(suspicion)
 }
 
 /// Those that refuse requests come first.

@@ -207,3 +207,28 @@ fn a_dump_shows_an_old_fault_and_not_an_install_under_way() {
     let finding = world.expect(&["warning no-endpoints old ×1"]);
     assert_eq!(finding.evidence[0].file.as_deref(), Some("dump.json"));
 }
+
+#[test]
+fn a_backend_that_cannot_be_read_is_a_gap_and_its_finding_stays() {
+    let gaps = |world: &World| {
+        let blind =
+            world.snapshot().coverage.gaps.into_iter().filter(|it| it.reason.is_blindness());
+        Vec::from_iter(blind.map(|gap| gap.resource))
+    };
+    let mut world = with_backend(World::with_config(ONE_SHOT), &[Some(false)]);
+    world.evidence_fails = true;
+    world.put(&validating("strict"));
+    world.wait(30.0);
+    world.expect(&[]);
+    assert_eq!(gaps(&world), ["endpointslices.discovery.k8s.io"]);
+
+    world.evidence_fails = false;
+    world.wait(60.0);
+    world.expect(&["warning no-endpoints strict ×1"]);
+    assert!(gaps(&world).is_empty());
+
+    world.evidence_fails = true;
+    world.wait(3600.0);
+    world.expect(&["warning no-endpoints strict ×1"]);
+    assert_eq!((gaps(&world).len(), world.started.len()), (1, 1));
+}

@@ -75,7 +75,10 @@ impl Check for StuckRollout {
             let stall = diagnosis::diagnose(rollout, sweep, &mut investigation);
             let crash_looping_pod = stall.as_ref().and_then(Stall::crash_looping_pod);
             self.progress.note_crash_loop(rollout.entry.object.uid, crash_looping_pod);
-            let Some(stall) = stall else { continue };
+            let Some(stall) = stall else {
+                sweep.note_unjudged("rollouts", &investigation);
+                continue;
+            };
             sweep.cited_events.extend(stall.explained_events());
             let suspicion = suspect(&stall, &sweep.context, investigation);
             match failing_webhook(&stall) {
