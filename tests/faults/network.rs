@@ -3,7 +3,7 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, blind_spots, daemon, gap, shared_lab};
+use crate::rig::{Rig, blind_spots, compact, daemon, gap, light_lab, shared_lab};
 
 #[test]
 fn black_holed_connections_are_noticed_and_replaced() {
@@ -125,6 +125,25 @@ fn a_relist_that_fails_keeps_the_resource_version_and_loses_no_force_delete() {
     assert!(lists()[1..].iter().all(|call| call.has("resourceVersion")), "{:?}", lists());
     assert!(rig.restarts("list-failed") >= 1.0);
     assert_eq!(gap(&rig.plumbline.report(), "pod-history"), None);
+    rig.finish();
+}
+
+/// On 1.24, where nothing advances the resourceVersion of a quiet watch.
+#[test]
+fn a_relist_of_pods_that_have_been_quiet_since_a_compaction_leaves_no_hole() {
+    let lab = light_lab().release(Release::V1_24).start();
+    let rig = Rig::on(lab, "quiet-relist", json!({"connection": {"relistEvery": "8s"}}));
+    let pod = rig.run_pod("passing-victim");
+    compact(&rig.lab, "marker");
+    let lists = || rig.proxy.calls(|call| call.is_list_of("pods"));
+    let before = lists().len();
+    // The one that is refused, the one that stands in for it, and the next.
+    wait_until("two relists", || lists().len() >= before + 3);
+    assert!(rig.plumbline.metric("plumbline_api_requests_total", &[("code", "410")]) >= Some(1.0));
+    assert_eq!(gap(&rig.plumbline.report(), "pod-history"), None);
+    assert!(lists()[1..].iter().all(|call| call.has("resourceVersion")), "{:?}", lists());
+    rig.lab.admin().force_delete(&pod);
+    rig.plumbline.wait_for(&Query::check("force-delete").involving("Pod", pod.name()));
     rig.finish();
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{binary, daemon, gap, light_lab};
+use crate::rig::{binary, compact, daemon, gap, light_lab};
 
 const NODE: &str = "worker";
 
@@ -195,12 +195,4 @@ fn a_short_stop_misses_no_force_delete_and_a_long_one_says_what_is_unknown() {
     let times: Vec<&str> = detail.split(' ').filter(|word| word.ends_with('Z')).collect();
     assert!(times[0] <= before.as_str() && after.as_str() <= times[1], "{before} {after} {detail}");
     assert_eq!(plumbline.wait_for(&forced)["id"], id);
-}
-
-/// Makes etcd forget every revision so far.
-fn compact(lab: &Lab, name: &str) {
-    let marker = lab.admin().create(objects::config_map("quiet", name));
-    let body = json!({"revision": marker["metadata"]["resourceVersion"], "physical": true});
-    let request = http_agent(None).post(format!("{}/v3/kv/compaction", lab.etcd_url()));
-    assert!(request.send(body.to_string()).unwrap().status().is_success());
 }

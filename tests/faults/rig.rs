@@ -32,6 +32,14 @@ pub fn shared_lab() -> Arc<Lab> {
     lab
 }
 
+/// Makes etcd forget every revision so far.
+pub fn compact(lab: &Lab, name: &str) {
+    let marker = lab.admin().create(objects::config_map("default", name));
+    let body = json!({"revision": marker["metadata"]["resourceVersion"], "physical": true});
+    let request = http_agent(None).post(format!("{}/v3/kv/compaction", lab.etcd_url()));
+    assert!(request.send(body.to_string()).unwrap().status().is_success());
+}
+
 /// The first figure in CI, the second under `scripts/floods`.
 pub fn sized(small: usize, full: usize) -> usize {
     if std::env::var_os("PLUMBLINE_FULL_SIZE").is_some() { full } else { small }

@@ -1,4 +1,4 @@
-//! Finds a newer resourceVersion for a quiet resource, at which it is the same as at the saved one.
+//! Finds a newer resourceVersion for a quiet resource, at which it is the same as at the old one.
 //!
 //! etcd keeps about five minutes of revisions, and a quiet resource's watch may not get a newer one
 //! for days. The list at that version then fails, but the server's watch cache still knows what

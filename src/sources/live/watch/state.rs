@@ -4,8 +4,8 @@
 //!     ┌──────────── 410, 404, or a watch that keeps failing ────────────┐
 //!     ▼                                                                 │
 //!  Listing ───────────────────────────────────────────────────────▶ Watching ◀──▶ Relisting
-//!  Outage ──▶ Replaying ──▶ Resuming ───────────────────────────────────▲
-//!    a saved resourceVersion ──▲ ╰◀─▶ Seeking, if that is too old to list at
+//!  Outage ──▶ Replaying ──▶ Resuming ───────────────────────────────────▲             │
+//!    a saved resourceVersion ──▲ ╰◀─▶ Seeking ◀── a version too old to list at ───────╯
 //! ```
 //!
 //! Any request that fails goes through `BackingOff`, and an outage interrupts every state.
@@ -47,7 +47,7 @@ pub enum State {
     Listing { failures: u32 },
     /// Lists them as they were at that version, and may not watch before it has.
     Resuming { resource_version: String, failures: u32 },
-    /// The saved version is too old to list at. Looks for a newer one with no change in between.
+    /// The version is too old to list at. Looks for a newer one with no change in between.
     Seeking { resource_version: String, failures: u32 },
     /// `stalls` counts the watches in a row that a list has shown to deliver nothing.
     Watching { resource_version: String, relist_at: Instant, failures: u32, stalls: u32 },
@@ -200,6 +200,11 @@ pub fn step(state: State, event: Event, context: &Context) -> (State, Vec<Effect
         }
         (Relisting { .. }, Event::Listed(resource_version)) => {
             watching(resource_version, next_relist, 0)
+        }
+        (Relisting { resource_version }, Event::ListFailed(failure))
+            if failure.code() == Some(410) =>
+        {
+            Seeking { resource_version, failures: 0 }
         }
         (Relisting { resource_version }, Event::ListFailed(failure))
             if !rejects_version(&failure) =>

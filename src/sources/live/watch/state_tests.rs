@@ -50,6 +50,10 @@ fn relisting(version: &str) -> State {
     Relisting { resource_version: version.into() }
 }
 
+fn seeking(failures: u32) -> State {
+    Seeking { resource_version: "7".into(), failures }
+}
+
 fn pausing(millis: u64, then: State) -> State {
     let until = *NOW + Duration::from_millis(millis);
     BackingOff { until, is_forbidden: false, then: then.into() }
@@ -82,6 +86,8 @@ fn routine_steps_have_no_effect() {
         (watching("7", RELIST, 0), Event::Skipped, watching("7", 300, 0)),
         (watching("7", 60, 0), Event::Skipped, watching("7", 60, 0)),
         (relisting("7"), listed("7"), watching("7", RELIST, 0)),
+        (relisting("7"), Event::ListFailed(refused(410)), seeking(0)),
+        (seeking(0), Event::Sought(Some(90)), resuming("90", 1)),
         (pausing(500, resuming("7", 1)), Event::PauseOver, resuming("7", 1)),
         (pausing(500, watching("7", 60, 1)), Event::RelistWanted, pausing(500, relisting("7"))),
         (outage(Some("7")), Event::RelistWanted, outage(Some("7"))),
@@ -113,7 +119,6 @@ fn a_failure_is_counted_and_drops_the_resource_version_only_if_that_is_to_blame(
         (relisting("7"), list_failed(503), watching("7", 300, 0)),
         (relisting("7"), list_failed(429), watching("7", 300, 0)),
         (relisting("7"), Event::ListFailed(SILENT), watching("7", 300, 0)),
-        (relisting("7"), list_failed(410), pausing(500, listing(1))),
         (relisting("7"), list_failed(400), pausing(500, listing(1))),
         (resuming("7", 0), list_failed(503), pausing(500, resuming("7", 1))),
         (resuming("7", 3), list_failed(504), pausing(4000, listing(4))),
@@ -170,7 +175,6 @@ fn what_was_never_allowed_is_asked_for_slowly() {
 
 #[test]
 fn a_saved_version_is_given_up_only_if_no_newer_one_has_the_same_objects() {
-    let seeking = |failures| Seeking { resource_version: "7".into(), failures };
     let saved = Outage { resource_version: Some("7".into()) };
     let table = [
         (resuming("7", 0), Event::ListFailed(refused(410)), seeking(0)),
