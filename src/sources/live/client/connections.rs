@@ -31,6 +31,8 @@ const AGENT: &str = concat!("plumbline/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Load balancers forget a silent connection after a minute, some without a word.
 const MAX_IDLE: Duration = Duration::from_secs(50);
+/// A burst of requests, as after an outage, would otherwise leave hundreds with their buffers.
+const MAX_IDLE_CONNECTIONS: usize = 8;
 /// A connection keeps its largest buffer for as long as its watch lasts.
 const MAX_READ_BUFFER: usize = 64 << 10;
 
@@ -108,7 +110,7 @@ pub async fn build(
             .service(http);
         kube::Client::new(service, &config.default_namespace)
     };
-    Ok(Connections { pooled: client(usize::MAX), single_use: client(0), credentials })
+    Ok(Connections { pooled: client(MAX_IDLE_CONNECTIONS), single_use: client(0), credentials })
 }
 
 fn request_config(server: &Address, user: &User) -> kube::Config {

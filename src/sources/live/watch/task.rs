@@ -50,8 +50,7 @@ impl Reflector<'_> {
                 cause = self.shared.link.lost(), if !is_outage => Event::OutageBegan(cause),
                 () = self.handle.contradicted.notified() => Event::Contradicted,
                 () = self.handle.relist_wanted.notified() => Event::RelistWanted,
-                // On the heap, so that an idle reflector does not hold the room for a list.
-                event = Box::pin(self.perform(state)) => event,
+                event = self.perform(state) => event,
             };
             self.apply(event);
         }
@@ -71,13 +70,17 @@ impl Reflector<'_> {
 
     /// It may be dropped at any await, so the state moves only once the engine has been told.
     async fn perform(&self, state: State) -> Event {
+        // On the heap, so that a reflector that watches does not hold the room for a list.
+        let list = async |at: Option<&str>, failures| Box::pin(self.list(at, failures)).await;
         let listed = match state {
-            State::Listing { failures } => self.list(None, failures).await,
+            State::Listing { failures } => list(None, failures).await,
             State::Resuming { resource_version, failures } => {
-                self.list(Some(&resource_version), failures).await
+                list(Some(&resource_version), failures).await
             }
-            State::Relisting { resource_version } => self.list(Some(&resource_version), 0).await,
-            State::Seeking { resource_version, .. } => return self.seek(&resource_version).await,
+            State::Relisting { resource_version } => list(Some(&resource_version), 0).await,
+            State::Seeking { resource_version, .. } => {
+                return Box::pin(self.seek(&resource_version)).await;
+            }
             State::Watching { resource_version, relist_at, failures, stalls } => {
                 return self.keep_watching(&resource_version, relist_at, failures, stalls).await;
             }

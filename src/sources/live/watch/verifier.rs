@@ -27,8 +27,10 @@ pub async fn gather_evidence(watches: &Watches, handle: &Handle) {
     loop {
         let is_catching_up = list_is_due(watches, handle).await;
         let is_wary = lock(&watches.last_stall).is_some_and(|at| at.elapsed() < WARY_AFTER_STALL);
+        let every_page = is_catching_up || is_wary;
         let listed = tokio::select! {
-            listed = summarize(watches, handle, is_catching_up || is_wary, backoff.failures == 0) => listed,
+            // On the heap, so that an idle reflector does not hold the room for a list.
+            listed = Box::pin(summarize(watches, handle, every_page, backoff.failures == 0)) => listed,
             _ = shared.link.lost() => {
                 shared.link.back().await;
                 continue;
@@ -117,7 +119,7 @@ pub async fn probe_on_request(shared: &Shared, handle: &Handle) {
         handle.probe_wanted.notified().await;
         let mut backoff = Backoff::default();
         while let Some(failure) =
-            probe(shared, &handle.target).await.err().filter(Failure::suggests_outage)
+            Box::pin(probe(shared, &handle.target)).await.err().filter(Failure::suggests_outage)
         {
             handle.view.send_modify(|view| view.unreadable = Some(failure.to_string()));
             sleep(backoff.after(&failure, shared.settings().longest_backoff)).await;

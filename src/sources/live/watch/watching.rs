@@ -100,7 +100,8 @@ impl Reflector<'_> {
         let whole = needs_whole_object(&target.api);
         let request = Request::watch(&target.api, &target.namespace, whole, from, life);
         let sent = Instant::now();
-        let reply = match shared.client.send(&request, shared.settings().request_timeout).await {
+        let sending = Box::pin(shared.client.send(&request, shared.settings().request_timeout));
+        let reply = match sending.await {
             Ok(reply) => reply,
             Err(failure) => return Event::WatchFailed { failure, was_healthy: false },
         };
