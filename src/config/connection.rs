@@ -36,7 +36,8 @@ pub struct Connection {
     /// The longest time between two lists of a resource. Each wait is 60% to 100% of it.
     #[serde(deserialize_with = "wait")]
     pub relist_every: Duration,
-    /// How many objects one page of a list asks for.
+    /// How many objects one page of a list asks for. From Kubernetes 1.33 on, later pages of small
+    /// objects hold up to ten times as many.
     #[serde(deserialize_with = "positive")]
     pub page_size: usize,
     /// An object that is larger than this, as the server sends it, is skipped and counted.

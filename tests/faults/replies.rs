@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, TimeDelta};
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, blind_spots, daemon, gap, shared_lab};
+use crate::rig::{Rig, blind_spots, daemon, gap, light_lab, shared_lab};
 
 const OWNERS: &str = "serviceaccounts";
 
@@ -71,6 +71,30 @@ fn a_list_that_expires_or_is_cut_off_halfway_drops_nothing() {
         rig.wait_until_whole();
     }
     rig.finish();
+}
+
+#[test]
+fn pages_grow_only_for_whole_objects_and_only_on_a_server_that_streams_them() {
+    let old_lab = light_lab().release(Release::V1_24);
+    for (lab, later_pages) in [(light_lab(), "limit=20&"), (old_lab, "limit=2&")] {
+        let lab = lab.start();
+        lab.namespace("many-pages");
+        for name in (0..25).map(|number| format!("filler-{number}")) {
+            lab.admin().create(objects::pod("many-pages", &name));
+            lab.admin().create(objects::config_map("many-pages", &name));
+        }
+        let rig = Rig::on(lab, "growing", json!({"connection": {"pageSize": 2}}));
+        rig.wait_until_whole();
+        for (resource, limit) in [("pods", later_pages), ("configmaps", "limit=2&")] {
+            let pages = rig.proxy.calls(|call| call.is_list_of(resource));
+            assert!(pages[0].target.ends_with("limit=2"), "{pages:?}");
+            assert!(pages[1..3].iter().all(|page| page.target.contains(limit)), "{pages:?}");
+            assert!(
+                rig.plumbline.metric("plumbline_objects", &[("resource", resource)]) >= Some(25.0)
+            );
+        }
+        rig.finish();
+    }
 }
 
 #[test]

@@ -33,6 +33,8 @@ pub struct Shared {
     engine: mpsc::Sender<Vec<Observation>>,
     pub link: Link,
     pub list_turns: Semaphore,
+    /// The server does not hold the whole of a list's reply.
+    pub streams_lists: AtomicBool,
     pub has_audit: AtomicBool,
     /// OpenShift's APIRequestCounts are watched.
     pub has_request_counts: AtomicBool,
@@ -54,6 +56,7 @@ impl Shared {
             engine,
             link: Link::default(),
             list_turns: Semaphore::new(LISTS_AT_ONCE),
+            streams_lists: false.into(),
             has_audit: false.into(),
             has_request_counts: false.into(),
             has_read_metrics: false.into(),

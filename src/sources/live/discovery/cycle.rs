@@ -1,5 +1,6 @@
 //! When discovery runs, and what its failures mean.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -11,6 +12,7 @@ use crate::model::coverage::{Gap, GapReason};
 use crate::model::observation::{DISCOVERY, Observation};
 use crate::sources::live::backoff::{Backoff, jitter};
 use crate::sources::live::client::Failure;
+use crate::sources::live::list::STREAMS_LISTS;
 use crate::sources::live::shared::{Shared, unreachable};
 
 /// A legacy discovery takes a request for each group version, and is spaced out accordingly.
@@ -64,6 +66,8 @@ impl Cycle<'_> {
             Err(failure) => return self.recover(&failure).await,
         };
         self.backoff = Backoff::default();
+        let streams_lists = self.discoverer.previous.server >= Some(STREAMS_LISTS);
+        shared.streams_lists.store(streams_lists, Ordering::Relaxed);
         let _ = self.results.send(discovered).await;
 
         self.doubts =

@@ -1,5 +1,7 @@
 //! A reflector's list, sent to the engine as it arrives.
 
+use std::sync::atomic::Ordering;
+
 use tokio::time::Instant;
 
 use super::reflector::{Reflector, push};
@@ -25,9 +27,14 @@ impl Reflector<'_> {
         if target.api.resource == CRDS {
             settings.page_size = settings.page_size.min(MAX_CRDS_IN_PAGE);
         }
-        let request =
-            Request::list(&target.api, &target.namespace, needs_whole_object(&target.api));
+        let whole = needs_whole_object(&target.api);
+        let request = Request::list(&target.api, &target.namespace, whole);
         let mut list = List::new(&shared.client, request, Objects(&decoder, &target.api), settings);
+        // Metadata does not show how large the objects are that the server reads for it.
+        let may_grow = whole && target.api.resource != CRDS && failures == 0;
+        if may_grow && shared.streams_lists.load(Ordering::Relaxed) {
+            list = list.growing();
+        }
         if let Some(resource_version) = at {
             list = list.at(resource_version);
         }
