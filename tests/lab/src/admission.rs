@@ -6,7 +6,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
@@ -75,26 +75,9 @@ impl Drop for AdmissionServer {
 }
 
 fn answer(socket: TcpStream, tls: Arc<ServerConfig>, mut response: Value) -> io::Result<()> {
-    let mut stream =
-        StreamOwned::new(ServerConnection::new(tls).map_err(io::Error::other)?, socket);
-    let mut reader = BufReader::new(&mut stream);
-    let mut length = 0;
-    for line in reader.by_ref().lines() {
-        let line = line?.to_ascii_lowercase();
-        if line.is_empty() {
-            break;
-        }
-        if let Some(value) = line.strip_prefix("content-length:") {
-            length = value.trim().parse().map_err(io::Error::other)?;
-        }
-    }
-    let review: Value = serde_json::from_reader(reader.take(length))?;
-    response["uid"] = review["request"]["uid"].clone();
-    let body = json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response}).to_string();
-    let headers = format!(
-        "Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close",
-        body.len()
-    );
-    stream.write_all(format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{body}").as_bytes())?;
-    stream.flush()
+    let stream = StreamOwned::new(ServerConnection::new(tls).map_err(io::Error::other)?, socket);
+    crate::review::answer(stream, |review| {
+        response["uid"] = review["request"]["uid"].clone();
+        json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response})
+    })
 }

@@ -28,6 +28,7 @@ mod plumbline;
 mod ports;
 mod process;
 mod proxy;
+mod review;
 pub mod scenarios;
 mod tools;
 mod users;

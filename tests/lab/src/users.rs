@@ -2,10 +2,10 @@
 
 use crate::ports::free_port;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
@@ -102,38 +102,17 @@ fn random_token() -> String {
     format!("lab{}", BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
-fn review(mut stream: TcpStream, tokens: &Tokens) -> io::Result<()> {
-    let mut reader = BufReader::new(&stream);
-    let mut length = 0;
-    for line in reader.by_ref().lines() {
-        let line = line?.to_ascii_lowercase();
-        if line.is_empty() {
-            break;
-        }
-        if let Some(value) = line.strip_prefix("content-length:") {
-            length = value.trim().parse().map_err(io::Error::other)?;
-        }
-    }
-    let request: Value = serde_json::from_reader(reader.take(length))?;
-    let status = match tokens
-        .lock()
-        .unwrap()
-        .iter()
-        .find(|(_, token)| request["spec"]["token"] == **token)
-    {
-        Some((user, _)) => {
-            json!({"authenticated": true, "user": {"username": user.name, "groups": user.groups}})
-        }
-        None => json!({"authenticated": false}),
-    };
-    let body =
+fn review(stream: TcpStream, tokens: &Tokens) -> io::Result<()> {
+    crate::review::answer(stream, |request| {
+        let tokens = tokens.lock().unwrap();
+        let status = match tokens.iter().find(|(_, token)| request["spec"]["token"] == **token) {
+            Some((user, _)) => {
+                json!({"authenticated": true, "user": {"username": user.name, "groups": user.groups}})
+            }
+            None => json!({"authenticated": false}),
+        };
         json!({"apiVersion": request["apiVersion"], "kind": "TokenReview", "status": status})
-            .to_string();
-    let headers = format!(
-        "Content-Type: application/json\r\nContent-Length: {}\r\nConnection: close",
-        body.len()
-    );
-    stream.write_all(format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{body}").as_bytes())
+    })
 }
 
 /// A kubeconfig with the one context `lab`. JSON is YAML.
