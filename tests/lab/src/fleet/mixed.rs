@@ -11,7 +11,6 @@ use crate::objects::{self, Object};
 use crate::{Client, Lab};
 use serde_json::{Value, json};
 
-pub const CRDS: usize = 300;
 const CRDS_PER_GROUP: usize = 10;
 /// The app's name with an ordinal.
 const MEMBER: &str = "service-qbqbq-7";
@@ -139,7 +138,7 @@ pub fn crd(number: usize) -> Value {
 
 /// The API server stores a custom resource as its JSON.
 pub fn custom_resource(number: usize, apps: usize) -> Record {
-    let [group, kind, plural] = custom_type(number % CRDS);
+    let [group, kind, plural] = custom_type(number % Fleet::CRDS);
     // A prime spreads each kind over the namespaces.
     let place = Place { app: number * 7 % apps, ..Place::default() };
     let (namespace, name) =

@@ -44,9 +44,24 @@ pub struct Fleet {
 
 impl Fleet {
     pub const PODS_PER_APP: usize = 10;
+    pub const CRDS: usize = 300;
 
     /// Starts the lab and fills it, unless its etcd folder holds this fleet already.
     pub fn start(lab: LabBuilder, shape: Shape, pods: usize) -> Self {
+        let fleet = Self::start_empty(lab, shape, pods);
+        if fleet.etcd.get(FILLED).is_none() {
+            if shape == Shape::Mixed {
+                fleet.add_crds();
+            }
+            fleet.lab.stop(Component::ApiServer);
+            fleet.fill();
+            fleet.lab.resume(Component::ApiServer);
+        }
+        fleet
+    }
+
+    /// With the namespaces and nodes for that many pods.
+    pub fn start_empty(lab: LabBuilder, shape: Shape, pods: usize) -> Self {
         let lab =
             lab.slow_to_start().nodes(0).without_controller_manager().without_kubelet().start();
         let etcd = Etcd::new(lab.etcd_url());
@@ -69,32 +84,34 @@ impl Fleet {
             etcd,
             lab,
         };
-        if fleet.etcd.get(FILLED).is_none() {
-            for number in (0..mixed::CRDS).filter(|_| shape == Shape::Mixed) {
-                fleet.lab.admin().apply(mixed::crd(number));
-            }
-            fleet.lab.stop(Component::ApiServer);
-            fleet.fill();
-            fleet.lab.resume(Component::ApiServer);
-        }
+        let namespaces = (0..fleet.apps).step_by(APPS_PER_NAMESPACE);
+        let namespaces = namespaces.map(|app| fleet.namespace.copy(fleet.place(app, 0)));
+        let nodes =
+            (0..fleet.nodes()).map(|node| fleet.node.copy(Place { node, ..Place::default() }));
+        fleet.etcd.put(&namespaces.chain(nodes).collect::<Vec<_>>());
         fleet
     }
 
+    pub fn add_crds(&self) {
+        for number in 0..Self::CRDS {
+            self.lab.admin().apply(mixed::crd(number));
+        }
+    }
+
+    pub fn add_custom_resources(&self) {
+        let records = (0..self.pods() / 3).map(|number| mixed::custom_resource(number, self.apps));
+        self.etcd.put(&records.collect::<Vec<_>>());
+    }
+
     fn fill(&self) {
-        let namespaces = (0..self.apps).step_by(APPS_PER_NAMESPACE);
-        let namespaces = namespaces.map(|app| self.namespace.copy(self.place(app, 0)));
-        let nodes =
-            (0..self.nodes()).map(|node| self.node.copy(Place { node, ..Place::default() }));
-        self.etcd.put(&namespaces.chain(nodes).collect::<Vec<_>>());
         // One thread forms a batch while etcd stores the other's.
         std::thread::scope(|scope| {
             scope.spawn(|| self.restore(0..self.apps / 2));
             self.restore(self.apps / 2..self.apps);
         });
-        let custom = (0..self.pods() / 3).filter(|_| self.mixed.is_some());
-        self.etcd.put(
-            &custom.map(|number| mixed::custom_resource(number, self.apps)).collect::<Vec<_>>(),
-        );
+        if self.mixed.is_some() {
+            self.add_custom_resources();
+        }
         self.etcd.put(&[Record { key: FILLED.into(), value: "yes".into() }]);
     }
 

@@ -2,11 +2,14 @@
 
 mod compare;
 mod history;
+mod limits;
 mod load;
 mod mixed;
 mod scale;
+mod shapes;
 mod storms;
 mod table;
+mod templates;
 mod usage;
 mod watchers;
 
@@ -59,6 +62,12 @@ enum Part {
     Mixed,
     /// 2,000 workloads in a rollout storm.
     Storms,
+    /// The memory for each shape of object.
+    Shapes,
+    /// Updates of a very large template.
+    Templates,
+    /// Extreme dumps, audit batches and numbers of findings.
+    Limits,
 }
 
 impl Options {
@@ -114,9 +123,13 @@ fn main() -> ExitCode {
             Part::History => history::run(&options, &mut table),
             Part::Mixed => mixed::run(&options, &mut table),
             Part::Storms => storms::run(&options, &mut table),
+            Part::Shapes => shapes::run(&options, &mut table),
+            Part::Templates => templates::run(&options, &mut table),
+            Part::Limits => limits::run(&options, &mut table),
         }
     }
     table.note("Machine", usage::machine());
+    table.note("etcd", usage::etcd_version());
     table.note("Peer", peer.unwrap_or("none".into()));
     println!("{table}");
     ExitCode::from(u8::from(table.missed > 0))

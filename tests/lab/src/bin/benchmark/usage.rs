@@ -1,6 +1,8 @@
 //! What a process has used, by the kernel's count. Unlike wall time, other work on the machine barely moves it.
 
+use plumbline_lab::tool;
 use std::fs;
+use std::process::Command;
 
 /// `/proc` counts in these on every architecture.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -49,4 +51,11 @@ pub fn machine() -> String {
         model.unwrap_or(std::env::consts::ARCH),
         load.split(' ').nth(1).unwrap_or("unknown"),
     )
+}
+
+/// It decides whether the API server can answer a consistent list from its cache.
+pub fn etcd_version() -> String {
+    let output = Command::new(tool("etcd")).arg("--version").output().expect("cannot run etcd");
+    let text = String::from_utf8_lossy(&output.stdout);
+    text.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or("unknown").to_owned()
 }
