@@ -37,10 +37,16 @@ impl<V> Map<usize, V> for Vec<V> {
     }
 
     fn take_where(&mut self, mut is_taken: impl FnMut(&usize, &mut V) -> bool) -> Vec<(usize, V)> {
-        let taken = Vec::from_iter(self.iter_mut().enumerate().map(|(at, it)| is_taken(&at, it)));
-        let (mut verdicts, positions) = (taken.iter(), (0..).zip(&taken).filter(|(_, is)| **is));
-        let values = self.extract_if(.., |_| verdicts.next() == Some(&true));
-        values.zip(positions).map(|(value, (at, _))| (at, value)).collect()
+        let (mut at, mut positions) = (0, Vec::new());
+        let values = Vec::from_iter(self.extract_if(.., |value| {
+            let taken = is_taken(&at, value);
+            if taken {
+                positions.push(at);
+            }
+            at += 1;
+            taken
+        }));
+        positions.into_iter().zip(values).collect()
     }
 }
 
