@@ -98,9 +98,8 @@ fn judge(
     let broken = find_broken(webhooks, sweep, &mut investigation);
     let Some(lead) = broken.first() else {
         let is_unjudged = sweep.note_unjudged("webhooks", &investigation);
-        let mut suspicion = began.and(undecided(backend, webhooks, &context, investigation))?;
-        suspicion.awaits_evidence |= is_unjudged;
-        return suspicion.awaits_evidence.then_some(suspicion);
+        return began
+            .and_then(|_| undecided(backend, webhooks, &context, investigation, is_unjudged));
     };
     let entry = lead.webhook.entry;
     let dated = timing::unchanged_since(lead.webhook, &lead.fault, &context, &mut investigation);
@@ -139,12 +138,14 @@ fn undecided(
     webhooks: &[Webhook],
     context: &Context,
     investigation: Investigation,
+    is_unjudged: bool,
 ) -> Option<Suspicion> {
     let entry = webhooks.first()?.entry;
     let mut suspicion =
         Suspicion::about(&CHECK, "no-endpoints", &[backend], entry, context.cluster);
     suspicion.conclude(investigation);
-    Some(suspicion)
+    suspicion.awaits_evidence |= is_unjudged;
+    suspicion.awaits_evidence.then_some(suspicion)
 }
 
 /// Those that refuse requests come first.
