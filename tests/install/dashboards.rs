@@ -129,7 +129,9 @@ fn with_the_faults_staged_every_query_gives_data() {
         let team = if namespace.name() == "frontend" { "web" } else { "platform" };
         lab.admin().patch(&namespace, json!({"metadata": {"labels": {"team": team}}}));
     }
-    prometheus.wait_for(r#"count(group by (team) (plumbline_finding_info{team!=""})) == 2"#);
+    // Each target is scraped at a moment of its own, and all four must show both teams.
+    prometheus
+        .wait_for(r#"count(group by (instance, team) (plumbline_finding_info{team!=""})) == 8"#);
 
     let scrape = plumbline.get("/metrics").text;
     check_metric_names(&scrape);
