@@ -51,7 +51,7 @@ pub fn cite_owner(owner: Entry, investigation: &mut Investigation) {
 pub fn why_unresolvable(catalog: &Catalog, reference: &OwnerRef) -> String {
     let (api_version, kind) = (&reference.api_version, &reference.kind);
     let (group, version) = split_api_version(api_version);
-    let meant = || catalog.types().iter().filter(|api| api.answers_to(kind));
+    let meant = || catalog.answering_to(kind);
     if meant().any(|api| api.group == *api_version) {
         return format!("apiVersion {api_version} names a group but no version");
     }

@@ -48,8 +48,8 @@ fn types_of<'a>(owner: &OwnerRef, cluster: &'a Cluster) -> Vec<&'a ApiType> {
         Resolution::Unserved if cluster.find_uid(owner.uid).is_none() => {
             let (group, _) = split_api_version(&owner.api_version);
             let is_in_group = |api: &&ApiType| api.group == group || api.group == owner.api_version;
-            let types = cluster.catalog.types().iter().map(|api| &**api);
-            let mut meant = Vec::from_iter(types.filter(|api| api.answers_to(&owner.kind)));
+            let mut meant =
+                Vec::from_iter(cluster.catalog.answering_to(&owner.kind).map(|api| &**api));
             if meant.iter().any(is_in_group) {
                 meant.retain(is_in_group);
             }

@@ -142,6 +142,11 @@ impl Catalog {
         &self.types
     }
 
+    /// The types that a word may mean, in any group.
+    pub fn answering_to(&self, word: &str) -> impl Iterator<Item = &Arc<ApiType>> {
+        self.types.iter().filter(move |api| api.answers_to(word))
+    }
+
     /// Resolves as the garbage collector does.
     pub fn resolve(&self, api_version: &str, kind: &str) -> Resolution<'_> {
         let (group, version) = split_api_version(api_version);

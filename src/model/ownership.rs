@@ -115,7 +115,7 @@ impl Cluster {
         let listed = |api: &&Arc<ApiType>| {
             self.coverage.is_listed(&api.resource, if api.namespaced { namespace } else { "" })
         };
-        let candidates = || self.catalog.types().iter().filter(|api| api.answers_to(&owner.kind));
+        let candidates = || self.catalog.answering_to(&owner.kind);
         match candidates().next() {
             Some(first) if candidates().all(|api| listed(&api)) => Owner::Gone(Some(first)),
             // No type has that name, as when its CRD was deleted, and nothing has the uid.

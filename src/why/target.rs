@@ -25,8 +25,7 @@ pub fn resolve<'a>(catalog: &'a Catalog, word: &str) -> Result<&'a Arc<ApiType>,
     let word = word.to_lowercase();
     let (name, qualifier) = word.split_once('.').unwrap_or((&word, ""));
     // Of several, kubectl takes the first in discovery, where the built-in groups lead.
-    let fitting = catalog.types().iter().filter(|api| api.answers_to(name));
-    let ranked = fitting.filter_map(|api| {
+    let ranked = catalog.answering_to(name).filter_map(|api| {
         let by_short_name = api.plural != name && !api.kind.eq_ignore_ascii_case(name);
         let custom = api.group.contains('.') && !api.group.ends_with(".k8s.io");
         let rank = (distance(api, qualifier)?, by_short_name, !api.group.is_empty(), custom);

@@ -131,9 +131,8 @@ fn meant_type<'a>((child, reference): Child, cluster: &'a Cluster) -> Option<&'a
         let namespace = if api.namespaced { child.object.namespace().as_str() } else { "" };
         api.access != Access::CreateOnly && !cluster.coverage.is_listed(&api.resource, namespace)
     };
-    let types = catalog.types().iter();
     let mut candidates: Vec<_> =
-        types.filter(|api| api.answers_to(&reference.kind) && is_unseen(api)).collect();
+        catalog.answering_to(&reference.kind).filter(|api| is_unseen(api)).collect();
     if candidates.len() > 1 {
         let (group, _) = split_api_version(&reference.api_version);
         candidates.retain(|api| api.group == group || api.group == reference.api_version);
