@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   podSelector:
     matchLabels:
@@ -29,7 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: plumbline
   namespace: plumbline
 ---
@@ -41,7 +41,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   config.yaml: |
     version: 1
@@ -54,7 +54,7 @@ metadata:
     app.kubernetes.io/component: reader
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups: [""]
     resources:
@@ -107,7 +107,7 @@ metadata:
     app.kubernetes.io/component: reader
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -126,7 +126,7 @@ metadata:
     app.kubernetes.io/component: metrics
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: plumbline
@@ -144,7 +144,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -172,7 +172,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: plumbline
-          image: localhost/plumbline:0.1.0
+          image: localhost/plumbline:0.2.0
           imagePullPolicy: IfNotPresent
           args:
             - watch

@@ -7,7 +7,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -68,7 +68,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: plumbline-force-delete
   validationActions: [Warn, Audit]

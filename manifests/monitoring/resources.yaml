@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: plumbline
     app.kubernetes.io/name: plumbline
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   groups:
     - name: plumbline-findings
