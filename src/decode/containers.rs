@@ -27,7 +27,7 @@ fn container(status: &Tree, is_init: bool) -> ContainerFacts {
         is_ready: &*text(status, "ready") == "true",
         restarts: text(status, "restartCount").parse().unwrap_or(0),
         waiting: waiting("reason").name(),
-        message: Message::new(&waiting("message").message()),
+        message: Message::new(&waiting("message")),
         last_exit: ended.and_then(exit),
     }
 }

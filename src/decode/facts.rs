@@ -156,7 +156,7 @@ fn condition(tree: &Tree) -> Option<StatusCondition> {
         kind: text("type").name_if_any()?,
         status,
         reason: text("reason").name(),
-        message: Message::new(&text("message").message()),
+        message: Message::new(&text("message")),
         since: text("lastTransitionTime").time().or_else(|| text("lastUpdateTime").time()),
     })
 }
@@ -188,7 +188,7 @@ fn error(status: &Status, phase: &str) -> Option<StatusError> {
             .unwrap_or_default();
         Some(StatusError {
             key,
-            message: Message::new(&Text::lossy(message.as_bytes()).message()),
+            message: Message::new(message),
             at: Text::lossy(time.as_bytes()).time(),
         })
     })

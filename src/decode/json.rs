@@ -13,7 +13,6 @@ use crate::model::time::Wall;
 
 /// Longer than the API server allows for a reason, a manager, or the name of most kinds.
 const MAX_NAME: usize = 512;
-const MAX_MESSAGE: usize = 400;
 
 #[derive(Debug, Default)]
 pub struct Text<'a>(Cow<'a, str>);
@@ -41,16 +40,6 @@ impl<'a> Text<'a> {
             return None;
         }
         DateTime::parse_from_rfc3339(self).or_else(|_| self.parse()).ok().map(Wall::from)
-    }
-
-    /// A controller's message, up to the point where the API server would quote a rejected value.
-    pub fn message(&self) -> String {
-        let quoting =
-            ["Invalid value", "Unsupported value", "Duplicate value", "denied the request"];
-        match quoting.iter().filter_map(|mark| Some(self.find(mark)? + mark.len())).min() {
-            Some(end) => format!("{} (details left out)", shorten(&self[..end], MAX_MESSAGE)),
-            None => shorten(self, MAX_MESSAGE).to_owned(),
-        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use super::Name;
 
+const MAX_BYTES: usize = 400;
+
 /// A controller's own words. They may be searched, but only an investigation may show them,
 /// because the config can forbid that.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -11,7 +13,23 @@ pub struct Message(Name);
 
 impl Message {
     pub fn new(text: &str) -> Self {
-        Self(text.into())
+        Self::up_to(
+            &["Invalid value", "Unsupported value", "Duplicate value", "denied the request"],
+            text,
+        )
+    }
+
+    /// The API server's answer to a write to `resource`.
+    pub fn about(_resource: &str, text: &str) -> Self {
+        Self::up_to(&["denied the request", "denied request", "is invalid"], text)
+    }
+
+    fn up_to(marks: &[&str], text: &str) -> Self {
+        let short = |end: usize| &text[..text.floor_char_boundary(end.min(MAX_BYTES))];
+        match marks.iter().filter_map(|mark| Some(text.find(mark)? + mark.len())).min() {
+            Some(end) => Self(format!("{} (details left out)", short(end)).into()),
+            None => Self(short(text.len()).into()),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

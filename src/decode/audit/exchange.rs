@@ -129,12 +129,14 @@ impl Exchange<'_> {
             }
             _ => None,
         };
+        let qualified = match api_group.as_str() {
+            "" => name_of(resource),
+            group => name_of(&[resource.as_str(), group].join(".")),
+        };
         Some(WriteRequest {
             verb,
-            resource: match api_group.as_str() {
-                "" => name_of(resource),
-                group => name_of(&[resource.as_str(), group].join(".")),
-            },
+            refusal: write::refusal(&qualified, self.code, self.status),
+            resource: qualified,
             version: name_of(api_version),
             subresource: name_of(subresource),
             // The server gives a Namespace as lying in itself.
@@ -145,7 +147,6 @@ impl Exchange<'_> {
             }),
             name: name_of(name),
             code: self.code,
-            refusal: write::refusal(self.code, self.status),
             resource_version,
         })
     }

@@ -3,7 +3,6 @@
 use serde::Deserialize;
 
 use super::field::{Lazy, parse};
-use crate::decode::json::Text;
 use crate::model::message::Message;
 use crate::model::object::value_hash;
 
@@ -49,27 +48,24 @@ pub fn resource_version(response: Lazy, requested: &str) -> Option<u32> {
     (!version.is_empty()).then(|| value_hash(version))
 }
 
-/// Without the reason that a webhook or a policy gives, which may quote the object.
-pub fn refusal(code: u16, status: Lazy) -> Option<Message> {
+/// Why the server refused a write to `resource`, if trying again would not help.
+pub fn refusal(resource: &str, code: u16, status: Lazy) -> Option<Message> {
     #[derive(Deserialize)]
     struct Status {
         message: String,
     }
-    if code < 400 {
-        return None;
-    }
-    let Status { message } = parse(status)?;
-    let end = [
+    const REFUSALS: [&str; 7] = [
         "denied the request",
         "denied request",
         "is invalid",
         "cannot update",
         "cannot patch",
         "cannot delete",
-    ]
-    .iter()
-    .filter_map(|mark| Some(message.find(mark)? + mark.len()))
-    .min();
-    let end = end.or(message.contains("failed calling webhook").then_some(message.len()))?;
-    Some(Message::new(&Text::lossy(&message.as_bytes()[..end]).message()))
+        "failed calling webhook",
+    ];
+    if code < 400 {
+        return None;
+    }
+    let Status { message } = parse(status)?;
+    REFUSALS.iter().any(|words| message.contains(words)).then(|| Message::about(resource, &message))
 }

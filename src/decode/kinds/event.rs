@@ -109,7 +109,7 @@ impl<'a> RawEvent<'a> {
                 .or_else(|| self.metadata.creation_timestamp.time()),
             is_readiness_probe: PROBE_FAILURES.contains(&&*self.reason)
                 && (probe("Readiness probe") || probe("Startup probe")),
-            message: Message::new(&self.message.message()),
+            message: Message::new(&self.message),
         };
         (self.metadata, event)
     }

@@ -29,7 +29,7 @@ impl<'a> RawNamespace<'a> {
             self.status
                 .conditions
                 .with(kind, "True")
-                .map(|condition| Message::new(&condition.message.message()))
+                .map(|condition| Message::new(&condition.message))
         };
         let status = NamespaceStatus {
             undiscoverable: message("NamespaceDeletionDiscoveryFailure"),

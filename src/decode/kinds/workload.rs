@@ -140,7 +140,7 @@ impl Status<'_> {
             kind: raw.kind.name(),
             status: raw.status.name(),
             reason: raw.reason.name(),
-            message: Message::new(&raw.message.message()),
+            message: Message::new(&raw.message),
             since: raw.last_transition_time.time(),
         };
         let halted = |reason: &str| {
