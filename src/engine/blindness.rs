@@ -29,7 +29,8 @@ impl Engine {
                 continue;
             }
             blindness.matters = true;
-            blindness.api_server_down |= gap.resource == DISCOVERY || gap.is_unauthorized();
+            blindness.api_server_down |=
+                gap.resource == DISCOVERY || gap.reason == GapReason::Unauthorized;
             blindness.resources_down |= matches!(
                 gap.reason,
                 GapReason::Unavailable | GapReason::Syncing | GapReason::Unreadable
@@ -44,9 +45,7 @@ impl Engine {
     }
 
     fn lacks_permission(&self, gap: &Gap) -> bool {
-        gap.reason == GapReason::Forbidden
-            && !gap.is_unauthorized()
-            && self.cluster.coverage.has(&gap.resource)
+        gap.is_missing_permission() && self.cluster.coverage.has(&gap.resource)
     }
 
     fn needed_grants(&self, denied: &Denied, snapshot: &Snapshot) -> BTreeMap<String, Need> {

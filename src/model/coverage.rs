@@ -13,9 +13,6 @@ use super::time::Wall;
 /// Stands for all watches where a verdict rests on a uid being in none of them.
 pub const EVERY_TARGET: &str = "*";
 
-/// The detail of a `forbidden` gap that no role would close.
-pub const UNAUTHORIZED: &str = "the API server does not accept the credentials (401)";
-
 /// One stream of objects: a resource, in one namespace or in all.
 #[derive(Debug, PartialEq, Eq)]
 pub struct WatchTarget {
@@ -40,7 +37,10 @@ pub struct Gap {
 #[serde(into = "&'static str")]
 #[schemars(!into, rename_all = "kebab-case")]
 pub enum GapReason {
+    /// The role does not allow it (403).
     Forbidden,
+    /// The API server does not accept the credentials (401), so no role would help.
+    Unauthorized,
     /// The server, or the API behind it, does not answer or answers with errors.
     Unavailable,
     Syncing,
@@ -63,15 +63,18 @@ pub enum GapReason {
 impl GapReason {
     /// Whether something that should have been seen is not.
     pub fn is_blindness(self) -> bool {
-        matches!(
-            self,
-            Self::Forbidden | Self::Unavailable | Self::Syncing | Self::Unreadable | Self::Capped
-        )
+        self.is_from_api_server() || matches!(self, Self::Unreadable | Self::Capped)
+    }
+
+    /// Whether it says how the API server answers, and so can apply to every resource at once.
+    pub fn is_from_api_server(self) -> bool {
+        matches!(self, Self::Forbidden | Self::Unauthorized | Self::Unavailable | Self::Syncing)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Forbidden => "forbidden",
+            Self::Unauthorized => "unauthorized",
             Self::Unavailable => "unavailable",
             Self::Syncing => "syncing",
             Self::Unreadable => "unreadable",
@@ -92,10 +95,6 @@ impl From<GapReason> for &'static str {
 }
 
 impl Gap {
-    pub fn is_unauthorized(&self) -> bool {
-        self.detail.contains(UNAUTHORIZED)
-    }
-
     pub fn new(resource: impl Into<String>, reason: GapReason, detail: impl Into<String>) -> Self {
         Self {
             resource: resource.into(),
@@ -106,10 +105,8 @@ impl Gap {
         }
     }
 
-    /// Whether the role lacks this resource. Credentials that the server rejects are `Forbidden`
-    /// too, but no role cures that.
     pub fn is_missing_permission(&self) -> bool {
-        self.reason == GapReason::Forbidden && !self.is_unauthorized()
+        self.reason == GapReason::Forbidden
     }
 }
 

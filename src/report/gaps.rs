@@ -21,7 +21,7 @@ pub fn write(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
         writer.heading(Style::Yellow, &line);
     } else {
         write_list(writer, Style::Yellow, "Could not be read", &blind);
-        if !is_of_dump && blind.iter().any(|gap| gap.reason == GapReason::Forbidden) {
+        if !is_of_dump && blind.iter().any(Gap::is_missing_permission) {
             writer.hang("  ", Style::Faint, NO_ROLE);
         }
     }
@@ -73,7 +73,6 @@ fn write_list(writer: &mut TextWriter, style: Style, heading: &str, gaps: &[Gap]
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::coverage::UNAUTHORIZED;
     use crate::report::terminal::Layout;
 
     fn many(count: usize, reason: GapReason, detail: &str) -> Vec<Gap> {
@@ -110,6 +109,6 @@ mod tests {
         let text = told(&[forbidden, many(1, GapReason::Unavailable, "503")]);
         assert!(text.contains("unavailable-0.example.com (unavailable): 503"), "{text}");
         assert!(told(&[many(9, GapReason::Unreadable, "cut off")]).contains("unreadable-8."));
-        assert!(told(&[many(9, GapReason::Forbidden, UNAUTHORIZED)]).contains(UNAUTHORIZED));
+        assert!(told(&[many(9, GapReason::Unauthorized, "401")]).contains("(unauthorized)"));
     }
 }

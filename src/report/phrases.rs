@@ -134,8 +134,8 @@ pub struct GapGroup {
 /// A role that lacks fifty resources, or a server that is down, is one thing to say.
 pub fn gap_groups(gaps: &[Gap]) -> Vec<GapGroup> {
     const MAX_APART: usize = 3;
-    let is_wholesale = |reason| {
-        matches!(reason, GapReason::Forbidden | GapReason::Unavailable | GapReason::Syncing)
+    let is_wholesale = |reason: GapReason| {
+        reason.is_from_api_server()
             && gaps.iter().filter(|it| it.reason == reason).nth(MAX_APART).is_some()
     };
     let mut groups: Vec<(&Gap, bool, Vec<String>)> = Vec::new();

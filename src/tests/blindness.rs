@@ -7,7 +7,7 @@ use serde_json::json;
 use super::objects::{Obj, config_map, object, widget};
 use super::world::World;
 use crate::model::catalog::{ApiType, Catalog, Extent};
-use crate::model::coverage::{Gap, GapReason, UNAUTHORIZED};
+use crate::model::coverage::{Gap, GapReason};
 use crate::model::observation::{DISCOVERY, Observation, WatchUpdate};
 use crate::snapshot::{Blindness, Need};
 
@@ -146,7 +146,7 @@ fn an_outage_shows_beside_a_missing_grant() {
 #[test]
 fn rejected_credentials_are_an_outage_that_no_grant_would_end() {
     let mut world = world_without(&[]);
-    world.send("pods", WatchUpdate::Blind(GapReason::Forbidden, UNAUTHORIZED.to_owned()));
+    world.send("pods", WatchUpdate::Blind(GapReason::Unauthorized, "401".to_owned()));
     let outage = Blindness { matters: true, api_server_down: true, ..Blindness::default() };
     assert_eq!(world.snapshot().blindness, outage);
 }

@@ -58,8 +58,8 @@ pub fn gap<'a>(report: &'a Value, resource: &str) -> Option<&'a Value> {
 /// The resources that should be seen and are not.
 pub fn blind_spots(report: &Value) -> Vec<&str> {
     let gaps = report["coverage"]["gaps"].as_array().unwrap().iter();
-    let blinding =
-        gaps.filter(|gap| gap["reason"] == "unavailable" || gap["reason"] == "forbidden");
+    let reasons = ["unavailable", "unreadable", "forbidden", "unauthorized"];
+    let blinding = gaps.filter(|gap| reasons.iter().any(|reason| gap["reason"] == *reason));
     blinding.map(|gap| gap["resource"].as_str().unwrap()).collect()
 }
 

@@ -148,7 +148,9 @@ fn why_unseen(api: &ApiType, context: &Context) -> Unreadable {
     let watch = watches.find(|(resource, _, state)| **resource == api.resource && !state.listed);
     match watch.map(|(_, _, state)| &state.sync) {
         Some(SyncState::Blind(GapReason::Forbidden, _)) => Unreadable::Forbidden,
-        Some(SyncState::Blind(GapReason::Unavailable, _)) => Unreadable::Failed,
+        Some(SyncState::Blind(GapReason::Unavailable | GapReason::Unauthorized, _)) => {
+            Unreadable::Failed
+        }
         Some(SyncState::Syncing) => Unreadable::Waiting,
         _ => Unreadable::NotWatched,
     }

@@ -58,10 +58,6 @@ pub fn terminating(engine: &Engine) -> Vec<Terminating> {
     objects
 }
 
-fn is_about_the_server(gap: &Gap) -> bool {
-    matches!(gap.reason, GapReason::Forbidden | GapReason::Unavailable | GapReason::Syncing)
-}
-
 impl Baseline {
     pub fn begin(engine: &Engine, now: Now, unseen_namespaces: Vec<Name>) -> Self {
         Self {
@@ -174,12 +170,14 @@ impl Baseline {
         let is_lasting = |(gap, since): &&(Gap, Wall)| {
             let is_forbidden = gap.is_missing_permission() && *since <= last_answer;
             let never_worked = Some(*since) == self.first_look && gap.reason != GapReason::Syncing;
-            is_about_the_server(gap) && (is_forbidden || never_worked)
+            gap.reason.is_from_api_server() && (is_forbidden || never_worked)
         };
         let of_server = self.blind.values().filter(is_lasting).map(|(gap, _)| gap);
         let blind = last.coverage.gaps.iter().filter(|gap| gap.reason.is_blindness());
-        let lasting: Vec<Gap> =
-            of_server.chain(blind.filter(|gap| !is_about_the_server(gap))).cloned().collect();
+        let lasting: Vec<Gap> = of_server
+            .chain(blind.filter(|gap| !gap.reason.is_from_api_server()))
+            .cloned()
+            .collect();
         self.note_gaps(&lasting, last_answer);
         last.coverage.complete = lasting.is_empty();
         last.coverage.gaps.retain(|gap| !gap.reason.is_blindness());

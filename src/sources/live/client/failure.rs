@@ -10,7 +10,6 @@ use kube::client::{AuthError, oidc_errors};
 use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
 
 use crate::decode::api::status::Status;
-use crate::model::coverage::UNAUTHORIZED;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -136,7 +135,9 @@ impl From<kube::Error> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Refused(Status { code: 401, .. }) => f.write_str(UNAUTHORIZED),
+            Self::Refused(Status { code: 401, .. }) => {
+                f.write_str("the API server does not accept the credentials (401)")
+            }
             Self::Refused(Status { code, cause, .. }) => {
                 let name = StatusCode::from_u16(*code).ok().and_then(|it| it.canonical_reason());
                 write!(f, "the API server answered {code} {}", name.unwrap_or("(unknown)"))?;

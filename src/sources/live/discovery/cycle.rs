@@ -88,11 +88,14 @@ impl Cycle<'_> {
             shared.link.doubt();
         }
         let is_first = self.discoverer.previous.types().is_empty();
-        let is_forbidden = matches!(failure.code(), Some(401 | 403));
+        let reason = match failure.code() {
+            Some(401) => GapReason::Unauthorized,
+            Some(403) => GapReason::Forbidden,
+            _ => GapReason::Unavailable,
+        };
         if self.backoff.failures >= TRIES_BEFORE_A_GAP
-            || is_first && (is_forbidden || failure.code().is_none())
+            || is_first && (reason != GapReason::Unavailable || failure.code().is_none())
         {
-            let reason = if is_forbidden { GapReason::Forbidden } else { GapReason::Unavailable };
             open_gap(shared, reason, unreachable(&shared.client, failure)).await;
         }
         sleep(pause).await;

@@ -326,7 +326,7 @@ fn back_off(
 fn explain(verb: &str, failure: &Failure) -> (GapReason, String) {
     match failure.code() {
         Some(410) => (GapReason::Syncing, format!("resourceVersion expired (410); {RELISTING}")),
-        Some(401) => (GapReason::Forbidden, failure.to_string()),
+        Some(401) => (GapReason::Unauthorized, failure.to_string()),
         Some(403) => (
             GapReason::Forbidden,
             format!("this account may not {verb} it; `plumbline rbac` prints a role that may"),

@@ -138,7 +138,7 @@ fn a_failure_opens_a_gap_at_once_only_if_it_is_certain_or_holds_up_the_first_syn
     let table = [
         (false, 0, refused(500), Some((GapReason::Unavailable, GRACE))),
         (false, 0, refused(410), Some((GapReason::Syncing, GRACE))),
-        (false, 0, refused(401), Some((GapReason::Forbidden, GRACE))),
+        (false, 0, refused(401), Some((GapReason::Unauthorized, GRACE))),
         (false, 0, refused(403), Some((GapReason::Forbidden, at_once))),
         (false, 0, SILENT, Some((GapReason::Unavailable, at_once))),
         (true, 0, refused(500), None),

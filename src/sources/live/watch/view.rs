@@ -66,8 +66,11 @@ impl View {
 
     /// It is a gap that no short wait is likely to close.
     pub fn is_out_of_reach(&self) -> bool {
-        let is_forbidden = matches!(self.stream, Stream::Closed(GapReason::Forbidden, ..));
-        self.is_overdue() && (is_forbidden || !self.evidence.has_listed)
+        let is_refused = matches!(
+            self.stream,
+            Stream::Closed(GapReason::Forbidden | GapReason::Unauthorized, ..)
+        );
+        self.is_overdue() && (is_refused || !self.evidence.has_listed)
     }
 
     pub fn open(&mut self) {
