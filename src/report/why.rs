@@ -226,14 +226,14 @@ fn write_drain(writer: &mut TextWriter, rows: &[Row], has_all_pods: bool) {
         writer.hang("  ", Style::Plain, "It has no pods.");
     }
     for row in rows {
-        let (style, outcome) = match (row.outcome, row.replaced) {
-            (Outcome::Fails, _) => (Style::Red, "fails"),
-            (Outcome::Blocked, _) => (Style::Red, "blocked"),
-            (Outcome::Stuck, _) => (Style::Red, "stuck"),
-            (Outcome::Unknown, _) => (Style::Yellow, "unknown"),
-            (Outcome::Evicted, Some(false)) => (Style::Yellow, "lost"),
-            (Outcome::Evicted, _) => (Style::Plain, "evicted"),
-            (Outcome::Skipped, _) => (Style::Faint, "skipped"),
+        let (style, outcome) = match row.outcome {
+            Outcome::Fails => (Style::Red, "fails"),
+            Outcome::Blocked => (Style::Red, "blocked"),
+            Outcome::Stuck => (Style::Red, "stuck"),
+            Outcome::Unknown => (Style::Yellow, "unknown"),
+            Outcome::Lost => (Style::Yellow, "lost"),
+            Outcome::Evicted => (Style::Plain, "evicted"),
+            Outcome::Skipped => (Style::Faint, "skipped"),
         };
         let needs = if row.needs.is_empty() {
             String::new()
@@ -271,7 +271,7 @@ fn write_drain(writer: &mut TextWriter, rows: &[Row], has_all_pods: bool) {
         "The node is not ready, so ",
         " would stay Terminating, and the drain would not finish. If the machine is really off, the taint node.kubernetes.io/out-of-service releases them.",
     );
-    let is_lost = |row: &Row| row.outcome == Outcome::Evicted && row.replaced == Some(false);
+    let is_lost = |row: &Row| row.outcome == Outcome::Lost;
     sum_up(Style::Yellow, is_lost, "", " would be lost: evicted, with nothing to make a new one.");
     sum_up(Style::Plain, |row| !row.needs.is_empty(), "A plain drain refuses ", ".");
 }

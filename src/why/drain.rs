@@ -46,6 +46,8 @@ pub enum Outcome {
     /// It is evicted, but its node is not ready, so it stays Terminating and the drain waits.
     Stuck,
     Unknown,
+    /// It is evicted, and nothing makes a new one.
+    Lost,
     Evicted,
     /// It stays on the node.
     Skipped,
@@ -117,6 +119,9 @@ impl Drain<'_, '_> {
                 let why =
                     "the node is not ready, so the pod stays Terminating until its kubelet answers";
                 row.end(Outcome::Stuck, why);
+            }
+            if row.outcome == Outcome::Evicted && row.replaced == Some(false) {
+                row.outcome = Outcome::Lost;
             }
         }
         row

@@ -149,7 +149,8 @@ fn every_pod_fares_as_kubectl_drain_has_it() {
         let (pod, needs) = (text(&row["pod"]["name"]), items(&row["needs"]));
         let needs: Vec<&str> = needs.iter().map(text).collect();
         let (outcome, said) = stage.drain(pod, &needs);
-        assert_eq!(row["outcome"], outcome, "{row:#}\n{said}");
+        // kubectl says the same of a pod that nothing replaces.
+        assert_eq!(text(&row["outcome"]).replace("lost", "evicted"), outcome, "{row:#}\n{said}");
         // No other flag makes up for a needed one.
         for needed in needs {
             let others: Vec<&str> = FLAGS.into_iter().filter(|flag| *flag != needed).collect();
@@ -162,14 +163,16 @@ fn every_pod_fares_as_kubectl_drain_has_it() {
         }
     });
 
-    let replaced =
-        |name: &str| &rows.iter().find(|row| row["pod"]["name"] == name).unwrap()["replaced"];
+    let fate = |name: &str| {
+        let row = rows.iter().find(|row| row["pod"]["name"] == name).unwrap();
+        (text(&row["outcome"]), row["replaced"].as_bool())
+    };
     for lost in
         ["bare", "released", "not-controlled", "lost-replicaset", "lost-widget", "lost-daemonset"]
     {
-        assert_eq!(*replaced(lost), false, "{lost}");
+        assert_eq!(fate(lost), ("lost", Some(false)), "{lost}");
     }
-    assert_eq!(*replaced("managed"), true);
+    assert_eq!(fate("managed"), ("evicted", Some(true)));
     on(&stage.0, &["why", "node", "node-1"]).exits(0).says(&[
         "lost default/lost-job Job gone is gone",
         "blocked default/budget-spent",
