@@ -25,7 +25,7 @@ use crate::model::uid::Uid;
 use crate::model::versions::{Sample, VersionDiff};
 use crate::text::{count, list};
 
-/// The versions of so many objects of one finding are compared.
+/// A group's objects are diagnosed until so many are at fault, or still wait for their versions.
 const MAX_SAMPLED: usize = 3;
 const SAMPLE_AGAIN: Duration = minutes(5);
 /// A finding waits this long for enough versions.
@@ -83,10 +83,16 @@ impl Reporter {
         let context = sweep.context;
         let mut investigation = sweep.investigate();
         let (mut diagnosed, mut covered, mut may_start) = (Vec::new(), Vec::new(), true);
-        for suspect in group.iter().take(MAX_SAMPLED) {
+        let (mut undiagnosed, mut sampled) = (group.iter(), 0);
+        // Objects that prove healthy, such as leader election's locks, must not use up the sample.
+        while sampled < MAX_SAMPLED
+            && let Some(suspect) = undiagnosed.next()
+        {
             let (diff, wait_until) = self.compare_versions(suspect, &mut investigation, &context);
             may_start &= wait_until.is_none_or(|moment| sweep.has_passed(moment));
             if let Some(diagnosis) = diagnose(suspect, diff.as_deref()) {
+                let is_sampled = suspect.uid().is_some_and(|uid| self.samplings.contains_key(&uid));
+                sampled += usize::from(diagnosis.is_fault() || (is_sampled && diff.is_none()));
                 diagnosed.push(Diagnosed { suspect, diagnosis, diff });
                 covered.push(suspect);
             }
@@ -94,7 +100,7 @@ impl Reporter {
         let Some(lead) = diagnosed.iter().min_by_key(|found| !found.diagnosis.is_fault()) else {
             return Vec::new();
         };
-        covered.extend(group.iter().skip(MAX_SAMPLED));
+        covered.extend(undiagnosed);
 
         let suspect = lead.suspect;
         let mut suspicion = Suspicion::new(

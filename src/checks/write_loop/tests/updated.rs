@@ -207,6 +207,29 @@ fn leader_election_is_quiet_at_any_pace() {
 }
 
 #[test]
+fn any_number_of_locks_by_the_same_manager_hide_no_loop() {
+    const LEADER: &str = "/metadata/annotations/control-plane.alpha.kubernetes.io~1leader";
+    for (locks, has_loop) in [(3, true), (7, true), (7, false)] {
+        let mut world = World::new();
+        let mut make = |name: &str| Managed::new(&mut world, config_map(&format!("shop/{name}")));
+        let mut locks = Vec::from_iter((0..locks).map(|number| make(&format!("a-lock-{number}"))));
+        let mut settings = make("settings");
+        for _ in 0..140 {
+            let stamp = world.now().wall.to_rfc3339();
+            locks.iter_mut().for_each(|lock| lock.set(&mut world, "manager", LEADER, &*stamp));
+            if has_loop {
+                settings.set(&mut world, "manager", "/data/synced", stamp);
+            }
+            world.wait(0.4);
+        }
+        if has_loop {
+            assert_eq!(only(&world, "warning hot-loop settings").related, []);
+        }
+        assert_eq!(world.started.len(), usize::from(has_loop), "{:#?}", world.started);
+    }
+}
+
+#[test]
 fn what_a_watch_delivers_late_counts_when_it_was_written_and_a_list_never_counts() {
     let mut world = World::new();
     let mut topic = Managed::new(&mut world, widget("shop/orders"));
