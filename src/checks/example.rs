@@ -45,7 +45,7 @@ impl Check for ZeroGrace {
             finding.summary = format!("{} cannot stop cleanly.", finding.object);
             finding.cause = "Its terminationGracePeriodSeconds is 0.".to_owned();
             finding.short_cause = "grace period 0 in the spec".to_owned();
-            finding.fix = fix("Set it to 1 or more.", kubectl_on("get", entry, &["-o", "yaml"]));
+            finding.fix = fix("Remove the field.", kubectl_on("get", entry, &["-o", "yaml"]));
             sweep.report(suspicion);
         }
     }

@@ -130,7 +130,7 @@ fn the_policy_warns_or_denies_only_force_deletes_by_automation() {
     });
     assert!(
         warning.contains("Warning: Validation failed")
-            && warning.contains("Use a grace period of 1"),
+            && warning.contains("Leave the grace period unset"),
         "{warning}"
     );
     assert!(delete(&robot, &victim, trial.clone()).is_success());

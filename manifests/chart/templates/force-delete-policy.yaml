@@ -41,7 +41,7 @@ spec:
       reason: Forbidden
       message: >-
         Automation must not delete a running pod with grace period 0: its processes may outlive it.
-        Use a grace period of 1.
+        Leave the grace period unset.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

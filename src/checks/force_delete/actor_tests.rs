@@ -54,6 +54,19 @@ fn the_people_behind_one_proxy_are_told_apart_and_its_pod_is_not_blamed() {
 }
 
 #[test]
+fn no_advice_shortens_the_grace_period_that_a_pod_asks_for() {
+    for user in [Some(OPERATOR), Some("alice"), None] {
+        let mut world = World::new();
+        user.inspect(|user| audit(&mut world, user, "db-0", Grace::Zero, 0));
+        force(&mut world, &pod("a/db-0").with("/spec/terminationGracePeriodSeconds", 120));
+        world.wait(1.0);
+        let advice = &world.started[0].fix.text;
+        says(advice, &["the time that its spec asks for"]);
+        assert!(!advice.contains("1 second") && !advice.contains("--now"), "{advice}");
+    }
+}
+
+#[test]
 fn on_a_dead_node_the_advice_is_to_fence_it() {
     let mut world = World::new();
     world.put(&node("dead", "v1.34.3").with("/status/conditions/0/status", "Unknown"));

@@ -8,7 +8,8 @@ use crate::finding::{Evidence, EvidenceSource, Finding, Fix, ObjectRef};
 use crate::model::request::{DeleteRoute, Grace};
 use crate::text::{agree, and_others, count, list, span, time};
 
-const UNSET_THE_GRACE: &str = "to leave the grace period unset, or to ask for 1 second, which is nearly as quick and waits for the kubelet.";
+const UNSET_THE_GRACE: &str =
+    "to leave the grace period unset, so that the pod gets the time that its spec asks for.";
 const CHECK_CONTAINERS: &str = "Make sure that the containers have really stopped.";
 const FENCE: &str = "On a node that does not answer, a graceful delete never ends. The safe way is to power the node off or fence it, and only then to taint it node.kubernetes.io/out-of-service=nodeshutdown:NoExecute; Kubernetes then deletes its pods and detaches their volumes.";
 
@@ -93,11 +94,11 @@ fn what_happened(incident: &Incident) -> String {
 fn advise(incident: &Incident, diagnosis: &Diagnosis) -> Fix {
     let on_ready_node = match diagnosis {
         Diagnosis::ZeroInSpec => {
-            let text = "Set terminationGracePeriodSeconds to 1 or more in the pod template. That starts a rollout.";
+            let text = "Set terminationGracePeriodSeconds in the pod template to the time that its containers need to stop; the default is 30. That starts a rollout.";
             return Fix { text: text.to_owned(), ..Fix::default() };
         }
         Diagnosis::Person(..) => {
-            "A person may choose this. Next time, kubectl delete --now is nearly as quick, and safe.".to_owned()
+            "A person may choose this. Without --force and --grace-period, the pod gets the time that its spec asks for.".to_owned()
         }
         Diagnosis::Automation(..) => format!("Change that client {UNSET_THE_GRACE}"),
         Diagnosis::NotRecorded | Diagnosis::NoRequestSource => {
