@@ -193,6 +193,10 @@ impl Session {
         self.call(|driver| look(&driver.engine, driver.clock.now())).await
     }
 
+    pub async fn forget_what_was_missed(&self) -> Result<(), SessionError> {
+        self.call(|driver| driver.engine.forget_what_was_missed()).await
+    }
+
     /// Hands the history a checkpoint of all that has been observed so far.
     pub async fn save(&self) -> Result<(), SessionError> {
         self.call(Driver::save).await

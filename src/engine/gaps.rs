@@ -48,7 +48,7 @@ impl Engine {
             }
         }
         gaps.extend(self.unwatchable_owners());
-        gaps.extend(self.overflows.gaps(&self.counters));
+        gaps.extend(self.past_gaps.gaps(self.restart.is_some()));
         if self.ready && checks::reads_api_use(&self.config) && !self.sees_api_use() {
             let detail = "calls to removed APIs show only in APIRequestCounts, an audit log or the API server's metrics, and none of them can be read";
             gaps.push(Gap::new("api-use", GapReason::NoSource, detail));

@@ -4,7 +4,7 @@
 mod blindness;
 mod gaps;
 mod observe;
-mod overflows;
+mod past_gaps;
 mod restart;
 mod seen;
 mod shedding;
@@ -27,7 +27,7 @@ use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{Counters, Snapshot};
-use overflows::Overflows;
+use past_gaps::PastGaps;
 use restart::Restart;
 use seen::SeenIds;
 use shedding::Shedding;
@@ -60,7 +60,7 @@ pub struct Engine {
     /// Those that the last sweep found.
     sweep_gaps: Vec<Gap>,
     unseen_owners: UnseenOwners,
-    overflows: Overflows,
+    past_gaps: PastGaps,
     shedding: Shedding,
     seen_requests: SeenIds,
     /// Apart, since there are so many that they would push the other ids out.
@@ -96,7 +96,7 @@ impl Engine {
             gaps: BTreeMap::new(),
             sweep_gaps: Vec::new(),
             unseen_owners: UnseenOwners::new(),
-            overflows: Overflows::default(),
+            past_gaps: PastGaps::default(),
             shedding: Shedding::default(),
             seen_requests: SeenIds::default(),
             seen_writes: SeenIds::default(),
@@ -130,6 +130,11 @@ impl Engine {
     /// The id and count of every finding, and of every suspicion that may become one.
     pub fn suspects(&self) -> impl Iterator<Item = (String, u64)> {
         self.ledger.suspects()
+    }
+
+    /// For `run`, whose command does not answer for what was missed before it started.
+    pub fn forget_what_was_missed(&mut self) {
+        self.past_gaps.forget_missed();
     }
 
     /// When [`Engine::tick`] next has work. Any observation can bring that forward.
@@ -189,10 +194,11 @@ impl Engine {
             self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
         }
         self.settled = self.settled || ledger.has_settled(now.steady);
-        self.overflows.update(counters, config.thresholds.incident_hold, now.steady);
+        self.past_gaps.expire(config.thresholds.incident_hold, self.restart.is_some(), now.steady);
+        self.past_gaps.note_overflows(counters, now.steady);
         counters.sweeps += 1;
         drop(index);
-        self.note_sweep(reported, now.steady);
+        self.note_sweep(reported);
     }
 
     /// Lets a command investigate as a check does. The next sweep sends the reads that it asks for,

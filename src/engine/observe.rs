@@ -77,6 +77,9 @@ impl Engine {
             }
             Observation::GapOpened(_) => self.counters.drop("gaps", 1),
             Observation::GapClosed(resource) => drop(self.gaps.remove(&resource)),
+            Observation::Lost(source, detail) => {
+                self.past_gaps.note_missed(&source, detail, now.steady)
+            }
             Observation::Dropped(what, count) => self.counters.skip(what, count as usize),
             Observation::Answer(read, answer) => self.reads.answer(&read, answer, now.steady),
         }
@@ -142,6 +145,7 @@ impl Engine {
             restart.end_replay(target);
         }
         if target.api.resource == PODS && (from.is_some() || self.restart.is_some()) {
+            from.inspect(|from| self.past_gaps.note_missed_pods(*from, to, now.steady));
             let unwatched = Unwatched { namespace: target.namespace.clone(), from, to };
             self.tell_checks(&CheckEvent::Unwatched(&unwatched), now);
         }

@@ -10,10 +10,10 @@ use super::Engine;
 use crate::checkpoint::{Parts, Restorer, Saver};
 use crate::checks::{Context, Suspicion};
 use crate::model::Name;
-use crate::model::coverage::{Gap, GapReason, WatchTarget};
+use crate::model::coverage::WatchTarget;
 use crate::model::observation::Item;
 use crate::model::position::{Bookmark, Positions, WatchPosition};
-use crate::model::time::{Now, Steady, Wall};
+use crate::model::time::{Now, Wall};
 
 const WATCHES: &str = "watches";
 const AUDIT_LOGS: &str = "audit-logs";
@@ -34,8 +34,6 @@ pub struct Restart {
     /// any case: it follows the lists, whose positions a later process needs.
     reported: Option<u64>,
     has_news: bool,
-    /// When the gap about lost state closes.
-    losses_matter_until: Option<Steady>,
 }
 
 fn key(target: &WatchTarget) -> (Name, Name) {
@@ -57,12 +55,10 @@ impl Engine {
             positions = Positions::default();
             restorer.losses.push("so nothing else was restored".to_owned());
         }
-        let has_losses = !restorer.losses.is_empty();
-        if has_losses {
+        if !restorer.losses.is_empty() {
             let losses = restorer.losses.join("; ");
             let detail = format!("findings from before the restart may be missing: {losses}");
-            let gap = Gap::new(SAVED_STATE, GapReason::Incomplete, detail);
-            self.gaps.insert(SAVED_STATE.to_owned(), gap);
+            self.past_gaps.note_missed(SAVED_STATE, detail, now.steady);
         }
         self.restart = Some(Restart {
             saver: Saver::new(now),
@@ -72,13 +68,12 @@ impl Engine {
             replays: positions.watches.keys().map(|key| (key.clone(), stopped)).collect(),
             reported: None,
             has_news: false,
-            losses_matter_until: has_losses
-                .then(|| now.steady.plus(self.config.thresholds.incident_hold)),
         });
         positions
     }
 
     fn restore_state(&mut self, restorer: &mut Restorer, now: Now) {
+        self.past_gaps.restore(restorer);
         for (name, seen) in
             [(SEEN_REQUESTS, &mut self.seen_requests), (SEEN_WRITES, &mut self.seen_writes)]
         {
@@ -96,7 +91,7 @@ impl Engine {
     /// Whether a checkpoint would save what has been reported, or what no source would repeat.
     /// All else can wait, since a later process would be told of it again.
     pub fn has_news_to_save(&self) -> bool {
-        self.restart.as_ref().is_some_and(|restart| restart.has_news)
+        self.restart.as_ref().is_some_and(|restart| restart.has_news || self.past_gaps.has_changed)
     }
 
     /// The parts that differ from the last checkpoint's. `None` in the middle of an audit file,
@@ -116,6 +111,7 @@ impl Engine {
                     saver.put(name, seen.latest());
                 }
             }
+            self.past_gaps.save(saver);
             for (_, check) in checks {
                 check.save(saver, &context);
             }
@@ -130,12 +126,9 @@ impl Engine {
     }
 
     /// `reported` is the sum of the sweep's [`digest`]s.
-    pub(super) fn note_sweep(&mut self, reported: u64, now: Steady) {
+    pub(super) fn note_sweep(&mut self, reported: u64) {
         let Some(restart) = &mut self.restart else { return };
         restart.has_news |= restart.reported.replace(reported) != Some(reported);
-        if restart.losses_matter_until.take_if(|until| *until <= now).is_some() {
-            self.gaps.remove(SAVED_STATE);
-        }
         let coverage = &self.cluster.coverage;
         let is_watched =
             |(resource, namespace): &(Name, Name)| coverage.is_watched_exactly(resource, namespace);

@@ -54,7 +54,7 @@ pub enum GapReason {
     NoSource,
     /// There was no room for all of it.
     Capped,
-    /// Everything is watched, but the history lacks some of it.
+    /// Everything is watched now, but something from the past is lost.
     Incomplete,
     /// Everything is watched, but Events or reports cannot be written.
     Unpublished,

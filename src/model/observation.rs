@@ -34,6 +34,8 @@ pub enum Observation {
     /// Under the name [`DISCOVERY`] it also makes every verdict on types unknown.
     GapOpened(Gap),
     GapClosed(String),
+    /// The named source has lost input for good, for this cause. That gap closes with time.
+    Lost(String, String),
     /// A source left this many things out; the name becomes a metric's label.
     Dropped(&'static str, u64),
     Answer(Read, Answer),

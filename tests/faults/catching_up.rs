@@ -122,7 +122,21 @@ fn run_does_not_pass_if_the_events_that_it_missed_have_expired() {
     running.proxy.black_hole(|call| call.is_watch_of("pods"));
     running.proxy.treat_once(|call| call.is_watch_of("pods"), Treatment::expired_watch());
     force_delete_a_new_pod(&lab, "run-expired");
-    assert_eq!(blind_spots(&running.finish(3)), ["pods"]);
+    assert_eq!(blind_spots(&running.finish(3)), ["pod-history"]);
+}
+
+#[test]
+fn run_does_not_pass_over_a_force_delete_that_a_restart_of_the_api_server_hid() {
+    let lab = light_lab().start();
+    let running = Running::start(&lab, "run-restart");
+    running.proxy.treat(|_| true, Treatment::Drop);
+    running.proxy.cut(|_| true);
+    force_delete_a_new_pod(&lab, "run-restart");
+    lab.restart(Component::ApiServer);
+    running.proxy.heal();
+    running.wait_for_output("pod-history");
+    let report = running.finish(3);
+    assert!(report["coverage"]["complete"] == false && gap(&report, "pod-history").is_some());
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile(
     rig.proxy.heal();
     rig.wait_until_whole();
     rig.plumbline.wait_until_gone(&rig.about(mended.name()));
-    let hole = rig.wait_for_gap("pod-history", "no-source");
+    let hole = rig.wait_for_gap("pod-history", "incomplete");
     assert!(hole["detail"].as_str().unwrap().contains("force delete"), "{hole}");
     rig.finish();
 }

@@ -195,4 +195,8 @@ fn a_short_stop_misses_no_force_delete_and_a_long_one_says_what_is_unknown() {
     let times: Vec<&str> = detail.split(' ').filter(|word| word.ends_with('Z')).collect();
     assert!(times[0] <= before.as_str() && after.as_str() <= times[1], "{before} {after} {detail}");
     assert_eq!(plumbline.wait_for(&forced)["id"], id);
+    stop(plumbline);
+
+    let again = with_state(&lab, &state).start().report();
+    assert_eq!(gap(&again, "pod-history"), gap(&report, "pod-history"));
 }

@@ -35,6 +35,7 @@ pub async fn baseline(
 ) -> Result<Baseline, SessionError> {
     session.ready().await?;
     read_audit_logs.await;
+    session.forget_what_was_missed().await?;
     session.settled(Duration::ZERO).await?;
     let missing = namespaces::missing(session, namespaces).await?;
     session.with_engine(|engine, now| Baseline::begin(engine, now, missing)).await

@@ -84,8 +84,9 @@ pub fn limits(snapshot: &Snapshot) -> Vec<String> {
     if !checks_without_input.is_empty() {
         limits.push(format!("Nothing to read for: {}.", checks_without_input.join(", ")));
     }
-    let is_missing =
-        |gap: &&Gap| matches!(gap.reason, GapReason::NoSource | GapReason::Undecodable);
+    let is_missing = |gap: &&Gap| {
+        matches!(gap.reason, GapReason::NoSource | GapReason::Undecodable | GapReason::Incomplete)
+    };
     let missing = text::list(snapshot.coverage.gaps.iter().filter(is_missing).map(phrases::place));
     if !missing.is_empty() {
         limits.push(format!("Missing or incomplete: {missing}."));

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::Sender;
 use super::batches::BatchDecoder;
 use super::body::{BodyError, MemoryBudget};
 use super::credentials::TokenFile;
-use crate::decode::audit::{SKIPPED_LINES, Tally, admission};
+use crate::decode::audit::{SKIPPED_LINES, admission};
 use crate::model::observation::Observation;
 use crate::model::time::Wall;
 
@@ -49,7 +49,8 @@ pub struct Routes {
 #[derive(Default)]
 struct Losses {
     unreported: BTreeMap<&'static str, u64>,
-    skipped_lines: u64,
+    /// Why audit records were last lost for good.
+    lost_records: Option<String>,
     warned_of: Vec<&'static str>,
 }
 
@@ -112,8 +113,8 @@ impl Routes {
             return self.refuse(BodyError::Busy);
         }
         if let Some(gap) = tally.gap(AUDIT_ROUTE) {
-            self.losses().skipped_lines += tally.skipped;
             self.lose(SKIPPED_LINES, tally.skipped, &gap.detail);
+            self.losses().lost_records = Some(gap.detail);
         }
         let is_useless = tally.records == 0 && tally.skipped > 0;
         let status = if is_useless { StatusCode::BAD_REQUEST } else { StatusCode::OK };
@@ -139,6 +140,10 @@ impl Routes {
             ),
         };
         self.lose(what, 1, why);
+        // A sender tries again after the other refusals.
+        if status == StatusCode::PAYLOAD_TOO_LARGE {
+            self.losses().lost_records = Some(format!("a batch was refused; {why}"));
+        }
         plain(status, why)
     }
 
@@ -184,10 +189,10 @@ impl Routes {
         let observations = {
             let mut losses = self.losses();
             let counts = std::mem::take(&mut losses.unreported);
-            let tally = Tally { skipped: losses.skipped_lines, ..Tally::default() };
-            let gap = tally.gap(AUDIT_ROUTE).filter(|_| counts.contains_key(SKIPPED_LINES));
+            let lost = losses.lost_records.take();
+            let lost = lost.map(|cause| Observation::Lost(AUDIT_ROUTE.to_owned(), cause));
             let drops = counts.into_iter().map(|(what, count)| Observation::Dropped(what, count));
-            drops.chain(gap.map(Observation::GapOpened)).collect::<Vec<_>>()
+            drops.chain(lost).collect::<Vec<_>>()
         };
         if !observations.is_empty() {
             let _ = self.inbox.send(observations).await;

@@ -16,7 +16,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
 
@@ -31,8 +31,6 @@ const BATCH: usize = 256;
 const MAX_OLD_BOOKMARKS: usize = 64;
 /// A file that is unchanged for this long is no longer in the middle of a write.
 const REST: Duration = Duration::from_secs(5);
-/// As long as a force delete among the lost records would have been reported, by default.
-const LOSS_MATTERS_FOR: Duration = Duration::from_secs(3600);
 const LOST_WHILE_DOWN: &str = "the file that was being read before the restart is gone, \
                                and so are the records that were written to it since";
 
@@ -105,8 +103,6 @@ struct Log {
     tally: Tally,
     gap: Option<Gap>,
     has_started: bool,
-    /// When the file that an earlier process was reading was found to be gone.
-    lost: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -138,7 +134,6 @@ impl Log {
             tally: Tally::default(),
             gap: None,
             has_started: false,
-            lost: None,
         }
     }
 
@@ -157,7 +152,7 @@ impl Log {
             self.visit(path, metadata, sink);
         }
         if resumed.is_some_and(|resumed| !self.followed().any(|found| found.continues(&resumed))) {
-            self.lost = Some(Instant::now());
+            sink(Observation::Lost(name.clone(), LOST_WHILE_DOWN.to_owned()));
         }
         self.has_started = true;
 
@@ -166,12 +161,7 @@ impl Log {
         });
         let gap = match listing.problem.or(broken) {
             Some(problem) => Some(Gap::new(&name, GapReason::Unreadable, problem)),
-            None if self.lost.is_some_and(|at| at.elapsed() < LOSS_MATTERS_FOR) => {
-                Some(Gap::new(&name, GapReason::NoSource, LOST_WHILE_DOWN))
-            }
-            None if self.tally.records > 0 || self.followed().next().is_some() => {
-                self.tally.gap(&name)
-            }
+            None if self.tally.records > 0 || self.followed().next().is_some() => None,
             None if self.tally.skipped > 0 => {
                 Some(Gap::new(&name, GapReason::Unreadable, "none of its lines is an audit record"))
             }
@@ -250,6 +240,9 @@ impl Log {
             self.tally.skipped += reading.tally.skipped;
             if reading.tally.skipped > 0 {
                 sink(Observation::Dropped(SKIPPED_LINES, reading.tally.skipped));
+                if let Some(gap) = self.tally.gap(&name).filter(|_| reading.bookmark.has_records) {
+                    sink(Observation::Lost(gap.resource, gap.detail));
+                }
             }
         }
         let slot = &mut self.files.entry(path.to_owned()).or_default().bookmark;

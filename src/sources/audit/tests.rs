@@ -33,6 +33,8 @@ struct Bench {
     folder: tempfile::TempDir,
     log: Log,
     skipped: u64,
+    /// The cause of each loss.
+    lost: Vec<String>,
     /// As the engine would save them. `None` in the middle of a file.
     saved: Option<Vec<Bookmark>>,
 }
@@ -41,7 +43,7 @@ impl Bench {
     fn following(name: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let log = Log::new(&folder.path().join(name), DAY, Vec::new());
-        Self { log, folder, skipped: 0, saved: Some(Vec::new()) }
+        Self { log, folder, skipped: 0, lost: Vec::new(), saved: Some(Vec::new()) }
     }
 
     fn restart(&mut self) {
@@ -71,6 +73,7 @@ impl Bench {
             }
             Observation::LogPosition(_, bookmarks) => self.saved = bookmarks,
             Observation::Dropped(_, count) => self.skipped += count,
+            Observation::Lost(_, cause) => self.lost.push(cause),
             _ => {}
         };
         self.log.poll(&mut note);
@@ -154,9 +157,12 @@ fn a_restart_goes_on_at_its_offset_through_any_rotation_meanwhile() {
     fs::write(&log, lines("e")).unwrap();
     assert_eq!((bench.news().as_str(), bench.gap()), ("de", None), "compressed and truncated");
 
+    assert_eq!(bench.lost, [""; 0]);
+
     bench.restart();
     fs::write(&log, lines("g")).unwrap();
-    assert_eq!((bench.news().as_str(), bench.gap()), ("g", Some(GapReason::NoSource)), "deleted");
+    assert_eq!((bench.news().as_str(), bench.gap()), ("g", None), "deleted");
+    assert_eq!(bench.lost, [LOST_WHILE_DOWN]);
 }
 
 #[test]
@@ -170,7 +176,7 @@ fn half_a_line_is_waited_for_and_then_counted() {
     assert_eq!((bench.news().as_str(), bench.skipped), ("bc", 1));
     bench.backdate("audit.log", REST);
     assert_eq!((bench.news().as_str(), bench.skipped), ("", 2));
-    assert_eq!(bench.gap(), Some(GapReason::Undecodable));
+    assert_eq!((bench.lost.len(), bench.gap()), (2, None));
 }
 
 #[test]

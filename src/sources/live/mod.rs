@@ -78,7 +78,6 @@ impl Sources {
             () = discovery::run(shared, &watches.triggers, results) => {}
             () = watch::supervisor::run(watches.clone(), discoveries, saved) => {}
             () = watch::heartbeat::run(watches) => {}
-            () = watch::pod_history::run(watches) => {}
             () = reads::run(shared, reads, queries) => {}
             () = server_metrics::run(shared) => {}
         }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::objects::{config_map, event, object, widget, workload};
 use super::world::{World, says};
 use crate::checkpoint::Parts;
+use crate::model::coverage::GapReason;
 use crate::model::observation::{Observation, WatchUpdate};
 use crate::model::position::{Bookmark, WatchPosition};
 use night::{CANARY, FINDINGS, a_bad_night};
@@ -125,6 +126,47 @@ fn a_damaged_part_is_named_in_a_gap_for_an_hour_and_the_rest_comes_back() {
     }
     world.wait(3661.0);
     assert_eq!(saved_state_gap(&world), None);
+}
+
+#[test]
+fn what_was_missed_is_a_gap_through_restarts_for_an_hour_and_raises_no_alert() {
+    let mut world = World::new();
+    world.start_from_saved();
+    let first = world.now().wall;
+    for from in [first, first + chrono::TimeDelta::seconds(50)] {
+        world.wait(60.0);
+        world.send("pods", WatchUpdate::Missed { from: Some(from), to: world.now().wall });
+    }
+    world.apply(Observation::Lost("/intake/audit".to_owned(), "a line is cut off".to_owned()));
+    let missed = |world: &World| {
+        let snapshot = world.snapshot();
+        assert!(snapshot.coverage.complete && !snapshot.blindness.matters);
+        let gaps = snapshot.coverage.gaps.into_iter();
+        Vec::from_iter(gaps.filter(|gap| gap.reason == GapReason::Incomplete))
+    };
+    let gaps = missed(&world);
+    assert_eq!([&gaps[0].resource, &gaps[1].resource], ["/intake/audit", "pod-history"]);
+    says(&gaps[1].detail, &[&crate::text::time(first), &world.stamp(0)]);
+    assert!(world.has_news_to_save());
+    for _ in 0..3 {
+        world.resume();
+        world.wait(1100.0);
+        assert_eq!(missed(&world), gaps);
+    }
+    world.wait(400.0);
+    assert_eq!(missed(&world), []);
+}
+
+#[test]
+fn a_single_report_is_never_complete_after_something_was_missed() {
+    let mut world = World::new();
+    let now = world.now().wall;
+    world.send("pods", WatchUpdate::Missed { from: None, to: now });
+    world.send("widgets.example.com", WatchUpdate::Missed { from: Some(now), to: now });
+    assert!(world.snapshot().coverage.complete);
+    world.send("pods", WatchUpdate::Missed { from: Some(now), to: now });
+    world.wait(8000.0);
+    assert!(!world.snapshot().coverage.complete);
 }
 
 #[test]

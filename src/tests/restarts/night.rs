@@ -62,6 +62,7 @@ pub fn a_bad_night() -> World {
     world.send("pods", super::reached(&world, "4711"));
     let bookmark = Bookmark { head: 1, offset: 9000, tail: 2, has_records: true };
     world.apply(Observation::LogPosition("/var/log/audit.log".to_owned(), Some(vec![bookmark])));
+    world.apply(Observation::Lost("/var/log/audit.log".to_owned(), "a line is cut off".to_owned()));
     world
 }
 

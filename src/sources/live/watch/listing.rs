@@ -6,10 +6,8 @@ use tokio::time::Instant;
 
 use super::reflector::{Reflector, push};
 use super::state::RELISTING;
-use super::watches::Hole;
 use crate::decode::api::list_page::Objects;
 use crate::decode::needs_whole_object;
-use crate::model::cluster::PODS;
 use crate::model::coverage::GapReason;
 use crate::model::observation::WatchUpdate;
 use crate::model::webhook::CRDS;
@@ -41,12 +39,12 @@ impl Reflector<'_> {
         let mut list = list.in_turn(&shared.list_turns).await;
         let (asked, mut objects) = (Instant::now(), 0);
         let from = self.as_of();
+        let missed = || WatchUpdate::Missed { from, to: shared.client.clock().now().wall };
         let (mut updates, mut has_started) = (Vec::new(), false);
         while let Some(items) = list.batch().await? {
             if !std::mem::replace(&mut has_started, true) {
                 // The list shows the objects as they were before its first reply.
-                let missed = WatchUpdate::Missed { from, to: shared.client.clock().now().wall };
-                updates.extend(at.is_none().then_some(missed));
+                updates.extend(at.is_none().then(missed));
                 updates.push(WatchUpdate::ListStarted);
             }
             objects += items.len() as i64;
@@ -57,13 +55,11 @@ impl Reflector<'_> {
         }
         let is_fresh = at != Some(&list.resource_version);
         let reached = self.reached(&list.resource_version, is_fresh.then_some(asked));
-        shared.tell_of(target, [WatchUpdate::ListDone, reached]).await;
+        // A server may answer with the present state although it was asked for an earlier one.
+        let skipped = (is_fresh && at.is_some()).then(missed);
+        shared.tell_of(target, skipped.into_iter().chain([WatchUpdate::ListDone, reached])).await;
         if list.is_deprecated {
             self.watches.triggers.note_deprecated(&target.api);
-        }
-        if let Some(from) = from.filter(|_| is_fresh && target.api.resource == PODS) {
-            let hole = Hole { from, to: shared.client.clock().now().wall, found: Instant::now() };
-            self.watches.pod_history_hole.send_replace(Some(hole));
         }
         view.send_modify(|view| {
             view.evidence.note_list(list.resource_version.parse().ok(), objects);

@@ -15,7 +15,6 @@ mod evidence;
 mod handle;
 pub mod heartbeat;
 mod listing;
-pub mod pod_history;
 mod reflector;
 mod seeking;
 mod state;

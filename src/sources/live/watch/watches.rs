@@ -7,29 +7,17 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::handle::Handle;
-use crate::model::cluster::PODS;
 use crate::model::coverage::{Gap, GapReason};
-use crate::model::time::Wall;
 use crate::sources::live::discovery::Triggers;
 use crate::sources::live::lock::lock;
 use crate::sources::live::shared::Shared;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 
-/// A stretch of time in which changes to pods may have been missed.
-#[derive(Clone, Copy)]
-pub struct Hole {
-    pub from: Wall,
-    pub to: Wall,
-    pub found: Instant,
-}
-
 pub struct Watches {
     pub shared: Arc<Shared>,
     pub triggers: Triggers,
     handles: Mutex<Vec<Arc<Handle>>>,
-    /// The latest one.
-    pub(super) pod_history_hole: watch::Sender<Option<Hole>>,
     /// Each reflector is to prove that it has delivered all that happened before then.
     pub(super) catch_up_with: watch::Sender<Option<Instant>>,
     /// When a watch last stalled.
@@ -44,7 +32,6 @@ impl Watches {
             shared,
             triggers: Triggers::default(),
             handles: Mutex::default(),
-            pod_history_hole: watch::Sender::default(),
             catch_up_with: watch::Sender::default(),
             last_stall: Mutex::default(),
             last_progress: Mutex::new(Instant::now()),
@@ -113,12 +100,6 @@ impl Watches {
                 ..Gap::new(&*target.api.resource, GapReason::Unavailable, detail)
             }
         };
-        let mut gaps: Vec<Gap> = self.behind().iter().map(gap).collect();
-        let (moment, hole) = (*self.catch_up_with.borrow(), *self.pod_history_hole.borrow());
-        if moment.zip(hole).is_some_and(|(moment, hole)| hole.found >= moment) {
-            let detail = "its watch could not be resumed, so a force delete may have been missed";
-            gaps.push(Gap::new(PODS, GapReason::Unavailable, detail));
-        }
-        gaps
+        self.behind().iter().map(gap).collect()
     }
 }
