@@ -162,7 +162,7 @@ fn an_open_tab_follows_the_cluster_and_says_when_it_cannot() {
     lab.admin().patch(&held[0], json!({"metadata": {"finalizers": null}}));
     wait_for_text(&browser, ".standing", "Ended: fixed");
     wait_for_text(&browser, ".changes", "ended");
-    assert_eq!(daemon.get(&link).status, 404);
+    assert_eq!(daemon.get(&link).status, 200);
     browser.review("ended");
     browser.click("nav a[href*='state=all']");
     wait_for_text(&browser, ".episode.ended", "cart-1");

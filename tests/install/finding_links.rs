@@ -50,7 +50,7 @@ fn an_alert_links_to_its_finding_after_a_restart_and_after_the_fix() {
     leak.mend(&lab);
     wait_until("its end", || follow(&alerts[0], &plumbline).1["endedBecause"] == "fixed");
     let (page, record) = follow(&alerts[0], &plumbline);
-    assert!(page.status == 404 && page.text.contains("operator.openshift.io/v1"), "{}", page.text);
+    assert!(page.status == 200 && page.text.contains("operator.openshift.io/v1"), "{}", page.text);
     assert_eq!(record["since"], before[0]["since"]);
     let resolved = alertmanager.notifications(3).remove(2);
     assert_eq!(resolved["status"], "resolved");

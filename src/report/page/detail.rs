@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::card::byline;
 use super::frame::{Frame, Page};
-use super::standing::Standing;
+use super::standing::{Standing, is_pending, is_unlisted};
 use super::times::clock;
 use super::{drawing, record};
 use crate::checks;
@@ -18,17 +18,21 @@ pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
         snapshot.findings.iter().chain(&snapshot.ignored).find(|finding| finding.id == id);
     let record = records.record(id);
     let stored = record.as_ref().ok().and_then(Option::as_ref);
-    let missing = if snapshot.ready { 404 } else { 503 };
-    let (status, finding, standing) = match (current, stored) {
-        (Some(finding), _) => (200, finding, Standing::of_current(finding, snapshot)),
-        (None, Some(stored)) => {
-            (missing, &stored.finding, Standing::of_stored(&stored.finding, snapshot))
-        }
+    let (finding, standing) = match (current, stored) {
+        (Some(finding), _) => (finding, Standing::of_current(finding, snapshot)),
+        (None, Some(stored)) => (&stored.finding, Standing::of_stored(&stored.finding, snapshot)),
         (None, None) => {
             let history = record.map(|_| records.status());
+            let status = if is_unlisted(id, snapshot) || is_pending(id, snapshot) {
+                200
+            } else if snapshot.ready && history.is_ok() {
+                404
+            } else {
+                503
+            };
             let Standing { headline, explanation, .. } = Standing::of_absent(id, snapshot, history);
             let content = html! { (back(frame)) section.empty { h1 { (headline) } (explanation) } };
-            return frame.page(missing, &headline, content);
+            return frame.page(status, &headline, content);
         }
     };
     let content = html! {
@@ -46,7 +50,7 @@ pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
         }
     };
     let title = format!("{} · {}: {}", standing.headline, finding.check, finding.object);
-    frame.page(status, &title, content)
+    frame.page(200, &title, content)
 }
 
 fn back(frame: Frame) -> Markup {

@@ -183,11 +183,11 @@ fn key_of(id: &str) -> Option<u64> {
     u64::from_str_radix(id, 16).ok().filter(|key| Finding::id_of(*key) == id)
 }
 
-fn is_unlisted(id: &str, snapshot: &Snapshot) -> bool {
+pub fn is_unlisted(id: &str, snapshot: &Snapshot) -> bool {
     key_of(id).is_some_and(|key| snapshot.unlisted.iter().any(|unlisted| unlisted.key == key))
 }
 
-fn is_pending(id: &str, snapshot: &Snapshot) -> bool {
+pub fn is_pending(id: &str, snapshot: &Snapshot) -> bool {
     key_of(id).is_some_and(|key| snapshot.pending_keys.contains(&key))
 }
 

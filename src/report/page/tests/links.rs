@@ -48,7 +48,7 @@ fn an_ended_finding_is_shown_whole_with_when_and_why() {
     let mut world = World::new();
     let stored = Stored(Ok(vec![ended(EndReason::Fixed)]));
     let page = get_with(&world.snapshot(), &stored, &format!("/findings/{id}"));
-    assert_eq!(page.status, 404);
+    assert_eq!(page.status, 200);
     assert_eq!(
         text_in(&page.body, "p", r#"class="standing over""#),
         "Ended: fixed This finding has ended, at 2026-01-01 14:38:20 UTC, after 20m. Here is why."
@@ -56,9 +56,9 @@ fn an_ended_finding_is_shown_whole_with_when_and_why() {
     says(&page.body, &["x.example/y", "old advice"]);
 
     let off = ended(EndReason::CheckOff);
-    assert_eq!(follow(&world, &[&off], &id), (404, "Ended: its check was off".to_owned()));
+    assert_eq!(follow(&world, &[&off], &id), (200, "Ended: its check was off".to_owned()));
     world.reconfigure("checks: {stuck-deletion: false}");
-    assert_eq!(follow(&world, &[&off], &id), (404, "Its check is off".to_owned()));
+    assert_eq!(follow(&world, &[&off], &id), (200, "Its check is off".to_owned()));
     let body = get_with(&world.snapshot(), &stored, &format!("/findings/{id}")).body;
     says(&body, &["Whether the fault is there now is not known."]);
 }
@@ -68,11 +68,11 @@ fn after_a_restart_an_unconfirmed_finding_is_not_called_ended() {
     let (_, finding) = firing();
     let mut world = World::new();
     world.blind("pods");
-    assert_eq!(follow(&world, &[&finding], &finding.id), (404, "Not settled yet".to_owned()));
+    assert_eq!(follow(&world, &[&finding], &finding.id), (200, "Not settled yet".to_owned()));
     world.blind("widgets.example.com");
     assert_eq!(
         follow(&world, &[&finding], &finding.id),
-        (404, "Its type cannot be seen".to_owned())
+        (200, "Its type cannot be seen".to_owned())
     );
 }
 
@@ -83,14 +83,13 @@ fn an_id_that_is_not_known_is_told_from_a_suspicion_and_names_what_could_hide_it
     world.put(&config_map("a/child").owned_by(&widget("a/gone")));
     world.wait(5.0);
     let suspected = Finding::id_of(world.snapshot().pending_keys[0]);
-    assert_eq!(follow(&world, &[], &suspected), (404, "Not settled yet".to_owned()));
+    assert_eq!(follow(&world, &[], &suspected), (200, "Not settled yet".to_owned()));
     assert_eq!(follow(&world, &[], UNKNOWN), (404, "Unknown id".to_owned()));
     assert_eq!(follow(&world, &[], "0123"), (404, "Not a finding's id".to_owned()));
     let broken = Stored(Err(Unavailable("disk error".to_owned())));
-    says(
-        &get_with(&world.snapshot(), &broken, &format!("/findings/{UNKNOWN}")).body,
-        &["disk error"],
-    );
+    let page = get_with(&world.snapshot(), &broken, &format!("/findings/{UNKNOWN}"));
+    assert_eq!(page.status, 503);
+    says(&page.body, &["disk error"]);
     world.reconfigure("checks: {orphaned-child: false}");
     assert_eq!(follow(&world, &[], UNKNOWN), (404, "Unknown id, or its check is off".to_owned()));
     world.blind("pods");
@@ -107,7 +106,7 @@ fn a_finding_beyond_the_cap_is_said_to_fire() {
     put_held(&mut world, "b/cart");
     world.wait(62.0);
     let id = Finding::id_of(world.snapshot().unlisted[0].key);
-    assert_eq!(follow(&world, &[], &id), (404, "Firing, but not kept".to_owned()));
+    assert_eq!(follow(&world, &[], &id), (200, "Firing, but not kept".to_owned()));
 }
 
 #[test]
