@@ -39,12 +39,29 @@ pub struct CredentialGroup {
     pub holds: &'static str,
 }
 
-pub const CREDENTIAL_GROUPS: [CredentialGroup; 10] = [
+pub const CREDENTIAL_GROUPS: [CredentialGroup; 19] = [
+    CredentialGroup {
+        group: "addon.open-cluster-management.io",
+        withheld: &["addontemplates"],
+        harmless: &["addondeploymentconfigs", "clustermanagementaddons", "managedclusteraddons"],
+        holds: "Whole manifests, which may be Secrets",
+    },
     CredentialGroup {
         group: "bootstrap.cluster.x-k8s.io",
-        withheld: &["kubeadmconfigs"],
-        harmless: &["kubeadmconfigtemplates"],
-        holds: "Tokens with which a node joins a cluster",
+        withheld: &[
+            "kubeadmconfigs",
+            "kubeadmconfigtemplates",
+            "rke2configs",
+            "rke2configtemplates",
+        ],
+        harmless: &[],
+        holds: "Tokens with which a node joins a cluster, password hashes, and the content of its files",
+    },
+    CredentialGroup {
+        group: "build.openshift.io",
+        withheld: &["buildconfigs", "builds"],
+        harmless: &[],
+        holds: "The secrets of webhook triggers, and a build's environment",
     },
     CredentialGroup {
         group: "cluster.cattle.io",
@@ -53,10 +70,63 @@ pub const CREDENTIAL_GROUPS: [CredentialGroup; 10] = [
         holds: "Rancher's token hashes",
     },
     CredentialGroup {
+        group: "controlplane.cluster.x-k8s.io",
+        withheld: &[
+            "kubeadmcontrolplanes",
+            "kubeadmcontrolplanetemplates",
+            "rke2controlplanes",
+            "rke2controlplanetemplates",
+        ],
+        harmless: &[],
+        holds: "The bootstrap config of control plane nodes",
+    },
+    CredentialGroup {
         group: "dex.coreos.com",
         withheld: &["*"],
         harmless: &[],
         holds: "Dex's signing keys, refresh tokens, client secrets and password hashes",
+    },
+    CredentialGroup {
+        group: "fleet.cattle.io",
+        withheld: &["bundledeployments", "bundles", "clusterregistrations", "contents", "helmops"],
+        harmless: &[
+            "bundlenamespacemappings",
+            "clustergroups",
+            "clusterregistrationtokens",
+            "clusters",
+            "gitreporestrictions",
+            "gitrepos",
+            "imagescans",
+        ],
+        holds: "Whole manifests, Helm values, and the secret name under which an agent gets its token",
+    },
+    CredentialGroup {
+        group: "frrk8s.metallb.io",
+        withheld: &["frrconfigurations"],
+        harmless: &["bgpsessionstates", "frrk8sconfigurations", "frrnodestates"],
+        holds: "BGP passwords",
+    },
+    CredentialGroup {
+        group: "hive.openshift.io",
+        withheld: &["clusterprovisions", "selectorsyncsets", "syncsets"],
+        harmless: &[
+            "checkpoints",
+            "clusterclaims",
+            "clusterdeploymentcustomizations",
+            "clusterdeployments",
+            "clusterdeprovisions",
+            "clusterimagesets",
+            "clusterpools",
+            "clusterrelocates",
+            "clusterstates",
+            "dnszones",
+            "hiveconfigs",
+            "machinepoolnameleases",
+            "machinepools",
+            "selectorsyncidentityproviders",
+            "syncidentityproviders",
+        ],
+        holds: "Whole manifests, which may be Secrets, and the installer's log and metadata",
     },
     CredentialGroup {
         group: "k8s.keycloak.org",
@@ -94,6 +164,21 @@ pub const CREDENTIAL_GROUPS: [CredentialGroup; 10] = [
         holds: "Rancher's tokens and password hashes, and in older releases passwords and keys",
     },
     CredentialGroup {
+        group: "metallb.io",
+        withheld: &["bgppeers"],
+        harmless: &[
+            "bfdprofiles",
+            "bgpadvertisements",
+            "communities",
+            "configurationstates",
+            "ipaddresspools",
+            "l2advertisements",
+            "servicebgpstatuses",
+            "servicel2statuses",
+        ],
+        holds: "BGP passwords",
+    },
+    CredentialGroup {
         group: "oauth.openshift.io",
         withheld: &[
             "oauthaccesstokens",
@@ -115,6 +200,18 @@ pub const CREDENTIAL_GROUPS: [CredentialGroup; 10] = [
         withheld: &["routes"],
         harmless: &[],
         holds: "TLS private keys, in `spec.tls.key`",
+    },
+    CredentialGroup {
+        group: "work.karmada.io",
+        withheld: &["works"],
+        harmless: &["clusterresourcebindings", "resourcebindings"],
+        holds: "Whole manifests, which may be Secrets",
+    },
+    CredentialGroup {
+        group: "work.open-cluster-management.io",
+        withheld: &["manifestworkreplicasets", "manifestworks"],
+        harmless: &["appliedmanifestworks"],
+        holds: "Whole manifests, which may be Secrets",
     },
 ];
 

@@ -38,17 +38,29 @@ fn added(values: Value) -> Vec<String> {
 
 #[test]
 fn no_value_grants_a_resource_that_holds_credentials() {
-    let groups = ["example.com", "oauth.openshift.io", "dex.coreos.com"];
+    let groups = [
+        "example.com",
+        "oauth.openshift.io",
+        "dex.coreos.com",
+        "build.openshift.io",
+        "work.open-cluster-management.io",
+    ];
     let resources = ["machineconfignodes.machineconfiguration.openshift.io"];
     assert_eq!(
         added(json!({"rbac": {"extraApiGroups": groups, "extraResources": resources}})),
         [
             "list *.example.com",
             "list oauthclientauthorizations.oauth.openshift.io",
+            "list appliedmanifestworks.work.open-cluster-management.io",
             "list machineconfignodes.machineconfiguration.openshift.io"
         ]
     );
-    for resource in ["secrets", "oauthclients.oauth.openshift.io", "passwords.dex.coreos.com"] {
+    for resource in [
+        "secrets",
+        "oauthclients.oauth.openshift.io",
+        "passwords.dex.coreos.com",
+        "bgppeers.metallb.io",
+    ] {
         let error = try_render(&json!({"rbac": {"extraResources": [resource]}})).unwrap_err();
         assert!(error.contains(&format!("{resource} hold credentials")), "{error}");
     }

@@ -9,6 +9,9 @@ use serde::Deserialize;
 use super::client::{Client, ConnectError, Request};
 use crate::model::catalog::ApiType;
 
+/// The chart binds Prometheus' account too, without the second label.
+const OWN_BINDING: &str = "app.kubernetes.io/name=plumbline,app.kubernetes.io/component=reader";
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ServiceAccount {
     pub namespace: String,
@@ -18,7 +21,6 @@ pub struct ServiceAccount {
 /// A ClusterRoleBinding has the same fields.
 #[derive(Deserialize)]
 struct Binding {
-    metadata: kube::core::ObjectMeta,
     #[serde(default)]
     subjects: Vec<Subject>,
 }
@@ -42,25 +44,16 @@ impl Client {
         };
         let api = ApiType::new("rbac.authorization.k8s.io", "v1", kind, plural, true);
         let request = Request::list_for_facts(&api, namespace)
-            .with_list_params(|params| params.labels("app.kubernetes.io/name=plumbline"));
+            .with_list_params(|params| params.labels(OWN_BINDING));
         let bindings: Bindings = (self.document(&request, timeout).await)
             .map_err(|failure| ConnectError(format!("{plural} cannot be listed: {failure}")))?;
-        Ok(bindings.items.into_iter().flat_map(own_accounts).collect())
+        Ok(bindings.items.into_iter().flat_map(accounts).collect())
     }
 }
 
-/// The chart binds Prometheus' account too. Plumbline's own binding has a label, or in older
-/// installs the account's name.
-fn own_accounts(Binding { metadata, subjects }: Binding) -> Vec<ServiceAccount> {
-    let component = metadata.labels.unwrap_or_default().remove("app.kubernetes.io/component");
-    let is_own = |name: &String| {
-        component.as_deref() == Some("reader") || metadata.name.as_ref() == Some(name)
-    };
-    let accounts = subjects.into_iter().filter(|subject| subject.kind == "ServiceAccount");
-    accounts
-        .filter(|subject| is_own(&subject.name))
-        .filter_map(|subject| {
-            Some(ServiceAccount { namespace: subject.namespace?, name: subject.name })
-        })
-        .collect()
+fn accounts(binding: Binding) -> impl Iterator<Item = ServiceAccount> {
+    let accounts = binding.subjects.into_iter().filter(|subject| subject.kind == "ServiceAccount");
+    accounts.filter_map(|subject| {
+        Some(ServiceAccount { namespace: subject.namespace?, name: subject.name })
+    })
 }
