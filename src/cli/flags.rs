@@ -1,6 +1,6 @@
 //! The groups of flags that commands share.
 
-use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -191,6 +191,49 @@ fn namespace(text: &str) -> Result<Name, &'static str> {
 /// `127.0.0.1:9753`, `[::]:9753`, `localhost:9753`, or `:9753` for every interface.
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let everywhere = || Some((Ipv6Addr::UNSPECIFIED, text.strip_prefix(':')?.parse().ok()?).into());
-    let by_name = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
-    everywhere().or_else(by_name).ok_or("expected an address and a port, such as 127.0.0.1:9753")
+    // `[$(POD_IP)]:9753` has to work for either family.
+    let by_name = || {
+        let (host, port) = text.rsplit_once(':')?;
+        let host = host.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(host);
+        (host, port.parse().ok()?).to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)
+    };
+    text.parse()
+        .ok()
+        .or_else(everywhere)
+        .or_else(by_name)
+        .ok_or("expected an address and a port, such as 127.0.0.1:9753")
+}
+
+/// A DNS name, in which `*` stands for any text, or an IP address.
+pub fn host(text: &str) -> Result<String, &'static str> {
+    let allowed = |it: char| it.is_ascii_alphanumeric() || "-._*".contains(it);
+    let is_host = !text.is_empty() && text.chars().all(allowed)
+        || text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let rule = "expected a host name with no scheme, port or path, such as plumbline.example.com";
+    is_host.then(|| text.to_owned()).ok_or(rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pods_address_of_either_family_may_stand_in_brackets() {
+        for (text, expected) in [
+            ("[192.0.2.1]:9753", "192.0.2.1:9753"),
+            ("192.0.2.1:9753", "192.0.2.1:9753"),
+            ("[2001:db8::1]:9753", "[2001:db8::1]:9753"),
+            (":9753", "[::]:9753"),
+        ] {
+            assert_eq!(address(text).unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn a_host_has_no_scheme_port_or_path() {
+        assert!(["a.example", "*.example", "192.0.2.1", "[::1]"].iter().all(|it| host(it).is_ok()));
+        assert!(
+            ["", "https://a.example", "a.example:443", "a/b"].iter().all(|it| host(it).is_err())
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! The command line. Users script against these names, so none of them ever changes.
 
 mod flags;
+mod quantity;
 mod usage;
 
 use std::net::SocketAddr;
@@ -91,6 +92,9 @@ pub struct Check {
     /// Where --serve listens [default: 127.0.0.1:9753, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", requires = "serve", value_parser = flags::address)]
     pub listen: Option<SocketAddr>,
+    /// A host name under which --serve answers on loopback, besides localhost; repeatable
+    #[arg(long = "allow-host", value_name = "NAME", requires = "serve", value_parser = flags::host)]
+    pub allowed_hosts: Vec<String>,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]
@@ -111,11 +115,17 @@ pub struct Watch {
     /// Where to serve the page, the report, metrics and probes
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_LISTEN, value_parser = flags::address)]
     pub listen: SocketAddr,
+    /// A second address, for metrics and probes alone; it may have the port of --listen
+    #[arg(long, value_name = "ADDR", value_parser = flags::address)]
+    pub metrics_listen: Option<SocketAddr>,
+    /// A host name under which the page answers on loopback, besides localhost, as for a proxy; repeatable
+    #[arg(long = "allow-host", value_name = "NAME", value_parser = flags::host)]
+    pub allowed_hosts: Vec<String>,
     /// Keep the history in this folder, so that it outlives a restart [default: in memory]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<std::path::PathBuf>,
-    /// Near this, stop holding the resource that grows most [default: the container's limit]
-    #[arg(long, value_name = "BYTES", env = "PLUMBLINE_MEMORY_LIMIT", value_parser = clap::value_parser!(u64).range(1 << 20..))]
+    /// Near this much memory, such as 256Mi, stop holding the resource that grows most [default: the container's limit]
+    #[arg(long, value_name = "QUANTITY", env = "PLUMBLINE_MEMORY_LIMIT", value_parser = quantity::memory_limit)]
     pub memory_limit: Option<u64>,
     #[command(flatten)]
     pub log: LogFlags,

@@ -1,6 +1,5 @@
 //! `plumbline watch`: the daemon.
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +19,7 @@ use crate::config::Config;
 use crate::history::History;
 use crate::metrics;
 use crate::report::printable;
-use crate::server::{self, Site};
+use crate::server::{self, AllowedHosts, Listeners, Site};
 use crate::snapshot::Snapshot;
 use crate::sources::live::{Client, ConnectOptions};
 
@@ -37,9 +36,9 @@ pub fn run(flags: &Watch) -> Outcome {
     super::runtime::block_on(async {
         let client = Client::connect(ConnectOptions::from(&flags.cluster)).await?;
         let mut stop = Stop::listen()?;
-        let listener = server::bind(flags.listen)?;
+        let listeners = Listeners::bind(flags.listen, flags.metrics_listen)?;
         let (registry, config_valid) = own_metrics(&client)?;
-        let (address, server) = (listener.local_addr()?, client.server().to_owned());
+        let (addresses, server) = (listeners.addresses, client.server().to_owned());
         #[cfg(unix)]
         super::signals::survive_file_size_limit()?;
         let clock = client.clock().clone();
@@ -52,7 +51,8 @@ pub fn run(flags: &Watch) -> Outcome {
             ..Snapshot::default()
         }));
         let site = Site::live(snapshots.subscribe(), registry)?.with_history(history.clone());
-        let mut serving = serve_apart(listener, site, config.connection.client_timeout)?;
+        let hosts = AllowedHosts::new(&flags.allowed_hosts);
+        let mut serving = serve_apart(listeners, hosts, site, config.connection.client_timeout)?;
         let died = || Failure("the HTTP server died".to_owned());
 
         let namespaces = flags.cluster.namespaces();
@@ -62,7 +62,8 @@ pub fn run(flags: &Watch) -> Outcome {
             all_labels: false,
             mode: Mode::Live,
         };
-        let listen = format!("http://{address}");
+        let listen = format!("http://{}", addresses.page);
+        let metrics_listen = addresses.metrics.map(|address| format!("http://{address}"));
         if history.was_claimed() {
             tracing::info!(server, listen, "checking that the history belongs to this cluster");
         }
@@ -73,7 +74,7 @@ pub fn run(flags: &Watch) -> Outcome {
         };
         let session = Session::resume(client.clone(), options, Some(history.clone()), restored);
         let requests = RequestSources::start(&flags.intake, &config, &session).await?;
-        tracing::info!(version = VERSION, server, listen, "watching");
+        tracing::info!(version = VERSION, server, listen, metrics_listen, "watching");
 
         tokio::select! {
             () = stop.asked() => {
@@ -106,13 +107,15 @@ async fn close(history: &History) -> Outcome {
 
 /// On a thread of its own, so that probes answer during a long sweep, and no scrape stalls a watch.
 fn serve_apart(
-    listener: TcpListener,
+    listeners: Listeners,
+    hosts: AllowedHosts,
     site: Site,
     timeout: Duration,
 ) -> std::io::Result<oneshot::Receiver<Failure>> {
     let (failed, failure) = oneshot::channel();
     std::thread::Builder::new().name("http".to_owned()).spawn(move || {
-        let Err(cause) = block_on(async { Ok(server::serve(listener, site, timeout).await?) });
+        let Err(cause) =
+            block_on(async { Ok(server::serve(listeners, hosts, site, timeout).await?) });
         let _ = failed.send(cause);
     })?;
     Ok(failure)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,9 +13,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::client::{Client, Stream};
 
 const MAX_CONNECTIONS: usize = 256;
 /// Room for the cookies of a proxy in front.
@@ -24,32 +26,12 @@ const MAX_HEAD: usize = 32 << 10;
 const TIMEOUTS_PER_EXCHANGE: u32 = 3;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
-/// When a connection was opened, or last brought a request.
-#[derive(Clone)]
-struct Activity(Arc<Mutex<Instant>>);
-
-impl Activity {
-    fn last(&self) -> Instant {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn note(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
-    }
-
-    async fn lapsed(&self, span: Duration) {
-        while self.last().elapsed() < span {
-            sleep_until(self.last() + span).await;
-        }
-    }
-}
-
 /// `wrap` makes the TLS handshake, or nothing. `timeout` is for that, and for a request's head.
 pub async fn serve<Io, Wrapping, Answering>(
     listener: TcpListener,
     timeout: Duration,
-    wrap: impl Fn(TcpStream) -> Wrapping,
-    answer: impl Fn(Request<Incoming>) -> Answering + Clone + Send + 'static,
+    wrap: impl Fn(Stream) -> Wrapping,
+    answer: impl Fn(Request<Incoming>, Arc<Client>) -> Answering + Clone + Send + 'static,
 ) -> Infallible
 where
     Io: AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -57,7 +39,7 @@ where
     Answering: Future<Output = Response<Full<Bytes>>> + Send + 'static,
 {
     let mut tasks = JoinSet::new();
-    let mut open: HashMap<tokio::task::Id, (Activity, AbortHandle)> = HashMap::new();
+    let mut open: HashMap<tokio::task::Id, Arc<Client>> = HashMap::new();
     loop {
         let accepted = tokio::select! {
             biased;
@@ -69,46 +51,50 @@ where
         };
         // Turning the newcomer away would let idle connections lock the kubelet's probes out.
         if open.len() >= MAX_CONNECTIONS || accepted.is_err() {
-            let idlest =
-                open.iter().min_by_key(|(_, (activity, _))| activity.last()).map(|entry| *entry.0);
-            idlest.and_then(|id| open.remove(&id)).inspect(|(_, task)| task.abort());
+            let idlest = open.iter().min_by_key(|(_, client)| client.last_active());
+            idlest.map(|(id, _)| *id).and_then(|id| open.remove(&id)).inspect(|it| it.evict());
         }
         let Ok((stream, _)) = accepted else {
             sleep(AFTER_FAILED_ACCEPT).await;
             continue;
         };
-        let _ = stream.set_nodelay(true);
-        let activity = Activity(Arc::new(Mutex::new(Instant::now())));
-        let task = tasks.spawn(converse(wrap(stream), answer.clone(), activity.clone(), timeout));
-        open.insert(task.id(), (activity, task));
+        let Ok(stream) = Client::accept(stream) else { continue };
+        let client = stream.client.clone();
+        let conversation = converse(wrap(stream), answer.clone(), client.clone(), timeout);
+        let own = client.clone();
+        let task = tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                () = own.evicted() => {}
+                () = own.timed_out(timeout * TIMEOUTS_PER_EXCHANGE) => {}
+                () = conversation => {}
+            }
+        });
+        open.insert(task.id(), client);
     }
 }
 
 async fn converse<Io, Answering>(
     wrapping: impl Future<Output = std::io::Result<Io>>,
-    answer: impl Fn(Request<Incoming>) -> Answering,
-    activity: Activity,
+    answer: impl Fn(Request<Incoming>, Arc<Client>) -> Answering,
+    client: Arc<Client>,
     timeout: Duration,
 ) where
     Io: AsyncRead + AsyncWrite + Unpin,
     Answering: Future<Output = Response<Full<Bytes>>>,
 {
     let Ok(Ok(io)) = tokio::time::timeout(timeout, wrapping).await else { return };
-    let noted = activity.clone();
     let service = service_fn(move |request| {
-        noted.note();
-        let answering = answer(request);
+        client.note_request();
+        let answering = answer(request, client.clone());
         async { Ok::<_, Infallible>(answering.await) }
     });
-    let connection = http1::Builder::new()
+    let _ = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(timeout)
         .max_buf_size(MAX_HEAD)
         // Queues a body as it is, where the other strategy would copy it.
         .writev(true)
-        .serve_connection(TokioIo::new(io), service);
-    tokio::select! {
-        _ = connection => {}
-        () = activity.lapsed(timeout * TIMEOUTS_PER_EXCHANGE) => {}
-    }
+        .serve_connection(TokioIo::new(io), service)
+        .await;
 }

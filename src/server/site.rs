@@ -1,7 +1,6 @@
 //! The probes, the metrics, the report and the page.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -13,7 +12,9 @@ use prometheus::{Registry, TextEncoder};
 use tokio::sync::{Mutex, watch};
 
 use super::api;
+use super::client::Client;
 use super::liveness::Liveness;
+use super::unsent::Unsent;
 use crate::checks;
 use crate::filter::{Filter, State};
 use crate::history::{History, View};
@@ -21,10 +22,14 @@ use crate::report::metrics::SnapshotCollector;
 use crate::report::{page, printable};
 use crate::snapshot::Snapshot;
 
-const TEXT: &str = "text/plain; charset=utf-8";
-const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub const HEALTH: &str = "/healthz";
+pub const READINESS: &str = "/readyz";
+pub const METRICS: &str = "/metrics";
 
-type SiteResponse = Response<Full<Bytes>>;
+const TEXT: &str = "text/plain; charset=utf-8";
+const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub type SiteResponse = Response<Full<Bytes>>;
 /// A status, a content type and a body.
 type Rendered = (StatusCode, &'static str, Vec<u8>);
 
@@ -33,12 +38,18 @@ pub struct Site {
     history: Option<History>,
     liveness: Liveness,
     registry: Registry,
-    /// Renderings take turns, so that a probe waits for one of them at most.
-    turn: Mutex<()>,
+    /// Separate, so that no reader of reports holds up Prometheus.
+    scrapes: Queue,
+    reports: Queue,
+    /// The turn of the reports that may wait for the history.
     turn_apart: Arc<Mutex<()>>,
-    /// Separate, so that slow readers of reports cannot block Prometheus.
-    unsent_metrics: Unsent,
-    unsent_reports: Unsent,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Renderings take turns, so that a probe waits for one of each queue at most.
+    turn: Mutex<()>,
+    unsent: Unsent,
 }
 
 impl Site {
@@ -48,18 +59,9 @@ impl Site {
     ) -> prometheus::Result<Self> {
         let current = snapshots.clone();
         registry.register(Box::new(SnapshotCollector::new(move || current.borrow().clone())))?;
-        let (history, turn, turn_apart, unsent_metrics, unsent_reports) = Default::default();
+        let (history, scrapes, reports, turn_apart) = Default::default();
         let liveness = Liveness::new(snapshots.clone());
-        Ok(Self {
-            snapshots,
-            history,
-            liveness,
-            registry,
-            turn,
-            turn_apart,
-            unsent_metrics,
-            unsent_reports,
-        })
+        Ok(Self { snapshots, history, liveness, registry, scrapes, reports, turn_apart })
     }
 
     pub fn with_history(self, history: History) -> Self {
@@ -70,7 +72,7 @@ impl Site {
         Self::live(watch::channel(snapshot).1, Registry::new()).expect("the registry is empty")
     }
 
-    pub(super) async fn answer(&self, request: &Parts) -> SiteResponse {
+    pub(super) async fn answer(&self, request: &Parts, client: Arc<Client>) -> SiteResponse {
         if request.method != Method::GET && request.method != Method::HEAD {
             let mut answer = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
             answer.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
@@ -78,28 +80,28 @@ impl Site {
         }
         let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
         match path {
-            "/healthz" if self.liveness.is_stalled(Instant::now()) => {
+            HEALTH if self.liveness.is_stalled(Instant::now()) => {
                 unavailable("the engine has stopped\n")
             }
-            "/readyz" if !self.snapshots.borrow().ready => unavailable("not ready\n"),
-            "/healthz" | "/readyz" => text(StatusCode::OK, "ok\n"),
-            "/metrics" => self.in_turn(&self.unsent_metrics, |_| self.metrics()).await,
-            api::FINDINGS => self.findings(query).await,
+            READINESS if !self.snapshots.borrow().ready => unavailable("not ready\n"),
+            HEALTH | READINESS => text(StatusCode::OK, "ok\n"),
+            METRICS => self.in_turn(&self.scrapes, client, |_| self.metrics()).await,
+            api::FINDINGS => self.findings(query, client).await,
             _ => {
                 let (path, query) = (path.to_owned(), query.to_owned());
-                self.apart(move |view| other_route(view, &path, &query)).await
+                self.apart(client, move |view| other_route(view, &path, &query)).await
             }
         }
     }
 
     fn metrics(&self) -> Rendered {
         match TextEncoder::new().encode_to_string(&self.registry.gather()) {
-            Ok(page) => (StatusCode::OK, METRICS, page.into_bytes()),
+            Ok(page) => (StatusCode::OK, METRICS_TYPE, page.into_bytes()),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string().into_bytes()),
         }
     }
 
-    async fn findings(&self, query: &str) -> SiteResponse {
+    async fn findings(&self, query: &str, client: Arc<Client>) -> SiteResponse {
         let now = self.snapshots.borrow().generated_at;
         let filter = match Filter::parse(query, &checks::descriptors(), now) {
             Ok(filter) => filter,
@@ -110,35 +112,44 @@ impl Site {
         let needs_history = filter.state != State::Firing;
         let render = move |view: &View| from_api(api::findings(view.snapshot, view, &filter));
         if needs_history {
-            return self.apart(render).await;
+            return self.apart(client, render).await;
         }
-        self.in_turn(&self.unsent_reports, render).await
+        self.in_turn(&self.reports, client, render).await
     }
 
     /// For what never waits for the history.
     async fn in_turn(
         &self,
-        unsent: &Unsent,
+        queue: &Queue,
+        client: Arc<Client>,
         render: impl FnOnce(&View) -> Rendered,
     ) -> SiteResponse {
-        let _turn = self.turn.lock().await;
+        let _turn = queue.turn.lock().await;
         tokio::task::yield_now().await;
+        queue.unsent.make_room().await;
         let snapshot = self.snapshots.borrow().clone();
-        unsent.respond(|| render(&View { snapshot: &snapshot, history: self.history.as_ref() }))
+        let (status, content_type, body) =
+            render(&View { snapshot: &snapshot, history: self.history.as_ref() });
+        respond(status, content_type, queue.unsent.track(body, client))
     }
 
     /// On another thread, so that a slow disk holds up no probe and no scrape.
-    async fn apart(&self, render: impl FnOnce(&View) -> Rendered + Send + 'static) -> SiteResponse {
+    async fn apart(
+        &self,
+        client: Arc<Client>,
+        render: impl FnOnce(&View) -> Rendered + Send + 'static,
+    ) -> SiteResponse {
         let turn = self.turn_apart.clone().lock_owned().await;
-        let snapshot = self.snapshots.borrow().clone();
-        let (history, unsent) = (self.history.clone(), self.unsent_reports.clone());
+        self.reports.unsent.make_room().await;
+        let (snapshot, history) = (self.snapshots.borrow().clone(), self.history.clone());
+        // It holds the turn, because the rendering goes on if the client leaves.
         let rendering = tokio::task::spawn_blocking(move || {
-            // Held here, because the rendering goes on if the client leaves.
-            let _turn = turn;
-            unsent.respond(|| render(&View { snapshot: &snapshot, history: history.as_ref() }))
+            (render(&View { snapshot: &snapshot, history: history.as_ref() }), turn)
         });
-        let bug = |_| text(StatusCode::INTERNAL_SERVER_ERROR, "this is a bug in Plumbline\n");
-        rendering.await.unwrap_or_else(bug)
+        let Ok(((status, content_type, body), _turn)) = rendering.await else {
+            return text(StatusCode::INTERNAL_SERVER_ERROR, "this is a bug in Plumbline\n");
+        };
+        respond(status, content_type, self.reports.unsent.track(body, client))
     }
 }
 
@@ -160,7 +171,7 @@ fn from_api(answer: api::Answer) -> Rendered {
     }
 }
 
-fn text(status: StatusCode, body: &'static str) -> SiteResponse {
+pub fn text(status: StatusCode, body: impl Into<Bytes>) -> SiteResponse {
     respond(status, TEXT, body.into())
 }
 
@@ -185,40 +196,4 @@ fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> SiteR
         answer.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     answer
-}
-
-/// The bytes of responses that clients have yet to take.
-#[derive(Clone, Default)]
-struct Unsent(Arc<AtomicUsize>);
-
-struct Tracked(Vec<u8>, Arc<AtomicUsize>);
-
-impl Unsent {
-    const MAX_BYTES: usize = 8 << 20;
-
-    fn respond(&self, render: impl FnOnce() -> Rendered) -> SiteResponse {
-        if self.0.load(Ordering::Relaxed) >= Self::MAX_BYTES {
-            return unavailable("too many responses are waiting for slow clients\n");
-        }
-        let (status, content_type, body) = render();
-        respond(status, content_type, self.track(body))
-    }
-
-    fn track(&self, mut body: Vec<u8>) -> Bytes {
-        body.shrink_to_fit();
-        self.0.fetch_add(body.len(), Ordering::Relaxed);
-        Bytes::from_owner(Tracked(body, self.0.clone()))
-    }
-}
-
-impl AsRef<[u8]> for Tracked {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl Drop for Tracked {
-    fn drop(&mut self) {
-        self.1.fetch_sub(self.0.len(), Ordering::Relaxed);
-    }
 }

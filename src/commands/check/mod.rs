@@ -3,7 +3,7 @@
 mod saved;
 mod trace;
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::checks::Mode;
 use crate::cli::{Check, DEFAULT_LISTEN};
 use crate::config::Config;
 use crate::report::text::Occasion;
-use crate::server::{self, Site};
+use crate::server::{self, AllowedHosts, Listeners, Site};
 use crate::snapshot::Snapshot;
 use crate::sources::live::Client;
 
@@ -46,7 +46,12 @@ pub fn run(flags: &Check) -> Outcome {
     }
     let exit = deliver::report(&snapshot, &Occasion { subject, one_look: true }, &flags.report)?;
     if let Some(listener) = listener {
-        block_on(serve(listener, snapshot, client_timeout))?;
+        block_on(serve(
+            listener,
+            AllowedHosts::new(&flags.allowed_hosts),
+            snapshot,
+            client_timeout,
+        ))?;
     }
     Ok(exit)
 }
@@ -84,26 +89,28 @@ async fn look_at_cluster(
 }
 
 /// A daemon on the same machine may hold the usual port.
-fn bind(asked: Option<SocketAddr>) -> Result<TcpListener, Failure> {
-    let any_port = |_| server::bind((Ipv4Addr::LOCALHOST, 0).into());
+fn bind(asked: Option<SocketAddr>) -> Result<Listeners, Failure> {
+    let any_port = |_| Listeners::bind((Ipv4Addr::LOCALHOST, 0).into(), None);
     Ok(match asked {
-        Some(address) => server::bind(address)?,
-        None => server::bind(DEFAULT_LISTEN.parse()?).or_else(any_port)?,
+        Some(address) => Listeners::bind(address, None)?,
+        None => Listeners::bind(DEFAULT_LISTEN.parse()?, None).or_else(any_port)?,
     })
 }
 
 async fn serve(
-    listener: TcpListener,
+    listener: Listeners,
+    hosts: AllowedHosts,
     snapshot: Snapshot,
     timeout: Duration,
 ) -> Result<(), Failure> {
     let mut stop = Stop::listen()?;
     output::note(&format!(
         "The page is at http://{}/ until you press Ctrl-C.",
-        listener.local_addr()?
+        listener.addresses.page
     ));
+    let site = Site::fixed(Arc::new(snapshot));
     tokio::select! {
         () = stop.asked() => Ok(()),
-        Err(error) = server::serve(listener, Site::fixed(Arc::new(snapshot)), timeout) => Err(error.into()),
+        Err(error) = server::serve(listener, hosts, site, timeout) => Err(error.into()),
     }
 }

@@ -62,7 +62,7 @@ impl Intake {
     /// Never returns.
     pub async fn serve(self, listener: TcpListener) {
         let routes = self.routes.clone();
-        let answer = move |request| {
+        let answer = move |request, _| {
             let routes = routes.clone();
             async move { routes.answer(request).await }
         };
