@@ -22,4 +22,5 @@ COPY --from=build /plumbline /plumbline
 USER 65532:65532
 EXPOSE 9753
 ENTRYPOINT ["/plumbline"]
-CMD ["watch", "--listen=[::]:9753"]
+# Only metrics and probes leave the container. For the page too, run `watch --listen=[::]:9753`.
+CMD ["watch", "--metrics-listen=[::]:9753"]

@@ -323,13 +323,7 @@ groups:
     rules:
       # One alert however much is missing. The five-minute ranges carry it over a restart.
       - alert: PlumblineBlind
-        expr: |
-          max by (cluster, job) (max_over_time(plumbline_coverage_sufficient[5m])) == 0
-          # An older Plumbline does not say which gaps matter.
-          or (
-            max by (cluster, job) (max_over_time(plumbline_coverage_complete[5m])) == 0
-            unless on (cluster, job) max_over_time(plumbline_coverage_sufficient[5m])
-          )
+        expr: max by (cluster, job) (max_over_time(plumbline_coverage_sufficient[5m])) == 0
         for: 10m
         labels:
           severity: warning
@@ -338,11 +332,8 @@ groups:
           description: >-
             Faults in what it cannot read go unreported.
             {{- $own := printf "job=%q, cluster=%q" $labels.job $labels.cluster }}
-            {{- $is_current := printf "plumbline_coverage_sufficient{%s}" $own | query }}
-            {{- $others := "" }}{{ if $is_current }}{{ $others = ", reason!='forbidden'" }}{{ end }}
-            {{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{%[1]s, blinding='true'%[2]s} or plumbline_coverage_gap_info{%[1]s, resource='discovery'})" $own $others | query | sortByLabel "resource" }}
+            {{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{%[1]s, blinding='true', reason!='forbidden'} or plumbline_coverage_gap_info{%[1]s, resource='discovery'})" $own | query | sortByLabel "resource" }}
             {{- if lt $i 10 }} {{ label "resource" $gap }}: {{ label "reason" $gap }}.{{ else if eq $i 10 }} And more.{{ end }}{{ end }}
-            {{- if not $is_current }} For a forbidden resource, run: plumbline rbac{{ end }}
             {{- with $grants := printf "max by (resource, needed_by) (plumbline_grant_needed{%s})" $own | query | sortByLabel "resource" }}
             It needs list and watch on
             {{- range $i, $grant := $grants }}{{ if lt $i 20 }}{{ if $i }},{{ end }} {{ label "resource" $grant }}

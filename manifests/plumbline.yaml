@@ -176,7 +176,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - watch
-            - --listen=[::]:9753
+            - --listen=127.0.0.1:9753
+            - --metrics-listen=[::]:9753
             - --config=/etc/plumbline/config/config.yaml
             - --state-dir=/var/lib/plumbline
             - --log-format=json

@@ -29,8 +29,9 @@ extraVolumeMounts: []
 
 # The history of findings. An emptyDir outlives a container's restart; a claim outlives the pod too.
 persistence:
-  # Gives each replica a Deployment and a claim of its own.
-  enabled: false
+  # true gives each replica a Deployment and a claim of its own. auto does so if a class or claims are
+  # named below, if the claim exists already, or if Helm sees a default StorageClass (docs/install.md).
+  enabled: auto
   size: 1Gi
   # Empty: the default class.
   storageClassName: ""
@@ -46,13 +47,18 @@ persistence:
 # the host of the Ingress or the Route. {cluster} stands for the `cluster` label.
 externalURL: http://localhost:9753
 
+page:
+  # Serve the page and the API on the pod's address, to all whom the NetworkPolicy admits. They have no
+  # login. false: they answer only `kubectl port-forward` and a proxy in the pod.
+  exposed: false
+
 service:
   annotations: {}
   # Ports of extraContainers, each with a `name` and a `port`.
   extraPorts: []
 
 # The page has no login of its own, and names objects of every tenant. In both of these, `port` is
-# `http` for the page itself, or the name of one of service.extraPorts.
+# `http` for the page itself, which needs page.exposed, or the name of one of service.extraPorts.
 ingress:
   enabled: false
   host: ""
@@ -113,15 +119,17 @@ rbac:
 
 networkPolicy:
   enabled: true
-  # Peers that may read the metrics, the page and the report, which name objects of every tenant.
+  # Peers that may read the metrics, which name objects of every tenant, and with page.exposed the page.
   from:
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
   # Peers that may reach service.extraPorts. Empty admits all.
   extraPortsFrom: []
-  # Peers that may reach the intake port. Empty admits all: no selector matches an API server.
+  # Peers that may reach the intake port. Empty: wherever an API server can call from (docs/install.md).
   intakeFrom: []
+  # More peers for it while intake.audit is on, such as a log shipper.
+  auditFrom: []
   # Egress rules. Empty leaves egress open, since the API server's address differs by cluster.
   egress: []
 

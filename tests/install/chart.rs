@@ -126,7 +126,14 @@ fn values_that_do_not_fit_together_fail_and_are_named() {
             "no alert \"PlumblineDwon\"",
         ),
         (json!({"route": {"enabled": true, "port": "proxy"}}), "route.port"),
-        (json!({"route": {"enabled": true, "termination": "reencrypt"}}), "route.termination"),
+        (
+            json!({"route": {"enabled": true, "termination": "reencrypt"}, "page": {"exposed": true}}),
+            "route.termination",
+        ),
+        (json!({"route": {"enabled": true}}), "page.exposed"),
+        (json!({"ingress": {"enabled": true, "host": "page.example"}}), "page.exposed"),
+        (json!({"extraArgs": ["--listen=:9753"]}), "page.exposed"),
+        (json!({"image": {"tag": "0.1.0"}}), "image.tag"),
         (json!({"extraVolumes": [{"name": "state", "emptyDir": {}}]}), "already has a volume"),
         (json!({"extraVolumeMounts": [{"name": "logs", "mountPath": "/logs"}]}), "lacks \"logs\""),
         (

@@ -6,7 +6,7 @@ use plumbline_lab::{Query, Value, json, wait_until};
 use crate::chart::everything;
 use crate::options::LAB;
 use crate::support::helm::{helm, install, of_kind, render};
-use crate::support::{items, pod};
+use crate::support::{items, pod, text};
 
 fn pod_spec(deployment: &Value) -> &Value {
     &deployment["spec"]["template"]["spec"]
@@ -72,8 +72,65 @@ fn the_ingress_reaches_the_proxy_and_the_page_stays_closed_to_it() {
 }
 
 #[test]
+fn the_page_keeps_to_localhost_and_its_own_host_names_unless_it_is_exposed() {
+    let listeners = |values: Value| {
+        let objects = render(&values);
+        let args = &pod_spec(of_kind(&objects, "Deployment")[0])["containers"][0]["args"];
+        let args = items(args).iter().map(text).skip(1);
+        Vec::from_iter(args.take_while(|arg| !arg.starts_with("--config"))).join(" ")
+    };
+    let private = "--listen=127.0.0.1:9753 --metrics-listen=[::]:9753";
+    assert_eq!(listeners(json!({})), private);
+    assert_eq!(listeners(json!({"page": {"exposed": true}})), "--listen=[::]:9753");
+    let hosts = json!({
+        "externalURL": "https://p.{cluster}.example:8443/plumbline",
+        "route": {"enabled": true, "host": "route.example", "port": "proxy"},
+    });
+    assert_eq!(
+        listeners(everything().with(hosts)),
+        format!(
+            "{private} --allow-host=p.*.example --allow-host=plumbline.example --allow-host=route.example"
+        )
+    );
+}
+
+#[test]
+fn the_intake_admits_an_api_server_by_what_the_network_knows_it_as() {
+    let policies = |api: &str, network_policy: Value| {
+        let intake = json!({"audit": {"enabled": true, "tokenSecret": "audit"}});
+        let values = json!({"intake": intake, "networkPolicy": network_policy});
+        let args = ["template", "--api-versions", api, "-s", "templates/networkpolicy.yaml", "p"];
+        let objects: Vec<Value> =
+            serde_saphyr::from_multiple(&helm(&args, &values, None).unwrap()).unwrap();
+        let cilium =
+            objects.get(1).map(|policy| policy["spec"]["ingress"][0]["fromEntities"].clone());
+        (objects[0]["spec"]["ingress"][1]["from"].clone(), cilium)
+    };
+    let labelled =
+        |key: &str, value: &str| json!({"namespaceSelector": {"matchLabels": {key: value}}});
+    let tunnel = labelled("kubernetes.io/metadata.name", "kube-system");
+    let outside =
+        json!([tunnel, {"ipBlock": {"cidr": "0.0.0.0/0"}}, {"ipBlock": {"cidr": "::/0"}}]);
+    assert_eq!(policies("v1", json!({})), (outside.clone(), None));
+    let cilium = "cilium.io/v2/CiliumNetworkPolicy";
+    assert_eq!(
+        policies(cilium, json!({})),
+        (outside, Some(json!(["kube-apiserver", "host", "remote-node"])))
+    );
+    let shipper = labelled("kubernetes.io/metadata.name", "logging");
+    assert_eq!(
+        policies("security.openshift.io/v1", json!({"auditFrom": [shipper]})).0,
+        json!([tunnel, labelled("policy-group.network.openshift.io/host-network", ""), shipper])
+    );
+    let own = json!([{"ipBlock": {"cidr": "192.0.2.0/28"}}]);
+    assert_eq!(policies(cilium, json!({"intakeFrom": own})), (own, None));
+}
+
+#[test]
 fn a_route_to_the_page_admits_the_router() {
-    let objects = render(&json!({"route": {"enabled": true, "host": "page.example"}}));
+    let objects = render(
+        &json!({"route": {"enabled": true, "host": "page.example"}, "page": {"exposed": true}}),
+    );
     assert_eq!(
         of_kind(&objects, "Route")[0]["spec"],
         json!({

@@ -11,13 +11,7 @@ backticks.
 {{- $role := print (include "plumbline.name" .) `-{{ first $grants | label "resource" }}` -}}
 # One alert however much is missing. The five-minute ranges carry it over a restart.
 - alert: PlumblineBlind
-  expr: |
-    max by (cluster, job) (max_over_time(plumbline_coverage_sufficient{JOB}[5m])) == 0
-    # An older Plumbline does not say which gaps matter.
-    or (
-      max by (cluster, job) (max_over_time(plumbline_coverage_complete{JOB}[5m])) == 0
-      unless on (cluster, job) max_over_time(plumbline_coverage_sufficient{JOB}[5m])
-    )
+  expr: max by (cluster, job) (max_over_time(plumbline_coverage_sufficient{JOB}[5m])) == 0
   for: 10m
   labels:
     {{- $labels | nindent 4 }}
@@ -26,11 +20,8 @@ backticks.
     description: >-
       Faults in what it cannot read go unreported.
       {{ $own }}
-      {{ `{{- $is_current := printf "plumbline_coverage_sufficient{%s}" $own | query }}` }}
-      {{ `{{- $others := "" }}{{ if $is_current }}{{ $others = ", reason!='forbidden'" }}{{ end }}` }}
-      {{ `{{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{%[1]s, blinding='true'%[2]s} or plumbline_coverage_gap_info{%[1]s, resource='discovery'})" $own $others | query | sortByLabel "resource" }}` }}
+      {{ `{{- range $i, $gap := printf "max by (resource, reason) (plumbline_coverage_gap_info{%[1]s, blinding='true', reason!='forbidden'} or plumbline_coverage_gap_info{%[1]s, resource='discovery'})" $own | query | sortByLabel "resource" }}` }}
       {{ $gaps }}
-      {{ `{{- if not $is_current }} For a forbidden resource, run: plumbline rbac{{ end }}` }}
       {{ `{{- with $grants := printf "max by (resource, needed_by) (plumbline_grant_needed{%s})" $own | query | sortByLabel "resource" }}` }}
       It needs list and watch on
       {{ `{{- range $i, $grant := $grants }}{{ if lt $i 20 }}{{ if $i }},{{ end }} {{ label "resource" $grant }}` }}

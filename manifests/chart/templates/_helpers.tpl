@@ -1,6 +1,3 @@
-{{/* `helm upgrade --reuse-values` leaves out the defaults that an earlier chart lacked. So the
-templates read such values as `(.Values.a).b`, and supply the default themselves. */}}
-
 {{/* Short enough for the longest suffix, "-intake-0". */}}
 {{- define "plumbline.name" -}}
 {{- ternary .Release.Name (print .Release.Name "-plumbline") (contains "plumbline" .Release.Name) | trunc 54 | trimSuffix "-" -}}
@@ -24,7 +21,7 @@ name: {{ include "plumbline.name" .root }}{{ .suffix }}
 namespace: {{ .namespace | default .root.Release.Namespace | quote }}
 {{- end }}
 labels:
-  {{- merge (include "plumbline.labels" .root | fromYaml) (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
+  {{- merge (include "plumbline.labels" .root | fromYaml) (.labels | default dict) .root.Values.commonLabels | toYaml | nindent 2 }}
 {{- with .annotations }}
 annotations:
   {{- toYaml . | nindent 2 }}
@@ -32,19 +29,19 @@ annotations:
 {{- end }}
 
 {{- define "plumbline.serviceAccount" -}}
-{{- (.Values.serviceAccount).name | default (include "plumbline.name" .) -}}
+{{- .Values.serviceAccount.name | default (include "plumbline.name" .) -}}
 {{- end }}
 
 {{- define "plumbline.port" }}9753{{ end }}
 {{- define "plumbline.intakeServicePort" }}9754{{ end }}
-{{- define "plumbline.intakePort" }}{{ .Values.intake.port | default 9754 }}{{ end }}
+{{- define "plumbline.intakePort" }}{{ .Values.intake.port }}{{ end }}
 
 {{/* Takes the root and "ingress" or "route". Gives the name of the Service's port that it leads to. */}}
 {{- define "plumbline.exposedPort" -}}
 {{- $values := (first .).Values -}}
-{{- $port := (get $values (last .)).port | default "http" -}}
+{{- $port := (get $values (last .)).port -}}
 {{- $names := list "http" -}}
-{{- range ($values.service).extraPorts }}{{ $names = append $names .name }}{{ end -}}
+{{- range $values.service.extraPorts }}{{ $names = append $names .name }}{{ end -}}
 {{- if not (has $port $names) -}}
 {{- fail (printf "%s.port: %q is not one of the Service's ports (%s); add it to service.extraPorts" (last .) $port (join ", " $names)) -}}
 {{- end -}}
@@ -58,12 +55,30 @@ annotations:
 {{- $url := trimSuffix "/" .Values.externalURL -}}
 {{- if ne $url (include "plumbline.localURL" .) -}}
 {{ $url }}
-{{- else if (.Values.ingress).enabled -}}
+{{- else if .Values.ingress.enabled -}}
 {{ ternary "http" "https" (empty .Values.ingress.tls) }}://{{ .Values.ingress.host }}
-{{- else if and (.Values.route).enabled (.Values.route).host -}}
+{{- else if and .Values.route.enabled .Values.route.host -}}
 https://{{ .Values.route.host }}
 {{- else -}}
 {{ $url }}
+{{- end -}}
+{{- end }}
+
+{{/* The hosts under which a proxy in the pod may ask for the page, as JSON. */}}
+{{- define "plumbline.allowedHosts" -}}
+{{- $authority := regexFind "^[^/?#]*" (regexReplaceAll "^https?://([^/]*@)?" .Values.externalURL "") -}}
+{{- $hosts := list (regexReplaceAll ":[0-9]*$" $authority "" | replace "{cluster}" "*") -}}
+{{- if .Values.ingress.enabled }}{{ $hosts = append $hosts .Values.ingress.host }}{{ end -}}
+{{- if .Values.route.enabled }}{{ $hosts = append $hosts (include "plumbline.routeHost" .) }}{{ end -}}
+{{- without $hosts "" "localhost" | uniq | toJson -}}
+{{- end }}
+
+{{/* A host that OpenShift chooses is known only once the Route exists. */}}
+{{- define "plumbline.routeHost" -}}
+{{- if .Values.route.host -}}
+{{ .Values.route.host }}
+{{- else if .Capabilities.APIVersions.Has "route.openshift.io/v1" -}}
+{{ lookup "route.openshift.io/v1" "Route" .Release.Namespace (include "plumbline.name" .) | dig "spec" "host" "" }}
 {{- end -}}
 {{- end }}
 
@@ -79,6 +94,15 @@ https://{{ .Values.route.host }}
 {{- if or .Values.intake.audit.enabled .Values.intake.admission.enabled }}yes{{ end -}}
 {{- end }}
 
+{{/* Takes the root and "ingress" or "route". */}}
+{{- define "plumbline.leadsToPage" -}}
+{{- if (get (first .).Values (last .)).enabled }}{{ if eq (include "plumbline.exposedPort" .) "http" }}yes{{ end }}{{ end -}}
+{{- end }}
+
+{{- define "plumbline.isOpenShift" -}}
+{{- if or (.Capabilities.APIVersions.Has "security.openshift.io/v1") (ne .Values.openshift.monitoring "none") .Values.route.enabled }}yes{{ end -}}
+{{- end }}
+
 {{- define "plumbline.hasServiceMonitor" -}}
 {{- if or .Values.serviceMonitor.enabled (ne .Values.openshift.monitoring "none") }}yes{{ end -}}
 {{- end }}
@@ -88,7 +112,7 @@ replicas that know different actors would disagree. So with an intake each repli
 Deployment with an intake Service of its own. Nor can replicas share a claim. */}}
 {{- define "plumbline.deployments" -}}
 {{- $suffixes := list "" -}}
-{{- if and (or (include "plumbline.hasIntake" .) (.Values.persistence).enabled) (gt (int .Values.replicas) 1) -}}
+{{- if and (or (include "plumbline.hasIntake" .) (include "plumbline.isPersistent" .)) (gt (int .Values.replicas) 1) -}}
   {{- $suffixes = list -}}
   {{- range until (int .Values.replicas) }}{{ $suffixes = append $suffixes (printf "-%d" .) }}{{ end -}}
 {{- end -}}
@@ -127,7 +151,7 @@ plumbline/replica: {{ trimPrefix "-" . | quote }}
 {{- if has .name $volumes }}{{ fail (printf "extraVolumes: the pod already has a volume named %q" .name) }}{{ end -}}
 {{- $volumes = append $volumes .name -}}
 {{- end -}}
-{{- $mounts := .Values.extraVolumeMounts | default list -}}
+{{- $mounts := .Values.extraVolumeMounts -}}
 {{- range .Values.extraContainers -}}
 {{- if eq .name "plumbline" }}{{ fail "extraContainers: the pod already has a container named \"plumbline\"" }}{{ end -}}
 {{- $mounts = concat $mounts (.volumeMounts | default list) -}}

@@ -1,6 +1,6 @@
 {{- $name := include "plumbline.name" . }}
 {{- $intake := include "plumbline.hasIntake" . }}
-{{- $persistent := (.Values.persistence).enabled }}
+{{- $persistent := include "plumbline.isPersistent" . }}
 {{- /* No uid: the image names one, and OpenShift assigns its own. */}}
 {{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
 {{- with include "plumbline.fsGroup" . }}
@@ -38,7 +38,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (fromYaml $selector) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (fromYaml $selector) .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
       annotations:
         {{- /* An emptyDir would keep the cluster autoscaler from removing the node. */}}
         {{- merge (deepCopy .Values.podAnnotations) (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "state") | toYaml | nindent 8 }}
@@ -55,7 +55,16 @@ spec:
           {{- end }}
           args:
             - watch
+            {{- if .Values.page.exposed }}
             - --listen=[::]:{{ include "plumbline.port" . }}
+            {{- else }}
+            {{- /* [::] is each of the pod's addresses, of either family. The page keeps localhost. */}}
+            - --listen=127.0.0.1:{{ include "plumbline.port" . }}
+            - --metrics-listen=[::]:{{ include "plumbline.port" . }}
+            {{- range include "plumbline.allowedHosts" . | fromJsonArray }}
+            - --allow-host={{ . }}
+            {{- end }}
+            {{- end }}
             - --config=/etc/plumbline/config/config.yaml
             - --state-dir=/var/lib/plumbline
             - --log-format={{ .Values.logFormat }}

@@ -1,4 +1,4 @@
-{{- if (.Values.ingress).enabled }}
+{{- if .Values.ingress.enabled }}
 {{- $ingress := .Values.ingress }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress

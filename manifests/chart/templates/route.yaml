@@ -1,7 +1,7 @@
-{{- if (.Values.route).enabled }}
+{{- if .Values.route.enabled }}
 {{- $route := .Values.route }}
 {{- $port := include "plumbline.exposedPort" (list . "route") }}
-{{- $termination := $route.termination | default "edge" }}
+{{- $termination := $route.termination }}
 {{- if and (eq $port "http") (ne $termination "edge") }}
 {{- fail (printf "route.termination: %s needs a route.port that serves TLS, and the page does not" $termination) }}
 {{- end }}

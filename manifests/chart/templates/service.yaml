@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "plumbline.metadata" (dict "root" . "labels" (dict "app.kubernetes.io/component" "metrics") "annotations" (.Values.service).annotations) | nindent 2 }}
+  {{- include "plumbline.metadata" (dict "root" . "labels" (dict "app.kubernetes.io/component" "metrics") "annotations" .Values.service.annotations) | nindent 2 }}
 spec:
   selector:
     {{- include "plumbline.selector" . | nindent 4 }}
@@ -9,7 +9,7 @@ spec:
     - name: http
       port: {{ include "plumbline.port" . }}
       targetPort: http
-    {{- range (.Values.service).extraPorts }}
+    {{- range .Values.service.extraPorts }}
     - name: {{ quote .name }}
       port: {{ .port }}
     {{- end }}

@@ -1,5 +1,5 @@
-{{- $account := .Values.serviceAccount | default dict }}
-{{- if dig "create" true $account }}
+{{- $account := .Values.serviceAccount }}
+{{- if $account.create }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

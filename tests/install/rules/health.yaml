@@ -9,7 +9,7 @@ tests:
       - {series: 'up{job="plumbline", instance="b"}', values: 1+0x4 0+0x55}
       - {series: 'plumbline_ready{job="plumbline", instance="a"}', values: 1+0x9 stale _x2 0+0x2 1+0x44}
       - {series: 'plumbline_start_timestamp_seconds{job="plumbline", instance="a"}', values: 0+0x9 stale _x2 770+0x47}
-      - {series: 'plumbline_coverage_complete{job="plumbline", instance="a"}', values: 1+0x9 stale _x2 0+0x2 1+0x9 0+0x2 1+0x31}
+      - {series: 'plumbline_coverage_sufficient{job="plumbline", instance="a"}', values: 1+0x9 stale _x2 0+0x2 1+0x9 0+0x2 1+0x31}
       - {series: 'plumbline_resource_covered{job="plumbline", instance="a", resource="pods"}', values: 1+0x9 stale _x2 0+0x2 1+0x9 0+0x2 1+0x31}
     promql_expr_test:
       - {eval_time: 60m, expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])'}
@@ -17,8 +17,8 @@ tests:
   - name: one replica that sees everything is enough
     interval: 1m
     input_series:
-      - {series: 'plumbline_coverage_complete{job="p", instance="a"}', values: 1+0x30}
-      - {series: 'plumbline_coverage_complete{job="p", instance="b"}', values: 0+0x30}
+      - {series: 'plumbline_coverage_sufficient{job="p", instance="a"}', values: 1+0x30}
+      - {series: 'plumbline_coverage_sufficient{job="p", instance="b"}', values: 0+0x30}
       - {series: 'plumbline_resource_covered{job="p", instance="a", resource="pods"}', values: 1+0x30}
       - {series: 'plumbline_resource_covered{job="p", instance="b", resource="pods"}', values: 0+0x30}
     alert_rule_test:
@@ -27,7 +27,7 @@ tests:
   - name: blindness is one alert that names the gaps, outlasts a restart and ends when mended
     interval: 1m
     input_series:
-      - {series: 'plumbline_coverage_complete{cluster="east", job="p"}', values: 0+0x14 stale _x2 0+0x2 1}
+      - {series: 'plumbline_coverage_sufficient{cluster="east", job="p"}', values: 0+0x14 stale _x2 0+0x2 1}
       - {series: 'plumbline_resource_covered{cluster="east", job="p", resource="pods"}', values: 0+0x14 stale _x2 0+0x2 1}
       - {series: 'plumbline_resource_covered{cluster="east", job="p", resource="nodes"}', values: 0+0x14 stale _x2 0+0x2 1}
       - {series: 'plumbline_coverage_gap_info{cluster="east", job="p", resource="pods", reason="forbidden", blinding="true"}', values: 1+0x14}
@@ -42,8 +42,7 @@ tests:
             exp_annotations:
               summary: Plumbline cannot see all of cluster east.
               description: >-
-                Faults in what it cannot read go unreported. nodes: unavailable. pods: forbidden.
-                For a forbidden resource, run: plumbline rbac
+                Faults in what it cannot read go unreported. nodes: unavailable.
               runbook_url: http://localhost:9753/runbooks/PlumblineBlind
     promql_expr_test:
       - eval_time: 21m
@@ -53,7 +52,7 @@ tests:
   - name: a replica that never reaches the API server is blind
     interval: 1m
     input_series:
-      - {series: 'plumbline_coverage_complete{job="p"}', values: 0+0x10}
+      - {series: 'plumbline_coverage_sufficient{job="p"}', values: 0+0x10}
     promql_expr_test:
       - eval_time: 10m
         expr: count(ALERTS{alertname="PlumblineBlind", alertstate="firing"})

@@ -8,9 +8,12 @@ use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::{Lab, Plumbline, Value, eventually, tool};
+use plumbline_lab::{Lab, Plumbline, Value, eventually, free_port, tool};
 
 use super::{BINARY, items, run, text};
+
+/// Stands for the address of every pod. Each has a port of its own.
+pub const ADDRESS: &str = "127.0.0.2";
 
 /// The pods that the manifests in this namespace made, once there are `count`.
 pub fn pods(lab: &Lab, namespace: &str, count: usize) -> Vec<Value> {
@@ -29,14 +32,17 @@ pub fn start(lab: &Lab, pod: &Value, more_args: &[&str]) -> Plumbline {
         .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         .env("KUBERNETES_SERVICE_PORT", lab.port().to_string());
     command.arg("/plumbline");
+    let port = free_port();
     for arg in items(&pod["spec"]["containers"][0]["args"]).iter().map(text) {
         if arg.starts_with("--intake-listen=") {
             command.arg(format!("--intake-listen={}", intake_address(lab, pod)));
+        } else if arg == "--metrics-listen=[::]:9753" {
+            command.arg(format!("--metrics-listen={ADDRESS}:{port}"));
         } else if !arg.starts_with("--listen=") {
             command.arg(arg);
         }
     }
-    let plumbline = Plumbline::with_command(command).args(more_args).start();
+    let plumbline = Plumbline::with_command(command).port(port).args(more_args).start();
     assert_eq!(
         fs::read_link(format!("/proc/{}/root", plumbline.pid())).unwrap(),
         root.canonicalize().unwrap()
