@@ -1,6 +1,5 @@
 //! The fresh reads that checks have asked for, and their answers.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -24,6 +23,8 @@ struct Slot {
     /// How many answers have gone against the model.
     contradictions: u8,
     failing_since: Option<Steady>,
+    /// The failure lies with this one request.
+    is_unusable: bool,
 }
 
 #[derive(Debug, Default)]
@@ -33,6 +34,8 @@ pub struct Reads {
     discovery_asked: Option<Steady>,
     discovered: Option<Steady>,
     relists: HashMap<Name, Steady>,
+    /// When a read of each resource last succeeded.
+    answered: HashMap<Name, Steady>,
 }
 
 impl Reads {
@@ -51,7 +54,11 @@ impl Reads {
 
     pub fn answer(&mut self, read: &Read, answer: Answer, now: Steady) {
         if let Some(slot) = self.slots.get_mut(read) {
-            let failed = matches!(answer, Answer::Failed);
+            slot.is_unusable = matches!(answer, Answer::Unusable);
+            let failed = slot.is_unusable || matches!(answer, Answer::Failed);
+            if !failed {
+                self.answered.insert(read.api.resource.clone(), now);
+            }
             slot.ask_again = failed.then(|| now.plus(RETRY));
             slot.failing_since = failed.then(|| slot.failing_since.unwrap_or(now));
             slot.answer = (!failed).then_some(answer);
@@ -71,12 +78,14 @@ impl Reads {
         }
     }
 
-    /// The resources whose reads keep failing, so that no finding on them can be confirmed.
-    pub fn failing(&self, now: Steady) -> BTreeSet<&Name> {
-        let has_lasted = |since: Steady| now.since(since) >= FAILING_IS_A_GAP_AFTER;
-        let failing =
-            self.slots.iter().filter(|(_, slot)| slot.failing_since.is_some_and(has_lasted));
-        failing.map(|(read, _)| &read.api.resource).collect()
+    /// The reads that keep failing, so that no finding can be confirmed by them. Each comes with
+    /// whether other reads of its resource work.
+    pub fn failing(&self, now: Steady) -> impl Iterator<Item = (&Read, bool)> {
+        self.slots.iter().filter_map(move |(read, slot)| {
+            let since = slot.failing_since.filter(|at| now.since(*at) >= FAILING_IS_A_GAP_AFTER)?;
+            let answered = self.answered.get(&read.api.resource);
+            Some((read, slot.is_unusable || answered.is_some_and(|at| at.since(since) >= RETRY)))
+        })
     }
 
     /// Whether a discovery has finished since `moment`. Asks for one if not.
@@ -101,6 +110,7 @@ impl Reads {
         self.slots.retain(|_, slot| std::mem::take(&mut slot.needed));
         if self.slots.is_empty() {
             self.slots.shrink_to_fit();
+            self.answered.clear();
         }
         self.relists.retain(|_, at| now.since(*at) < RELIST_AT_MOST_EVERY);
         self.slots.values().any(|slot| slot.ask_again.is_some())

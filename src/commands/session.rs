@@ -165,7 +165,10 @@ impl Session {
         gaps.retain(|gap| {
             !coverage.gaps.iter().any(|known| {
                 (&known.resource, &known.namespace) == (&gap.resource, &gap.namespace)
-                    && known.reason != GapReason::Undecodable
+                    && !matches!(
+                        known.reason,
+                        GapReason::Undecodable | GapReason::UndecodableObject
+                    )
             })
         });
         coverage.complete &= gaps.is_empty();

@@ -40,7 +40,7 @@ pub struct Connection {
     /// objects hold up to ten times as many.
     #[serde(deserialize_with = "positive")]
     pub page_size: usize,
-    /// An object that is larger than this, as the server sends it, is skipped and counted.
+    /// An object that is larger than this, as the server sends it, is not read, and a gap names it.
     #[serde(deserialize_with = "positive")]
     pub largest_object_bytes: usize,
     /// How long a client of the page, report or metrics may take to send its request. It does not

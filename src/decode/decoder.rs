@@ -8,12 +8,12 @@ use super::kinds::{
 };
 use super::metadata::{KeptLabels, Metadata};
 use super::protobuf::{Protobuf, ProtobufError, message};
-use super::{managed_fields, old_writes};
+use super::{bounds, managed_fields, old_writes};
 use crate::model::catalog::ApiType;
 use crate::model::cluster::{
     API_REQUEST_COUNTS, API_SERVICES, EVENTS, NAMESPACES, NODES, PODS, REVISIONS, WORKLOADS,
 };
-use crate::model::object::Detail;
+use crate::model::object::{Detail, Unread};
 use crate::model::observation::Item;
 use crate::model::webhook::{CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use crate::model::workload::Authorship;
@@ -43,8 +43,6 @@ pub enum Encoding {
 pub struct Decoded {
     pub item: Item,
     pub resource_version: String,
-    /// Its spec or status had a wrong shape, so only its metadata was read.
-    pub partial: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -176,8 +174,13 @@ impl Decoder {
             Err(error)
                 if error.is_data() && !matches!(seed.shape, Shape::Metadata | Shape::Event) =>
             {
-                let decoded = read(Seed { shape: Shape::Metadata, ..seed })??;
-                Ok(Decoded { partial: true, ..decoded })
+                let mut decoded = read(Seed { shape: Shape::Metadata, ..seed })??;
+                if let Item::Object(object, _) = &mut decoded.item
+                    && object.unread().is_none()
+                {
+                    object.mark_unread(Unread::WrongType);
+                }
+                Ok(decoded)
             }
             result => result?,
         }
@@ -272,9 +275,12 @@ fn finish_event(raw: event::RawEvent, api: &ApiType) -> Result<Decoded, DecodeEr
     finish(&metadata, Item::Event(Box::new(event)))
 }
 
-fn finish(metadata: &Metadata, item: Item) -> Result<Decoded, DecodeError> {
+fn finish(metadata: &Metadata, mut item: Item) -> Result<Decoded, DecodeError> {
     if metadata.name.is_empty() {
         return Err(DecodeError::Nameless);
     }
-    Ok(Decoded { item, resource_version: metadata.resource_version.to_string(), partial: false })
+    if let Item::Object(object, authorship) = &mut item {
+        bounds::enforce(object, authorship.as_deref_mut(), metadata.managed_fields.len());
+    }
+    Ok(Decoded { item, resource_version: metadata.resource_version.to_string() })
 }

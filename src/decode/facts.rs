@@ -6,6 +6,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::bounds::MAX_DETAIL_BYTES;
 use super::containers::container_facts;
 use super::json::{List, OrEmpty, RawJson, Text, name_of};
 use super::managed_fields::ManagedFields;
@@ -16,6 +17,7 @@ use crate::model::cluster::{ENDPOINT_SLICES, PODS, SERVICES, VOLUME_SNAPSHOTS};
 use crate::model::facts::{Field, ManagerWrite, ObjectFacts, StatusCondition, StatusError};
 use crate::model::message::Message;
 use crate::model::object::{Object, value_hash};
+use crate::model::size::Size;
 
 /// The only values that are kept from outside an object's conditions and phase: by resource, the
 /// field and its path. `*` stands for each item of a list. List only Kubernetes' own settings and
@@ -115,7 +117,7 @@ pub fn object_facts(api: &ApiType, object: &Object, json: &[u8]) -> Option<Objec
     let phase = [status.phase, status.state]
         .into_iter()
         .find_map(|json| json.parse::<Text>()?.name_if_any());
-    Some(ObjectFacts {
+    let facts = ObjectFacts {
         uid: object.uid,
         namespace: object.namespace().clone(),
         name: (*object.name).into(),
@@ -126,7 +128,8 @@ pub fn object_facts(api: &ApiType, object: &Object, json: &[u8]) -> Option<Objec
         writes: writes(&raw.metadata),
         fields: fields(api, json),
         containers: if api.resource == PODS { container_facts(raw.status) } else { Vec::new() },
-    })
+    };
+    Some(facts).filter(|facts| Size::of(facts).bytes <= MAX_DETAIL_BYTES)
 }
 
 fn hashed_label((key, value): &(Text, Tree)) -> (u32, u32) {

@@ -9,10 +9,8 @@ use serde::de::{Deserialize, Deserializer, Error, Visitor};
 use serde_json::value::RawValue;
 
 use crate::model::Name;
+use crate::model::size::bounded;
 use crate::model::time::Wall;
-
-/// Longer than the API server allows for a reason, a manager, or the name of most kinds.
-const MAX_NAME: usize = 512;
 
 #[derive(Debug, Default)]
 pub struct Text<'a>(Cow<'a, str>);
@@ -52,12 +50,8 @@ pub fn name_of(text: &str) -> Name {
         "kube-controller-manager" => arcstr::literal!("kube-controller-manager"),
         "kubelet" => arcstr::literal!("kubelet"),
         "status" => arcstr::literal!("status"),
-        _ => shorten(text, MAX_NAME).into(),
+        _ => bounded(text).into(),
     }
-}
-
-fn shorten(text: &str, most: usize) -> &str {
-    &text[..text.floor_char_boundary(most)]
 }
 
 impl Deref for Text<'_> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::json::{List, OrEmpty, Stamp, Text};
+use super::json::{List, OrEmpty, Stamp, Text, name_of};
 use super::managed_fields::ManagedFields;
 use super::maps::{Annotations, Labels};
 use super::protobuf::message;
@@ -16,6 +16,7 @@ use crate::model::object::{
     ConfigWrite, Deletion, Detail, FormerController, MetaExtras, Object, OwnerRef, Relation,
     SharedMeta, value_hash,
 };
+use crate::model::size::bounded;
 use crate::model::uid::Uid;
 use crate::model::write::{ManagerEntry, Write};
 
@@ -35,7 +36,7 @@ pub struct Metadata<'a> {
     #[serde(borrow)]
     pub name: Text<'a>,
     pub namespace: Text<'a>,
-    uid: Text<'a>,
+    pub uid: Text<'a>,
     pub resource_version: Text<'a>,
     generate_name: Text<'a>,
     pub generation: Option<i64>,
@@ -95,6 +96,7 @@ impl Metadata<'_> {
                 self.former_controller(api).map(Box::new)
             },
             irregular_uid,
+            unread: None,
         };
         let meta = SharedMeta {
             namespace: self.namespace.name(),
@@ -104,7 +106,7 @@ impl Metadata<'_> {
         };
         Object {
             uid,
-            name: (*self.name).into(),
+            name: (*bounded(&self.name)).into(),
             creation: self.creation_timestamp.time().into(),
             creator: if matches!(detail, Detail::Pod(_)) { 0 } else { self.creator() },
             meta: Arc::new(meta),
@@ -141,7 +143,7 @@ impl Metadata<'_> {
             return Box::default();
         }
         let labels = self.labels().into_iter().filter(|(key, _)| wanted(key));
-        labels.map(|(key, value)| (key.into(), value.name())).collect()
+        labels.map(|(key, value)| (name_of(&key), value.name())).collect()
     }
 
     fn deletion(&self) -> Option<Deletion> {
@@ -179,13 +181,13 @@ impl Metadata<'_> {
 
     /// Only for these three kinds: the controller manager makes others without an owner by design.
     fn former_controller(&self, api: &ApiType) -> Option<FormerController> {
-        let stem = |name: &str| name.rsplit_once('-').map(|(stem, _)| Name::from(stem));
+        let stem = |name: &str| name.rsplit_once('-').map(|(stem, _)| name_of(stem));
         let (kind, name) = match api.resource.as_str() {
             "pods" => return self.former_controller_of_pod(),
             "replicasets.apps" if !self.annotations.revision.is_empty() => {
                 let labels = self.labels();
                 let hash = labels.get("pod-template-hash")?;
-                ("Deployment", self.name.strip_suffix(&**hash)?.strip_suffix('-')?.into())
+                ("Deployment", name_of(self.name.strip_suffix(&**hash)?.strip_suffix('-')?))
             }
             "jobs.batch" if !self.annotations.scheduled_by_cron_job.is_empty() => {
                 ("CronJob", stem(&self.name)?)
@@ -220,7 +222,7 @@ impl Metadata<'_> {
         // An Indexed Job's pods carry their index between its name and the random part.
         let job = labels.get("job-name").filter(|_| kind == Some("Job"));
         made_by_controller
-            .then(|| FormerController { kind, name: job.map_or(name.into(), Text::name) })
+            .then(|| FormerController { kind, name: job.map_or(name_of(name), Text::name) })
     }
 
     /// k3s and its like run the controllers in one binary, whose name becomes the manager's.
@@ -243,7 +245,6 @@ impl RawOwner<'_> {
             blocks_deletion: self.block_owner_deletion == Some(true),
             writer,
         };
-        // The name is compared with the owner's own, and a Role's may have any length.
-        OwnerRef { name: (*self.name).into(), uid, relation: Arc::new(relation) }
+        OwnerRef { name: self.name.name(), uid, relation: Arc::new(relation) }
     }
 }

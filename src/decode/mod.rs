@@ -3,8 +3,10 @@
 //! Only named fields are read. Whatever may be secret (annotation values, env values, arguments,
 //! ConfigMap data) is skipped or hashed, and no error quotes its input.
 
+mod address;
 pub mod api;
 pub mod audit;
+mod bounds;
 mod ca_bundle;
 mod containers;
 mod decoder;

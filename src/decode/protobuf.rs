@@ -82,6 +82,18 @@ pub fn head(input: &mut &[u8]) -> ProtobufResult<(u64, Head)> {
     Ok((tag >> 3, head))
 }
 
+/// As much of a field as there is in the start of a message. A number gives no bytes.
+pub fn start_of(mut message: &[u8], wanted: u64) -> Option<&[u8]> {
+    loop {
+        let (number, head) = head(&mut message).ok()?;
+        let length = if let Head::Length(length) = head { length } else { 0 };
+        let field = message.split_off(..length.min(message.len()))?;
+        if number == wanted {
+            return Some(field);
+        }
+    }
+}
+
 impl<'a> Field<'a> {
     fn number(self) -> ProtobufResult<u64> {
         match self {

@@ -1,5 +1,6 @@
 //! Says what cannot be seen.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Engine;
@@ -29,7 +30,9 @@ impl Engine {
             let name = api_version(&failing.group, &failing.version);
             gaps.push(Gap::new(name, GapReason::Unavailable, &failing.detail));
         }
+        let mut unread = self.unread.clone();
         for (resource, namespace, state) in self.cluster.coverage.iter() {
+            unread.add_nameless(resource, state.undecodable);
             let namespace = (!namespace.is_empty()).then(|| namespace.to_string());
             let gap = self.target_gap(resource, namespace.is_some(), state);
             gaps.extend(gap.map(|(reason, detail)| Gap {
@@ -37,7 +40,15 @@ impl Engine {
                 ..Gap::new(&**resource, reason, detail)
             }));
         }
-        let unconfirmed = self.reads.failing(now).into_iter().map(|resource| {
+        let mut failing = BTreeSet::new();
+        for (read, is_alone) in self.reads.failing(now) {
+            if is_alone {
+                unread.add_failing_read(&read.api.resource, &read.namespace, &read.name);
+            } else {
+                failing.insert(&read.api.resource);
+            }
+        }
+        let unconfirmed = failing.into_iter().map(|resource| {
             let detail = "reads by name keep failing, so its suspected faults cannot be confirmed";
             Gap::new(resource.as_str(), GapReason::Unavailable, detail)
         });
@@ -47,6 +58,7 @@ impl Engine {
                 gaps.push(gap);
             }
         }
+        gaps.extend(unread.gaps());
         gaps.extend(self.unwatchable_owners());
         gaps.extend(self.past_gaps.gaps(self.restart.is_some()));
         if self.ready && checks::reads_api_use(&self.config) && !self.sees_api_use() {
@@ -129,13 +141,7 @@ impl Engine {
                 "it holds credentials, so Plumbline's role leaves it out".to_owned(),
             )),
             SyncState::Blind(reason, detail) => Some((*reason, detail.clone())),
-            SyncState::Current => (state.undecodable > 0).then(|| {
-                let objects = crate::text::count(state.undecodable, "object");
-                (
-                    GapReason::Undecodable,
-                    format!("{objects} could not be read completely; the rest are covered"),
-                )
-            }),
+            SyncState::Current => None,
         }
     }
 

@@ -8,6 +8,7 @@ mod past_gaps;
 mod restart;
 mod seen;
 mod shedding;
+mod unread;
 mod unseen_owners;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,7 @@ use past_gaps::PastGaps;
 use restart::Restart;
 use seen::SeenIds;
 use shedding::Shedding;
+use unread::UnreadObjects;
 use unseen_owners::UnseenOwners;
 
 /// Under churn the model changes all the time, and a sweep reads all of it. So a condition may take
@@ -60,6 +62,7 @@ pub struct Engine {
     /// Those that the last sweep found.
     sweep_gaps: Vec<Gap>,
     unseen_owners: UnseenOwners,
+    unread: UnreadObjects,
     past_gaps: PastGaps,
     shedding: Shedding,
     seen_requests: SeenIds,
@@ -96,6 +99,7 @@ impl Engine {
             gaps: BTreeMap::new(),
             sweep_gaps: Vec::new(),
             unseen_owners: UnseenOwners::new(),
+            unread: UnreadObjects::default(),
             past_gaps: PastGaps::default(),
             shedding: Shedding::default(),
             seen_requests: SeenIds::default(),
@@ -185,6 +189,7 @@ impl Engine {
         let wake = sweep.next_wake();
         self.sweep_gaps = sweep.gaps.into_values().collect();
         self.unseen_owners = unseen_owners::find(cluster);
+        self.unread = UnreadObjects::find(cluster, &scope.namespaces);
         ledger.end_sweep(&context, counters);
         let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
         let evidence_due = evidence.queries().and_then(|live| live.end_sweep(now.steady));

@@ -8,6 +8,7 @@ use crate::checks::{Change, CheckEvent, Context, EventType};
 use crate::model::cluster::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
+use crate::model::object::Unread;
 use crate::model::observation::{DISCOVERY, Item, Observation, RequestSource, WatchUpdate};
 use crate::model::own::{is_own_event, is_own_report, is_own_write};
 use crate::model::position::Unwatched;
@@ -154,6 +155,13 @@ impl Engine {
     fn apply_item(&mut self, target: &WatchTarget, item: Item, event_type: EventType, now: Now) {
         let restart = self.restart.as_mut().filter(|_| event_type != EventType::Listed);
         let now = restart.map_or(now, |restart| restart.time_of(target, &item, now));
+        // An Event is in a table only for as long as it cannot be read.
+        if let Item::Event(event) = &item
+            && self.cluster.get(&target.api.resource, event.uid).is_some()
+        {
+            self.cluster.remove(target, event.uid);
+            self.sweep_within(self.pause);
+        }
         let (object, authorship) = match item {
             Item::Object(object, _) if is_own_report(&target.api, &object) => return,
             Item::Event(event) if is_own_event(&event) => return,
@@ -179,7 +187,12 @@ impl Engine {
                 .map(|authorship| &authorship.write),
         };
         let context = Context { cluster, config, scope, sources: self.sources, now };
-        let urgent = tell(&mut self.checks, &CheckEvent::Object(change), &context, counters);
+        let unread = object.unread();
+        let urgent = !unread.is_some_and(Unread::is_total)
+            && tell(&mut self.checks, &CheckEvent::Object(change), &context, counters);
+        if unread.is_some() && old.is_none_or(|old| old.unread().is_none()) {
+            counters.skip("undecodable-objects", 1);
+        }
         let changed = if event_type == EventType::Deleted {
             cluster.remove(target, object.uid);
             true

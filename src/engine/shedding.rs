@@ -9,24 +9,30 @@ use std::time::Duration;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{GapReason, SyncState, WatchTarget};
-use crate::model::observation::{MemoryUse, SourceRequest, WatchUpdate};
+use crate::model::observation::{Item, MemoryUse, SourceRequest, WatchUpdate};
+use crate::model::table::Table;
 use crate::model::time::Steady;
+use crate::text::count;
 
-/// Fewer would free too little to be worth a gap.
-const MIN_OBJECTS: usize = 1000;
+/// A resource that holds less than this, or than one part in so many of the limit, would free too
+/// little to be worth a gap.
+const MIN_BYTES: usize = 256 << 10;
+const MIN_SHARE_OF_LIMIT: u64 = 50;
+/// What a resource has gained since the start counts this many times more than what it had.
+const WEIGHT_OF_GROWTH: usize = 4;
 /// A clean-up counts as finished after this long without a deletion, or at the latest after that.
 const CLEANUP_PAUSE: Duration = Duration::from_secs(20);
 const MAX_CLEANUP: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct Shedding {
-    /// How many objects each resource had when the first sync was done.
+    /// How many bytes each resource held when the first sync was done.
     at_start: BTreeMap<Name, usize>,
     shed: BTreeMap<Name, Shed>,
 }
 
 struct Shed {
-    /// When half of what was held has been deleted, a list may fit again.
+    /// In bytes. When half of what was held has been deleted, a list may fit again.
     deletions_needed: usize,
     /// When that was reached, and the latest deletion.
     cleanup: Option<(Steady, Steady)>,
@@ -49,26 +55,24 @@ enum Phase {
 
 impl Shedding {
     pub fn note_start(&mut self, cluster: &Cluster) {
-        let counts = cluster.tables().map(|table| (table.api.resource.clone(), table.len()));
-        self.at_start = counts.collect();
+        let sizes = cluster.tables().map(|table| (table.api.resource.clone(), bytes_of(table)));
+        self.at_start = sizes.collect();
     }
 
-    /// Takes the resource that has grown most, or else the largest.
-    pub fn shed(&mut self, cluster: &mut Cluster, MemoryUse { used, limit }: MemoryUse) {
-        let candidates = cluster.tables().filter(|table| table.len() >= MIN_OBJECTS).map(|table| {
+    /// Takes the resource that holds the most bytes, above all those that it has gained.
+    pub fn shed(&mut self, cluster: &mut Cluster, memory: MemoryUse) {
+        let least = MIN_BYTES.max((memory.limit / MIN_SHARE_OF_LIMIT) as usize);
+        let rank = |(table, bytes): &(&Table, usize)| {
             let before = self.at_start.get(&table.api.resource).copied().unwrap_or(0);
-            (table.len().saturating_sub(before) / MIN_OBJECTS, table.len(), table.api.clone())
-        });
-        let Some((_, held, api)) = candidates.max_by_key(|(growth, held, _)| (*growth, *held))
+            bytes + WEIGHT_OF_GROWTH * bytes.saturating_sub(before)
+        };
+        let sizes = cluster.tables().map(|table| (table, bytes_of(table)));
+        let Some((table, bytes)) = sizes.filter(|(_, bytes)| *bytes >= least).max_by_key(rank)
         else {
             return;
         };
-        let detail = format!(
-            "it had reached {held} objects when Plumbline used {} of its {} MiB, so it is no longer held; \
-             stop what creates them and delete them, raise the memory limit, or add it to resources.skip",
-            used >> 20,
-            limit >> 20
-        );
+        let (api, detail) = (table.api.clone(), describe(table, bytes, memory));
+        let deletions_needed = table.entries().map(|entry| entry.object.bytes()).sum::<usize>() / 2;
         let mut earlier =
             self.shed.remove(&api.resource).map(|shed| shed.watches).unwrap_or_default();
         let mut watches = BTreeMap::new();
@@ -80,7 +84,7 @@ impl Shedding {
             watches.insert(namespace.clone(), Watch { phase: Phase::Discarding, sync });
         }
         cluster.forget_objects(&api.resource);
-        let shed = Shed { deletions_needed: held / 2, cleanup: None, watches };
+        let shed = Shed { deletions_needed, cleanup: None, watches };
         self.shed.insert(api.resource.clone(), shed);
     }
 
@@ -109,8 +113,8 @@ impl Shedding {
                 watch.phase = Phase::Listing;
                 return true;
             }
-            (WatchUpdate::Deleted(_), Phase::Discarding) => {
-                shed.deletions_needed = shed.deletions_needed.saturating_sub(1);
+            (WatchUpdate::Deleted(Item::Object(object, _)), Phase::Discarding) => {
+                shed.deletions_needed = shed.deletions_needed.saturating_sub(object.bytes());
                 let reached = shed.cleanup.map_or(now, |(reached, _)| reached);
                 shed.cleanup = (shed.deletions_needed == 0).then_some((reached, now));
             }
@@ -133,4 +137,26 @@ impl Shedding {
         }
         requests
     }
+}
+
+fn bytes_of(table: &Table) -> usize {
+    table.entries().map(|entry| entry.object.own_bytes()).sum()
+}
+
+/// Size does not show that objects are unwanted, so it does not say to delete them.
+fn describe(table: &Table, bytes: usize, MemoryUse { used, limit }: MemoryUse) -> String {
+    let mut by_namespace: BTreeMap<&Name, usize> = BTreeMap::new();
+    for entry in table.entries() {
+        *by_namespace.entry(entry.object.namespace()).or_default() += entry.object.own_bytes();
+    }
+    let most = by_namespace.into_iter().find(|(name, share)| !name.is_empty() && share * 2 > bytes);
+    format!(
+        "its {} took about {:.1} MiB{} when Plumbline used {} of its {} MiB, so it is no longer held; \
+         find out what creates them, and if they are wanted, raise the memory limit or add it to resources.skip",
+        count(table.len() as u64, "object"),
+        bytes as f64 / f64::from(1 << 20),
+        most.map(|(name, _)| format!(", mostly in namespace {name},")).unwrap_or_default(),
+        used >> 20,
+        limit >> 20
+    )
 }

@@ -34,7 +34,7 @@ impl fmt::Display for ApiName {
 }
 
 /// An APIRequestCount for an API that is due for removal, or may be deprecated.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ApiCounts {
     pub api: ApiName,
     pub removed_in: Option<Release>,
@@ -43,7 +43,7 @@ pub struct ApiCounts {
     pub callers: Vec<CountedCaller>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct CountedCaller {
     /// `None` stands for the requests beyond the top users that the object lists.
     pub user: Option<Name>,
@@ -63,7 +63,7 @@ pub struct ServerCount {
 }
 
 /// A version that a CRD lists.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct CrdVersion {
     pub name: Name,
     pub served: bool,

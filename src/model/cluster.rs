@@ -160,7 +160,8 @@ impl Cluster {
         }
         if target.api.resource == EVENTS {
             self.events.drop_unlisted(value_hash(&target.namespace), epoch);
-        } else if let Some(table) = self.tables.get_mut(&target.api.resource) {
+        }
+        if let Some(table) = self.tables.get_mut(&target.api.resource) {
             table.finish_list(&target.namespace);
             self.old_apis.retain_writes(&target.api.resource, |uid| table.get(uid).is_some());
         }

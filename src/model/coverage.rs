@@ -48,6 +48,9 @@ pub enum GapReason {
     Unreadable,
     /// Single objects or lines were skipped; the rest is covered.
     Undecodable,
+    /// The same where a finding may be hidden in what was skipped. It has the same name.
+    #[schemars(skip)]
+    UndecodableObject,
     /// Left out on purpose.
     Excluded,
     /// Nothing that was given can show it.
@@ -63,7 +66,8 @@ pub enum GapReason {
 impl GapReason {
     /// Whether something that should have been seen is not.
     pub fn is_blindness(self) -> bool {
-        self.is_from_api_server() || matches!(self, Self::Unreadable | Self::Capped)
+        self.is_from_api_server()
+            || matches!(self, Self::Unreadable | Self::UndecodableObject | Self::Capped)
     }
 
     /// Whether it says how the API server answers, and so can apply to every resource at once.
@@ -78,7 +82,7 @@ impl GapReason {
             Self::Unavailable => "unavailable",
             Self::Syncing => "syncing",
             Self::Unreadable => "unreadable",
-            Self::Undecodable => "undecodable",
+            Self::Undecodable | Self::UndecodableObject => "undecodable",
             Self::Excluded => "excluded",
             Self::NoSource => "no-source",
             Self::Capped => "capped",
@@ -125,6 +129,7 @@ pub struct WatchStatus {
     pub listed: bool,
     /// Counts the lists begun. Events that the newest one did not touch are gone.
     pub epoch: u32,
+    /// The objects that were skipped since the last list began, and whose names are unknown.
     pub undecodable: u64,
 }
 

@@ -13,7 +13,7 @@ use super::versions::{Sample, VersionDiff};
 
 /// A whole object, reduced as it is read. It has no value from data, and of a spec only the
 /// settings and names that [`Field`] lists.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ObjectFacts {
     pub uid: Uid,
     pub namespace: Name,
@@ -30,7 +30,7 @@ pub struct ObjectFacts {
     pub containers: Vec<ContainerFacts>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ContainerFacts {
     pub name: Name,
     pub is_init: bool,
@@ -43,14 +43,14 @@ pub struct ContainerFacts {
     pub last_exit: Option<Exit>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Exit {
     pub code: i32,
     pub reason: Name,
     pub ran_for: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct StatusCondition {
     pub kind: Name,
     pub status: Name,
@@ -61,7 +61,7 @@ pub struct StatusCondition {
 }
 
 /// An error that a status holds outside its conditions, such as a VolumeAttachment's `detachError`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct StatusError {
     /// Its key within the status.
     pub key: &'static str,
@@ -70,7 +70,7 @@ pub struct StatusError {
 }
 
 /// An entry of managedFields. A write that changes nothing leaves no new time.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ManagerWrite {
     pub manager: Name,
     /// Through the subresource, or as a part of the object.
@@ -81,7 +81,7 @@ pub struct ManagerWrite {
 }
 
 /// Fields of Kubernetes' own kinds that a diagnosis needs. `decode::facts` says where each is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
     AccessMode,
     /// The ControllerRevision of a StatefulSet's current template.

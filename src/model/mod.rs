@@ -30,6 +30,7 @@ pub mod release;
 pub mod removals;
 pub mod request;
 pub mod role;
+pub mod size;
 pub mod table;
 pub mod template;
 pub mod time;

@@ -10,6 +10,7 @@ use super::lists::{Finalizers, OneOrMany};
 use super::message::Message;
 use super::pdb::Pdb;
 use super::pod::Pod;
+use super::size::{MAX_NAME, Size};
 use super::time::{Second, Wall};
 use super::uid::Uid;
 use super::webhook::WebhookSpec;
@@ -50,6 +51,31 @@ pub struct MetaExtras {
     pub ignore: Option<Name>,
     pub former_controller: Option<Box<FormerController>>,
     pub irregular_uid: Option<Name>,
+    pub unread: Option<Unread>,
+}
+
+/// Why an object was not read in full. Each completes a sentence about that object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Unread {
+    #[error("cannot be decoded")]
+    Malformed,
+    #[error("is larger than connection.largestObjectBytes")]
+    TooLarge,
+    #[error("has a name or a uid of more than {MAX_NAME} bytes")]
+    LongName,
+    #[error("has a field of the wrong type in its spec or status")]
+    WrongType,
+    #[error("has too many {0}, or one that is too long")]
+    Oversized(&'static str),
+    #[error("has too large a spec or status")]
+    LargeDetail,
+}
+
+impl Unread {
+    /// Nothing is known of the object but that it exists.
+    pub fn is_total(self) -> bool {
+        matches!(self, Self::Malformed | Self::TooLarge | Self::LongName)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,7 +107,7 @@ pub struct FormerController {
     pub name: Name,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Deletion {
     /// `deletionTimestamp`, which already includes the grace period.
     pub deadline: Wall,
@@ -91,7 +117,7 @@ pub struct Deletion {
 }
 
 /// What the checks need beyond metadata, for the few kinds where they need more.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Detail {
     None,
     Pod(Pod),
@@ -112,7 +138,7 @@ pub enum Detail {
     Crd(Box<Crd>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Crd {
     pub conversion: Option<WebhookSpec>,
     /// In the order of `spec.versions`.
@@ -120,7 +146,7 @@ pub struct Crd {
 }
 
 /// The namespace controller's own account of what holds a deletion up.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct NamespaceStatus {
     pub undiscoverable: Option<Message>,
     pub content_failure: Option<Message>,
@@ -131,7 +157,7 @@ pub struct NamespaceStatus {
 }
 
 /// The last write to a ConfigMap or Secret. Never its content.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ConfigWrite {
     /// [`value_hash`] of the resourceVersion, which some operators copy into a pod template.
     pub version: u32,
@@ -139,7 +165,7 @@ pub struct ConfigWrite {
     pub at: Second,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Node {
     /// False if the Ready condition is anything but True.
     pub ready: bool,
@@ -168,6 +194,31 @@ impl Object {
 
     pub fn uid_text(&self) -> String {
         self.uid.text(self.meta.extras().irregular_uid.as_ref())
+    }
+
+    pub fn unread(&self) -> Option<Unread> {
+        self.meta.extras.as_ref()?.unread
+    }
+
+    pub fn mark_unread(&mut self, why: Unread) {
+        Arc::make_mut(&mut self.meta).extras.get_or_insert_default().unread = Some(why);
+    }
+
+    /// An estimate of its memory, as if it shared nothing with its siblings.
+    pub fn bytes(&self) -> usize {
+        let parts = Size::of(&(&self.meta, &self.deletion, &self.detail));
+        size_of::<Self>() + self.name.len() + parts.bytes
+    }
+
+    /// The same, with only its share of what it has in common with others.
+    pub fn own_bytes(&self) -> usize {
+        fn borne_by_others(part: &Arc<impl std::hash::Hash>) -> usize {
+            // The pool holds one reference.
+            let (bytes, users) = (Size::of(part).bytes, Arc::strong_count(part) - 1);
+            bytes - bytes / users.max(1)
+        }
+        let common = self.pod().map_or(0, |pod| borne_by_others(&pod.common));
+        self.bytes() - borne_by_others(&self.meta) - common
     }
 
     pub fn controller(&self) -> Option<&OwnerRef> {
@@ -232,6 +283,7 @@ impl SharedMeta {
             ignore: None,
             former_controller: None,
             irregular_uid: None,
+            unread: None,
         };
         self.extras.as_deref().unwrap_or(&NONE)
     }

@@ -98,7 +98,7 @@ pub enum WatchUpdate {
         from: Option<Wall>,
         to: Wall,
     },
-    /// One object was skipped, or read only in part.
+    /// One object was skipped, and not even its name could be read.
     Undecodable,
     /// The view is no longer current. Its objects are kept.
     Blind(GapReason, String),
@@ -147,6 +147,8 @@ pub enum Answer {
     /// The list succeeded and was empty. A 404 proves nothing, and is `Failed`.
     Absent,
     Failed,
+    /// The server answers, but refuses this one request or gives an object that cannot be read.
+    Unusable,
 }
 
 impl Read {

@@ -12,6 +12,7 @@ use hashbrown::{HashMap, HashSet, HashTable};
 use super::catalog::{Access, ApiType, Extent, Resolution, split_api_version};
 use super::cluster::{Cluster, NODES};
 use super::object::{Detail, Node, Object, OwnerRef, SharedMeta};
+use super::size::is_too_long;
 use super::stable_hash;
 use super::table::Entry;
 use super::uid::Uid;
@@ -59,6 +60,18 @@ impl Verdict<'_> {
 impl Cluster {
     /// Judges by the last view of each resource, current or not.
     pub fn verdict(&self, namespace: &str, owner: &OwnerRef) -> Verdict<'_> {
+        match self.follow(namespace, owner) {
+            // A repair would need the owner's name, which has been cut.
+            Verdict::Misdirected(found) | Verdict::Frozen(_, Owner::Alive(found))
+                if is_too_long(&found.object.name) =>
+            {
+                Verdict::Unknown
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn follow(&self, namespace: &str, owner: &OwnerRef) -> Verdict<'_> {
         if self.shared_uids.contains(&owner.uid) {
             return Verdict::Unknown;
         }

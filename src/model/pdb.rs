@@ -2,7 +2,7 @@
 
 use super::Name;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Pdb {
     /// An empty selector takes every pod of the namespace, and a missing one takes none.
     pub selector: Option<Box<[Requirement]>>,
@@ -16,7 +16,7 @@ pub struct Pdb {
 }
 
 /// One term of a label selector.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Requirement {
     pub key: Name,
     /// `None` for any value.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Name;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Pod {
     pub common: Arc<Common>,
     pub node: Option<Name>,
@@ -52,7 +52,7 @@ impl Claim {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Phase {
     Pending,
     Running,
@@ -61,7 +61,7 @@ pub enum Phase {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Readiness {
     Ready,
     /// Not ready, and the Ready condition has not moved since the pod started.
@@ -70,7 +70,7 @@ pub enum Readiness {
 }
 
 /// The reason on the DisruptionTarget condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Disruption {
     None,
     Eviction,

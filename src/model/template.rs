@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Name;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Template {
     pub hash: u64,
     /// Sorted by path.
@@ -13,7 +13,7 @@ pub struct Template {
     pub configs: Box<[ConfigRef]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Leaf {
     pub path: u32,
     pub value: u32,
@@ -30,7 +30,7 @@ pub struct Field {
 
 /// The readable side of all of a template's leaves. Few are ever asked for, so their paths share
 /// one buffer until then.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Fields {
     paths: String,
     fields: Vec<PackedField>,
@@ -38,7 +38,7 @@ pub struct Fields {
     shared: Option<Arc<Fields>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 struct PackedField {
     leaf: Leaf,
     path: Range<u32>,
@@ -46,7 +46,7 @@ struct PackedField {
     manager: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FieldRole {
     Value,
     Image,

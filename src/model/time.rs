@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 pub type Wall = DateTime<Utc>;
 
 /// One of the server's timestamps in a third of the space. Unknown if outside 1970 to 2106.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Second(Option<NonZeroU32>);
 
 impl Second {

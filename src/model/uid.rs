@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::Name;
+use super::size::bounded;
 
 /// A UUID's bytes, or the hash of a uid of any other form, which the API server also accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,7 +27,7 @@ impl Uid {
             Some(bits) => (Self(bits.to_be_bytes()), None),
             None => {
                 let hash = xxhash_rust::xxh3::xxh3_128(text.as_bytes());
-                (Self(hash.to_be_bytes()), Some(text.into()))
+                (Self(hash.to_be_bytes()), Some(bounded(text).into()))
             }
         }
     }

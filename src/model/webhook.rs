@@ -9,7 +9,7 @@ pub const VALIDATING_WEBHOOKS: &str =
     "validatingwebhookconfigurations.admissionregistration.k8s.io";
 
 /// A conversion webhook has no name, rules or selectors.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct WebhookSpec {
     pub name: Name,
     /// `None` for a webhook given by URL. A URL can hold a token, so it is not kept.
@@ -26,7 +26,7 @@ pub struct WebhookSpec {
     pub object_selector: Box<[Requirement]>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ServiceRef {
     pub namespace: Name,
     pub name: Name,
@@ -34,7 +34,7 @@ pub struct ServiceRef {
 }
 
 /// Each list may hold `*`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Rule {
     pub operations: Box<[Name]>,
     pub groups: Box<[Name]>,
@@ -46,7 +46,7 @@ pub struct Rule {
 }
 
 /// One term of a label selector. Its key and values are hashed, as an object's labels are.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Requirement {
     pub key: u32,
     /// Empty for `Exists` and `DoesNotExist`.

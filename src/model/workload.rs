@@ -5,7 +5,7 @@ use super::facts::StatusCondition;
 use super::template::{Fields, Template};
 use super::write::Write;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Workload {
     pub kind: WorkloadKind,
     pub generation: i64,
@@ -30,7 +30,7 @@ pub struct Workload {
     pub trouble: Option<Box<Trouble>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WorkloadKind {
     Deployment,
     StatefulSet,
@@ -38,7 +38,7 @@ pub enum WorkloadKind {
 }
 
 /// How a changed template reaches the pods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pace {
     Rolling,
     Partitioned,
@@ -47,7 +47,7 @@ pub enum Pace {
 }
 
 /// A Deployment's failing conditions.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Trouble {
     pub deadline_exceeded: Option<StatusCondition>,
     /// Its pods, or its ReplicaSet, cannot be created.
@@ -55,7 +55,7 @@ pub struct Trouble {
 }
 
 /// A ReplicaSet, ReplicationController or ControllerRevision.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Revision {
     /// 0 if unknown: a ControllerRevision's is not in its metadata.
     pub number: u32,

@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::finding::{Finding, ObjectRef, Severity};
 use crate::model::catalog::{Catalog, Resolution};
 use crate::model::cluster::{Cluster, NAMESPACES};
+use crate::model::coverage::GapReason;
 use crate::model::own::{OWN_NAME, REPORT_APIS};
 use crate::model::ownership::Index;
 use crate::model::stable_hash;
@@ -250,7 +251,7 @@ fn sight(snapshot: &Snapshot, catalog: &Catalog) -> Sight {
         .coverage
         .gaps
         .iter()
-        .filter(|gap| gap.reason.is_blindness())
+        .filter(|gap| gap.reason.is_blindness() && gap.reason != GapReason::UndecodableObject)
         .map(|gap| gap.resource.as_str())
         .collect();
     let unseen = catalog.types().iter().filter(|api| gaps.contains(api.resource.as_str()));

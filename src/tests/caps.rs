@@ -116,14 +116,14 @@ fn near_the_memory_limit_the_growing_resource_becomes_a_gap_until_it_is_cleaned_
     let growth = ["warning unowned report-0 ×1500"];
     world.expect(&growth);
 
-    world.apply(Observation::MemoryLow(MemoryUse { used: 210 << 20, limit: 256 << 20 }));
+    world.apply(Observation::MemoryLow(MemoryUse { used: 7 << 20, limit: 8 << 20 }));
     let late = world.put(&flood(1500));
     world.relist("widgets.example.com");
     world.wait(120.0);
     assert_eq!((held(&world, "widgets.example.com"), held(&world, "pods")), (0, 3000));
     let gap = world.snapshot().coverage.gaps.remove(0);
     assert_eq!((gap.resource.as_str(), gap.reason), ("widgets.example.com", GapReason::Capped));
-    says(&gap.detail, &["1501 objects", "210 of its 256 MiB"]);
+    says(&gap.detail, &["1501 objects", "mostly in namespace a", "7 of its 8 MiB"]);
     // The finding stays, and the child of an owner that is not held is no orphan.
     assert!(world.expect(&growth).stale);
 

@@ -1,6 +1,7 @@
 //! The decoder, engine, checks and ledger together, on a made-up cluster and a made-up clock.
 
 mod blindness;
+mod bounds;
 mod caps;
 mod check_names;
 mod config;

@@ -19,6 +19,7 @@ use crate::model::api_use::Release;
 use crate::model::catalog::{Access, ApiType, Catalog, Extent};
 use crate::model::coverage::{GapReason, WatchTarget};
 use crate::model::facts::{Facts, Query, Selector, Unreadable};
+use crate::model::object::Unread;
 use crate::model::observation::{Answer, Item, Observation, SourceRequest, WatchUpdate};
 use crate::model::position::Positions;
 use crate::model::time::{Now, Wall};
@@ -258,7 +259,9 @@ impl World {
         let decoder = Decoder { labels: KeptLabels::Named(self.config.wanted_labels()) };
         let decoded =
             decoder.decode(&self.api_of(object), arrival, object.0.to_string().as_bytes()).unwrap();
-        assert!(!decoded.partial, "{object:?}");
+        if let Item::Object(read, _) = &decoded.item {
+            assert_ne!(read.unread(), Some(Unread::WrongType), "{object:?}");
+        }
         decoded.item
     }
 

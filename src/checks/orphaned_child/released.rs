@@ -45,6 +45,7 @@ impl Released {
         let Change { old, new, .. } = *change;
         if new.controller().is_some()
             || new.deletion.is_some()
+            || new.unread().is_some()
             || change.event_type == crate::checks::EventType::Deleted
         {
             self.has_changed |= self.seen.remove(&new.uid).is_some();
@@ -87,7 +88,8 @@ impl Released {
             .seen
             .keys()
             .filter_map(|uid| cluster.get(PODS, *uid))
-            .filter(|it| it.object.meta.extras().former_controller.is_none());
+            .filter(|it| it.object.meta.extras().former_controller.is_none())
+            .filter(|it| it.object.unread().is_none());
         let mut groups: BTreeMap<[&str; 3], Vec<Entry>> = BTreeMap::new();
         for child in marked.chain(unmarked).filter(|it| !is_in_dying_namespace(*it, sweep.index)) {
             // The marks name it the same way after a restart, so they come first.

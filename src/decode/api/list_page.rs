@@ -5,13 +5,15 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, IgnoredAny};
 
-use crate::decode::decoder::{Arrival, Decoded, Decoder};
+use crate::decode::address::unread_object;
+use crate::decode::decoder::{Arrival, Decoded, Decoder, Encoding};
 use crate::decode::facts::object_facts;
 use crate::decode::json::Text;
 use crate::decode::protobuf::{Field, Protobuf, ProtobufResult};
 use crate::decode::stream::scan::Scanner;
 use crate::model::catalog::ApiType;
 use crate::model::facts::ObjectFacts;
+use crate::model::object::Unread;
 use crate::model::observation::Item;
 
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
@@ -52,6 +54,11 @@ pub trait ItemReader {
     fn protobuf(&self, _message: &[u8]) -> Option<Self::Item> {
         None
     }
+
+    /// What stands for an item that cannot be read, going by as much of it as there is.
+    fn unread(&self, _: Encoding, _start: &[u8], _why: Unread) -> Option<Self::Item> {
+        None
+    }
 }
 
 pub struct Objects<'a>(pub &'a Decoder, pub &'a ApiType);
@@ -70,6 +77,10 @@ impl ItemReader for Objects<'_> {
 
     fn protobuf(&self, message: &[u8]) -> Option<Decoded> {
         self.0.decode_protobuf(self.1, Arrival::Listed, message).ok()
+    }
+
+    fn unread(&self, encoding: Encoding, start: &[u8], why: Unread) -> Option<Decoded> {
+        unread_object(self.1, encoding, start, why)
     }
 }
 
@@ -241,7 +252,7 @@ impl ListPage {
         items: &mut Vec<Option<R::Item>>,
     ) -> Option<usize> {
         match reader.leading(bytes) {
-            Some((item, length)) => self.take(Some(item), length, items),
+            Some((item, length)) => self.take(Some(item), &bytes[..length], reader, items),
             None => self.go(JsonPosition::InItem(Scanner::default(), 0), 0),
         }
     }
@@ -255,9 +266,12 @@ impl ListPage {
         items: &mut Vec<Option<R::Item>>,
     ) -> Option<usize> {
         match scanner.push_bytes(&bytes[scanned..]) {
-            Some(more) => self.take(reader.whole(&bytes[..scanned + more]), scanned + more, items),
+            Some(more) => {
+                let bytes = &bytes[..scanned + more];
+                self.take(reader.whole(bytes), bytes, reader, items)
+            }
             None if bytes.len() > self.largest_allowed => {
-                items.push(None);
+                items.push(self.too_large(bytes, reader));
                 self.go(JsonPosition::InHugeItem(scanner), bytes.len())
             }
             None => {
@@ -267,13 +281,23 @@ impl ListPage {
         }
     }
 
-    fn take<T>(
+    fn too_large<R: ItemReader>(&self, bytes: &[u8], reader: &R) -> Option<R::Item> {
+        reader.unread(Encoding::Json, &bytes[..self.largest_allowed], Unread::TooLarge)
+    }
+
+    fn take<R: ItemReader>(
         &mut self,
-        item: Option<T>,
-        length: usize,
-        items: &mut Vec<Option<T>>,
+        item: Option<R::Item>,
+        bytes: &[u8],
+        reader: &R,
+        items: &mut Vec<Option<R::Item>>,
     ) -> Option<usize> {
-        items.push(item.filter(|_| length <= self.largest_allowed));
+        let length = bytes.len();
+        items.push(if length > self.largest_allowed {
+            self.too_large(bytes, reader)
+        } else {
+            item.or_else(|| reader.unread(Encoding::Json, bytes, Unread::Malformed))
+        });
         self.largest_seen = self.largest_seen.max(length.min(Self::MAX_READ_AHEAD));
         self.go(JsonPosition::BetweenItems, length)
     }
@@ -308,7 +332,7 @@ mod tests {
     }
 
     fn pod(version: u8, rest: &str) -> String {
-        format!(r#"{{"metadata":{{"name":"p]}}","resourceVersion":"{version}"}}{rest}}}"#)
+        format!(r#"{{"metadata":{{"name":"p]}}","uid":"u","resourceVersion":"{version}"}}{rest}}}"#)
     }
 
     #[test]
@@ -321,7 +345,7 @@ mod tests {
             items.join(",\n")
         );
         for size in 1..=reply.len() {
-            assert_eq!(read(&reply, size), Ok(("1-3--4".into(), "next".into())), "{size}");
+            assert_eq!(read(&reply, size), Ok(("123--4".into(), "next".into())), "{size}");
         }
     }
 

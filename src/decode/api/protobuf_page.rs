@@ -5,8 +5,10 @@
 //! ```
 
 use super::list_page::{ItemReader, ListMeta, NotAList};
+use crate::decode::decoder::Encoding;
 use crate::decode::json::Text;
 use crate::decode::protobuf::{self, CONTENT, Field, Head, MAGIC, Protobuf, ProtobufError, TYPE};
+use crate::model::object::Unread;
 
 const KIND: u64 = 2;
 const METADATA: u64 = 1;
@@ -138,7 +140,8 @@ impl ProtobufPage {
         };
         let is_item = number == ITEM;
         if is_item && length > self.largest_allowed {
-            items.push(None);
+            let Some(start) = rest.get(..self.largest_allowed) else { return Ok(None) };
+            items.push(reader.unread(Encoding::Protobuf, start, Unread::TooLarge));
             (self.place, self.skipping) = (after, length);
             return Ok(Some(rest));
         } else if !is_item && length > MAX_OTHER_FIELD {
@@ -151,7 +154,10 @@ impl ProtobufPage {
                 self.is_list = kind.is_ok_and(|kind| kind.ends_with("List"));
             }
             (_, METADATA) => self.meta = ListMeta::read(field).map_err(|_| NotAList)?,
-            (_, ITEM) => items.push(reader.protobuf(field)),
+            (_, ITEM) => {
+                let unread = || reader.unread(Encoding::Protobuf, field, Unread::Malformed);
+                items.push(reader.protobuf(field).or_else(unread));
+            }
             _ => {}
         }
         self.place = after;
@@ -197,10 +203,13 @@ mod tests {
 
     #[test]
     fn a_bad_or_huge_item_costs_only_itself_however_the_page_is_cut() {
-        let items = [pod("a", "1"), pod(&"b".repeat(500), "2"), field(2, [0xff]), pod("d", "4")];
+        let address = [field(1, "e"), field(5, "u"), field(6, "5"), vec![7 << 3, 0]].concat();
+        let named = field(2, field(1, [address, field(12, "x".repeat(500))].concat()));
+        let nameless = pod(&"b".repeat(500), "2");
+        let items = [pod("a", "1"), nameless, field(2, [0xff]), pod("d", "4"), named];
         let reply = [document("PodList", &items), field(3, ""), field(4, "")].concat();
         for size in 1..=reply.len() {
-            assert_eq!(read(&reply, size), Ok(("1--4".into(), "next".into())), "{size}");
+            assert_eq!(read(&reply, size), Ok(("1--45".into(), "next".into())), "{size}");
         }
     }
 

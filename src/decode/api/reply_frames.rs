@@ -1,5 +1,7 @@
 //! Splits a reply that arrives in pieces into frames, each led by its length in four bytes.
 
+use super::reply_lines::Part;
+
 /// Holds only an unfinished frame, so that an idle watch costs no memory.
 pub struct ReplyFrames {
     unfinished: Vec<u8>,
@@ -13,9 +15,9 @@ impl ReplyFrames {
         Self { unfinished: Vec::new(), skipping: 0, longest }
     }
 
-    /// Calls `each` for every frame that ends in `piece`, and with `None` as one that is too long
-    /// begins.
-    pub fn push_bytes(&mut self, piece: &[u8], each: impl FnMut(Option<&[u8]>)) {
+    /// Calls `each` for every frame that ends in `piece`, and with the start of one that is too
+    /// long as an error.
+    pub fn push_bytes(&mut self, piece: &[u8], each: impl FnMut(Part)) {
         if self.unfinished.is_empty() {
             self.unfinished = self.split(piece, each).to_vec();
         } else {
@@ -27,17 +29,18 @@ impl ReplyFrames {
     }
 
     /// Gives what is left over.
-    fn split<'a>(&mut self, mut bytes: &'a [u8], mut each: impl FnMut(Option<&[u8]>)) -> &'a [u8] {
+    fn split<'a>(&mut self, mut bytes: &'a [u8], mut each: impl FnMut(Part)) -> &'a [u8] {
         loop {
             let skipped = self.skipping.min(bytes.len());
             (self.skipping, bytes) = (self.skipping - skipped, &bytes[skipped..]);
             let Some((length, rest)) = bytes.split_first_chunk() else { return bytes };
             let length = u32::from_be_bytes(*length) as usize;
             if length > self.longest {
-                each(None);
+                let Some(start) = rest.get(..self.longest) else { return bytes };
+                each(Err(start));
                 (self.skipping, bytes) = (length, rest);
             } else if let Some((frame, rest)) = rest.split_at_checked(length) {
-                each(Some(frame));
+                each(Ok(frame));
                 bytes = rest;
             } else {
                 return bytes;
@@ -56,9 +59,11 @@ mod tests {
         for size in 1..=reply.len() {
             let (mut frames, mut seen) = (ReplyFrames::new(5), Vec::new());
             for piece in reply.chunks(size) {
-                frames.push_bytes(piece, |frame| seen.push(frame.map(<[u8]>::to_vec)));
+                frames.push_bytes(piece, |frame| {
+                    seen.push(frame.map(<[u8]>::to_vec).map_err(<[u8]>::to_vec))
+                });
             }
-            assert_eq!(seen, [Some(b"one".to_vec()), None, Some(b"three".to_vec())]);
+            assert_eq!(seen, [Ok("one".into()), Err("far t".into()), Ok("three".into())]);
         }
     }
 }

@@ -1,5 +1,8 @@
 //! Splits a reply that arrives in pieces into lines of bounded length.
 
+/// A line or a frame, or the start of one that is too long.
+pub type Part<'a> = Result<&'a [u8], &'a [u8]>;
+
 /// Holds only an unfinished line, so that an idle watch costs no memory.
 pub struct ReplyLines {
     unfinished: Vec<u8>,
@@ -12,29 +15,26 @@ impl ReplyLines {
         Self { unfinished: Vec::new(), too_long: false, longest }
     }
 
-    /// Calls `each` for every line that ends in `piece`, with `None` for one that is too long.
-    pub fn push_bytes(&mut self, mut piece: &[u8], mut each: impl FnMut(Option<&[u8]>)) {
+    /// Calls `each` for every line that ends in `piece`.
+    pub fn push_bytes(&mut self, mut piece: &[u8], mut each: impl FnMut(Part)) {
         while let Some(end) = memchr::memchr(b'\n', piece) {
             let tail = &piece[..end];
             piece = &piece[end + 1..];
             if self.unfinished.is_empty() && !self.too_long {
-                each(Some(tail).filter(|line| line.len() <= self.longest));
+                each(if tail.len() > self.longest { Err(&tail[..self.longest]) } else { Ok(tail) });
             } else {
                 self.keep(tail);
                 let line = std::mem::take(&mut self.unfinished);
-                each((!std::mem::take(&mut self.too_long)).then_some(&line));
+                each(if std::mem::take(&mut self.too_long) { Err(&line) } else { Ok(&line) });
             }
         }
         self.keep(piece);
     }
 
     fn keep(&mut self, part: &[u8]) {
-        self.too_long |= self.unfinished.len() + part.len() > self.longest;
-        if self.too_long {
-            self.unfinished = Vec::new();
-        } else {
-            self.unfinished.extend_from_slice(part);
-        }
+        let room = self.longest - self.unfinished.len();
+        self.too_long |= part.len() > room;
+        self.unfinished.extend_from_slice(&part[..part.len().min(room)]);
     }
 }
 
@@ -47,9 +47,11 @@ mod tests {
         for size in 1..30 {
             let (mut lines, mut seen) = (ReplyLines::new(5), Vec::new());
             for piece in b"one\nfar too long\nthree\nunend".chunks(size) {
-                lines.push_bytes(piece, |line| seen.push(line.map(<[u8]>::to_vec)));
+                lines.push_bytes(piece, |line| {
+                    seen.push(line.map(<[u8]>::to_vec).map_err(<[u8]>::to_vec))
+                });
             }
-            assert_eq!(seen, [Some(b"one".to_vec()), None, Some(b"three".to_vec())]);
+            assert_eq!(seen, [Ok("one".into()), Err("far t".into()), Ok("three".into())]);
         }
     }
 }

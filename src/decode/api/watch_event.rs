@@ -6,9 +6,11 @@ use serde_json::value::RawValue;
 use super::reply_frames::ReplyFrames;
 use super::reply_lines::ReplyLines;
 use super::status::Status;
+use crate::decode::address::unread_object;
 use crate::decode::decoder::{Arrival, Decoded, Decoder, Encoding, MetadataOnly};
-use crate::decode::protobuf::{self, Field, Protobuf};
+use crate::decode::protobuf::{self, Field, Protobuf, start_of};
 use crate::model::catalog::ApiType;
+use crate::model::object::Unread;
 
 #[derive(Debug)]
 pub enum WatchEvent {
@@ -43,13 +45,14 @@ impl WatchStream {
         mut each: impl FnMut(Option<WatchEvent>),
     ) {
         match self {
-            Self::Json(lines) => lines.push_bytes(piece, |line| {
-                if !line.is_some_and(|line| line.trim_ascii().is_empty()) {
-                    each(line.and_then(|line| decode_line(decoder, api, line)));
-                }
+            Self::Json(lines) => lines.push_bytes(piece, |line| match line {
+                Ok(line) if line.trim_ascii().is_empty() => {}
+                Ok(line) => each(decode_line(decoder, api, line)),
+                Err(start) => each(too_large_line(api, start)),
             }),
-            Self::Protobuf(frames) => frames.push_bytes(piece, |frame| {
-                each(frame.and_then(|frame| decode_frame(decoder, api, frame)));
+            Self::Protobuf(frames) => frames.push_bytes(piece, |frame| match frame {
+                Ok(frame) => each(decode_frame(decoder, api, frame)),
+                Err(start) => each(too_large_frame(api, start)),
             }),
         }
     }
@@ -63,9 +66,9 @@ struct Envelope<'a> {
     object: &'a RawValue,
 }
 
-/// `None` if the line is no event, or its object cannot be read.
+/// `None` if the line is no event, or not even the name of its object can be read.
 fn decode_line(decoder: &Decoder, api: &ApiType, line: &[u8]) -> Option<WatchEvent> {
-    let (kind, object) = split_as_go_writes_it(line).or_else(|| {
+    let (kind, object) = line.strip_suffix(b"}").and_then(split_as_go_writes_it).or_else(|| {
         let envelope: Envelope = serde_json::from_slice(line).ok()?;
         Some((envelope.kind.as_bytes(), envelope.object.get().as_bytes()))
     })?;
@@ -81,14 +84,16 @@ fn decode_frame(decoder: &Decoder, api: &ApiType, frame: &[u8]) -> Option<WatchE
 /// The object is a document of its own, and tells its encoding by how it begins.
 fn event(decoder: &Decoder, api: &ApiType, kind: &[u8], object: &[u8]) -> Option<WatchEvent> {
     let message = protobuf::content(object);
-    let decoded = || match message {
-        Some(message) => decoder.decode_protobuf(api, Arrival::Watched, message).ok(),
-        None => decoder.decode(api, Arrival::Watched, object).ok(),
+    let decoded = || {
+        let (encoding, bytes, decoded) = match message {
+            Some(bytes) => {
+                (Encoding::Protobuf, bytes, decoder.decode_protobuf(api, Arrival::Watched, bytes))
+            }
+            None => (Encoding::Json, object, decoder.decode(api, Arrival::Watched, object)),
+        };
+        decoded.ok().or_else(|| unread_object(api, encoding, bytes, Unread::Malformed))
     };
     match kind {
-        b"ADDED" => decoded().map(WatchEvent::Added),
-        b"MODIFIED" => decoded().map(WatchEvent::Modified),
-        b"DELETED" => decoded().map(WatchEvent::Deleted),
         b"BOOKMARK" => {
             let bookmark = match message {
                 Some(message) => MetadataOnly::read(message).ok()?,
@@ -97,15 +102,38 @@ fn event(decoder: &Decoder, api: &ApiType, kind: &[u8], object: &[u8]) -> Option
             Some(WatchEvent::Bookmark(bookmark.metadata.resource_version.to_string()))
         }
         b"ERROR" => Some(WatchEvent::Error(Status::read(object))),
+        _ => change(kind, decoded()?),
+    }
+}
+
+fn change(kind: &[u8], object: Decoded) -> Option<WatchEvent> {
+    match kind {
+        b"ADDED" => Some(WatchEvent::Added(object)),
+        b"MODIFIED" => Some(WatchEvent::Modified(object)),
+        b"DELETED" => Some(WatchEvent::Deleted(object)),
         _ => None,
     }
 }
 
-/// Saves a pass over the object.
+fn too_large_line(api: &ApiType, start: &[u8]) -> Option<WatchEvent> {
+    let (kind, object) = split_as_go_writes_it(start)?;
+    change(kind, unread_object(api, Encoding::Json, object, Unread::TooLarge)?)
+}
+
+fn too_large_frame(api: &ApiType, start: &[u8]) -> Option<WatchEvent> {
+    let object = start_of(start_of(start, 2)?, 1)?;
+    let (encoding, object) = match object.strip_prefix(protobuf::MAGIC) {
+        Some(document) => (Encoding::Protobuf, start_of(document, protobuf::CONTENT)?),
+        None => (Encoding::Json, object),
+    };
+    change(start_of(start, 1)?, unread_object(api, encoding, object, Unread::TooLarge)?)
+}
+
+/// The event's type, and all that follows the object's key. It saves a pass over the object.
 fn split_as_go_writes_it(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let rest = line.strip_prefix(br#"{"type":""#)?;
     let (kind, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
-    Some((kind, rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?))
+    Some((kind, rest.strip_prefix(br#"","object":"#)?))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::decode::json::{List, OrEmpty, Text};
+use crate::decode::json::{List, OrEmpty, Text, name_of};
 use crate::decode::metadata::Metadata;
 use crate::model::Name;
 use crate::model::object::Detail;
@@ -71,8 +71,8 @@ impl<'a> RawPdb<'a> {
 impl Selector<'_> {
     fn requirements(&self) -> Box<[Requirement]> {
         let labels = self.match_labels.iter().map(|(key, value)| Requirement {
-            key: key.clone(),
-            values: Some([value.clone()].into()),
+            key: name_of(key),
+            values: Some([name_of(value)].into()),
             negated: false,
         });
         let expressions = self.match_expressions.iter().map(|expression| Requirement {

@@ -3,6 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::field_owners::{Ownership, Steps};
+use crate::decode::json::name_of;
 use crate::decode::tree::{Tree, in_any_order, in_order};
 use crate::model::stable_hash;
 use crate::model::template::{ConfigKind, ConfigRef, FieldRole, Fields, Leaf, Template};
@@ -143,7 +144,7 @@ impl Walk {
             _ => return,
         };
         let name = value.get("name").or_else(|| value.get("secretName")).and_then(Tree::scalar);
-        self.configs.extend(name.map(|name| ConfigRef { kind, name: name.into() }));
+        self.configs.extend(name.map(|name| ConfigRef { kind, name: name_of(name) }));
     }
 }
 

@@ -221,9 +221,6 @@ impl<'a> Inventory<'a> {
         self.has_managed_fields |= !metadata.managed_fields.is_empty();
         self.note(&name.kind, probe, &decoded.item);
         self.save(id, file, &decoded.item, json);
-        if decoded.partial {
-            self.send(id, WatchUpdate::Undecodable);
-        }
         self.send(
             id,
             if is_deleted { WatchUpdate::Deleted } else { WatchUpdate::Listed }(decoded.item),

@@ -80,7 +80,7 @@ impl Watch<'_> {
             let Some(piece) = piece else { break };
             let now = client.clock().now().wall;
             lines.push_bytes(&piece, |line| {
-                if let (Some(line), Progress::WantsMore) = (line, progress) {
+                if let (Ok(line), Progress::WantsMore) = (line, progress) {
                     progress = self.comparison.add_event(line, now);
                 }
             });

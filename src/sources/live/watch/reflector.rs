@@ -84,7 +84,7 @@ pub fn push(
     decoded: Option<Decoded>,
     update: fn(Item) -> WatchUpdate,
 ) -> Option<String> {
-    if decoded.as_ref().is_none_or(|decoded| decoded.partial) {
+    if decoded.is_none() {
         updates.push(WatchUpdate::Undecodable);
     }
     let Decoded { item, resource_version, .. } = decoded?;
