@@ -11,6 +11,7 @@ mod decode;
 mod descriptor;
 mod engine;
 mod evidence;
+mod files;
 mod filter;
 mod finding;
 #[cfg(fuzzing)]

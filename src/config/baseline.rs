@@ -10,10 +10,13 @@ use serde::Deserialize;
 use serde_json::error::Category;
 
 use super::error::ConfigError;
+use crate::files;
 use crate::finding::{Finding, Severity};
 
 /// The `ignoredBecause` of an accepted finding.
 pub const IN_BASELINE: &str = "it is in the baseline";
+/// For a pipe or a device, which may be endless. It is room for about 30,000 findings.
+const MAX_PIPED: u64 = 64 << 20;
 const HOW_TO_MAKE_ONE: &str = "make one with plumbline check -o json";
 
 /// The severity at which each finding was accepted, by id.
@@ -45,6 +48,8 @@ impl Baseline {
     }
 
     fn read(file: File) -> Result<Self, ConfigError> {
+        let has_an_end = file.metadata().is_ok_and(|metadata| metadata.is_file());
+        let file = files::limited(file, if has_an_end { u64::MAX } else { MAX_PIPED });
         // PowerShell's `>` writes UTF-16.
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let Report { version, findings, ignored } =

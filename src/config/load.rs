@@ -1,14 +1,17 @@
 //! Reads and parses a config file.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::error::ConfigError;
 use super::keys::Config;
 use super::validate;
 use crate::descriptor::Descriptor;
+use crate::files;
 
 /// Far above any real config, and small enough to refuse a wrong file at once.
 const MAX_FILE: u64 = 1 << 20;
+
 impl Config {
     pub fn load(path: &Path, checks: &[&Descriptor]) -> Result<Self, ConfigError> {
         let parsed = read(path).and_then(|text| Self::parse(&text, checks));
@@ -25,14 +28,12 @@ impl Config {
 }
 
 fn read(path: &Path) -> Result<String, ConfigError> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path);
-    file.and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| ConfigError::new(None, format!("cannot be read: {error}")))?;
-    if bytes.len() as u64 > MAX_FILE {
-        return Err(ConfigError::new(None, "is larger than 1 MiB, so it is no config file"));
-    }
+    let bytes = files::read(path, MAX_FILE).map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => {
+            ConfigError::new(None, "is larger than 1 MiB, so it is no config file")
+        }
+        _ => ConfigError::new(None, format!("cannot be read: {error}")),
+    })?;
     // Windows editors and PowerShell add a byte order mark, or write UTF-16.
     let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
     let line = text.lines().position(|line| {

@@ -217,7 +217,24 @@ fn an_undecodable_or_huge_object_is_counted_and_costs_nothing_else() {
         rig.plumbline.metric("plumbline_resource_covered", &[("resource", OWNERS)]),
         Some(1.0)
     );
+
+    // The proxy leaves these in protobuf, and as the server wrote them.
+    let config_map = |name| objects::config_map("bad-objects", name);
+    let bulk = json!({"metadata": {"annotations": {"bulk": CONTENT.repeat(10_000)}}});
+    let owner =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "x".repeat(70_000), "uid": "u"});
+    let beyond = [config_map("bulky").with(bulk), config_map("misnamed").with_owners([owner])];
+    let beyond = beyond.map(|object| rig.lab.admin().create(object));
+    let report = rig.plumbline.wait_for_report("both to be named", |report| {
+        let detail = gap(report, "configmaps").map(|gap| gap["detail"].to_string());
+        let names = ["bad-objects/bulky is larger", "bad-objects/misnamed has"];
+        detail.is_some_and(|detail| names.iter().all(|name| detail.contains(name)))
+    });
+    assert_eq!(report["coverage"]["complete"], false);
     rig.see_a_new_fault();
+    assert_eq!(rig.plumbline.metric("plumbline_outage", &[("scope", "resources")]), Some(0.0));
+    beyond.iter().for_each(|object| drop(rig.lab.admin().delete(object)));
+    rig.plumbline.wait_for_report("the gap to close", |report| gap(report, "configmaps").is_none());
     assert!(!rig.plumbline.log().contains(CONTENT));
     rig.finish();
 }

@@ -110,8 +110,7 @@ impl Rig {
         let report = self.plumbline.wait_for_report(&what, |report| {
             gap(report, resource).is_some_and(|gap| gap["reason"] == reason)
         });
-        let is_blindness =
-            !["excluded", "no-source", "incomplete", "undecodable"].contains(&reason);
+        let is_blindness = !["excluded", "no-source", "incomplete"].contains(&reason);
         assert!(!is_blindness || report["coverage"]["complete"] == false, "{report:#}");
         gap(&report, resource).unwrap().clone()
     }

@@ -145,3 +145,55 @@ fn an_object_past_a_limit_is_refused_by_name_and_the_rest_is_read() {
         assert_eq!(checked.code, 3, "{name}");
     }
 }
+
+#[test]
+fn stray_text_is_no_pass_if_it_may_have_been_an_object() {
+    for (stray, code) in
+        [("Thanks for looking into this".to_owned(), 0), (format!("x{}", secret()), 3)]
+    {
+        let checked = check(format!("{}\n{stray}\n", node("v1.24.3")));
+        assert!(checked.gap("input").starts_with("undecodable: line 2"));
+        assert_eq!(checked.code, code, "{stray}");
+    }
+}
+
+#[test]
+fn an_object_beyond_a_bound_is_named_and_is_no_pass() {
+    let owner =
+        json!({"apiVersion": "v1", "kind": "Secret", "name": "x".repeat(1 << 20), "uid": "u"});
+    let fat = secret().with(json!({"metadata": {"ownerReferences": [owner]}}));
+    let checked = check(list(vec![node("v1.24.3"), fat]).to_string());
+    let gap = checked.gap("secrets");
+    assert!(gap.starts_with("undecodable: 1 object") && gap.contains("shop/login has"), "{gap}");
+    assert_eq!((checked.outline(), checked.code), (Vec::new(), 3));
+    assert!(checked.report.to_string().len() < 10_000);
+}
+
+#[test]
+fn an_endless_file_is_refused() {
+    const JUNK: &str = "without an object or an audit record";
+    let folder = lay_out(&vec![file("node", node("v1.24.3").to_string())]);
+    for (script, code, words) in [
+        ("$0 check /dev/zero", 2, JUNK),
+        ("yes | $0 check -", 2, JUNK),
+        ("(cat node; yes 'not data') | $0 check -", 3, "beyond the limit of 64 MiB"),
+        ("(tar c node; cat /dev/zero) | $0 check -", 3, "beyond the end of its archive"),
+        ("$0 check --kubeconfig /dev/zero", 2, "larger than 16 MiB"),
+        ("$0 check --config /dev/zero node", 2, "larger than 1 MiB"),
+    ] {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!("{script} 2>&1"), BINARY]).current_dir(folder.path());
+        let output = shell.output().unwrap();
+        let text =
+            Vec::from_iter(str::from_utf8(&output.stdout).unwrap().split_whitespace()).join(" ");
+        assert!(output.status.code() == Some(code) && text.contains(words), "{script}: {text}");
+    }
+}
+
+#[test]
+fn a_pipe_may_be_longer_than_the_limit_on_junk() {
+    let (blank, node) = ("\n".repeat(600_000), node("v1.24.3"));
+    let log = format!("==== START logs for a ====\n{}==== END logs for a ====\n", blank.repeat(3));
+    let checked = check_piped(format!("{node}{blank}{node}{blank}{node}\n{log}{node}"));
+    assert_eq!(checked.code, 0, "{}", checked.report);
+}

@@ -123,7 +123,8 @@ fn objects_that_share_a_uid_are_all_read_and_their_references_not_judged() {
     let owners = ["web", "db"].map(|name| scrub(replica_set("shop", name)));
     let children = owners.iter().map(|owner| scrub(pod(&format!("{}-1", owner.name()), owner)));
     let all = list(children.chain(owners.clone()).collect());
-    assert_eq!(check(lines(&[all.clone(), all])).outline(), [""; 0]);
+    let checked = check(lines(&[all.clone(), all]));
+    assert_eq!((checked.outline(), checked.code), (Vec::new(), 3), "its references are not judged");
 }
 
 #[test]

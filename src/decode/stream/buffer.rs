@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
+use super::junk::JunkLimit;
+
 /// Ten times what etcd stores, which leaves room for indentation.
 pub const MAX_VALUE: usize = 16 << 20;
 pub const BOM: &[u8] = b"\xEF\xBB\xBF";
@@ -23,6 +25,8 @@ pub struct StreamBuffer<'a> {
     at_line_start: bool,
     ended: bool,
     pub failure: Option<io::Error>,
+    /// For a source that may be endless.
+    pub junk: Option<JunkLimit>,
 }
 
 impl<'a> StreamBuffer<'a> {
@@ -37,6 +41,7 @@ impl<'a> StreamBuffer<'a> {
             at_line_start: true,
             ended: false,
             failure,
+            junk: None,
         }
     }
 
@@ -60,6 +65,10 @@ impl<'a> StreamBuffer<'a> {
     /// Lengthens [`StreamBuffer::rest`], unless the stream has ended or the buffer is full.
     pub fn grow(&mut self) -> bool {
         if self.ended || self.is_full() {
+            return false;
+        }
+        if let Some(Err(limit)) = self.junk.as_ref().map(JunkLimit::check) {
+            (self.failure, self.ended) = (Some(limit), true);
             return false;
         }
         if self.end == self.buffer.len() {
@@ -103,6 +112,7 @@ impl<'a> StreamBuffer<'a> {
         let taken = &self.rest()[..count.min(self.end - self.start)];
         let Some(&last) = taken.last() else { return };
         let (length, lines) = (taken.len(), memchr::memchr_iter(b'\n', taken).count());
+        self.junk.iter().for_each(|junk| junk.add(length, lines));
         self.line += lines as u64;
         self.at_line_start = last == b'\n';
         self.start += length;
@@ -143,7 +153,9 @@ impl<'a> StreamBuffer<'a> {
     pub fn skip_container_log(&mut self) -> bool {
         let starts = self.peek(LOGS_START.len()).starts_with(LOGS_START);
         if starts {
+            let junk = self.junk.take();
             self.skip_past(LOGS_END);
+            self.junk = junk;
             self.skip_line();
         }
         starts

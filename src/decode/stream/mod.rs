@@ -1,6 +1,7 @@
 //! Lenient splitting of JSON and YAML files into values of bounded size.
 
 pub mod buffer;
+pub mod junk;
 pub mod noise;
 pub mod scan;
 pub mod split;

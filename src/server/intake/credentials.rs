@@ -12,6 +12,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::decode::stream::buffer::BOM;
+use crate::files::{self, MAX_CREDENTIALS};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
@@ -25,7 +26,9 @@ fn fault(path: &Path, cause: impl ToString) -> CredentialError {
 }
 
 async fn read(path: &Path) -> Result<Vec<u8>, CredentialError> {
-    let bytes = tokio::fs::read(path).await.map_err(|error| fault(path, error))?;
+    let file = path.to_owned();
+    let bytes = tokio::task::spawn_blocking(move || files::read(&file, MAX_CREDENTIALS)).await;
+    let bytes = bytes.map_err(|error| fault(path, error))?.map_err(|error| fault(path, error))?;
     Ok(bytes.strip_prefix(BOM).unwrap_or(&bytes).trim_ascii().to_vec())
 }
 

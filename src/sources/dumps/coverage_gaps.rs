@@ -104,7 +104,11 @@ pub fn find(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
         let detail = format!(
             "objects with different names share a uid, as in a scrubbed dump; {objects} had to be told apart by name, and references to such a uid are not judged"
         );
-        gaps.push(Gap::new("shared-uids", GapReason::Undecodable, detail));
+        let is_owner = |uid| inventory.owners.values().any(|owners| owners.contains(uid));
+        let has_references = inventory.scrubbing.shared.iter().any(is_owner);
+        let reason =
+            if has_references { GapReason::UndecodableObject } else { GapReason::Undecodable };
+        gaps.push(Gap::new("shared-uids", reason, detail));
     }
     gaps
 }

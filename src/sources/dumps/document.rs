@@ -11,9 +11,10 @@ use super::manifest::{Position, manifest};
 use super::probe::Probe;
 use super::served_types::TypeName;
 use crate::decode::DecodeError;
-use crate::decode::audit::Tally;
+use crate::decode::audit::{RequestSink, Tally};
 use crate::decode::json::name_of;
 use crate::decode::stream::buffer::{StreamBuffer, lossy};
+use crate::decode::stream::junk::JunkLimit;
 use crate::decode::stream::noise::{is_noise, kubectl_error};
 use crate::decode::stream::split::{Consumer, Piece, split};
 use crate::decode::stream::yaml::YamlConsumer;
@@ -64,20 +65,22 @@ pub struct Document<'d, 'i> {
     /// Lines that are not data: all of them, and those that follow an object.
     text: Faults,
     stray_text: Faults,
+    /// Some of the stray text is in a list, or looks like the remains of an object.
+    has_damaged_data: bool,
     kubectl_failure: Option<(GapReason, u64)>,
     /// The Helm template that the present YAML document came from.
     template: Option<Name>,
+    pub junk: JunkLimit,
 }
 
 impl Consumer for Document<'_, '_> {
     fn take_line(&mut self, text: &[u8], line: u64) -> bool {
-        let (inventory, file) = (&mut *self.inventory, self.origin.name);
-        self.nesting.0 == 0
-            && self.audit.read_line(text, line, &mut |request| inventory.request(request, file))
+        self.nesting.0 == 0 && self.read_audit(Tally::read_line, text, line)
     }
 
     fn take(&mut self, piece: Piece, line: u64) {
         let line = line + self.nesting.1;
+        self.junk.add(0, 1);
         match piece {
             Piece::Value(json) | Piece::Item(json) => self.value(json, line),
             Piece::ListStart(head) => self.list = Some(List::new(ListFields::read(head).item_type)),
@@ -118,8 +121,10 @@ impl<'d, 'i> Document<'d, 'i> {
             has_broken_list: false,
             text: Faults::default(),
             stray_text: Faults::default(),
+            has_damaged_data: false,
             kubectl_failure: None,
             template: None,
+            junk: JunkLimit::default(),
         }
     }
 
@@ -141,15 +146,32 @@ impl<'d, 'i> Document<'d, 'i> {
             self.kubectl_failure.get_or_insert((reason, line));
         } else if !is_noise(text) && (self.has_objects || self.list.is_some()) {
             self.stray_text.add(line, WHY);
+            self.has_damaged_data |=
+                self.list.is_some() || text.iter().any(|byte| b"{}".contains(byte));
             self.mark_list_incomplete();
         }
     }
 
     fn value(&mut self, json: &[u8], line: u64) {
-        let (inventory, file) = (&mut *self.inventory, self.origin.name);
-        if !self.audit.read_value(json, line, &mut |request| inventory.request(request, file)) {
+        if !self.read_audit(Tally::read_value, json, line) {
             self.sort(&lossy(json), line, false);
         }
+    }
+
+    fn read_audit(
+        &mut self,
+        read: impl FnOnce(&mut Tally, &[u8], u64, RequestSink) -> bool,
+        text: &[u8],
+        line: u64,
+    ) -> bool {
+        let (inventory, file, before) =
+            (&mut *self.inventory, self.origin.name, self.audit.records);
+        let is_taken =
+            read(&mut self.audit, text, line, &mut |request| inventory.request(request, file));
+        if self.audit.records > before {
+            self.junk.note_data();
+        }
+        is_taken
     }
 
     fn sort(&mut self, json: &str, line: u64, is_deleted: bool) {
@@ -226,7 +248,7 @@ impl<'d, 'i> Document<'d, 'i> {
             return match buffered_items
                 .map(|buffered_items| buffered_items.push(json.as_bytes(), line))
             {
-                Some(Ok(())) => {}
+                Some(Ok(())) => self.junk.note_data(),
                 Some(Err(limit)) => self.fault(line, limit),
                 None => self.untyped(probe, line),
             };
@@ -238,6 +260,7 @@ impl<'d, 'i> Document<'d, 'i> {
         self.inventory.is_velero |= self.path.is_in_velero_backup();
         match self.inventory.add(&name, self.origin.name, json, probe, is_deleted) {
             Ok(kind) => {
+                self.junk.note_data();
                 self.list.iter_mut().for_each(|list| list.note(kind, &probe.metadata.namespace))
             }
             Err(Rejection::Undecodable(error)) => self.undecodable(line, error),
@@ -336,7 +359,12 @@ impl<'d, 'i> Document<'d, 'i> {
         } else if !has_data {
             (GapReason::Unreadable, skipped.map(|gap| gap.detail).or(self.text.detail())?)
         } else if let Some(detail) = self.stray_text.detail() {
-            (GapReason::Undecodable, detail + kept)
+            let reason = if self.has_damaged_data {
+                GapReason::UndecodableObject
+            } else {
+                GapReason::Undecodable
+            };
+            (reason, detail + kept)
         } else {
             return skipped;
         };

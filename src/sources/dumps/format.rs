@@ -52,6 +52,7 @@ fn read_utf_8(origin: Origin, buffer: &mut StreamBuffer, inventory: &mut Invento
     let by_name = if path.is_yaml() { Format::Yaml } else { Format::Json };
     let format = recognise(sample).or((origin.is_named || path.promises_data()).then_some(by_name));
     let mut document = Document::new(origin, path, inventory);
+    buffer.junk = origin.may_be_endless.then(|| document.junk.clone());
     match format {
         Some(Format::Json) => split::split(buffer, &mut document),
         Some(Format::Yaml) => yaml::split(buffer, &mut document),

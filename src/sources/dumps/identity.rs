@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
+
 use super::probe::Metadata;
 use crate::model::catalog::ApiType;
 use crate::model::observation::Item;
@@ -22,6 +24,8 @@ pub struct Scrubbing {
     pub missing_uids: u64,
     /// Not counting the first object of each such uid.
     pub shared_uids: u64,
+    /// The hashes of the uids that several objects have.
+    pub shared: HashSet<u64>,
 }
 
 pub fn uid_of(item: &Item) -> Uid {

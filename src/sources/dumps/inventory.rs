@@ -204,6 +204,7 @@ impl<'a> Inventory<'a> {
         if is_shared {
             kind.is_distrusted = true;
             identify_by_address(&mut decoded.item, &kind.target.api, metadata);
+            self.scrubbing.shared.insert(stated_uid.short_hash());
             (self.sink)(Observation::SharedUid(stated_uid));
         }
         let uid = uid_of(&decoded.item).short_hash();

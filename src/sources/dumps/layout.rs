@@ -24,6 +24,8 @@ pub struct Origin<'a> {
     pub is_named: bool,
     /// How many archives and layers of compression lie around it.
     pub depth: usize,
+    /// It is a pipe or a device.
+    pub may_be_endless: bool,
 }
 
 /// A path, split into the parts that the known layouts give a meaning.

@@ -17,7 +17,10 @@ const MAX_DEPTH_OF_ARCHIVE: usize = 8;
 const MAX_DEPTH_OF_FOLDER: usize = 64;
 /// A zip has its index at its end, so one that is not a file of its own must be held in memory.
 const MAX_INNER_ZIP: u64 = 256 << 20;
+/// So that an endless pipe is refused before the process has taken 256 MiB.
+const MAX_PIPED_ZIP: u64 = 200 << 20;
 const MAX_TAR_HEADER: u64 = 1 << 20;
+const MAX_TAR_PADDING: u64 = 64 << 20;
 
 const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
 const TAR_MAGIC: (usize, &[u8]) = (257, b"ustar");
@@ -35,13 +38,13 @@ pub fn path(path: &Path, inventory: &mut Inventory) {
 
 pub fn stream(name: &str, source: &mut dyn Read, inventory: &mut Inventory) {
     let limit = DecompressionLimit::new(None);
-    let origin = Origin { name, is_named: true, depth: 0 };
+    let origin = Origin { name, is_named: true, depth: 0, may_be_endless: true };
     Unpacker { inventory, limit: &limit }.read(origin, &mut limit.packed(source));
 }
 
 fn visit(path: &Path, depth: usize, inventory: &mut Inventory) {
     let name = path.display().to_string();
-    let origin = Origin { name: &name, is_named: depth == 0, depth: 0 };
+    let origin = Origin { name: &name, is_named: depth == 0, depth: 0, may_be_endless: false };
     // A link to a folder may lead in a circle, and a pipe in a folder may never end.
     let is_link = !origin.is_named && path.is_symlink();
     let outcome = if path.is_dir() && !is_link {
@@ -82,7 +85,8 @@ fn file(path: &Path, origin: Origin, inventory: &mut Inventory) -> io::Result<()
             return unpacker.zip(origin, limit.packed(BufReader::new(file)));
         }
     }
-    unpacker.read(origin, &mut limit.packed(file));
+    unpacker
+        .read(Origin { may_be_endless: !metadata.is_file(), ..origin }, &mut limit.packed(file));
     Ok(())
 }
 
@@ -128,7 +132,15 @@ impl Unpacker<'_, '_> {
         if DumpPath::of(&name).is_never_data() {
             self.inventory.files.skip(&name);
         } else {
-            self.read(Origin { name: &name, is_named: false, depth: archive.depth + 1 }, source);
+            self.read(
+                Origin {
+                    name: &name,
+                    is_named: false,
+                    depth: archive.depth + 1,
+                    may_be_endless: false,
+                },
+                source,
+            );
         }
         self.limit.check()
     }
@@ -151,14 +163,20 @@ impl Unpacker<'_, '_> {
             byte_limit.set(MAX_TAR_HEADER);
         }
         // gzip has its checksum at the very end.
-        io::copy(archive.into_inner().source, &mut io::sink()).map(drop)
+        let padding = archive.into_inner().source;
+        let most = if origin.may_be_endless { MAX_TAR_PADDING } else { u64::MAX };
+        match io::copy(&mut padding.take(most), &mut io::sink())? {
+            length if length < most => Ok(()),
+            _ => Err(io::Error::other("it goes on far beyond the end of its archive")),
+        }
     }
 
     fn inner_zip(&mut self, origin: Origin, source: &mut dyn Read) -> io::Result<()> {
         let mut bytes = Vec::new();
-        let outcome = source.take(MAX_INNER_ZIP + 1).read_to_end(&mut bytes);
-        if bytes.len() as u64 > MAX_INNER_ZIP {
-            let max = MAX_INNER_ZIP >> 20;
+        let most = if origin.may_be_endless { MAX_PIPED_ZIP } else { MAX_INNER_ZIP };
+        let outcome = source.take(most + 1).read_to_end(&mut bytes);
+        if bytes.len() as u64 > most {
+            let max = most >> 20;
             let limit = format!("a zip above the limit of {max} MiB must be a file of its own");
             return Err(io::Error::other(limit));
         }

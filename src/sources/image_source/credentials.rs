@@ -14,6 +14,8 @@ use serde_json::{Map, Value, json};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use crate::files::MAX_CREDENTIALS;
+
 const DOCKER_HUB: &str = "docker.io";
 /// The name under which credential helpers know Docker Hub.
 const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
@@ -68,12 +70,13 @@ pub fn certificate_authorities(registry: &str) -> Vec<Vec<u8>> {
         folders.flat_map(|folder| std::fs::read_dir(folder.join("certs.d").join(registry)));
     let files = listings.flatten().flatten().map(|entry| entry.path());
     let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "crt"));
-    let certificates = files.flat_map(CertificateDer::pem_file_iter).flatten().flatten();
+    let pems = Vec::from_iter(files.flat_map(|path| crate::files::read(&path, MAX_CREDENTIALS)));
+    let certificates = pems.iter().flat_map(|pem| CertificateDer::pem_slice_iter(pem)).flatten();
     certificates.map(|der| der.to_vec()).collect()
 }
 
 fn read(path: &Path) -> Result<AuthFile, String> {
-    let bytes = match std::fs::read(path) {
+    let bytes = match crate::files::read(path, MAX_CREDENTIALS) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         Err(error) => return Err(format!("{} cannot be read: {error}", path.display())),

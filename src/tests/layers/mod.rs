@@ -11,6 +11,7 @@ use graph::Graph;
 /// Each may use only those before it. Some are reserved, and have no module yet.
 const LAYERS: &[&str] = &[
     "text",
+    "files",
     "metrics",
     "descriptor",
     "model",

@@ -24,6 +24,11 @@ fn tokens(trial: &mut Trial) {
         json!({"tokenFile": "old/token"}),
         BothFail("old/token, that"),
     );
+    let endless = trial.kubeconfig(json!({}), json!({"tokenFile": "/dev/zero"}));
+    trial.refuses("an endless token file", endless, "file too large");
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "yes"});
+    let endless = trial.kubeconfig(json!({}), json!({"exec": plugin}));
+    trial.refuses("an endless plugin", endless, "wrote more than 16 MiB");
     let empty = json!({
         "token": token, "tokenFile": "", "client-certificate": "", "client-key-data": "",
         "username": "", "password": "", "as": "", "exec": null,

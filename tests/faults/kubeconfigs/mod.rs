@@ -83,6 +83,17 @@ impl Trial {
             let said = String::from_utf8_lossy(&kubectl.stderr);
             self.wrong.push(format!("{case}: kubectl gave {}: {said}", kubectl.status));
         }
+        self.try_plumbline(case, env, words);
+    }
+
+    /// For a kubeconfig with which kubectl would never end.
+    fn refuses(&mut self, case: &str, kubeconfig: Value, words: &str) {
+        self.folder.write("config", kubeconfig.to_string());
+        self.try_plumbline(case, &[], Some(words));
+    }
+
+    /// `words` are those of the error that is expected, if one is.
+    fn try_plumbline(&mut self, case: &str, env: Environment, words: Option<&str>) {
         let plumbline = self.run(Command::new(binary()).arg("rbac"), env);
         let log = String::from_utf8_lossy(&plumbline.stderr);
         let last_line = log.lines().last().unwrap_or_default();

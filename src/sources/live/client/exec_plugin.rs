@@ -12,10 +12,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::process::Command;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
 
 use super::failure::ConnectError;
 use super::kubeconfig::{Cluster, Entry, Exec, Text, User};
+use crate::files::MAX_CREDENTIALS;
 
 /// Long enough for a login in a browser.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -67,13 +69,23 @@ pub async fn run(
         .spawn()
         .map_err(|error| failed(&not_started(error.kind(), exec)))?;
 
-    let output = tokio::time::timeout(TIMEOUT, child.wait_with_output()).await;
+    let output = tokio::time::timeout(TIMEOUT, output_of(child)).await;
     let output = output.map_err(|_| failed("did not end within 5 minutes"))?;
-    let output = output.map_err(|error| failed(&format!("cannot be read: {}", error.kind())))?;
-    if !output.status.success() {
-        return Err(failed(&format!("failed ({})", output.status)));
+    parse(&output.map_err(|problem| failed(&problem))?)
+        .ok_or_else(|| failed("gave no valid ExecCredential"))
+}
+
+async fn output_of(mut child: Child) -> Result<Vec<u8>, String> {
+    let unreadable = |error: std::io::Error| format!("cannot be read: {}", error.kind());
+    let mut output = Vec::new();
+    if let Some(pipe) = child.stdout.take() {
+        pipe.take(MAX_CREDENTIALS + 1).read_to_end(&mut output).await.map_err(unreadable)?;
     }
-    parse(&output.stdout).ok_or_else(|| failed("gave no valid ExecCredential"))
+    if output.len() as u64 > MAX_CREDENTIALS {
+        return Err(format!("wrote more than {} MiB", MAX_CREDENTIALS >> 20));
+    }
+    let status = child.wait().await.map_err(unreadable)?;
+    if status.success() { Ok(output) } else { Err(format!("failed ({status})")) }
 }
 
 fn not_started(cause: ErrorKind, exec: &Exec) -> String {

@@ -5,6 +5,7 @@ use base64::{Engine, alphabet};
 
 use super::failure::ConnectError;
 use super::kubeconfig::{Entry, Text};
+use crate::files::{self, MAX_CREDENTIALS};
 
 const BASE64: GeneralPurpose =
     GeneralPurpose::new(&alphabet::STANDARD, PAD_INDIFFERENT.with_decode_allow_trailing_bits(true));
@@ -28,7 +29,7 @@ pub fn data_or_file<T>(
 
 pub fn file<T>(entry: &Entry<T>, field: &str, path: &str) -> Result<String, ConnectError> {
     let resolved = entry.resolve(path);
-    let bytes = std::fs::read(&resolved).map_err(|error| {
+    let bytes = files::read(&resolved, MAX_CREDENTIALS).map_err(|error| {
         let is_plain = PLAIN_FILE_ENDINGS.iter().any(|ending| path.ends_with(ending))
             && !path.contains(char::is_control);
         let file =

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::DuplicateKeyPolicy;
 
+use crate::files::{self, MAX_CREDENTIALS};
 use crate::sources::live::client::failure::ConnectError;
 
 #[derive(Default, Deserialize)]
@@ -127,7 +128,7 @@ impl<T> Entry<T> {
     pub fn pem(&self, data: &Text, path: &Text) -> Option<Vec<u8>> {
         match data.get() {
             Some(data) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok(),
-            None => std::fs::read(self.resolve(path.get()?)).ok(),
+            None => files::read(&self.resolve(path.get()?), MAX_CREDENTIALS).ok(),
         }
     }
 
@@ -142,7 +143,7 @@ impl<T> Entry<T> {
 
 pub fn read(path: &Path) -> Result<Vec<Document>, ConnectError> {
     let failed = |problem: &str| ConnectError(format!("kubeconfig {} {problem}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| {
+    let bytes = files::read(path, MAX_CREDENTIALS).map_err(|error| {
         if looks_like_content(path) {
             let advice = "KUBECONFIG and --kubeconfig take a file's path, not its content";
             return ConnectError(format!("the kubeconfig cannot be read: {advice}"));
