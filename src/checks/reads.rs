@@ -36,6 +36,8 @@ pub struct Reads {
     relists: HashMap<Name, Steady>,
     /// When a read of each resource last succeeded.
     answered: HashMap<Name, Steady>,
+    /// When the oldest resource appeared whose first list is still to come.
+    pub unlisted_since: Option<Steady>,
 }
 
 impl Reads {
@@ -88,10 +90,11 @@ impl Reads {
         })
     }
 
-    /// Whether a discovery has finished since `moment`. Asks for one if not.
+    /// Whether a discovery has finished since `moment`, and the resources that had appeared by then
+    /// have been listed. Asks for a discovery if none has.
     pub fn discovered_since(&mut self, moment: Steady, now: Steady) -> bool {
         if self.discovered.is_some_and(|at| at >= moment) {
-            return true;
+            return self.unlisted_since.is_none_or(|appeared| appeared > moment);
         }
         if self.discovery_asked.is_none_or(|at| now.since(at) >= RETRY) {
             self.discovery_asked = Some(now);

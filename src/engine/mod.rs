@@ -170,6 +170,7 @@ impl Engine {
         if self.counters.sweeps == 0 {
             self.shedding.note_start(&self.cluster);
         }
+        self.reads.unlisted_since = self.cluster.coverage.update_new_resources(now.steady);
         let objects: usize = self.cluster.tables().map(Table::len).sum();
         self.pause = Duration::from_secs((objects / OBJECTS_PER_SECOND_OF_PAUSE) as u64)
             .clamp(MIN_PAUSE, MAX_PAUSE);

@@ -124,7 +124,8 @@ impl Engine {
                 return self.sweep_within(self.pause);
             }
             WatchUpdate::Expected => {
-                self.cluster.coverage.state_mut(target);
+                let state = self.cluster.coverage.state_mut(target);
+                state.appeared = (self.ready && !state.listed).then_some(now.steady);
                 return self.sweep_within(self.pause);
             }
             WatchUpdate::Current => SyncState::Current,

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Name;
 use super::catalog::ApiType;
-use super::time::Wall;
+use super::time::{Steady, Wall};
 
-/// Stands for all watches where a verdict rests on a uid being in none of them.
-pub const EVERY_TARGET: &str = "*";
+/// The API server needs a few seconds to serve a new CRD, and longer when it is busy.
+const NEW_FOR: Duration = Duration::from_secs(60);
 
 /// One stream of objects: a resource, in one namespace or in all.
 #[derive(Debug, PartialEq, Eq)]
@@ -127,6 +128,8 @@ pub struct WatchStatus {
     pub sync: SyncState,
     /// A complete list has been read once, so that a missing object means something.
     pub listed: bool,
+    /// When its resource appeared, if that was a moment ago and its first list is still to come.
+    pub appeared: Option<Steady>,
     /// Counts the lists begun. Events that the newest one did not touch are gone.
     pub epoch: u32,
     /// The objects that were skipped since the last list began, and whose names are unknown.
@@ -177,13 +180,22 @@ impl Coverage {
         self.targets.get(resource).is_some_and(|all| all.values().any(|state| state.listed))
     }
 
+    /// When the oldest of the resources that are still new appeared. A resource is no longer new
+    /// once it is listed, forbidden or overdue.
+    pub fn update_new_resources(&mut self, now: Steady) -> Option<Steady> {
+        let states = self.targets.values_mut().flat_map(BTreeMap::values_mut);
+        let still_new = states.filter_map(|state| {
+            let is_forbidden = matches!(state.sync, SyncState::Blind(GapReason::Forbidden, _));
+            state.appeared.take_if(|at| state.listed || is_forbidden || now.since(*at) > NEW_FOR);
+            state.appeared
+        });
+        still_new.min()
+    }
+
     /// Whether that view should be current and is not. An empty namespace stands for any.
     pub fn is_behind(&self, resource: &str, namespace: &str) -> bool {
         let behind = |state: &WatchStatus| state.sync != SyncState::Current;
         match namespace {
-            _ if resource == EVERY_TARGET => {
-                self.iter().any(|(_, _, state)| state.sync == SyncState::Syncing)
-            }
             "" => self.targets.get(resource).is_some_and(|all| all.values().all(behind)),
             _ => self.state(resource, namespace).is_some_and(behind),
         }

@@ -131,9 +131,13 @@ impl Cluster {
         let candidates = || self.catalog.answering_to(&owner.kind);
         match candidates().next() {
             Some(first) if candidates().all(|api| listed(&api)) => Owner::Gone(Some(first)),
-            // No type has that name, as when its CRD was deleted, and nothing has the uid.
+            // No type has that name, as when its CRD was deleted, and nothing has the uid. A
+            // resource that has just appeared counts as empty, or each new CRD would undo this.
             None if self.catalog.extent == Extent::Everything
-                && self.coverage.iter().all(|(_, _, state)| state.listed) =>
+                && self
+                    .coverage
+                    .iter()
+                    .all(|(_, _, state)| state.listed || state.appeared.is_some()) =>
             {
                 Owner::Gone(None)
             }

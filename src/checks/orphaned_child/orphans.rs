@@ -8,7 +8,6 @@ use crate::checks::{Context, Proof, Suspicion};
 use crate::finding::{Evidence, EvidenceSource, ObjectRef};
 use crate::model::catalog::{Access, ApiType};
 use crate::model::cluster::NAMESPACES;
-use crate::model::coverage::EVERY_TARGET;
 use crate::model::object::OwnerRef;
 use crate::model::observation::DISCOVERY;
 use crate::model::ownership::{Flaw, Index, Owner, Verdict};
@@ -113,9 +112,6 @@ impl<'a> Orphans<'a> {
                     self.reference.uid,
                 ));
             }
-        } else {
-            // Else each new CRD would end the finding, until its first list was in.
-            suspicion.rests_on_resource(EVERY_TARGET, "");
         }
         suspicion.proofs.push(Proof::unchanged(self.first));
     }

@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
 use serde_json::json;
 
 use crate::finding::{Confidence, Role};
-use crate::model::observation::SourceRequest;
+use crate::model::catalog::{ApiType, Catalog, Extent};
+use crate::model::observation::{Observation, SourceRequest, WatchUpdate};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
 
@@ -175,4 +178,31 @@ fn a_custom_controllers_pod_that_is_let_go_names_its_living_owner() {
     world.put(&child.released());
     world.wait(303.0);
     says(&world.expect(&["warning released child ×1"]).cause, &["controller exists"]);
+}
+
+#[test]
+fn an_orphan_settles_while_crds_keep_arriving_but_not_before_the_earlier_ones_are_listed() {
+    let add_crd = |world: &mut World, number: u32| {
+        let (kind, plural) = (format!("Part{number}"), format!("part{number}s"));
+        let api = Arc::new(ApiType::new("example.com", "v1", &kind, &plural, true));
+        let types = world.catalog.types().iter().cloned().chain([api.clone()]).collect();
+        world.catalog = Catalog::new(types, Extent::Everything);
+        world.send(&api.resource, WatchUpdate::Expected);
+        world.apply(Observation::Catalog(Arc::new(world.catalog.clone())));
+        api.resource.clone()
+    };
+    let mut world = World::with_config("settle: 20s");
+    world.put(&config_map("a/left").owned_by(&object("gone.example/v1", "Gone", "a/owner")));
+    let slow = add_crd(&mut world, 0);
+    let mut syncing = add_crd(&mut world, 1);
+    for number in 2..12 {
+        world.wait(7.0);
+        assert_eq!(world.started.len(), usize::from(number > 7), "with {number} CRDs");
+        let next = add_crd(&mut world, number);
+        world.relist(&std::mem::replace(&mut syncing, next));
+        if number == 7 {
+            world.relist(&slow);
+        }
+    }
+    assert!(!world.expect(&["warning owner-gone left ×1"]).stale);
 }
