@@ -2,11 +2,9 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use super::{Exit, Failure, Outcome, output};
 use crate::cli::{Format, ReportFlags};
-use crate::config::Config;
 use crate::finding::Severity;
 use crate::model::coverage::Gap;
 use crate::report::terminal::Layout;
@@ -79,10 +77,4 @@ pub fn report(snapshot: &Snapshot, occasion: &Occasion, flags: &ReportFlags) -> 
     let mut blind = snapshot.coverage.gaps.iter().filter(|gap| gap.reason.is_blindness());
     let passes = snapshot.coverage.complete || (flags.ignore_forbidden && blind.all(is_excused));
     Ok(if passes { Exit::Clean } else { Exit::Blind })
-}
-
-/// How long to wait for suspicions to settle and be confirmed. Under churn there is always a new
-/// one, so the wait must end by itself.
-pub fn timeout(config: &Config) -> Duration {
-    config.settle.unwrap_or_default() + Duration::from_secs(30)
 }

@@ -22,6 +22,7 @@ mod runtime;
 mod schema;
 mod session;
 mod signals;
+mod unsettled;
 mod watch;
 mod why;
 

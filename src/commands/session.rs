@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::decode::{Decoder, KeptLabels};
 use crate::engine::Engine;
 use crate::history::{History, Restored};
+use crate::ledger::Pending;
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::facts::{Facts, Query, Unreadable};
@@ -194,6 +195,10 @@ impl Session {
         look: impl FnOnce(&Engine, Now) -> T + Send + 'static,
     ) -> Result<T, SessionError> {
         self.call(|driver| look(&driver.engine, driver.clock.now())).await
+    }
+
+    pub async fn pending(&self) -> Result<Vec<Pending>, SessionError> {
+        self.with_engine(Engine::pending).await
     }
 
     pub async fn forget_what_was_missed(&self) -> Result<(), SessionError> {

@@ -20,7 +20,7 @@ use crate::checks::{self, Check, Context, RequestSources, RunScope, Suspicion, S
 use crate::config::Config;
 use crate::descriptor::Descriptor;
 use crate::evidence::Store;
-use crate::ledger::{Ledger, Tracked, Transition};
+use crate::ledger::{Ledger, Pending, Tracked, Transition};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, SyncState};
 use crate::model::observation::SourceRequest;
@@ -134,6 +134,10 @@ impl Engine {
     /// The id and count of every finding, and of every suspicion that may become one.
     pub fn suspects(&self) -> impl Iterator<Item = (String, u64)> {
         self.ledger.suspects()
+    }
+
+    pub fn pending(&self, now: Now) -> Vec<Pending> {
+        self.ledger.pending(now.steady).collect()
     }
 
     /// For `run`, whose command does not answer for what was missed before it started.

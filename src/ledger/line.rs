@@ -13,6 +13,9 @@ use crate::model::time::Steady;
 use crate::snapshot::{BlockedRelease, TallyKey};
 
 pub struct Line {
+    pub check: &'static str,
+    pub first_suspected: Steady,
+    /// The same, moved forward by the time that it has been frozen.
     pub suspected: Steady,
     /// When its settle time is up.
     pub due: Steady,
@@ -26,6 +29,8 @@ pub struct Line {
     pub confirm_at: Steady,
     /// The last such read went against the model.
     pub contradicted: bool,
+    /// It does not fire yet, and would be ignored if it did.
+    pub would_be_ignored: bool,
     /// Boxed, since the table of lines has up to twice as many places as lines.
     pub firing: Option<Box<Firing>>,
 }

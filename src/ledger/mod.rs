@@ -50,6 +50,16 @@ pub struct Ledger {
     lowest_severity: Option<Severity>,
 }
 
+/// A suspicion that is neither a finding nor cleared yet.
+pub struct Pending {
+    pub id: String,
+    pub check: &'static str,
+    pub severity: Severity,
+    pub count: u64,
+    pub age: Duration,
+    pub is_frozen: bool,
+}
+
 impl Ledger {
     pub fn take(
         &mut self,
@@ -71,6 +81,8 @@ impl Ledger {
         let now = context.now;
         let frozen = is_frozen(&suspicion.basis, context, self.discovery_failing);
         let line = self.lines.entry(suspicion.key).or_insert_with(|| Line {
+            check: suspicion.finding.check,
+            first_suspected: now.steady,
             suspected: now.steady,
             due: now.steady,
             basis: Box::default(),
@@ -81,6 +93,7 @@ impl Ledger {
             frozen,
             confirm_at: now.steady,
             contradicted: false,
+            would_be_ignored: false,
             firing: None,
         });
         if line.firing.is_none() && line.frozen {
@@ -96,10 +109,9 @@ impl Ledger {
         line.severity = suspicion.finding.severity;
         line.basis = std::mem::take(&mut suspicion.basis).into();
 
-        if !context.is_offline() && !line.fires(&suspicion, now.steady, reads) {
-            return;
-        }
-        if suspicion.awaits_evidence {
+        let fires = context.is_offline() || line.fires(&suspicion, now.steady, reads);
+        if !fires || suspicion.awaits_evidence {
+            line.would_be_ignored = tagging::ignored_because(&suspicion, context, index).is_some();
             return;
         }
         let before = line.firing.take();
@@ -212,6 +224,20 @@ impl Ledger {
     /// The id and count of everything suspect, firing or not.
     pub fn suspects(&self) -> impl Iterator<Item = (String, u64)> {
         self.lines.iter().map(|(key, line)| (Finding::id_of(*key), line.count))
+    }
+
+    /// The suspicions that do not fire yet, apart from those that would be ignored.
+    pub fn pending(&self, now: Steady) -> impl Iterator<Item = Pending> {
+        let lines =
+            self.lines.iter().filter(|(_, line)| line.firing.is_none() && !line.would_be_ignored);
+        lines.map(move |(key, line)| Pending {
+            id: Finding::id_of(*key),
+            check: line.check,
+            severity: line.severity,
+            count: line.count,
+            age: now.since(line.first_suspected),
+            is_frozen: line.frozen,
+        })
     }
 
     /// The views that frozen suspicions rest on, apart from those of ignored findings.

@@ -3,35 +3,49 @@
 use crate::checks::{Context, Suspicion};
 use crate::config::IN_BASELINE;
 use crate::finding::Finding;
+use crate::model::Name;
 use crate::model::cluster::NAMESPACES;
 use crate::model::object::SharedMeta;
 use crate::model::ownership::Index;
 
 pub fn tag(suspicion: Suspicion, context: &Context, index: &Index) -> Finding {
-    let Suspicion { mut finding, metas, cluster_wide, .. } = suspicion;
-    let config = context.config;
-    let namespace = index.named(NAMESPACES, "", &finding.namespace).map(|it| &it.object.meta);
-    // The nearest comes first, so that a workload's label wins over its namespace's.
-    let metas: Vec<&SharedMeta> =
-        metas.iter().chain(namespace).filter(|_| !cluster_wide).map(|it| &**it).collect();
-    let label = |key: &str| metas.iter().find_map(|meta| meta.label(key));
-
-    for (name, key) in &config.team_labels {
-        finding.labels.extend(label(key).map(|value| (name.clone(), value.to_string())));
+    let metas = metas(&suspicion, index);
+    let team_labels = context.config.team_labels.iter();
+    let labels =
+        team_labels.filter_map(|(name, key)| Some((name.clone(), label(&metas, key)?.to_string())));
+    Finding {
+        labels: labels.collect(),
+        ignored_because: ignored_because(&suspicion, context, index),
+        ..suspicion.finding
     }
+}
+
+pub fn ignored_because(suspicion: &Suspicion, context: &Context, index: &Index) -> Option<String> {
+    let (finding, config, metas) = (&suspicion.finding, context.config, metas(suspicion, index));
     let today = context.now.wall.date_naive();
-    let mut rules = config.ignore.iter().filter(|rule| !(cluster_wide && rule.names_objects()));
-    let by_rule = rules.find(|rule| rule.matches(&finding, today, label));
+    let mut rules =
+        config.ignore.iter().filter(|rule| !(suspicion.cluster_wide && rule.names_objects()));
+    let by_rule = rules.find(|rule| rule.matches(finding, today, |key| label(&metas, key)));
     let names_check =
         |value: &str| value.split(',').any(|it| ["all", finding.check].contains(&it.trim()));
     let annotated =
         || metas.iter().any(|meta| meta.extras().ignore.as_deref().is_some_and(names_check));
-    finding.ignored_because = match by_rule {
+    match by_rule {
         Some(rule) => Some(rule.because.clone().unwrap_or_else(|| "an ignore rule".to_owned())),
         None if config.ignore_annotation && annotated() => {
             Some("the plumbline/ignore annotation".to_owned())
         }
-        None => config.baseline.accepts(&finding).then(|| IN_BASELINE.to_owned()),
-    };
-    finding
+        None => config.baseline.accepts(finding).then(|| IN_BASELINE.to_owned()),
+    }
+}
+
+/// The nearest comes first, so that a workload's label wins over its namespace's.
+fn metas<'a, 'c: 'a>(suspicion: &'a Suspicion, index: &Index<'c>) -> Vec<&'a SharedMeta> {
+    let namespace = index.named(NAMESPACES, "", &suspicion.finding.namespace);
+    let metas = suspicion.metas.iter().chain(namespace.map(|it| &it.object.meta));
+    metas.filter(|_| !suspicion.cluster_wide).map(|it| &**it).collect()
+}
+
+fn label<'a>(metas: &[&'a SharedMeta], key: &str) -> Option<&'a Name> {
+    metas.iter().find_map(|meta| meta.label(key))
 }

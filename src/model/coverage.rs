@@ -58,6 +58,8 @@ pub enum GapReason {
     NoSource,
     /// There was no room for all of it.
     Capped,
+    /// `run` or `check` ended before it could tell whether a suspicion is a finding.
+    Unsettled,
     /// Everything is watched now, but something from the past is lost.
     Incomplete,
     /// Everything is watched, but Events or reports cannot be written.
@@ -68,7 +70,10 @@ impl GapReason {
     /// Whether something that should have been seen is not.
     pub fn is_blindness(self) -> bool {
         self.is_from_api_server()
-            || matches!(self, Self::Unreadable | Self::UndecodableObject | Self::Capped)
+            || matches!(
+                self,
+                Self::Unreadable | Self::UndecodableObject | Self::Capped | Self::Unsettled
+            )
     }
 
     /// Whether it says how the API server answers, and so can apply to every resource at once.
@@ -87,6 +92,7 @@ impl GapReason {
             Self::Excluded => "excluded",
             Self::NoSource => "no-source",
             Self::Capped => "capped",
+            Self::Unsettled => "unsettled",
             Self::Incomplete => "incomplete",
             Self::Unpublished => "unpublished",
         }

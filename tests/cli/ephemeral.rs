@@ -97,6 +97,24 @@ fn a_cluster_that_outlives_the_command_is_judged_to_the_last_moment() {
 }
 
 #[test]
+fn a_suspicion_that_is_open_when_the_cluster_is_deleted_is_no_pass_unless_it_is_ignored() {
+    for (namespace, ignored, code) in [("too-soon", "", 3), ("too-soon-ignored", "all", 0)] {
+        let flags = ["--ephemeral-cluster", "--kubeconfig", "config", "--settle", "1h"];
+        let (running, proxy) = (Running::start(namespace, &flags, WAIT), Proxy::start(&LAB));
+        let annotated = json!({"metadata": {"annotations": {"plumbline/ignore": ignored}}});
+        LAB.admin().patch(&objects::namespace(namespace), annotated);
+        make_orphan(&LAB, namespace, "Unsettled");
+        running.name_cluster(&kubeconfig_through(&proxy));
+        running.wait_for_output(WATCHING);
+        running.remove_context();
+        drop(proxy);
+        running.wait_for_output(GONE);
+        let report = running.finish(code);
+        assert_eq!(gaps(&report, "unsettled").len(), usize::from(code == 3), "{report:#}");
+    }
+}
+
+#[test]
 fn a_kubeconfig_written_in_steps_a_slow_start_and_a_messy_teardown_fail_no_run() {
     let (running, proxy) = (start("slow-start"), Proxy::start(&LAB));
     let wrong = Proxy::start(&LAB);

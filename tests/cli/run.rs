@@ -164,6 +164,40 @@ fn signals_reach_the_command() {
 }
 
 #[test]
+fn a_run_that_a_signal_keeps_from_judging_does_not_pass() {
+    let unsettled = |report: &Value| {
+        let gap = &report["coverage"]["gaps"][0];
+        assert!(
+            gap["reason"] == "unsettled" && report["coverage"]["complete"] == false,
+            "{report:#}"
+        );
+        gap["detail"].to_string()
+    };
+    let script = format!("echo $$ >pid; {WAIT}");
+    let mut running = Running::start("cut-short", &["--settle", "1h"], &script);
+    LeakingChildren::stage(&LAB, "cut-short");
+    running.folder.write("done", "");
+    let pid = std::fs::read_to_string(running.folder.path().join("pid")).unwrap();
+    wait_until("the command to be reaped", || {
+        !isolated("sh").args(["-c", "kill -0 $0", pid.trim()]).output().unwrap().status.success()
+    });
+    running.process.signal(Signal::TERM);
+    assert!(unsettled(&running.report(3)).contains("signal"));
+
+    // The command takes the signal and succeeds. Only a suspicion that would fail the run counts.
+    let script = format!("trap 'exit 0' TERM; {WAIT}");
+    for (namespace, fail_on, code) in [("stopped", "warning", 3), ("lenient", "critical", 0)] {
+        let flags = ["--settle", "1h", "--fail-on", fail_on];
+        let mut running = Running::start(namespace, &flags, &script);
+        LeakingChildren::stage(&LAB, namespace);
+        running.process.signal(Signal::TERM);
+        let report = running.report(code);
+        assert_eq!(report["pending"], 1, "{report:#}");
+        assert!(code == 0 || unsettled(&report).contains("1 suspicion of broken-owner-reference"));
+    }
+}
+
+#[test]
 fn under_nohup_a_hangup_ends_neither_plumbline_nor_the_command() {
     LAB.namespace("nohup");
     let mut nohup = isolated("nohup");

@@ -12,7 +12,9 @@ use tracing::Level;
 
 use super::session::{Options, Session};
 use super::signals::Stop;
-use super::{Failure, Outcome, block_on, deliver, logging, namespaces, output, progress};
+use super::{
+    Failure, Outcome, block_on, deliver, logging, namespaces, output, progress, unsettled,
+};
 use crate::checks::Mode;
 use crate::cli::{Check, DEFAULT_LISTEN};
 use crate::config::Config;
@@ -61,12 +63,12 @@ async fn look_at_cluster(
     config: Arc<Config>,
 ) -> Result<(Snapshot, String), Failure> {
     let client = Client::connect((&flags.cluster).into()).await?;
-    let (server, timeout) = (client.server().to_owned(), deliver::timeout(&config));
+    let (server, timeout) = (client.server().to_owned(), unsettled::timeout(&config));
     let scope = namespaces::choose(&flags.cluster, &client, &config).await;
     let namespaces = scope.namespaces.clone();
     let session = Session::start(
         client,
-        Options { config, namespaces, all_labels: false, mode: Mode::OneLook },
+        Options { config: config.clone(), namespaces, all_labels: false, mode: Mode::OneLook },
     );
     let snapshot = progress::during(&session, async {
         saved::add_audit_logs(&flags.audit_logs, &session).await?;
@@ -81,6 +83,9 @@ async fn look_at_cluster(
         Ok::<_, Failure>(session.last_snapshot().await?)
     });
     let mut snapshot = snapshot.await?;
+    let mut pending = session.pending().await?;
+    pending.retain(|pending| unsettled::is_overdue(pending, &config));
+    unsettled::add_gap(&mut snapshot, pending, &flags.report, unsettled::TIMED_OUT);
     let missing = namespaces::missing(&session, scope.namespaces.clone()).await?;
     namespaces::add_gaps(&mut snapshot, &missing);
     let subject = format!("Read {} from {server}.", progress::objects(&snapshot));

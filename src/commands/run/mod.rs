@@ -55,7 +55,7 @@ async fn on_existing_cluster(
     let requests = RequestSources::start(&flags.intake, &config, &session).await?;
     let beginning = watch::baseline(&session, scope.namespaces.clone(), requests.catch_up());
     let baseline = progress::during(&session, beginning).await?;
-    let mut watch = Watch { session, baseline };
+    let mut watch = Watch::new(session, baseline);
 
     let mut signals = Signals::listen()?;
     let started = Instant::now();
@@ -68,8 +68,7 @@ async fn on_existing_cluster(
             settled = watch.settle(ending, &config, requests.catch_up()) => settled?,
             () = signals.stop() => {}
         }
-        let last = watch.last_snapshot().await?;
-        let mut snapshot = watch.baseline.sum_up(&last);
+        let mut snapshot = watch.sum_up(&config, &flags.report).await?;
         let subject = format!(
             "Watched {} while the command ran for {}; it exited with {}.",
             progress::objects(&snapshot),

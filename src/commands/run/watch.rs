@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::baseline::{self, Baseline};
 use super::child::Ending;
 use crate::checks::Mode;
+use crate::cli::ReportFlags;
 use crate::commands::session::{Options, Session, SessionError};
-use crate::commands::{deliver, namespaces, progress};
+use crate::commands::{namespaces, progress, unsettled};
 use crate::config::Config;
 use crate::model::Name;
 use crate::snapshot::Snapshot;
@@ -19,6 +20,16 @@ const CATCH_UP_WHEN_INTERRUPTED: Duration = Duration::from_secs(5);
 pub struct Watch {
     pub session: Session,
     pub baseline: Baseline,
+    wait: Wait,
+}
+
+/// How far the wait after the command has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    Unfinished,
+    /// A signal had stopped the command, so it only caught up.
+    Skipped,
+    Finished,
 }
 
 pub fn session(client: Client, config: &Arc<Config>, namespaces: Vec<Name>) -> Session {
@@ -42,6 +53,10 @@ pub async fn baseline(
 }
 
 impl Watch {
+    pub fn new(session: Session, baseline: Baseline) -> Self {
+        Self { session, baseline, wait: Wait::Unfinished }
+    }
+
     /// After the command: catches up with the cluster, and waits for the open suspicions.
     pub async fn settle(
         &mut self,
@@ -54,13 +69,43 @@ impl Watch {
         let settling = async {
             if ending.interrupted {
                 let _ = tokio::time::timeout(CATCH_UP_WHEN_INTERRUPTED, session.caught_up()).await;
-                return Ok(());
+                return Ok(Wait::Skipped);
             }
             tokio::join!(session.caught_up(), session.poll());
             read_audit_logs.await;
-            session.settled(deliver::timeout(config)).await.map(drop)
+            session.settled(unsettled::timeout(config)).await.map(|_| Wait::Finished)
         };
-        self.baseline.follow(session, progress::during(session, settling)).await
+        self.wait = self.baseline.follow(session, progress::during(session, settling)).await?;
+        Ok(())
+    }
+
+    /// The report on a cluster that is still there.
+    pub async fn sum_up(
+        self,
+        config: &Config,
+        flags: &ReportFlags,
+    ) -> Result<Snapshot, SessionError> {
+        let last = self.last_snapshot().await?;
+        let mut pending = self.session.pending().await?;
+        pending.retain(|pending| !self.baseline.was_suspect(&pending.id, pending.count));
+        let mut report = self.baseline.sum_up(&last);
+        match self.wait {
+            Wait::Unfinished => unsettled::add_interruption(&mut report),
+            Wait::Skipped => {
+                pending.retain(|pending| !pending.is_frozen);
+                unsettled::add_gap(
+                    &mut report,
+                    pending,
+                    flags,
+                    "when a signal stopped the command",
+                );
+            }
+            Wait::Finished => {
+                pending.retain(|pending| unsettled::is_overdue(pending, config));
+                unsettled::add_gap(&mut report, pending, flags, unsettled::TIMED_OUT);
+            }
+        }
+        Ok(report)
     }
 
     pub async fn last_snapshot(&self) -> Result<Snapshot, SessionError> {

@@ -97,9 +97,13 @@ impl Baseline {
         }
     }
 
+    /// Whether it was suspect at the start, with no lower a count.
+    pub fn was_suspect(&self, id: &str, count: u64) -> bool {
+        self.suspect_before.get(id).is_some_and(|before| count <= *before)
+    }
+
     fn was_there_before(&self, finding: &Finding) -> bool {
         let count_before = self.suspect_before.get(&finding.id);
-        let no_more = count_before.map(|count| finding.count <= *count);
         match checks::descriptor(finding.check).map(|check| check.nature) {
             // These count calls and changes, which go on whatever the command does.
             Some(Nature::Usage | Nature::Storm) => count_before.is_some(),
@@ -114,7 +118,7 @@ impl Baseline {
                     && held.all(|it| self.terminating_before.contains(&it.uid))
             }
             Some(Nature::Condition(Onset::FirstSuspected) | Nature::Incident) | None => {
-                no_more == Some(true)
+                self.was_suspect(&finding.id, finding.count)
             }
         }
     }

@@ -8,9 +8,10 @@ use tokio::time::sleep;
 use super::arrivals::Arrival;
 use super::lookout::{Gone, Lookout, Signs};
 use super::stage::Stage;
-use crate::commands::Failure;
+use crate::cli::ReportFlags;
 use crate::commands::run::watch::{self as steps, Watch};
 use crate::commands::session::SessionError;
+use crate::commands::{Failure, unsettled};
 use crate::finding::Finding;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::Wall;
@@ -24,6 +25,7 @@ const CLOCK_SLACK: Duration = Duration::from_secs(2);
 /// A cluster that outlives its context by more was not being deleted when the context went.
 const MAX_TEARDOWN: Duration = Duration::from_secs(120);
 const IN_TEARDOWN: &str = "arose while the cluster was being deleted";
+const DELETED_TOO_SOON: &str = "when the cluster was deleted; let the settle time pass before that, or shorten it with --settle";
 
 pub struct Life {
     /// Its context's name.
@@ -142,7 +144,7 @@ async fn attempt(stage: &Stage<'_>, cluster: u64, is_ours: &mut bool) -> Result<
     let mut baseline = steps::baseline(&session, namespaces, stage.read_audit_logs()).await?;
     baseline.disown_the_past();
     let lookout = Lookout::new(identity.map(|identity| identity.uid), Instant::now());
-    let watch = Watch { session, baseline };
+    let watch = Watch::new(session, baseline);
     Ok(Attempt::Synced(Box::new(Synced { client, watch, lookout, no_requests })))
 }
 
@@ -182,10 +184,9 @@ async fn observe(
             );
             gaps.push(blind(&arrival.context, detail));
         }
-        sum_up_deleted(watch, gone).await?
+        sum_up_deleted(watch, gone, &stage.flags.report).await?
     } else {
-        let last = watch.last_snapshot().await?;
-        watch.baseline.sum_up(&last)
+        watch.sum_up(&stage.config, &stage.flags.report).await?
     };
     let (unseen, watched) = (synced - arrival.at, until - synced);
     Ok(Report { snapshot, unseen, watched, is_gone: gone.is_some() })
@@ -211,7 +212,11 @@ async fn wait_until_gone(
     }
 }
 
-async fn sum_up_deleted(mut watch: Watch, gone: &Gone) -> Result<Snapshot, SessionError> {
+async fn sum_up_deleted(
+    mut watch: Watch,
+    gone: &Gone,
+    flags: &ReportFlags,
+) -> Result<Snapshot, SessionError> {
     let mut last = watch.last_snapshot().await?;
     // What the teardown froze is no longer counted as pending, but will never be confirmed either.
     let suspects = watch.session.with_engine(|engine, _| engine.suspects().count()).await?;
@@ -224,6 +229,10 @@ async fn sum_up_deleted(mut watch: Watch, gone: &Gone) -> Result<Snapshot, Sessi
     if let Some(began) = began {
         ignore_since(&mut snapshot, wall(began));
     }
+    let teardown = began.map_or(gone.last_answer, |began| began.min(gone.last_answer)).elapsed();
+    let mut pending = watch.session.pending().await?;
+    pending.retain(|pending| pending.age >= teardown);
+    unsettled::add_gap(&mut snapshot, pending, flags, DELETED_TOO_SOON);
     Ok(snapshot)
 }
 
