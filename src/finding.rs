@@ -199,6 +199,9 @@ pub struct Actor {
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub impersonating: Option<String>,
+    /// It is named only by an admission review, which anyone who can reach the intake can send.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unverified: bool,
     /// A field manager or an Event's source: the client's own choice of name, not an identity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manager: Option<String>,

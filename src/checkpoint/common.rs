@@ -21,6 +21,8 @@ stored_struct!(Caller {
     impersonating: Option<Name>,
     agent: Option<Name>,
     pod: Option<Name>,
+    #[serde(default)]
+    is_unverified: bool,
 });
 
 /// What a finding needs of an object's metadata once the object is gone.

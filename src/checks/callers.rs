@@ -40,6 +40,7 @@ impl Callers {
             _ => self.of_account(caller, context),
         };
         trace.actor.user = Some(caller.user.to_string());
+        trace.actor.unverified = caller.is_unverified;
         trace.actor.user_agent = caller.agent.as_ref().map(Name::to_string);
         trace.actor.impersonating = caller.impersonating.as_ref().map(Name::to_string);
         trace

@@ -111,7 +111,9 @@ pub fn transition(transition: &Transition) {
 
 /// The best identity that is known of it.
 fn actor_name(actor: &Actor) -> Option<String> {
-    [&actor.user, &actor.manager, &actor.user_agent].into_iter().find_map(Clone::clone)
+    let name =
+        [&actor.user, &actor.manager, &actor.user_agent].into_iter().find_map(Clone::clone)?;
+    Some(if actor.unverified { format!("{name} (unverified)") } else { name })
 }
 
 fn joined(names: impl Iterator<Item = String>) -> Option<String> {

@@ -29,7 +29,7 @@ pub struct IgnoreRule {
     /// Label names, each with a pattern for its value. They are looked up as team labels are.
     #[schemars(with = "BTreeMap<String, Glob>")]
     pub labels: BTreeMap<Name, Glob>,
-    /// A pattern for a user, field manager, Event source or user agent.
+    /// A pattern for a user, field manager, Event source or user agent. An unverified actor never matches.
     pub actor: Option<Glob>,
     /// Not matched: it is shown with the ignored finding.
     pub because: Option<String>,
@@ -51,6 +51,7 @@ impl IgnoreRule {
         let actors = finding
             .actors
             .iter()
+            .filter(|it| !it.unverified)
             .flat_map(|it| [&it.user, &it.impersonating, &it.manager, &it.user_agent]);
         self.until.is_none_or(|until| today <= until)
             && self.id.as_ref().is_none_or(|id| *id == finding.id)

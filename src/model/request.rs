@@ -24,6 +24,8 @@ pub struct Caller {
     pub agent: Option<Name>,
     /// From a pod-bound token. The pod is in the service account's namespace.
     pub pod: Option<Name>,
+    /// From an admission review without the token, which anyone who reaches the intake can send.
+    pub is_unverified: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -53,7 +53,7 @@ pub fn caveats(finding: &Finding) -> Vec<(&'static str, String)> {
 /// What is known of an actor, from the identity down to the source code.
 pub fn actor_facts(actor: &Actor) -> Vec<(&'static str, &str)> {
     let facts = [
-        ("user", actor.user.as_ref()),
+        (if actor.unverified { "unverified user" } else { "user" }, actor.user.as_ref()),
         ("acting as", actor.impersonating.as_ref()),
         ("manager", actor.manager.as_ref()),
         ("agent", actor.user_agent.as_ref()),

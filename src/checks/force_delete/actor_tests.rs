@@ -41,6 +41,66 @@ fn the_user_whose_permissions_were_used_is_judged() {
     }
 }
 
+fn review(world: &mut World, user: &str, name: &str) {
+    let mut request = request(world, user, name, Grace::Zero, 0);
+    request.caller.is_unverified = true;
+    world.apply(Observation::RequestSource(RequestSource::Admission));
+    world.apply(Observation::Request(Box::new(request)));
+}
+
+#[test]
+fn an_unverified_review_never_removes_lowers_ignores_or_renames_a_finding() {
+    let outcome = |claimed: &[&str], is_audited: bool| {
+        let mut world = World::with_config("ignore: [{actor: fencer}]");
+        world.start_from_saved();
+        for name in ["db-0", "db-1"] {
+            claimed.iter().for_each(|user| review(&mut world, user, name));
+            if is_audited {
+                audit(&mut world, OPERATOR, name, Grace::Unseen, 0);
+            }
+            force(
+                &mut world,
+                &pod(&format!("a/{name}")).owned_by(&workload("StatefulSet", "a/db")),
+            );
+        }
+        world.wait(1.0);
+        world.resume();
+        world.wait(400.0);
+        world.resume();
+        world.expect(&["critical grace-zero db-0 ×2"])
+    };
+    let (unclaimed, audited) = (outcome(&[], false), outcome(&[], true));
+    let excusing = [
+        "system:kube-controller-manager",
+        "system:serviceaccount:kube-system:pod-garbage-collector",
+        "system:node:node-1",
+    ];
+    for user in excusing {
+        assert_eq!(outcome(&[user], false), unclaimed, "{user}");
+        assert_eq!(outcome(&[user], true), audited, "{user}");
+    }
+    for user in ["alice", "fencer", OPERATOR] {
+        let finding = outcome(&[excusing[0], user], false);
+        assert_eq!(finding.id, unclaimed.id);
+        assert_eq!(
+            (finding.actors[0].user.as_deref(), finding.actors[0].unverified),
+            (Some(user), true)
+        );
+        says(&finding.short_cause, &[user, "unverified"]);
+        assert_eq!(outcome(&[user], true), audited, "{user}");
+    }
+}
+
+#[test]
+fn a_flood_of_reviews_pushes_no_audit_record_out() {
+    let mut world = World::new();
+    audit(&mut world, OPERATOR, "p", Grace::Zero, 0);
+    (0..25_000).for_each(|number| review(&mut world, "mallory", &format!("other-{number}")));
+    force(&mut world, &pod("a/p"));
+    world.wait(1.0);
+    says(&world.expect(&["warning grace-zero p ×1"]).summary, &[OPERATOR]);
+}
+
 #[test]
 fn the_people_behind_one_proxy_are_told_apart_and_its_pod_is_not_blamed() {
     let mut world = World::new();

@@ -11,6 +11,8 @@ use crate::model::Name;
 use crate::model::request::{Caller, DeleteRoute, Grace};
 use crate::model::time::Wall;
 
+const MAX_CLAIMS: usize = 5;
+
 /// The request behind a force delete.
 #[derive(Clone)]
 pub struct Blame {
@@ -30,7 +32,10 @@ pub type Key = (Subject, Option<Name>);
 #[derive(Clone)]
 pub struct Incident {
     pub first: Forced,
+    /// Never an unverified request, since it decides the finding's id and severity.
     pub blame: Option<Blame>,
+    /// The unverified requests, one for each user.
+    pub claims: Vec<Blame>,
     pub others: Vec<ObjectRef>,
     pub count: u64,
     pub nodes: BTreeSet<Name>,
@@ -60,7 +65,9 @@ pub fn key(forced: &Forced, blame: Option<&Blame>) -> Key {
         }
         (None, _) => String::new(),
     };
-    let user = blame.map(|blame| blame.caller.effective_user().clone());
+    let user = blame
+        .filter(|blame| !blame.caller.is_unverified)
+        .map(|blame| blame.caller.effective_user().clone());
     ((forced.namespace.clone(), forced.reason, owner), user)
 }
 
@@ -69,12 +76,16 @@ impl Book {
         let hold = context.config.thresholds.incident_hold;
         let goes_on =
             |incident: &Incident| context.is_offline() || between(incident.last, forced.at) < hold;
+        let (claim, blame) = match blame {
+            Some(claim) if claim.caller.is_unverified => (Some(claim), None),
+            blame => (None, blame),
+        };
         // The log's time is the same for everyone who reads it.
         let at = blame.as_ref().map_or(forced.at, |blame| blame.received);
         let known = self.incidents.remove(&key).filter(goes_on);
         self.note_actor(&key, at, known.is_none(), hold);
         let mut incident = known.unwrap_or_else(|| Incident::new(forced, blame));
-        incident.add(forced);
+        incident.add(forced, claim);
         self.incidents.insert(key, incident);
     }
 
@@ -109,6 +120,7 @@ impl Incident {
         Self {
             first: forced.clone(),
             blame,
+            claims: Vec::new(),
             others: Vec::new(),
             count: 0,
             nodes: BTreeSet::new(),
@@ -119,11 +131,22 @@ impl Incident {
         }
     }
 
+    pub fn requests(&self) -> impl Iterator<Item = &Blame> {
+        self.blame.iter().chain(&self.claims)
+    }
+
     pub fn user(&self) -> Option<&Name> {
         self.blame.as_ref().map(|blame| blame.caller.effective_user())
     }
 
-    fn add(&mut self, forced: &Forced) {
+    fn add(&mut self, forced: &Forced, claim: Option<Blame>) {
+        let is_new = |claim: &Blame| {
+            let user = claim.caller.effective_user();
+            self.claims.len() < MAX_CLAIMS
+                && self.claims.iter().all(|known| known.caller.effective_user() != user)
+        };
+        let claim = claim.filter(is_new);
+        self.claims.extend(claim);
         if self.count > 0 && self.others.len() < MAX_RELATED {
             self.others.push(forced.pod.clone());
         }

@@ -13,6 +13,8 @@ pub enum Diagnosis<'a> {
     ZeroInSpec,
     Person(&'a Blame, Trace),
     Automation(&'a Blame, Trace),
+    /// Only unverified admission reviews name an actor.
+    Claimed(Vec<Trace>),
     /// Requests are being learnt of, but this one was not.
     NotRecorded,
     NoRequestSource,
@@ -31,6 +33,10 @@ impl<'a> Diagnosis<'a> {
     pub fn of(incident: &'a Incident, callers: &mut Callers, context: &Context) -> Self {
         if incident.first.reason == Reason::ZeroInSpec {
             return Self::ZeroInSpec;
+        }
+        if !incident.claims.is_empty() {
+            let traces = incident.claims.iter().map(|claim| callers.trace(&claim.caller, context));
+            return Self::Claimed(traces.collect());
         }
         let Some(blame) = &incident.blame else {
             let has_source = context.sources.audit || context.sources.admission;

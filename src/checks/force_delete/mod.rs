@@ -2,6 +2,7 @@
 //!
 //! Every DELETED event carries grace 0, so only the step to 0 on a live pod tells a force delete.
 //! The watch proves it; an audit record or the admission webhook adds the actor, often later.
+//! Anyone may have sent an admission review, so that only adds a name: see [`claim_on`].
 //! For a time in which nothing was watching, an audit log with request bodies stands in.
 
 #[cfg(test)]
@@ -92,6 +93,8 @@ pub struct ForceDelete {
     /// Forced pods that a finalizer keeps, and that each list would show again.
     kept: HashSet<Uid>,
     deletes: Deletes,
+    /// Unverified requests. Apart, so that a flood of them pushes no audit record out.
+    claims: Deletes,
     logged: Logged,
     /// Anything but `incidents` has changed since the last checkpoint.
     has_changed: bool,
@@ -137,7 +140,7 @@ impl Check for ForceDelete {
 
     fn sweep(&mut self, sweep: &mut Sweep) {
         let (context, cluster) = (sweep.context, sweep.context.cluster);
-        let Self { fresh, open, kept, deletes, logged, incidents, has_changed, .. } = self;
+        let Self { fresh, open, kept, deletes, claims, logged, incidents, has_changed, .. } = self;
         *has_changed |= !fresh.is_empty();
         let fresh = std::mem::take(fresh).into_iter().filter_map(|forced| forced.with_node(sweep));
         open.extend(fresh.map(|forced| forced.with_known_owners(cluster)));
@@ -148,9 +151,16 @@ impl Check for ForceDelete {
         open.retain_mut(|forced| {
             let stays = excess == 0 && !sweep.has_passed(forced.noticed.plus(JOIN_WINDOW));
             excess = excess.saturating_sub(1);
-            let found = deletes.behind(forced);
+            let found = deletes.behind(forced, |_| true);
             watched.extend(found.as_ref().map(|found| found.by.id()));
-            let verdict = blame(forced, found, stays, sweep);
+            let verdict = match found {
+                _ if forced.reason == Reason::ZeroInSpec => Some(None),
+                Some(found) => blame(forced, &found, stays, sweep),
+                None => match claim_on(forced, claims, &context) {
+                    Some(claim) => Some(Some(claim)),
+                    None => (!awaits_actor(forced, stays, sweep)).then_some(None),
+                },
+            };
             if verdict.is_some() && !std::mem::replace(&mut forced.counted, true) {
                 sweep.counters.force_deletes.add(&forced.namespace, forced.reason.name(), 1);
                 *has_changed = true;
@@ -169,6 +179,7 @@ impl Check for ForceDelete {
         incidents.report(findings, sweep);
         if !context.is_offline() {
             deletes.forget_older(JOIN_WINDOW * 2, context.now.steady);
+            claims.forget_older(JOIN_WINDOW * 2, context.now.steady);
         }
         if !cluster.coverage.is_behind(PODS, "") {
             kept.retain(|uid| cluster.get(PODS, *uid).is_some());
@@ -197,7 +208,7 @@ impl ForceDelete {
         counters: &mut Counters,
     ) -> bool {
         let record = Delete::new(request, delete, context.now.steady);
-        // Anyone who can reach the admission webhook can send a review, which has no audit id.
+        // A review has no audit id. It does not show that the request succeeded.
         let is_audited = request.id.is_some() || context.scope.mode != Mode::Live;
         let is_evidence =
             is_audited && self.logged.note(&record, &mut self.incidents, context, counters);
@@ -209,10 +220,19 @@ impl ForceDelete {
         let may_explain =
             delete.grace != Grace::NotZero && context.now.age_of(request.completed) < window;
         if may_explain {
-            counters.drop_details("delete-requests", self.deletes.add(record));
+            counters.drop_details("delete-requests", self.add_request(record));
         }
         self.has_changed |= is_evidence || may_explain;
         is_evidence || (may_explain && !self.open.is_empty())
+    }
+
+    /// Returns how many older requests had to make room.
+    fn add_request(&mut self, request: Delete) -> usize {
+        if request.caller.is_unverified {
+            self.claims.add(request)
+        } else {
+            self.deletes.add(request)
+        }
     }
 
     fn note_binding(&mut self, change: &Change, now: Steady) {
@@ -236,34 +256,46 @@ impl ForceDelete {
     }
 }
 
+/// Whether a force delete that no request explains is held back, for now or for good.
+fn awaits_actor(forced: &Forced, may_wait: bool, sweep: &mut Sweep) -> bool {
+    let sources = sweep.context.sources;
+    let has_source = sources.audit || sources.admission;
+    forced.needs_actor || (has_source && may_wait && waits(forced, WAIT_FOR_ACTOR, sweep))
+}
+
+fn waits(forced: &Forced, span: Duration, sweep: &mut Sweep) -> bool {
+    !sweep.context.is_offline() && !sweep.has_passed(forced.noticed.plus(span))
+}
+
+/// Whether this caller's delete is no fault.
+fn is_excused(forced: &Forced, request: &Delete, context: &Context) -> bool {
+    forces_by_design(&request.caller, context.config)
+        || (forced.may_be_virtual_kubelet
+            && Identity::of(&request.caller, context.config) != Identity::Person)
+}
+
+/// The unverified request that fits best. One that would excuse the delete is passed over, so that
+/// it can hide neither the finding nor a true review.
+fn claim_on(forced: &Forced, claims: &Deletes, context: &Context) -> Option<Blame> {
+    let claim = claims.behind(forced, |claim| !is_excused(forced, claim, context))?;
+    Some(claim.by.blame(claim.contested))
+}
+
 /// `None` while it is no finding; else whom it blames, if anyone is known.
 fn blame(
     forced: &Forced,
-    found: Option<Attribution>,
+    found: &Attribution,
     may_wait: bool,
     sweep: &mut Sweep,
 ) -> Option<Option<Blame>> {
-    let context = sweep.context;
-    let mut waits =
-        |span| may_wait && !context.is_offline() && !sweep.has_passed(forced.noticed.plus(span));
-    if forced.reason == Reason::ZeroInSpec {
-        return Some(None);
-    }
-    let Some(found) = found else {
-        let has_source = context.sources.audit || context.sources.admission;
-        let held_back = forced.needs_actor || (has_source && waits(WAIT_FOR_ACTOR));
-        return (!held_back).then_some(None);
-    };
-    let (caller, is_explicit) = (&found.by.caller, found.by.delete.grace == Grace::Zero);
-    let identity = Identity::of(caller, context.config);
+    let (context, is_explicit) = (sweep.context, found.by.delete.grace == Grace::Zero);
     // The built-in controllers repeat a graceful delete, but never force one.
-    let is_built_in = identity == Identity::ControlPlane;
+    let is_built_in = Identity::of(&found.by.caller, context.config) == Identity::ControlPlane;
     let is_doubtful = forced.needs_actor && !is_explicit;
     let counted_from_log = found.by.is_counted || (context.scope.mode != Mode::Live && is_explicit);
-    if forces_by_design(caller, context.config)
-        || (forced.may_be_virtual_kubelet && identity != Identity::Person)
+    if is_excused(forced, found.by, &context)
         || counted_from_log
-        || (is_doubtful && (is_built_in || waits(WAIT_FOR_NODE)))
+        || (is_doubtful && (is_built_in || (may_wait && waits(forced, WAIT_FOR_NODE, sweep))))
     {
         return None;
     }

@@ -124,13 +124,18 @@ impl Deletes {
     }
 
     /// Audit records have no uid, and StatefulSet pods reuse names, so time decides.
-    pub fn behind(&self, forced: &Forced) -> Option<Attribution<'_>> {
+    pub fn behind(
+        &self,
+        forced: &Forced,
+        counts: impl Fn(&Delete) -> bool,
+    ) -> Option<Attribution<'_>> {
         let of = |name: &str| {
             self.by_pod.get(&(forced.namespace.clone(), Name::from(name))).into_iter().flatten()
         };
         let fits = |it: &&Delete| {
             let is_explicit = it.delete.grace == Grace::Zero && it.delete.name.is_some();
-            it.delete.uid.is_none_or(|uid| uid == forced.uid)
+            counts(it)
+                && it.delete.uid.is_none_or(|uid| uid == forced.uid)
                 && forced.created.is_none_or(|created| it.completed >= created)
                 && it.distance(forced.at) <= if is_explicit { SLACK_WHEN_ZERO } else { SLACK }
         };

@@ -64,7 +64,7 @@ fn needed_requests<'a>(check: &'a ForceDelete, context: &Context) -> Vec<&'a Del
             || !context.cluster.coverage.has(PODS)
             || context.cluster.coverage.is_behind(PODS, &request.delete.namespace)
     };
-    check.deletes.iter().filter(is_needed).collect()
+    check.deletes.iter().chain(check.claims.iter()).filter(is_needed).collect()
 }
 
 pub fn restore(check: &mut ForceDelete, restorer: &mut Restorer) {
@@ -77,7 +77,7 @@ pub fn restore(check: &mut ForceDelete, restorer: &mut Restorer) {
     check.open = restorer.take(OPEN);
     check.kept = restorer.take(KEPT);
     for request in restorer.take::<Delete, Vec<_>>(REQUESTS) {
-        check.deletes.add(request);
+        check.add_request(request);
     }
     check.logged.waiting = restorer.take(LOGGED);
     check.logged.unwatched = restorer.take(UNWATCHED);
@@ -86,6 +86,8 @@ pub fn restore(check: &mut ForceDelete, restorer: &mut Restorer) {
 stored_struct!(Incident {
     first: Forced,
     blame: Option<Blame>,
+    #[serde(default)]
+    claims: Vec<Blame>,
     others: Vec<ObjectRef>,
     count: u64,
     nodes: BTreeSet<Name>,

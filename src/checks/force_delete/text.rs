@@ -4,6 +4,7 @@ use super::book::{Blame, Incident};
 use super::diagnosis::Diagnosis;
 use super::forced::{Forced, Reason, Sign};
 use crate::checks::advice::{fix, kubectl};
+use crate::checks::callers::Trace;
 use crate::finding::{Evidence, EvidenceSource, Finding, Fix, ObjectRef};
 use crate::model::request::{DeleteRoute, Grace};
 use crate::text::{agree, and_others, count, list, span, time};
@@ -37,10 +38,20 @@ pub fn describe(
             finding.actors.push(trace.actor);
             sentence
         }
+        Diagnosis::Claimed(traces) => {
+            let names = list(traces.iter().map(Trace::describe));
+            for trace in traces {
+                finding.related.extend(trace.related);
+                finding.actors.push(trace.actor);
+            }
+            format!("The admission webhook was told of {names}. That is unverified: anyone who can reach it can send a review.")
+        }
         Diagnosis::NotRecorded => "No audit or admission record of the request has arrived, so the actor is unknown; check that the audit policy logs pod deletes.".to_owned(),
         Diagnosis::NoRequestSource => "A watch never says who: to learn the actor, give Plumbline --audit-log, the audit intake or the admission webhook.".to_owned(),
     };
-    let user = incident.user().map(|user| user.as_str());
+    let claimed = list(incident.claims.iter().map(|claim| claim.caller.effective_user()));
+    let claimed = (!claimed.is_empty()).then(|| format!("{claimed} (unverified)"));
+    let user = incident.user().map(|user| user.as_str()).or(claimed.as_deref());
     finding.summary = format!("{} force-deleted {pods}.", user.unwrap_or("An unknown actor"));
     finding.cause = format!("{} {who}", what_happened(incident));
     finding.short_cause = format!("forced by {}", user.unwrap_or("an unknown actor"));
@@ -58,7 +69,7 @@ fn name_pods(incident: &Incident, owner: Option<&ObjectRef>) -> String {
 
 fn what_happened(incident: &Incident) -> String {
     let forced = &incident.first;
-    let request = match incident.blame.as_ref().map(|blame| blame.route) {
+    let request = match incident.requests().next().map(|blame| blame.route) {
         Some(DeleteRoute::Collection) => "A delete of a whole collection",
         Some(DeleteRoute::Eviction) => "An eviction",
         None if forced.evicted => "An eviction",
@@ -101,6 +112,7 @@ fn advise(incident: &Incident, diagnosis: &Diagnosis) -> Fix {
             "A person may choose this. Without --force and --grace-period, the pod gets the time that its spec asks for.".to_owned()
         }
         Diagnosis::Automation(..) => format!("Change that client {UNSET_THE_GRACE}"),
+        Diagnosis::Claimed(_) => format!("Confirm the client, and change it {UNSET_THE_GRACE}"),
         Diagnosis::NotRecorded | Diagnosis::NoRequestSource => {
             format!("Find the client, and change it {UNSET_THE_GRACE}")
         }
@@ -132,9 +144,9 @@ fn evidence(incident: &Incident) -> Vec<Evidence> {
         object: ObjectRef::new("v1", "Node", "", &stranded.node),
         ..of_pod(EvidenceSource::Condition, "Ready was not True".to_owned(), stranded.at)
     });
-    let request = incident.blame.as_ref();
-    let request =
-        request.map(|blame| of_pod(EvidenceSource::Audit, request_text(blame), blame.received));
+    let requests = incident
+        .requests()
+        .map(|blame| of_pod(EvidenceSource::Audit, request_text(blame), blame.received));
     let state = match (forced.sign, forced.reason) {
         (Sign::Request | Sign::RequestAndPod, _) => None,
         (Sign::State, _) => Some("It has deletionGracePeriodSeconds 0, and has not finished"),
@@ -144,7 +156,7 @@ fn evidence(incident: &Incident) -> Vec<Evidence> {
         (Sign::Step, _) => Some("deletionGracePeriodSeconds became 0 before the pod had finished"),
     };
     let state = state.map(|text| of_pod(EvidenceSource::Field, text.to_owned(), forced.at));
-    [unready, request, state].into_iter().flatten().collect()
+    unready.into_iter().chain(requests).chain(state).collect()
 }
 
 fn request_text(blame: &Blame) -> String {
@@ -157,5 +169,6 @@ fn request_text(blame: &Blame) -> String {
         Grace::Zero => " with grace period 0",
         Grace::NotZero | Grace::Unseen => "; the record shows no grace period",
     };
-    format!("{} sent {request}{grace}", blame.caller.effective_user())
+    let source = if blame.caller.is_unverified { "An unverified review says that " } else { "" };
+    format!("{source}{} sent {request}{grace}", blame.caller.effective_user())
 }

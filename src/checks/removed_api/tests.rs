@@ -34,7 +34,7 @@ pub(super) fn call(
         user: user.into(),
         agent: Some(agent.into()),
         pod: Some("autoscaler-2".into()),
-        impersonating: None,
+        ..Caller::default()
     };
     let (at, action) = (
         world.now().wall,

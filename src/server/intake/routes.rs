@@ -70,13 +70,20 @@ impl Routes {
         &self,
         request: Request<impl Body<Data = Bytes> + Unpin>,
     ) -> IntakeResponse {
+        let offered = request.headers().get(AUTHORIZATION).cloned();
+        let offered = offered.as_ref().map_or(&[][..], HeaderValue::as_bytes);
         match (request.uri().path(), &self.token) {
-            ("/intake/admission", _) if self.admission => self.review(request.into_body()).await,
+            ("/intake/admission", token) if self.admission => {
+                let is_verified = match token {
+                    Some(token) if !offered.is_empty() => {
+                        token.admits(offered).await.unwrap_or(false)
+                    }
+                    _ => false,
+                };
+                self.review(request.into_body(), is_verified).await
+            }
             (AUDIT_ROUTE, Some(token)) if request.method() == Method::POST => {
-                let offered = request.headers().get(AUTHORIZATION).cloned();
-                let admitted =
-                    token.admits(offered.as_ref().map_or(b"", |value| value.as_bytes())).await;
-                match admitted {
+                match token.admits(offered).await {
                     Ok(true) => self.batch(request.into_body()).await,
                     Ok(false) => self.unauthorized(request.into_body()).await,
                     Err(error) => {
@@ -148,12 +155,17 @@ impl Routes {
     }
 
     /// Always allows the request.
-    async fn review(&self, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
+    async fn review(
+        &self,
+        body: impl Body<Data = Bytes> + Unpin,
+        is_verified: bool,
+    ) -> IntakeResponse {
         let review = admission::decode(&self.reviews.receive(body).await.bytes, (self.clock)());
         if !review.is_complete {
             self.lose("admission-reviews", 1, "a review was broken or too large");
         }
-        if let Some(request) = review.request {
+        if let Some(mut request) = review.request {
+            request.caller.is_unverified = !is_verified;
             let observations = vec![Observation::Request(Box::new(request))];
             if self.inbox.send_timeout(observations, WAIT_FOR_QUEUE).await.is_err() {
                 self.lose("admission-reviews", 1, "the queue is full");
