@@ -127,6 +127,9 @@ pub struct Suspicion {
     pub may_start: bool,
     /// Its diagnosis is incomplete for a few seconds, so it neither starts nor changes.
     pub awaits_evidence: bool,
+    /// An incident that has expired. If it never fired, as when it happened while Plumbline was
+    /// down, it goes straight into the history.
+    pub has_expired: bool,
     /// Resources, each with a namespace or none, without whose current view it is frozen.
     pub basis: Vec<(Name, Name)>,
     /// Must hold, in this order, before it starts. The last is read again while it lasts.
@@ -163,6 +166,7 @@ impl Suspicion {
             began: None,
             may_start: true,
             awaits_evidence: false,
+            has_expired: false,
             basis: Vec::new(),
             proofs: Vec::new(),
             metas: Vec::new(),

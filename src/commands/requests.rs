@@ -51,6 +51,7 @@ impl RequestSources {
             return Err(Failure(advice.to_owned()));
         }
         let max_age = config.thresholds.api_use_window.max(config.thresholds.incident_hold);
+        let max_age = max_age.saturating_add(session.downtime);
         let logs = has_logs.then(|| {
             Following::start(&flags.audit_logs, &session.bookmarks, max_age, session.inbox())
         });

@@ -61,6 +61,8 @@ pub struct Session {
     snapshots: watch::Receiver<Arc<Snapshot>>,
     /// How far the last process had read each audit log.
     pub bookmarks: BTreeMap<String, Vec<Bookmark>>,
+    /// How long ago that process stopped.
+    pub downtime: Duration,
     tasks: [AbortHandle; 2],
 }
 
@@ -85,6 +87,8 @@ impl Session {
         engine.inherit(restored.firing);
         let saved = history.as_ref().map(|_| engine.restore(&restored.checkpoint, clock.now()));
         let Positions { watches, logs: bookmarks } = saved.unwrap_or_default();
+        let stopped = watches.values().map(|position| position.current_at).max();
+        let downtime = stopped.map(|at| clock.now().age_of(at)).unwrap_or_default();
         let driver = Driver::new(engine, clock.clone(), sources.clone(), history);
         let snapshots = driver.snapshots();
         let supervising = tokio::spawn(sources.clone().run(watches));
@@ -97,7 +101,7 @@ impl Session {
             }
         });
         let tasks = [supervisor, driving.abort_handle()];
-        Self { sources, clock, all_labels, inbox, calls, snapshots, bookmarks, tasks }
+        Self { sources, clock, all_labels, inbox, calls, snapshots, bookmarks, downtime, tasks }
     }
 
     /// For other sources. When it is full they wait.

@@ -72,6 +72,9 @@ impl Ledger {
         if !in_scope(&suspicion, context) && !self.lines.contains_key(&suspicion.key) {
             return;
         }
+        if suspicion.has_expired {
+            return self.record_expired(suspicion, context, index);
+        }
         if !self.lines.contains_key(&suspicion.key)
             && !self.has_line_for(suspicion.finding.severity)
         {
@@ -144,6 +147,21 @@ impl Ledger {
             if let Some(firing) = self.lines.get_mut(&key).and_then(|line| line.firing.as_mut()) {
                 firing.finding = None;
             }
+        }
+    }
+
+    /// It gets no line, so its episode ends with this sweep.
+    fn record_expired(&mut self, mut suspicion: Suspicion, context: &Context, index: &Index) {
+        let (key, began) =
+            (suspicion.key, whole_seconds(suspicion.began.unwrap_or(context.now.wall)));
+        if self.lines.contains_key(&key) {
+            return;
+        }
+        suspicion.finding.since = self.episodes.since(key, began).unwrap_or(began);
+        suspicion.finding.expires = suspicion.finding.expires.map(whole_seconds);
+        let finding = tagging::tag(suspicion, context, index);
+        if finding.ignored_because.is_none() {
+            self.episodes.see(key, &Arc::new(finding), &[], context);
         }
     }
 

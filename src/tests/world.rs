@@ -21,7 +21,7 @@ use crate::model::coverage::{GapReason, WatchTarget};
 use crate::model::facts::{Facts, Query, Selector, Unreadable};
 use crate::model::object::Unread;
 use crate::model::observation::{Answer, Item, Observation, SourceRequest, WatchUpdate};
-use crate::model::position::Positions;
+use crate::model::position::{Positions, WatchPosition};
 use crate::model::time::{Now, Wall};
 use crate::snapshot::Snapshot;
 use crate::sources::dumps::saved_object;
@@ -434,6 +434,11 @@ impl World {
         self.wait(3600.0);
         assert!(self.started.is_empty(), "{:#?}", self.started);
     }
+}
+
+pub fn reached(world: &World, version: &str) -> WatchUpdate {
+    let (resource_version, current_at) = (version.to_owned(), world.now().wall);
+    WatchUpdate::Reached(WatchPosition { resource_version, current_at })
 }
 
 /// The history would set its file aside for a finding that it cannot read back.

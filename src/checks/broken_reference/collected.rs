@@ -11,8 +11,8 @@ use hashbrown::HashMap;
 
 use super::incident::{Deletion, Incident, Mistake};
 use crate::checks::references::can_own;
-use crate::checks::{Change, CheckEvent, Context, EventType, Sweep};
-use crate::finding::ObjectRef;
+use crate::checks::{Change, CheckEvent, Context, EventType, Suspicion, Sweep};
+use crate::finding::{Confidence, ObjectRef};
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::catalog::Resolution;
@@ -133,6 +133,8 @@ impl Collected {
             recent.retain(|_, since| context.now.steady.since(*since) < STRANGER_FOR);
         }
         self.has_changed |= !self.deletions.is_empty();
+        let hold = context.config.thresholds.incident_hold;
+        self.incidents.retain(|_, it| context.is_offline() || !sweep.is_older(it.last, hold));
         for mut deletion in std::mem::take(&mut self.deletions) {
             let noticed = *deletion.noticed.get_or_insert(context.now.steady);
             if !self.judge(&deletion, noticed, sweep) && !sweep.has_passed(noticed.plus(JUDGED_FOR))
@@ -140,11 +142,15 @@ impl Collected {
                 self.deletions.push(deletion);
             }
         }
-        let hold = context.config.thresholds.incident_hold;
-        self.incidents.retain(|_, it| context.is_offline() || !sweep.is_older(it.last, hold));
-        for suspicion in self.incidents.values().filter_map(|it| it.suspicion(hold)) {
-            sweep.report(suspicion);
-        }
+        self.incidents.retain(|_, incident| {
+            let has_expired = !context.is_offline() && sweep.is_older(incident.last, hold);
+            // Each list brings the collector's old Events again, so those are no news.
+            let is_news = !has_expired || incident.confidence == Confidence::Observed;
+            if let Some(suspicion) = incident.suspicion(hold).filter(|_| is_news) {
+                sweep.report(Suspicion { has_expired, ..suspicion });
+            }
+            !has_expired
+        });
     }
 
     /// Returns whether the collector is shown to be at fault.

@@ -44,12 +44,16 @@ pub struct Incident {
     pub first_on_unready_node: Option<Box<Forced>>,
     pub began: Wall,
     pub last: Wall,
+    /// A delete has been added since it was last reported.
+    pub has_grown: bool,
 }
 
 #[derive(Default)]
 pub struct Book {
     pub incidents: BTreeMap<Key, Incident>,
     pub holders: BTreeMap<Subject, Holder>,
+    /// Expired before a sweep could report them.
+    pub expired: Vec<(Key, Incident)>,
 }
 
 pub fn key(forced: &Forced, blame: Option<&Blame>) -> Key {
@@ -82,7 +86,9 @@ impl Book {
         };
         // The log's time is the same for everyone who reads it.
         let at = blame.as_ref().map_or(forced.at, |blame| blame.received);
-        let known = self.incidents.remove(&key).filter(goes_on);
+        let mut known = self.incidents.remove(&key);
+        let earlier = known.take_if(|incident| !goes_on(incident));
+        self.expired.extend(earlier.filter(|it| it.has_grown).map(|it| (key.clone(), it)));
         self.note_actor(&key, at, known.is_none(), hold);
         let mut incident = known.unwrap_or_else(|| Incident::new(forced, blame));
         incident.add(forced, claim);
@@ -128,6 +134,7 @@ impl Incident {
             first_on_unready_node: None,
             began: forced.at,
             last: forced.at,
+            has_grown: false,
         }
     }
 
@@ -151,6 +158,7 @@ impl Incident {
             self.others.push(forced.pod.clone());
         }
         self.count += 1;
+        self.has_grown = true;
         self.began = self.began.min(forced.at);
         self.last = self.last.max(forced.at);
         self.first.stateful |= forced.stateful;

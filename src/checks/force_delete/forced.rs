@@ -76,12 +76,6 @@ impl Reason {
     }
 }
 
-impl Sign {
-    pub fn is_from_log(self) -> bool {
-        matches!(self, Self::Request | Self::RequestAndPod)
-    }
-}
-
 impl Forced {
     pub fn watched(change: &Change, context: &Context) -> Option<Self> {
         let Change { api, old, new, event_type, .. } = *change;
@@ -141,6 +135,12 @@ impl Forced {
             sign: if delete.was_live.is_some() { Sign::RequestAndPod } else { Sign::Request },
             ..Self::default()
         }
+    }
+
+    /// Whether it is too old for a finding that fires.
+    pub fn has_expired(&self, context: &Context) -> bool {
+        !context.is_offline()
+            && context.now.age_of(self.at) >= context.config.thresholds.incident_hold
     }
 
     /// Gives it the owners of a pod with this metadata.

@@ -1,6 +1,6 @@
 //! Keeps the force deletes while they are held, and reports one finding for each incident.
 
-use super::book::{self, Blame, Book, Incident};
+use super::book::{self, Blame, Book, Incident, Key};
 use super::diagnosis::{Diagnosis, severity};
 use super::forced::Forced;
 use super::{CHECK, text};
@@ -24,6 +24,24 @@ pub struct Incidents {
 }
 
 impl Incidents {
+    /// A log goes further back than what is reported, and still says who was first.
+    pub fn note_actor(&mut self, forced: &Forced, blame: Option<&Blame>, context: &Context) {
+        let key = self.make_room_for_holder(forced, blame);
+        let is_new = !self.closed.incidents.contains_key(&key);
+        self.closed.note_actor(&key, forced.at, is_new, context.config.thresholds.incident_hold);
+    }
+
+    fn make_room_for_holder(&mut self, forced: &Forced, blame: Option<&Blame>) -> Key {
+        self.has_changed = true;
+        let (key, Book { incidents, holders, .. }) = (book::key(forced, blame), &mut self.closed);
+        if !holders.contains_key(&key.0) {
+            make_room(holders, MAX_HOLDERS, |subject, holder| {
+                (incidents.contains_key(&(subject.clone(), holder.user.clone())), holder.last)
+            });
+        }
+        key
+    }
+
     pub fn close(
         &mut self,
         forced: &Forced,
@@ -31,22 +49,9 @@ impl Incidents {
         context: &Context,
         counters: &mut Counters,
     ) {
-        self.has_changed = true;
-        let (key, hold) =
-            (book::key(forced, blame.as_ref()), context.config.thresholds.incident_hold);
-        let Book { incidents, holders } = &mut self.closed;
-        if !holders.contains_key(&key.0) {
-            make_room(holders, MAX_HOLDERS, |subject, holder| {
-                (incidents.contains_key(&(subject.clone(), holder.user.clone())), holder.last)
-            });
-        }
-        let is_known = incidents.contains_key(&key);
-        // A log goes further back than what is reported, and still says who was first.
-        let is_logged = forced.sign.is_from_log();
-        if is_logged && !context.is_offline() && context.now.age_of(forced.at) >= hold {
-            return self.closed.note_actor(&key, forced.at, !is_known, hold);
-        }
-        if !is_known {
+        let key = self.make_room_for_holder(forced, blame.as_ref());
+        let incidents = &mut self.closed.incidents;
+        if !incidents.contains_key(&key) {
             let evicted = make_room(incidents, MAX_INCIDENTS, |_, incident| {
                 (severity(incident, context.config), incident.last)
             });
@@ -73,23 +78,32 @@ impl Incidents {
         }
         if !context.is_offline() {
             draft.incidents.retain(|_, incident| !sweep.is_older(incident.last, hold));
-            closed.incidents.retain(|key, incident| {
-                draft.incidents.contains_key(key) || !sweep.is_older(incident.last, hold)
+            let expired = closed.incidents.extract_if(.., |key, incident| {
+                !draft.incidents.contains_key(key) && sweep.is_older(incident.last, hold)
             });
+            closed.expired.extend(expired.filter(|(_, incident)| incident.has_grown));
             closed.holders.retain(|subject, holder| {
                 draft.holders.contains_key(subject) || holder.is_remembered(context.now, hold)
             });
         }
+        let expired = std::mem::take(&mut closed.expired);
         let unchanged =
             closed.incidents.iter().filter(|(key, _)| !draft.incidents.contains_key(*key));
-        for ((subject, user), incident) in unchanged.chain(&draft.incidents) {
+        let all = expired
+            .iter()
+            .map(|(key, incident)| (key, incident))
+            .chain(unchanged)
+            .chain(&draft.incidents);
+        for (position, ((subject, user), incident)) in all.enumerate() {
             let holder = draft.holders.get(subject).or_else(|| closed.holders.get(subject));
             let is_holder = holder.is_some_and(|holder| holder.user == *user);
             let actor = if is_holder { "" } else { user.as_deref().unwrap_or("unknown") };
             let (namespace, reason, owner) = subject;
             let identity = [namespace.as_str(), reason.name(), owner, actor];
-            sweep.report(suspect(incident, &identity, callers, &context));
+            let suspicion = suspect(incident, &identity, callers, &context);
+            sweep.report(Suspicion { has_expired: position < expired.len(), ..suspicion });
         }
+        closed.incidents.values_mut().for_each(|incident| incident.has_grown = false);
         callers.forget_unused(context.now.steady);
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::forced::{Forced, Reason};
+use super::book::Blame;
+use super::forced::{Forced, Reason, Sign};
 use super::incidents::Incidents;
 use super::kin::Kin;
 use super::requests::{Delete, DeleteId, Deletes, forces_by_design};
@@ -86,7 +87,13 @@ impl Logged {
             self.waiting.push(candidate);
         } else if self.is_unwatched(request, context) {
             // Better without its owner than lost.
-            incidents.close(&candidate.forced(), Some(request.blame(false)), context, counters);
+            self.close(
+                &candidate.forced(),
+                Some(request.blame(false)),
+                incidents,
+                context,
+                counters,
+            );
         } else if may_prove_unwatched(request, context) {
             counters.drop("logged-force-deletes", 1);
         }
@@ -125,13 +132,35 @@ impl Logged {
             deletes.mark_counted(&candidate.request);
             let blame = Some(candidate.request.blame(false))
                 .filter(|_| forced.reason != Reason::ZeroInSpec);
-            incidents.close(&forced, blame, &context, sweep.counters);
+            self.close(&forced, blame, incidents, &context, sweep.counters);
         }
         if !context.is_offline() {
-            let hold = context.config.thresholds.incident_hold;
+            let hold = context.config.thresholds.incident_hold.max(WATCHED_WITHIN);
             self.unwatched.retain(|unwatched| context.now.age_of(unwatched.to) < hold);
         }
         self.waiting.len() != before
+    }
+
+    /// An old delete is news if it fell into a break of the watch. One from before the first start
+    /// is not: each start without saved state would record it again.
+    pub fn close(
+        &self,
+        forced: &Forced,
+        blame: Option<Blame>,
+        incidents: &mut Incidents,
+        context: &Context,
+        counters: &mut Counters,
+    ) {
+        let is_in_break =
+            |it: &Unwatched| it.from.is_some() && it.covers(&forced.namespace, forced.at);
+        if forced.sign == Sign::Step
+            || !forced.has_expired(context)
+            || self.unwatched.iter().any(is_in_break)
+        {
+            incidents.close(forced, blame, context, counters);
+        } else {
+            incidents.note_actor(forced, blame.as_ref(), context);
+        }
     }
 
     fn is_unwatched(&self, request: &Delete, context: &Context) -> bool {
@@ -143,9 +172,10 @@ impl Logged {
 
 /// While the watch is behind, it is open whether it can be resumed.
 fn may_prove_unwatched(request: &Delete, context: &Context) -> bool {
-    let coverage = &context.cluster.coverage;
-    (!coverage.has(PODS) || coverage.is_behind(PODS, &request.delete.namespace))
-        && context.now.age_of(request.received) < context.config.thresholds.incident_hold
+    let (coverage, namespace) = (&context.cluster.coverage, &request.delete.namespace);
+    let is_recent = context.now.age_of(request.received) < context.config.thresholds.incident_hold;
+    (!coverage.has(PODS) || coverage.is_behind(PODS, namespace))
+        && (is_recent || coverage.is_listed(PODS, namespace))
 }
 
 impl Candidate {

@@ -37,7 +37,7 @@ use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::cluster::PODS;
 use crate::model::pod::Phase;
 use crate::model::request::{Action, Grace, PodDelete, Request};
-use crate::model::time::Steady;
+use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
 use crate::snapshot::Counters;
 use book::Blame;
@@ -96,6 +96,8 @@ pub struct ForceDelete {
     /// Unverified requests. Apart, so that a flood of them pushes no audit record out.
     claims: Deletes,
     logged: Logged,
+    /// When the last process saved its state. A resumed watch shows the deletes since then.
+    stopped_at: Option<Wall>,
     /// Anything but `incidents` has changed since the last checkpoint.
     has_changed: bool,
     incidents: Incidents,
@@ -165,10 +167,12 @@ impl Check for ForceDelete {
                 sweep.counters.force_deletes.add(&forced.namespace, forced.reason.name(), 1);
                 *has_changed = true;
             }
+            // What has expired is recorded as soon as it is decided, and only once.
+            let stays = stays && !(verdict.is_some() && forced.has_expired(&context));
             if stays {
                 provisional.push(verdict);
             } else if let Some(blame) = verdict {
-                incidents.close(forced, blame, &context, sweep.counters);
+                logged.close(forced, blame, incidents, &context, sweep.counters);
             }
             *has_changed |= !stays;
             stays
@@ -217,8 +221,9 @@ impl ForceDelete {
             Mode::Live if !is_evidence => JOIN_WINDOW,
             Mode::Live | Mode::OneLook => context.config.thresholds.incident_hold.max(JOIN_WINDOW),
         };
-        let may_explain =
-            delete.grace != Grace::NotZero && context.now.age_of(request.completed) < window;
+        let is_since_stop = self.stopped_at.is_some_and(|at| request.completed + JOIN_WINDOW > at);
+        let may_explain = delete.grace != Grace::NotZero
+            && (is_since_stop || context.now.age_of(request.completed) < window);
         if may_explain {
             counters.drop_details("delete-requests", self.add_request(record));
         }
@@ -260,7 +265,10 @@ impl ForceDelete {
 fn awaits_actor(forced: &Forced, may_wait: bool, sweep: &mut Sweep) -> bool {
     let sources = sweep.context.sources;
     let has_source = sources.audit || sources.admission;
-    forced.needs_actor || (has_source && may_wait && waits(forced, WAIT_FOR_ACTOR, sweep))
+    // Its record may lie far into a log that is still being read, and no alert waits for it.
+    let is_history = sources.audit && !forced.counted && forced.has_expired(&sweep.context);
+    let patience = if is_history { JOIN_WINDOW } else { WAIT_FOR_ACTOR };
+    forced.needs_actor || (has_source && may_wait && waits(forced, patience, sweep))
 }
 
 fn waits(forced: &Forced, span: Duration, sweep: &mut Sweep) -> bool {

@@ -2,10 +2,11 @@
 
 use super::tests::{OPERATOR, force, play, request};
 use crate::checks::Mode;
+use crate::finding::{EndReason, Severity};
 use crate::model::observation::{Observation, RequestSource, WatchUpdate};
 use crate::model::request::{Grace, Request};
 use crate::tests::objects::*;
-use crate::tests::world::World;
+use crate::tests::world::{World, reached};
 
 const CLEANER: &str = "system:serviceaccount:ops:cleaner";
 
@@ -182,6 +183,66 @@ fn a_log_counts_only_for_the_time_in_which_nothing_was_watching() {
     daemon.world.relist("pods");
     daemon.world.wait(1.0);
     daemon.world.expect(&["warning grace-zero watched ×2"]);
+}
+
+#[test]
+fn force_deletes_from_a_stop_longer_than_the_hold_are_recorded_once_as_ended() {
+    for (is_resumed, grace) in [(false, Grace::Zero), (true, Grace::Zero), (true, Grace::Unseen)] {
+        let mut daemon = Daemon::start();
+        let db = daemon.world.put(&workload("StatefulSet", "a/db"));
+        let pods =
+            ["a/db-0", "a/db-1", "a/db-2"].map(|name| daemon.world.put(&pod(name).owned_by(&db)));
+        daemon.world.send("pods", reached(&daemon.world, "7"));
+        daemon.world.save();
+        let stopped = daemon.world.now().wall;
+        let mut deletes = Vec::new();
+        for (pod, pause) in pods.iter().zip([10.0, 5000.0, 5000.0]) {
+            daemon.world.wait(60.0);
+            daemon.record(OPERATOR, pod.name(), grace);
+            deletes.push(pod.terminating(&daemon.world.stamp(0), 0, &[]));
+            daemon.world.wait(pause);
+        }
+
+        let world = &mut daemon.world;
+        world.start_unsynced();
+        world.transitions.clear();
+        world.apply(Observation::RequestSource(RequestSource::Audit));
+        if is_resumed {
+            pods.iter().for_each(|pod| world.tell(pod, WatchUpdate::Listed));
+            deletes.iter().for_each(|pod| world.tell(pod, WatchUpdate::Changed));
+        } else {
+            world.send("pods", WatchUpdate::Missed { from: Some(stopped), to: world.now().wall });
+        }
+        world.truth.retain(|_, object| object.text("/kind") != "Pod");
+        world.sync();
+        world.wait(20.0);
+        daemon.read_log();
+        for _ in 0..2 {
+            daemon.world.wait(400.0);
+            daemon.resume();
+        }
+
+        daemon.world.expect(&[]);
+        let steps = daemon.world.transitions.iter().map(|transition| {
+            let finding = &transition.tracked.finding;
+            assert_eq!(finding.actors[0].user.as_deref(), Some(OPERATOR));
+            assert_eq!(finding.severity, Severity::Critical);
+            (finding.object.name.as_str(), finding.count, finding.ended_because)
+        });
+        let expired = Some(EndReason::Expired);
+        let expected =
+            [("db-0", 2, None), ("db-0", 2, expired), ("db-2", 1, None), ("db-2", 1, expired)];
+        assert_eq!(Vec::from_iter(steps), expected, "resumed: {is_resumed}, {grace:?}");
+    }
+}
+
+#[test]
+fn an_old_force_delete_from_before_the_first_start_is_not_recorded() {
+    let mut daemon = Daemon::start();
+    daemon.record(OPERATOR, "old", Grace::Zero);
+    daemon.world.wait(4000.0);
+    daemon.start_without_state();
+    daemon.world.stays_quiet();
 }
 
 #[test]

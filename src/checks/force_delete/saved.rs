@@ -79,6 +79,7 @@ pub fn restore(check: &mut ForceDelete, restorer: &mut Restorer) {
     for request in restorer.take::<Delete, Vec<_>>(REQUESTS) {
         check.add_request(request);
     }
+    check.stopped_at = restorer.saved_at;
     check.logged.waiting = restorer.take(LOGGED);
     check.logged.unwatched = restorer.take(UNWATCHED);
 }
@@ -95,7 +96,7 @@ stored_struct!(Incident {
     first_on_unready_node: Option<Box<Forced>>,
     began: Wall,
     last: Wall,
-});
+} without { has_grown });
 
 stored_struct!(Holder { user: Option<Name>, first: Wall, last: Wall });
 

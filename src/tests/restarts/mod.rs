@@ -5,11 +5,11 @@ mod night;
 use std::path::PathBuf;
 
 use super::objects::{config_map, event, object, widget, workload};
-use super::world::{World, says};
+use super::world::{World, reached, says};
 use crate::checkpoint::Parts;
 use crate::model::coverage::GapReason;
 use crate::model::observation::{Observation, WatchUpdate};
-use crate::model::position::{Bookmark, WatchPosition};
+use crate::model::position::Bookmark;
 use night::{CANARY, FINDINGS, a_bad_night};
 
 /// What must be the same before and after.
@@ -205,11 +205,6 @@ fn there_is_no_checkpoint_in_the_middle_of_an_audit_file() {
     assert_eq!(world.save(), None);
     world.apply(Observation::LogPosition("audit.log".to_owned(), Some(vec![Bookmark::default()])));
     assert!(world.save().is_some());
-}
-
-fn reached(world: &World, version: &str) -> WatchUpdate {
-    let (resource_version, current_at) = (version.to_owned(), world.now().wall);
-    WatchUpdate::Reached(WatchPosition { resource_version, current_at })
 }
 
 #[test]
