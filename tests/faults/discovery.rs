@@ -4,7 +4,7 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::witness::{logged, misowned};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, blind_spots, daemon, light_lab, sized};
+use crate::rig::{Rig, blind_spots, daemon, gap, light_lab, sized};
 
 const WIDGETS: &str = "widgets.example.com";
 
@@ -147,6 +147,30 @@ fn a_crd_is_followed_as_it_comes_changes_its_version_and_goes() {
     assert_eq!(rig.plumbline.metric("plumbline_objects", &[("resource", WIDGETS)]), Some(1.0));
     assert_eq!(rig.plumbline.matching(&standing).len(), 1);
     rig.finish();
+}
+
+#[test]
+fn an_orphan_settles_while_crds_keep_arriving() {
+    let lab = light_lab().start();
+    let proxy = Proxy::start(&lab);
+    let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+    let plumbline = daemon(json!({"settle": "5s"})).kubeconfig(&kubeconfig).start();
+    let owner = json!({"apiVersion": "gone.example/v1", "kind": "Gone", "name": "a", "uid": "a"});
+    lab.admin().create(objects::config_map("default", "left").with_owners([owner]));
+    let mut number = 0;
+    // Each first list is held up until the next CRD is there, so one is always syncing.
+    eventually("the orphan", || {
+        number += 1;
+        let plural = format!("part{number}s");
+        proxy.treat(
+            move |call| call.is_list_of(&plural),
+            Treatment::Refuse { code: 429, retry_after: 1 },
+        );
+        lab.install_crd(objects::crd("example.com", &format!("Part{number}"), &["v1"]));
+        let resource = format!("part{number}s.example.com");
+        plumbline.wait_for_report("its watch", |report| gap(report, &resource).is_some());
+        plumbline.matching(&Query::check("orphaned-child").name("left")).pop()
+    });
 }
 
 #[test]

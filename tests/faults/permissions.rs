@@ -139,7 +139,7 @@ fn a_rotated_token_is_picked_up_with_no_restart() {
     wait_until("the token to be refused", || old.request("GET", "/api", None).status == 401);
     wait_until("the gap", || {
         rig.proxy.cut(|call| call.is_watch_of("configmaps"));
-        let is_refused = |gap: &Value| gap["detail"].as_str().unwrap().contains("credentials");
+        let is_refused = |gap: &Value| gap["reason"] == "unauthorized";
         poll(std::time::Duration::from_secs(5), || {
             gap(&rig.plumbline.report(), "configmaps").cloned().filter(is_refused)
         })

@@ -54,6 +54,7 @@ fn incidents_survive_kills_and_agree_with_the_audit_log() {
     let lab = light_lab().audit(AuditLevel::Request).start();
     lab.add_node(NODE, lab.version());
     the_morning_after(&lab);
+    after_a_stop_longer_than_the_hold(&lab);
     fifty_kills_under_churn(&lab);
 }
 
@@ -85,6 +86,28 @@ fn the_morning_after(lab: &Lab) {
     check.args(["check", "-o", "json", "--kubeconfig"]).arg(lab.kubeconfig(&User::plumbline()));
     let output = check.arg("--audit-log").arg(lab.audit_log()).output().unwrap();
     assert_eq!(force_deletes(&serde_json::from_slice(&output.stdout).unwrap(), "night"), watched);
+}
+
+fn after_a_stop_longer_than_the_hold(lab: &Lab) {
+    lab.namespace("weekend");
+    let (set, state) =
+        (lab.admin().create(objects::stateful_set("weekend", "db", 1)), Scratch::new());
+    let (operator, by_operator) = deleter(lab, "weekend", "operator");
+    let start = || {
+        let daemon = daemon(json!({"thresholds": {"incidentHold": "2s"}})).lab(lab);
+        audited(daemon.arg("--state-dir").arg(state.path()), lab).start()
+    };
+    stop(start());
+    by_operator.force_delete(&pod_of(lab, &set, 0));
+    // The length of the stop is the input here.
+    sleep(Duration::from_secs(3));
+    let plumbline = start();
+    let ended = eventually("the ended finding", || {
+        let text = plumbline.get("/api/v1/findings?state=ended&namespace=weekend").text;
+        Finding::all_in(&serde_json::from_str(&text).unwrap()).pop()
+    });
+    let expected = Query::check("force-delete").severity("critical").actor("user", &operator);
+    assert!(expected.count(1).matches(&ended) && ended["endedBecause"] == "expired", "{ended:?}");
 }
 
 /// Tells the churn to stop, also when the test fails.

@@ -82,7 +82,7 @@ impl Intake {
         Some((answer.status().as_u16(), answer.body_mut().read_to_string().unwrap()))
     }
 
-    fn post(&self, route: &str, token: &str, body: impl AsRef<[u8]>) -> (u16, String) {
+    pub fn post(&self, route: &str, token: &str, body: impl AsRef<[u8]>) -> (u16, String) {
         self.try_post(&self.authority, route, token, body.as_ref()).expect("no answer")
     }
 }
@@ -113,6 +113,7 @@ fn the_audit_route_takes_lists_lines_and_gzip_and_refuses_the_rest() {
             daemon.metric("plumbline_dropped_total", &[("what", what)]) == Some(2.0)
         });
     }
+    daemon.wait_for_log(&["gap in coverage", "/intake/audit", "incomplete"]);
     assert!(!daemon.log().contains(CANARY) && !daemon.log().contains(TOKEN));
 }
 

@@ -56,7 +56,7 @@ fn the_log_and_both_webhooks_each_name_the_account() {
     let daemons = [
         watch().arg("--audit-log").arg(lab.audit_log()).spawn(),
         watch().args(audit.flags()).arg(audit.token_flag()).spawn(),
-        watch().args(admission.flags()).arg("--admission").spawn(),
+        watch().args(admission.flags()).arg("--admission").arg(admission.token_flag()).spawn(),
     ];
     daemons.iter().for_each(Plumbline::wait_until_ready);
     lab.admin().create(admission_webhook(&admission));
@@ -82,6 +82,30 @@ fn the_log_and_both_webhooks_each_name_the_account() {
             daemon.metric("plumbline_dropped_total", &[("what", "audit-lines")]).unwrap_or(0.0),
             0.0
         );
+    }
+    lab.admin().delete(&admission_webhook(&admission));
+    only_a_review_with_the_token_is_believed(&lab, &admission, &daemons[2]);
+}
+
+fn only_a_review_with_the_token_is_believed(lab: &Lab, intake: &Intake, daemon: &Plumbline) {
+    for (namespace, claimed, token, severity) in [
+        ("excused", "system:kube-controller-manager", "", "warning"),
+        ("lowered", "alice", "wrong", "warning"),
+        ("vouched", "alice", TOKEN, "info"),
+    ] {
+        lab.namespace(namespace);
+        let pod = lab.run_pod(objects::pod(namespace, "victim"));
+        let request = json!({
+            "uid": "1", "operation": "DELETE", "resource": {"resource": "pods"}, "namespace": namespace,
+            "name": "victim", "userInfo": {"username": claimed}, "options": {"gracePeriodSeconds": 0},
+        });
+        assert_eq!(intake.post("admission", token, json!({"request": request}).to_string()).0, 200);
+        lab.client(&User::service_account(namespace, "robot")).force_delete(&pod);
+        let finding =
+            daemon.wait_for(&Query::check("force-delete").namespace(namespace).severity(severity));
+        let is_unverified = |actor: &Value| actor["unverified"] == true;
+        let actors = finding["actors"].as_array().unwrap();
+        assert_eq!(actors.iter().all(is_unverified), token != TOKEN, "{finding:?}");
     }
 }
 
