@@ -7,12 +7,20 @@ use crate::finding::{Confidence, Evidence, EvidenceSource, Fix, ObjectRef, Relat
 use crate::model::Name;
 use crate::model::event::{Event, Regarding};
 use crate::model::object::{MetaExtras, OwnerRef, Relation, SharedMeta};
-use crate::model::position::{Bookmark, Unwatched, WatchPosition};
+use crate::model::position::{Bookmark, LastChange, Unwatched, WatchPosition};
 use crate::model::request::Caller;
 use crate::model::time::{Now, Wall};
 use crate::model::uid::Uid;
 
-stored_struct!(WatchPosition { resource_version: String, current_at: Wall });
+stored_struct!(WatchPosition { resource_version: String, current_at: Wall, last_change: Option<LastChange> });
+stored_struct!(LastChange {
+    namespace: Name,
+    name: Name,
+    uid: Uid,
+    revision: u64,
+    written: Option<Wall>,
+    is_deletion: bool,
+});
 stored_struct!(Bookmark { head: u64, offset: u64, tail: u64, has_records: bool });
 stored_struct!(Unwatched { namespace: Name, from: Option<Wall>, to: Wall });
 

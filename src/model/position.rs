@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Name;
 use super::time::Wall;
+use super::uid::Uid;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Positions {
@@ -18,6 +19,19 @@ pub struct WatchPosition {
     pub resource_version: String,
     /// Every change before then is known to have been delivered.
     pub current_at: Wall,
+    pub last_change: Option<LastChange>,
+}
+
+/// The latest change up to a position. If etcd no longer has it, etcd has been restored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LastChange {
+    pub namespace: Name,
+    pub name: Name,
+    pub uid: Uid,
+    pub revision: u64,
+    /// The newest time in its managedFields, if those were read.
+    pub written: Option<Wall>,
+    pub is_deletion: bool,
 }
 
 /// A position in a log's uncompressed content. It keeps hashes only: a line may hold a request body.

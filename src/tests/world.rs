@@ -438,7 +438,7 @@ impl World {
 
 pub fn reached(world: &World, version: &str) -> WatchUpdate {
     let (resource_version, current_at) = (version.to_owned(), world.now().wall);
-    WatchUpdate::Reached(WatchPosition { resource_version, current_at })
+    WatchUpdate::Reached(WatchPosition { resource_version, current_at, last_change: None })
 }
 
 /// The history would set its file aside for a finding that it cannot read back.

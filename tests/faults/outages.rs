@@ -5,9 +5,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use plumbline_lab::objects::{self, Object};
+use plumbline_lab::witness::logged;
 use plumbline_lab::*;
 
-use crate::rig::{Rig, light_lab};
+use crate::rig::{Rig, daemon, gap, light_lab};
+
+const RESTORED: &str = "etcd no longer has what was read from it, as after a restore; relisting";
 
 #[test]
 fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile() {
@@ -41,6 +44,7 @@ fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile(
     rig.plumbline.wait_until_gone(&rig.about(mended.name()));
     let hole = rig.wait_for_gap("pod-history", "incomplete");
     assert!(hole["detail"].as_str().unwrap().contains("force delete"), "{hole}");
+    assert_eq!(logged(&rig.plumbline, RESTORED).len(), 0);
     rig.finish();
 }
 
@@ -78,13 +82,17 @@ fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
 }
 
+fn back_up(lab: &Lab) {
+    lab.freeze(Component::Etcd);
+    copy(&lab.etcd_folder(), &lab.folder().path().join("backup"));
+    lab.thaw(Component::Etcd);
+}
+
 /// One fault ends and another begins after the backup, so that a restore must undo both.
 fn diverge_from_a_backup(rig: &Rig) -> [Value; 2] {
     let (lab, old) = (&rig.lab, rig.add_fault());
     rig.plumbline.wait_for(&rig.about(old.name()));
-    lab.freeze(Component::Etcd);
-    copy(&lab.etcd_folder(), &lab.folder().path().join("backup"));
-    lab.thaw(Component::Etcd);
+    back_up(lab);
     write_until(lab, revision(lab) + 100);
     lab.admin().delete(&old);
     let new = rig.add_fault();
@@ -117,6 +125,47 @@ fn the_model_follows_a_restored_etcd_even_if_that_has_passed_the_old_revision() 
     rig.plumbline.wait_for(&rig.about(old.name()));
     rig.plumbline.wait_until_gone(&rig.about(new.name()));
     rig.finish();
+}
+
+/// One object is written at nearly every revision of both histories, so that they look alike.
+#[test]
+fn a_restore_that_hides_a_force_delete_is_noticed_after_a_short_break_and_after_a_stop() {
+    let (lab, state) = (light_lab().start(), Scratch::new());
+    lab.namespace("twice");
+    let [victim, _] = ["victim", "bystander"].map(|name| lab.run_pod(objects::pod("twice", name)));
+    write_until(&lab, revision(&lab) + 1);
+    back_up(&lab);
+    let proxy = Proxy::start(&lab);
+    // No heartbeat comes, and so no outage is declared.
+    let waits = json!({"connection": {"heartbeatEvery": "1h", "requestTimeout": "2m"}});
+    let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+    let running = daemon(waits).kubeconfig(&kubeconfig).start();
+    let with_state = || daemon(json!({})).lab(&lab).arg("--state-dir").arg(state.path()).start();
+    let stopped = with_state();
+    let pods =
+        |plumbline: &Plumbline| plumbline.metric("plumbline_objects", &[("resource", "pods")]);
+    write_until(&lab, revision(&lab) + 100);
+    lab.run_pod(objects::pod("twice", "after-the-backup"));
+    wait_until("the new pod", || [&running, &stopped].map(pods) == [Some(3.0); 2]);
+    stopped.signal(Signal::TERM);
+    stopped.wait_for_exit();
+
+    let reached = revision(&lab);
+    proxy.treat(|_| true, Treatment::Swallow);
+    proxy.black_hole(|_| true);
+    lab.stop(Component::ApiServer);
+    restore(&lab);
+    lab.resume(Component::ApiServer);
+    lab.admin().force_delete(&victim);
+    write_until(&lab, reached + 100);
+    proxy.heal();
+    proxy.cut(|_| true);
+
+    for plumbline in [&running, &with_state()] {
+        plumbline.wait_for_report("the gap", |report| gap(report, "pod-history").is_some());
+        wait_until("the relist", || pods(plumbline) == Some(1.0));
+        assert_eq!(logged(plumbline, RESTORED).len(), 1);
+    }
 }
 
 #[test]

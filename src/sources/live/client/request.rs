@@ -64,6 +64,10 @@ impl Request {
         }
     }
 
+    pub fn list_metadata_as_json(api: &ApiType, namespace: &str) -> Self {
+        Self { accept: METADATA_JSON, ..Self::list(api, namespace, false) }
+    }
+
     /// Whole objects as JSON. Of Secrets and ConfigMaps the metadata says all that a fact may.
     pub fn list_for_facts(api: &ApiType, namespace: &str) -> Self {
         let holds_data = ["secrets", "configmaps"].contains(&api.resource.as_str());

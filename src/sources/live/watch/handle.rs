@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::state::State;
 use super::view::View;
 use crate::model::coverage::WatchTarget;
+use crate::model::position::WatchPosition;
 use crate::sources::live::lock::lock;
 
 pub struct Handle {
@@ -24,10 +25,12 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// With `resume_from`, the reflector lists at exactly that resourceVersion and watches on.
-    pub fn new(target: WatchTarget, resume_from: Option<String>) -> Arc<Self> {
+    /// With a `saved` position, the reflector lists at exactly that resourceVersion and watches on.
+    pub fn new(target: WatchTarget, saved: Option<WatchPosition>) -> Arc<Self> {
+        let resume_from = saved.as_ref().map(|position| position.resource_version.clone());
         let mut view = View::new(Instant::now());
-        view.resumed_at = resume_from.is_some().then(Instant::now);
+        view.resumed_at = saved.is_some().then(Instant::now);
+        view.unchecked = saved.map(Box::new);
         Arc::new(Self {
             target: Arc::new(target),
             state: Mutex::new(State::start(resume_from)),

@@ -111,9 +111,7 @@ async fn beat(watches: &Watches, handle: Option<&Handle>) -> Result<(), Failure>
         shared.link.note_revision(asked, present);
     }
     if Some(present) < reached {
-        tracing::warn!("the resourceVersion went back, as after a restore of etcd; relisting");
-        watches.handles().iter().for_each(|handle| handle.contradicted.notify_one());
-        watches.triggers.discover();
+        watches.note_restore(None).await;
     }
     Ok(())
 }

@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering;
 use tokio::time::Instant;
 
 use super::reflector::{Reflector, push};
+use super::restores::last_change;
 use super::state::RELISTING;
 use crate::decode::api::list_page::Objects;
 use crate::decode::needs_whole_object;
 use crate::model::coverage::GapReason;
 use crate::model::observation::WatchUpdate;
+use crate::model::position::LastChange;
 use crate::model::webhook::CRDS;
 use crate::sources::live::client::{Failure, Request};
 use crate::sources::live::list::{List, MAX_CRDS_IN_PAGE};
@@ -38,7 +40,7 @@ impl Reflector<'_> {
         }
         let mut list = list.in_turn(&shared.list_turns).await;
         let (asked, mut objects) = (Instant::now(), 0);
-        let from = self.as_of();
+        let (from, mut newest) = (self.as_of(), None);
         let missed = || WatchUpdate::Missed { from, to: shared.client.clock().now().wall };
         let (mut updates, mut has_started) = (Vec::new(), false);
         while let Some(items) = list.batch().await? {
@@ -49,12 +51,16 @@ impl Reflector<'_> {
             }
             objects += items.len() as i64;
             for item in items {
+                let so_far = newest.as_ref().map(|change: &LastChange| change.revision);
+                let newer =
+                    item.as_ref().filter(|item| item.resource_version.parse().ok() > so_far);
+                newest = newer.and_then(|item| last_change(&target.api, item, false)).or(newest);
                 push(&mut updates, item, WatchUpdate::Listed);
             }
             shared.tell_of(target, updates.drain(..)).await;
         }
         let is_fresh = at != Some(&list.resource_version);
-        let reached = self.reached(&list.resource_version, is_fresh.then_some(asked));
+        let reached = self.reached(&list.resource_version, is_fresh.then_some(asked), newest);
         // A server may answer with the present state although it was asked for an earlier one.
         let skipped = (is_fresh && at.is_some()).then(missed);
         shared.tell_of(target, skipped.into_iter().chain([WatchUpdate::ListDone, reached])).await;

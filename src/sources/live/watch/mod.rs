@@ -7,6 +7,7 @@
 //!                                                 state       ▲
 //! heartbeat ── revisions, outages ──▶ evidence ───────────────┘
 //! verifier ─── consistent lists ────────┘
+//! restores ─── after a break, one read that shows whether etcd has gone back
 //! ```
 //!
 //! `state` and `evidence` are pure. A reflector's I/O is in `task`, `listing`, `seeking` and `watching`.
@@ -16,6 +17,7 @@ mod handle;
 pub mod heartbeat;
 mod listing;
 mod reflector;
+mod restores;
 mod seeking;
 mod state;
 #[cfg(test)]

@@ -5,10 +5,11 @@ use tokio::time::Instant;
 
 use super::handle::Handle;
 use super::state::{Context, Effect, Event, step};
+use super::view::View;
 use super::watches::Watches;
 use crate::decode::Decoded;
 use crate::model::observation::{Item, WatchUpdate};
-use crate::model::position::WatchPosition;
+use crate::model::position::{LastChange, WatchPosition};
 use crate::model::time::Wall;
 use crate::sources::live::lock::lock;
 use crate::sources::live::shared::Shared;
@@ -36,12 +37,24 @@ impl Reflector<'_> {
     }
 
     /// `current_at` is when etcd was known to be at that version, if ever.
-    pub fn reached(&self, resource_version: &str, current_at: Option<Instant>) -> WatchUpdate {
+    pub fn reached(
+        &self,
+        resource_version: &str,
+        current_at: Option<Instant>,
+        last_change: Option<LastChange>,
+    ) -> WatchUpdate {
         let current_at = current_at.map(|moment| self.wall_at(moment)).max(self.as_of());
-        WatchUpdate::Reached(WatchPosition {
+        let position = WatchPosition {
             resource_version: resource_version.to_owned(),
             current_at: current_at.unwrap_or_default(),
-        })
+            last_change,
+        };
+        // Nobody waits for this, so nobody is woken.
+        self.handle.view.send_if_modified(|view| {
+            view.position = Some(Box::new(position.clone()));
+            false
+        });
+        WatchUpdate::Reached(position)
     }
 
     pub fn apply(&self, event: Event) {
@@ -49,6 +62,15 @@ impl Reflector<'_> {
         let resource = handle.target.api.resource.as_str();
         if let Event::ListFailed(failure) | Event::WatchFailed { failure, .. } = &event {
             tracing::debug!(resource, cause = failure.to_string(), "a list or watch failed");
+        }
+        let is_break = match &event {
+            Event::ListFailed(failure) | Event::WatchFailed { failure, .. } => {
+                failure.suggests_outage()
+            }
+            event => matches!(event, Event::OutageBegan(_)),
+        };
+        if is_break {
+            handle.view.send_modify(View::note_break);
         }
         let context = {
             let view = handle.view.borrow();

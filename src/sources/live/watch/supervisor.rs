@@ -102,8 +102,8 @@ impl Supervisor {
             let before = self.running.get(&key);
             if before.is_none_or(|(handle, _)| !reads_the_same(&handle.target, &target)) {
                 let replaces = before.inspect(|(_, task)| task.abort()).is_some();
-                let (resume_from, saved_as_of) = self.take_saved(&key);
-                let handle = Handle::new(target, resume_from);
+                let (saved, saved_as_of) = self.take_saved(&key);
+                let handle = Handle::new(target, saved);
                 observations.push(Observation::Watch(handle.target.clone(), WatchUpdate::Expected));
                 starting.push((key, handle, replaces, saved_as_of));
             }
@@ -121,11 +121,12 @@ impl Supervisor {
         self.watches.set_handles(handles);
     }
 
-    /// The saved resourceVersion, and when its view was current. After a change of `--namespace`
+    /// The saved position, and when its view was current. After a change of `--namespace`
     /// only that time is known.
-    fn take_saved(&mut self, key: &(Name, Name)) -> (Option<String>, Option<Wall>) {
+    fn take_saved(&mut self, key: &(Name, Name)) -> (Option<WatchPosition>, Option<Wall>) {
         if let Some(position) = self.saved.remove(key) {
-            return (Some(position.resource_version), Some(position.current_at));
+            let current_at = position.current_at;
+            return (Some(position), Some(current_at));
         }
         let overlapping = self.saved.iter().filter(|((resource, namespace), _)| {
             *resource == key.0 && (namespace.is_empty() || key.1.is_empty())

@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::handle::Handle;
 use super::reflector::Reflector;
 use super::state::{Event, RELISTING, SHORT_WATCH, State};
-use super::verifier;
 use super::view::{GRACE, Verdicts};
 use super::watches::Watches;
+use super::{restores, verifier};
 use crate::model::coverage::{GapReason, SyncState};
 use crate::model::observation::WatchUpdate;
 use crate::model::time::Wall;
@@ -36,6 +36,7 @@ pub async fn run(
         () = reflector.run() => {}
         () = reflector.publish() => {}
         () = verifier::gather_evidence(&watches, &handle) => {}
+        () = restores::check_after_breaks(&watches, &handle) => {}
         () = verifier::probe_on_request(&watches.shared, &handle) => {}
     }
 }

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::evidence::Evidence;
 use crate::model::coverage::{GapReason, SyncState};
+use crate::model::position::WatchPosition;
 
 /// An interruption that ends sooner is no gap: watches are renewed all the time.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -33,6 +34,10 @@ pub struct View {
     pub list_failure: Option<String>,
     /// When it started from a saved resourceVersion.
     pub resumed_at: Option<Instant>,
+    /// What the engine has been told of.
+    pub position: Option<Box<WatchPosition>>,
+    /// The position before a break, until a read has shown that etcd still has it.
+    pub unchecked: Option<Box<WatchPosition>>,
 }
 
 impl View {
@@ -43,12 +48,24 @@ impl View {
             unreadable: None,
             list_failure: None,
             resumed_at: None,
+            position: None,
+            unchecked: None,
         }
     }
 
     /// A resumed view shows the past until it has caught up with this moment.
     pub fn lags_behind(&self) -> Option<Instant> {
         self.resumed_at.filter(|moment| !self.evidence.has_caught_up(*moment))
+    }
+
+    /// Whether every change from before `moment` has reached the engine.
+    pub fn has_caught_up(&self, moment: Instant) -> bool {
+        self.evidence.has_caught_up(moment) && self.unchecked.is_none()
+    }
+
+    /// The server may have been away, and may come back with a restored etcd.
+    pub fn note_break(&mut self) {
+        self.unchecked = self.unchecked.take().or_else(|| self.position.clone());
     }
 
     pub fn is_syncing(&self) -> bool {

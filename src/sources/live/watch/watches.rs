@@ -8,6 +8,8 @@ use tokio::time::{Instant, sleep};
 
 use super::handle::Handle;
 use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::{Observation, WatchUpdate};
+use crate::model::time::Wall;
 use crate::sources::live::discovery::Triggers;
 use crate::sources::live::lock::lock;
 use crate::sources::live::shared::Shared;
@@ -54,6 +56,25 @@ impl Watches {
         }
     }
 
+    /// etcd has gone back in time, after `since` if that is known. Every resource is listed again.
+    pub(super) async fn note_restore(&self, since: Option<Wall>) {
+        tracing::warn!("etcd no longer has what was read from it, as after a restore; relisting");
+        let (handles, to) = (self.handles(), self.shared.client.clock().now().wall);
+        // A watch that has resumed meanwhile takes itself for current, so its list would not say so.
+        let missed = |handle: &Arc<Handle>| {
+            Some(Observation::Watch(
+                handle.target.clone(),
+                WatchUpdate::Missed { from: Some(since?), to },
+            ))
+        };
+        for handle in &handles {
+            handle.view.send_modify(|view| (view.position, view.unchecked) = (None, None));
+            handle.contradicted.notify_one();
+        }
+        self.triggers.discover();
+        self.shared.tell(handles.iter().filter_map(missed).collect()).await;
+    }
+
     /// Has each reflector prove that it has delivered all that has happened so far.
     pub fn begin_catching_up(&self) {
         *lock(&self.last_progress) = Instant::now();
@@ -75,7 +96,7 @@ impl Watches {
         // A busy server may be slow to reopen a watch that has given its proof.
         let is_awaited = |handle: &Arc<Handle>| {
             let view = handle.view.borrow();
-            (!view.evidence.has_caught_up(moment) || view.is_overdue()) && !view.is_out_of_reach()
+            (!view.has_caught_up(moment) || view.is_overdue()) && !view.is_out_of_reach()
         };
         lock(&self.last_progress).elapsed() < timeout && self.handles().iter().any(is_awaited)
     }
@@ -83,7 +104,7 @@ impl Watches {
     fn behind(&self) -> Vec<Arc<Handle>> {
         let Some(moment) = *self.catch_up_with.borrow() else { return Vec::new() };
         let mut handles = self.handles();
-        handles.retain(|handle| !handle.view.borrow().evidence.has_caught_up(moment));
+        handles.retain(|handle| !handle.view.borrow().has_caught_up(moment));
         handles
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::reflector::{Reflector, push};
+use super::restores::last_change;
 use super::state::{Event, SHORT_WATCH};
 use super::view::View;
 use crate::decode::api::watch_event::{WatchEvent, WatchStream};
@@ -148,6 +149,7 @@ impl Reflector<'_> {
         let (shared, target, view) = (self.shared, &self.handle.target, &self.handle.view);
         let (mut updates, mut reached, mut error) = (Vec::new(), None, None);
         let (mut added, mut has_skipped) = (0, false);
+        let mut latest = view.borrow().position.as_ref().and_then(|it| it.last_change.clone());
         stream.push_bytes(piece, &shared.decoder(), &target.api, |event| {
             if error.is_some() {
                 return;
@@ -163,6 +165,7 @@ impl Reflector<'_> {
             if let Some(Decoded { item: Item::Object(object, _), .. }) = &decoded {
                 self.watches.triggers.note_change(&target.api, &object.name);
             }
+            latest = decoded.as_ref().and_then(|it| last_change(&target.api, it, more < 0));
             added += more;
             has_skipped |= decoded.is_none();
             reached = push(&mut updates, decoded, update).or(reached.take());
@@ -170,7 +173,7 @@ impl Reflector<'_> {
         let reached = reached.filter(|version| !version.is_empty());
         let current_at = reached.as_ref().and_then(|version| version.parse().ok());
         let current_at = current_at.and_then(|revision| shared.link.time_of(revision));
-        updates.extend(reached.as_ref().map(|version| self.reached(version, current_at)));
+        updates.extend(reached.as_ref().map(|version| self.reached(version, current_at, latest)));
         shared.tell_of(target, updates).await;
         if has_skipped {
             view.send_modify(|view| view.evidence.note_skipped_event());
