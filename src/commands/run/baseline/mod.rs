@@ -39,8 +39,8 @@ pub struct Baseline {
     arisen: HashMap<String, Arc<Finding>>,
     /// Those for which there was no room. They still decide the exit code.
     unkept: BTreeMap<TallyKey, u64>,
-    /// When the gaps were first noted.
-    first_look: Option<Wall>,
+    /// The resources that were blind at the first look, and have been ever since.
+    never_read: Option<HashSet<String>>,
     /// Each blind spot that is open, with the time since when.
     blind: BTreeMap<(String, Option<String>), (Gap, Wall)>,
     /// Those that have closed again: the latest gap there, and how long they all lasted.
@@ -67,7 +67,7 @@ impl Baseline {
             unseen_namespaces,
             arisen: HashMap::new(),
             unkept: BTreeMap::new(),
-            first_look: None,
+            never_read: None,
             blind: BTreeMap::new(),
             was_blind: BTreeMap::new(),
         }
@@ -148,9 +148,12 @@ impl Baseline {
     }
 
     fn note_gaps(&mut self, gaps: &[Gap], now: Wall) {
-        self.first_look.get_or_insert(now);
+        let blind = || gaps.iter().filter(|gap| gap.reason.is_blindness());
+        let blind_now: HashSet<String> = blind().map(|gap| gap.resource.clone()).collect();
+        let never_read = self.never_read.get_or_insert_with(|| blind_now.clone());
+        never_read.retain(|resource| blind_now.contains(resource));
         let mut closed = std::mem::take(&mut self.blind);
-        for gap in gaps.iter().filter(|gap| gap.reason.is_blindness()) {
+        for gap in blind() {
             let place = (gap.resource.clone(), gap.namespace.clone());
             let mut known = closed.remove(&place).unwrap_or_else(|| (gap.clone(), now));
             // What began as a sync and turned into a failure is a failure.
@@ -173,7 +176,9 @@ impl Baseline {
     pub fn excuse_teardown(&mut self, last: &mut Snapshot, last_answer: Wall) {
         let is_lasting = |(gap, since): &&(Gap, Wall)| {
             let is_forbidden = gap.is_missing_permission() && *since <= last_answer;
-            let never_worked = Some(*since) == self.first_look && gap.reason != GapReason::Syncing;
+            let never_worked =
+                self.never_read.as_ref().is_some_and(|all| all.contains(&gap.resource))
+                    && gap.reason != GapReason::Syncing;
             gap.reason.is_from_api_server() && (is_forbidden || never_worked)
         };
         let of_server = self.blind.values().filter(is_lasting).map(|(gap, _)| gap);

@@ -52,6 +52,7 @@ fn a_teardown_is_no_gap_but_what_was_blind_before_it_is() {
     };
     let teardown = (301, vec![down("pods"), down("nodes")]);
     assert_eq!(gaps_after(&[(100, vec![]), teardown.clone()]), [""; 0]);
+    assert_eq!(gaps_after(&[(300, vec![]), (300, vec![down("pods")])]), [""; 0]);
     assert_eq!(gaps_after(&[(100, vec![]), (295, vec![down("pods")]), teardown.clone()]), [""; 0]);
     assert_eq!(gaps_after(&[(100, vec![]), (200, vec![down("pods")]), teardown.clone()]), ["pods"]);
     let healed = [(100, vec![]), (150, vec![down("nodes")]), (190, vec![]), teardown.clone()];
