@@ -1,5 +1,7 @@
 //! The URL of a server or a proxy, with the user and password taken out of it.
 
+use std::net::IpAddr;
+
 use http::Uri;
 use percent_encoding::percent_decode_str;
 
@@ -35,6 +37,15 @@ impl Address {
     /// An IPv6 address comes without its brackets.
     pub fn host(&self) -> &str {
         self.url.host().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.host().parse().ok().map(|ip: IpAddr| ip.to_canonical())
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host().eq_ignore_ascii_case("localhost")
+            || self.ip().is_some_and(|ip| ip.is_loopback())
     }
 
     pub fn port(&self) -> u16 {

@@ -75,8 +75,8 @@ pub async fn build(
     let name =
         name.transpose().map_err(|_| cluster.error("tls-server-name", "is not a host name"))?;
 
-    // Plain HTTP gets credentials only where the kubeconfig spells it out.
-    if !fields.server.0.contains("://") {
+    // Plain HTTP gets credentials only on loopback, and where the kubeconfig spells the scheme out.
+    if !fields.server.0.contains("://") || (server.scheme() == "http" && !server.is_loopback()) {
         user.value = User::default();
     }
     if let Some((username, password)) = server.login.clone() {

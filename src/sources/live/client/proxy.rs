@@ -39,9 +39,8 @@ fn parse(url: &str) -> Option<Address> {
 
 /// An entry that makes no sense matches nothing.
 fn is_exempt(server: &Address, no_proxy: &str) -> bool {
-    let host = server.host().to_lowercase();
-    let ip = host.parse().ok().map(|ip: IpAddr| ip.to_canonical());
-    if host == "localhost" || ip.is_some_and(|ip| ip.is_loopback()) {
+    let (host, ip) = (server.host().to_lowercase(), server.ip());
+    if server.is_loopback() {
         return true;
     }
     let matches = |entry: &str| {

@@ -227,3 +227,20 @@ async fn an_expired_token_is_replaced_or_the_failure_names_the_plugin() {
         "{failure}"
     );
 }
+
+#[tokio::test]
+async fn plain_http_gets_credentials_only_on_loopback() {
+    for (server, has_credentials) in [
+        ("http://127.0.0.1:8001", true),
+        ("http://localhost:8001", true),
+        ("http://[::1]:8001", true),
+        ("http://api.example:8080", false),
+        ("HTTP://localhost.example", false),
+    ] {
+        // Connecting sends nothing.
+        let kubeconfig = kubeconfig(json!({"server": server}), json!({"token": "secret"}));
+        let client = connect(&folder(), kubeconfig).await.unwrap();
+        let connections = client.0.renewer.connections().await.unwrap();
+        assert_eq!(connections.credentials.header.is_some(), has_credentials, "{server}");
+    }
+}
