@@ -17,6 +17,20 @@ fn bad_lines_are_counted_and_the_rest_is_read() {
 }
 
 #[test]
+fn a_broken_record_inside_a_log_is_no_pass_but_its_cut_ends_and_other_text_are() {
+    let (whole, forced) = (harmless_record().to_string(), force_delete().to_string());
+    let (start, end) = forced.split_at(forced.len() / 2);
+    for (text, code) in [
+        (format!("{whole}\n{start}\n{whole}\n"), 3),
+        (format!("{whole}\n{whole}\n{start}"), 0),
+        (format!("{end}\n{whole}\n{whole}\n"), 0),
+        (format!("{whole}\n==> audit.log <==\n{whole}\n"), 0),
+    ] {
+        assert_eq!(check(&text).code, code, "{text}");
+    }
+}
+
+#[test]
 fn a_request_in_two_logs_counts_once() {
     let files = vec![file("a/audit.log", audit_log()), file("b/audit.log.gz", gzip(audit_log()))];
     check_folder(&files).assert_cleanly_finds(&[FORCED, REMOVED], "two logs");

@@ -13,6 +13,7 @@ pub struct Tally {
     /// Lines and records that are not JSON, are cut off, or lack what every record has.
     pub skipped: u64,
     pub first_skipped_line: Option<u64>,
+    records_before_first_skip: Option<u64>,
     pub newest: Option<Wall>,
 }
 
@@ -20,6 +21,7 @@ impl Tally {
     pub fn skip(&mut self, line: u64) {
         self.skipped += 1;
         self.first_skipped_line.get_or_insert(line);
+        self.records_before_first_skip.get_or_insert(self.records);
     }
 
     /// Says what was skipped, and quotes none of it.
@@ -31,6 +33,9 @@ impl Tally {
         };
         let first = self.first_skipped_line.map(|line| format!(", first at line {line}"));
         let detail = format!("{skipped} cut off or malformed{}", first.unwrap_or_default());
-        Some(Gap::new(log, GapReason::Undecodable, detail))
+        // A log that is copied while it is written ends in half a line, and lacks nothing before that.
+        let is_inside = self.records_before_first_skip.is_some_and(|before| before < self.records);
+        let reason = if is_inside { GapReason::UndecodableObject } else { GapReason::Undecodable };
+        Some(Gap::new(log, reason, detail))
     }
 }
