@@ -77,8 +77,9 @@ impl ConfigFlags {
         config.settle = self.settle.or(config.settle);
         config.stuck_after = self.stuck_after.unwrap_or(config.stuck_after);
         config.target_version = self.target_version.or(config.target_version);
-        config.baseline =
-            self.baseline.as_deref().map(Baseline::load).transpose()?.unwrap_or_default();
+        let read =
+            self.baseline.as_deref().map(|path| Baseline::load(path, &checks::descriptors()));
+        config.baseline = read.transpose()?.unwrap_or_default();
         Ok(config)
     }
 

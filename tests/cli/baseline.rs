@@ -44,6 +44,37 @@ fn only_a_new_or_more_severe_finding_fails_and_a_report_can_be_the_next_baseline
     check(&before, "--baseline", &folder.write("ruled.json", by_rule.to_string())).exits(1);
 }
 
+/// `baselines/` has what the programs of two commits reported on the same input.
+#[test]
+fn a_baseline_of_an_earlier_release_accepts_its_faults_and_no_others() {
+    let saved = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/baselines");
+    let folder = Scratch::new();
+    let with = |commit: &str, (old, new): (&str, &str)| {
+        for name in ["audit.log", "objects.json"] {
+            folder
+                .write(name, std::fs::read_to_string(saved.join(name)).unwrap().replace(old, new));
+        }
+        check(folder.path(), "--baseline", &saved.join(format!("{commit}.json")))
+    };
+    for commit in ["6a196b4", "73c6291"] {
+        for change in [("", ""), ("x2k4q", "t5v7w")] {
+            let report = with(commit, change).exits(0).json();
+            assert_eq!(names(&report["findings"]), [""; 0], "{commit}");
+            assert_eq!(items(&report["ignored"]).len(), 7, "{commit}");
+        }
+    }
+    for (change, new) in [
+        (("probe", "other"), "web-7c9d5b-x2k4q"),
+        (("healer", "intruder"), "db-0"),
+        (("deployer", "intruder"), "poddisruptionbudgets.v1beta1.policy"),
+        (("crate-5", "crate-9"), "crate-0"),
+        (("000000000006", "000000000099"), "old"),
+    ] {
+        let report = with("6a196b4", change).exits(1).json();
+        assert_eq!(names(&report["findings"]), [new]);
+    }
+}
+
 #[test]
 fn a_baseline_reads_the_same_as_windows_saves_it() {
     let folder = Scratch::new();

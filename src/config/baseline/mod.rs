@@ -1,5 +1,7 @@
 //! An earlier JSON report, whose findings are accepted so that only new ones alert or fail a build.
 
+mod regrouped;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::BufReader;
@@ -7,11 +9,14 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::error::Category;
 
 use super::error::ConfigError;
+use crate::descriptor::Descriptor;
 use crate::files;
 use crate::finding::{Finding, Severity};
+use regrouped::{Fault, Faults};
 
 /// The `ignoredBecause` of an accepted finding.
 pub const IN_BASELINE: &str = "it is in the baseline";
@@ -19,9 +24,12 @@ pub const IN_BASELINE: &str = "it is in the baseline";
 const MAX_PIPED: u64 = 64 << 20;
 const HOW_TO_MAKE_ONE: &str = "make one with plumbline check -o json";
 
-/// The severity at which each finding was accepted, by id.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Baseline(HashMap<String, Severity>);
+pub struct Baseline {
+    /// The severity at which each finding was accepted, by id.
+    severities: HashMap<String, Severity>,
+    regrouped: Faults,
+}
 
 /// Fields that later releases add are passed over.
 #[derive(Deserialize)]
@@ -38,16 +46,37 @@ struct Reported {
     id: String,
     severity: Severity,
     ignored_because: Option<String>,
+    #[serde(flatten, deserialize_with = "fault_of_first_release")]
+    fault: Option<Box<Fault>>,
+}
+
+/// The first release grouped several kinds of fault in other ways. Its findings have no `state`.
+fn fault_of_first_release<'de, D: serde::Deserializer<'de>>(
+    finding: D,
+) -> Result<Option<Box<Fault>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Release {
+        Later {
+            #[serde(rename = "state")]
+            _state: IgnoredAny,
+        },
+        First(Box<Fault>),
+    }
+    Ok(match Release::deserialize(finding)? {
+        Release::Later { .. } => None,
+        Release::First(fault) => Some(fault),
+    })
 }
 
 impl Baseline {
-    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+    pub fn load(path: &Path, checks: &[&'static Descriptor]) -> Result<Self, ConfigError> {
         let file = File::open(path)
             .map_err(|error| ConfigError::new(None, format!("cannot be read: {error}")));
-        file.and_then(Self::read).map_err(|error| error.in_file(path))
+        file.and_then(|file| Self::read(file, checks)).map_err(|error| error.in_file(path))
     }
 
-    fn read(file: File) -> Result<Self, ConfigError> {
+    fn read(file: File, checks: &[&'static Descriptor]) -> Result<Self, ConfigError> {
         let has_an_end = file.metadata().is_ok_and(|metadata| metadata.is_file());
         let file = files::limited(file, if has_an_end { u64::MAX } else { MAX_PIPED });
         // PowerShell's `>` writes UTF-16.
@@ -64,12 +93,19 @@ impl Baseline {
         let accepted_before = ignored
             .into_iter()
             .filter(|finding| finding.ignored_because.as_deref() == Some(IN_BASELINE));
-        let accepted = findings.into_iter().chain(accepted_before);
-        Ok(Self(accepted.map(|finding| (finding.id, finding.severity)).collect()))
+        let mut baseline = Self::default();
+        for Reported { id, severity, fault, .. } in findings.into_iter().chain(accepted_before) {
+            baseline.severities.insert(id, severity);
+            if let Some(fault) = fault {
+                baseline.regrouped.add(&fault, severity, checks);
+            }
+        }
+        Ok(baseline)
     }
 
     pub fn accepts(&self, finding: &Finding) -> bool {
-        self.0.get(&finding.id).is_some_and(|accepted| finding.severity <= *accepted)
+        self.severities.get(&finding.id).is_some_and(|accepted| finding.severity <= *accepted)
+            || self.regrouped.include(finding)
     }
 }
 
