@@ -94,7 +94,7 @@ stored_struct!(Event {
     first: Option<Wall>,
     last: Option<Wall>,
     is_readiness_probe: bool,
-} without { message });
+} without { message, is_own });
 
 stored_struct!(Regarding {
     api_version: Name,

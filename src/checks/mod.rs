@@ -16,6 +16,7 @@ pub mod reads;
 pub mod references;
 mod repairs;
 mod sweep;
+pub mod tagging;
 pub mod webhooks;
 
 use std::sync::Arc;

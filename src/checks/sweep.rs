@@ -74,6 +74,11 @@ impl<'a, 's> Sweep<'a, 's> {
     }
 
     pub fn report(&mut self, mut suspicion: Suspicion) {
+        let Explained { events, storming } = std::mem::take(&mut suspicion.explains);
+        if !(events.is_empty() && storming.is_empty() || self.is_ignored(&suspicion)) {
+            self.cited_events.extend(events);
+            self.storming.extend(storming);
+        }
         let finding = &mut suspicion.finding;
         finding.namespaces.insert(finding.namespace.clone());
         finding.namespaces.remove("");
@@ -138,6 +143,22 @@ pub struct Suspicion {
     pub metas: Vec<Arc<SharedMeta>>,
     /// It covers many namespaces, so that no one of them may ignore it or claim it for a team.
     pub cluster_wide: bool,
+    pub explains: Explained,
+    /// The id of the finding that it would be a part of if its fault were more widespread.
+    wider_id: Option<String>,
+}
+
+/// What later checks leave to a suspicion's finding, unless that is ignored.
+#[derive(Default)]
+pub struct Explained {
+    /// For [`Sweep::cited_events`].
+    pub events: Vec<(Uid, Name)>,
+    /// For [`Sweep::storming`].
+    pub storming: Vec<Uid>,
+}
+
+fn key_of(check: &str, identity: &[&str]) -> u64 {
+    stable_hash([&[check], identity].concat().join("\0").as_bytes())
 }
 
 impl Suspicion {
@@ -148,7 +169,7 @@ impl Suspicion {
         identity: &[&str],
         object: ObjectRef,
     ) -> Self {
-        let key = stable_hash([&[check.name], identity].concat().join("\0").as_bytes());
+        let key = key_of(check.name, identity);
         let namespace = if object.kind == "Namespace" { &object.name } else { &object.namespace };
         let finding = Finding {
             id: Finding::id_of(key),
@@ -171,7 +192,20 @@ impl Suspicion {
             proofs: Vec::new(),
             metas: Vec::new(),
             cluster_wide: false,
+            explains: Explained::default(),
+            wider_id: None,
         }
+    }
+
+    /// Makes it one part of what it stood for. A rule or a baseline with its former id still applies.
+    pub fn narrow(&mut self, identity: &[&str]) {
+        self.key = key_of(self.finding.check, identity);
+        self.wider_id = Some(std::mem::replace(&mut self.finding.id, Finding::id_of(self.key)));
+    }
+
+    /// Those by which a rule can name it.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.finding.id.as_str()).chain(self.wider_id.as_deref())
     }
 
     /// A suspicion about an object in the model, which rests on that object's view.

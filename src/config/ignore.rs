@@ -40,9 +40,11 @@ pub struct IgnoreRule {
 
 impl IgnoreRule {
     /// `label` looks a Kubernetes label up on the finding's object, workload and namespace.
+    /// `id` is one that the finding answers to.
     pub fn matches<'a>(
         &self,
         finding: &Finding,
+        id: &str,
         today: NaiveDate,
         label: impl Fn(&str) -> Option<&'a Name>,
     ) -> bool {
@@ -54,7 +56,7 @@ impl IgnoreRule {
             .filter(|it| !it.unverified)
             .flat_map(|it| [&it.user, &it.impersonating, &it.manager, &it.user_agent]);
         self.until.is_none_or(|until| today <= until)
-            && self.id.as_ref().is_none_or(|id| *id == finding.id)
+            && self.id.as_ref().is_none_or(|named| named == id)
             && fits(&self.check, finding.check)
             && fits(&self.reason, finding.reason)
             && fits(&self.namespace, &finding.namespace)

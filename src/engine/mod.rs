@@ -4,6 +4,7 @@
 mod blindness;
 mod gaps;
 mod observe;
+mod own_writes;
 mod past_gaps;
 mod restart;
 mod seen;
@@ -28,6 +29,7 @@ use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
 use crate::snapshot::{Counters, Snapshot};
+use own_writes::OwnWrites;
 use past_gaps::PastGaps;
 use restart::Restart;
 use seen::SeenIds;
@@ -65,6 +67,9 @@ pub struct Engine {
     unread: UnreadObjects,
     past_gaps: PastGaps,
     shedding: Shedding,
+    /// As the watches show them, and as audit records do.
+    own_changes: OwnWrites,
+    own_requests: OwnWrites,
     seen_requests: SeenIds,
     /// Apart, since there are so many that they would push the other ids out.
     seen_writes: SeenIds,
@@ -102,6 +107,8 @@ impl Engine {
             unread: UnreadObjects::default(),
             past_gaps: PastGaps::default(),
             shedding: Shedding::default(),
+            own_changes: OwnWrites::default(),
+            own_requests: OwnWrites::default(),
             seen_requests: SeenIds::default(),
             seen_writes: SeenIds::default(),
             restart: None,

@@ -10,7 +10,7 @@ use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
 use crate::model::object::Unread;
 use crate::model::observation::{DISCOVERY, Item, Observation, RequestSource, WatchUpdate};
-use crate::model::own::{is_own_event, is_own_report, is_own_write};
+use crate::model::own::{OWN_NAME, is_own_change, is_own_report, own_write};
 use crate::model::position::Unwatched;
 use crate::model::request::Action;
 use crate::model::time::{Now, Wall};
@@ -24,8 +24,12 @@ impl Engine {
             Observation::Watch(target, event) => {
                 return self.apply_watch_update(&target, event, now);
             }
-            Observation::Request(request) if is_own_write(&request) => return,
             Observation::Request(request) => {
+                let at = now.steady_at(request.completed);
+                if own_write(&request).is_some_and(|it| self.own_requests.admits(&it.namespace, at))
+                {
+                    return;
+                }
                 let seen = match request.action {
                     Action::Write(_) => &mut self.seen_writes,
                     _ => &mut self.seen_requests,
@@ -164,8 +168,6 @@ impl Engine {
             self.sweep_within(self.pause);
         }
         let (object, authorship) = match item {
-            Item::Object(object, _) if is_own_report(&target.api, &object) => return,
-            Item::Event(event) if is_own_event(&event) => return,
             Item::Object(object, authorship) => (object, authorship),
             Item::Event(event) if event_type == EventType::Deleted => {
                 return self.cluster.events.forget(event.uid);
@@ -189,7 +191,13 @@ impl Engine {
         };
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let unread = object.unread();
-        let urgent = !unread.is_some_and(Unread::is_total)
+        let is_report = is_own_report(&target.api, &object);
+        let is_own = is_report
+            && event_type == EventType::Watched
+            && change.write.is_some_and(is_own_change)
+            && self.own_changes.admits(object.namespace(), now.steady);
+        let urgent = !is_own
+            && !unread.is_some_and(Unread::is_total)
             && tell(&mut self.checks, &CheckEvent::Object(change), &context, counters);
         if unread.is_some() && old.is_none_or(|old| old.unread().is_none()) {
             counters.skip("undecodable-objects", 1);
@@ -198,7 +206,8 @@ impl Engine {
             cluster.remove(target, object.uid);
             true
         } else {
-            let writes = authorship.map(|authorship| authorship.old_writes).unwrap_or_default();
+            let mut writes = authorship.map(|authorship| authorship.old_writes).unwrap_or_default();
+            writes.retain(|write| !(is_report && write.manager.as_deref() == Some(OWN_NAME)));
             cluster.old_apis.set_writes(&target.api.resource, object.uid, writes)
                 | cluster.put(target, object)
         };
@@ -230,7 +239,9 @@ impl Engine {
         } else {
             &mut self.counters.normal_events
         };
-        *total += u64::from(if before.is_some() { rise } else { recent });
+        if !event.is_own {
+            *total += u64::from(if before.is_some() { rise } else { recent });
+        }
         let is_new = watched && before.is_none();
         self.tell_checks(&CheckEvent::Event { event, rise: recent, over, is_new }, now);
     }

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use crate::model::event::Event;
-use crate::model::own::is_own_event;
 
 const MAX_WARNINGS: usize = 4;
 const MAX_NORMAL: usize = 2;
@@ -11,7 +10,7 @@ const MAX_NORMAL: usize = 2;
 /// Adds an Event to those of its object, which stay newest first with one for each reason.
 /// Warnings have room of their own, so that routine Events cannot push a cause out.
 pub fn keep_recent(events: &mut Vec<Event>, event: Event) {
-    if is_own_event(&event) {
+    if event.is_own {
         return;
     }
     let is_same = |known: &Event| known.reason == event.reason && known.warning == event.warning;

@@ -59,6 +59,7 @@ fn event(reason: &str, warning: bool, second: u64) -> Event {
         first: last,
         last,
         is_readiness_probe: false,
+        is_own: false,
         message: Message::default(),
     }
 }

@@ -7,7 +7,6 @@ mod line;
 mod packed;
 mod proofs;
 mod room;
-mod tagging;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +15,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use crate::checks::reads::Reads;
-use crate::checks::{Context, Suspicion};
+use crate::checks::{Context, Suspicion, tagging};
 use crate::finding::{Finding, Severity};
 use crate::model::Name;
 use crate::model::bounded::make_room;

@@ -1,5 +1,6 @@
 //! How a table is kept from growing without end: what matters least makes room for what is new.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
@@ -76,6 +77,32 @@ pub fn make_room<K: Hash, V, R: Ord>(
     ranks.iter_mut().for_each(|(_, hash)| *hash ^= seed);
     let (_, highest_taken, _) = ranks.select_nth_unstable(len - limit * 3 / 4 - 1);
     map.take_where(|key, value| (rank(key, value), hasher.hash_one(key) ^ seed) <= *highest_taken)
+}
+
+/// [`make_room`] for a table that tenants share, so that one's flood cannot push another's entries out.
+///
+/// `describe` gives an entry's tenant, whether it is a finding or close to one, and its rank. A tenant
+/// with half of the table loses first. Then those entries go that are far from a finding, and then
+/// those of the tenant that has the most.
+pub fn make_room_fairly<K: Hash, V, T: Eq + Hash, R: Ord>(
+    map: &mut impl Map<K, V>,
+    limit: usize,
+    describe: impl Fn(&K, &V) -> (T, bool, R),
+) -> Vec<(K, V)> {
+    let len = map.size();
+    if len < limit.max(1) {
+        return Vec::new();
+    }
+    let mut shares: HashMap<T, usize> = HashMap::new();
+    map.take_where(|key, value| {
+        *shares.entry(describe(key, value).0).or_default() += 1;
+        false
+    });
+    make_room(map, limit, |key, value| {
+        let (tenant, is_notable, rank) = describe(key, value);
+        let share = shares.get(&tenant).copied().unwrap_or_default();
+        (share * 2 < len, is_notable.then_some(Reverse(share as u32)), rank)
+    })
 }
 
 #[cfg(test)]

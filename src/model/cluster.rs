@@ -9,7 +9,7 @@ use super::Name;
 use super::catalog::Catalog;
 use super::coverage::{Coverage, WatchTarget};
 use super::event::{Counted, Event, EventCounts};
-use super::object::{Object, SharedMeta, value_hash};
+use super::object::{Object, SharedMeta};
 use super::old_apis::OldApis;
 use super::pool::Pool;
 use super::table::{Entry, Table};
@@ -132,7 +132,7 @@ impl Cluster {
 
     /// Returns what was known of the Event before.
     pub fn put_event(&mut self, target: &WatchTarget, event: &Event) -> Option<Counted> {
-        self.events.record(event, value_hash(&target.namespace), self.coverage.epoch(target))
+        self.events.record(event, self.coverage.epoch(target))
     }
 
     pub fn remove(&mut self, target: &WatchTarget, uid: Uid) {
@@ -159,7 +159,7 @@ impl Cluster {
             return;
         }
         if target.api.resource == EVENTS {
-            self.events.drop_unlisted(value_hash(&target.namespace), epoch);
+            self.events.drop_unlisted(&target.namespace, epoch);
         }
         if let Some(table) = self.tables.get_mut(&target.api.resource) {
             table.finish_list(&target.namespace);

@@ -1,12 +1,19 @@
 //! How to tell what Plumbline itself has published, so that no check takes it for the cluster's doing.
+//!
+//! Anyone can write these marks. So each exempts only as much as Plumbline itself can write, and a
+//! forgery hides no more than that.
 
 use super::catalog::ApiType;
-use super::event::Event;
 use super::object::Object;
-use super::request::{Action, Request};
+use super::request::{Action, Request, WriteRequest};
+use super::write::Write;
 
 /// The name of each report, and the source of each Event.
 pub const OWN_NAME: &str = "plumbline";
+/// The count of one of our Events stops here.
+pub const MAX_OWN_COUNT: u32 = 20;
+/// One replica creates at most 300 Events in a minute, and replicas mostly create the same ones.
+pub const MAX_OWN_EVENTS_PER_MINUTE: u32 = 1000;
 
 pub struct ReportGroup {
     pub group: &'static str,
@@ -34,17 +41,27 @@ fn is_report_resource(resource: &str) -> bool {
     REPORT_APIS.iter().any(|known| known.group == group && known.plurals.contains(&plural))
 }
 
-pub fn is_own_event(event: &Event) -> bool {
-    event.source == OWN_NAME && event.reason.starts_with("Plumbline")
+pub fn is_own_event(name: &str, source: &str, reason: &str, count: i64) -> bool {
+    source == OWN_NAME
+        && reason.starts_with("Plumbline")
+        && name.split('.').next() == Some(OWN_NAME)
+        && count <= MAX_OWN_COUNT.into()
 }
 
-/// Not once it is terminating: if someone's finalizer holds it, that is a fault like any other.
 pub fn is_own_report(api: &ApiType, object: &Object) -> bool {
-    &*object.name == OWN_NAME && object.deletion.is_none() && is_report_resource(&api.resource)
+    &*object.name == OWN_NAME && is_report_resource(&api.resource)
 }
 
-pub fn is_own_write(request: &Request) -> bool {
-    let Action::Write(write) = &request.action else { return false };
+pub fn is_own_change(write: &Write) -> bool {
+    write.newest().all(|entry| entry.manager == OWN_NAME)
+}
+
+/// The write, if a request looks like our own write of a report.
+pub fn own_write(request: &Request) -> Option<&WriteRequest> {
+    let Action::Write(write) = &request.action else { return None };
     let agent = request.caller.agent.as_deref().unwrap_or_default();
-    is_report_resource(&write.resource) && agent.split('/').next() == Some(OWN_NAME)
+    let is_own = is_report_resource(&write.resource)
+        && write.name == OWN_NAME
+        && agent.split('/').next() == Some(OWN_NAME);
+    is_own.then_some(write)
 }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::api::{AccessCheck, Connection, MAX_WRITES_PER_ROUND, Permission, Refusal};
 use super::plan::{MAX_EVENTS, MAX_EVENTS_PER_NAMESPACE, Plan, PlannedEvent};
 use super::report::reference;
-use crate::model::own::OWN_NAME;
+use crate::model::own::{MAX_OWN_COUNT, OWN_NAME};
 use crate::text::{agree, count};
 
 /// The object of a recreate loop has a new uid every few seconds.
@@ -196,7 +196,7 @@ async fn renew(
     let mut patch = json!({"metadata": {"annotations": {"plumbline/renewal": period.to_string()}}});
     if let Some(starts) = starts {
         let now = connection.now().to_rfc3339_opts(SecondsFormat::Micros, true);
-        patch["series"] = json!({"count": starts, "lastObservedTime": now});
+        patch["series"] = json!({"count": starts.min(MAX_OWN_COUNT), "lastObservedTime": now});
     }
     let namespace = match event.regarding.namespace.as_str() {
         "" => "default",

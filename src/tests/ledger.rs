@@ -108,6 +108,16 @@ fn one_namespace_cannot_hide_a_fault_of_the_whole_cluster() {
 }
 
 #[test]
+fn an_ignored_stall_of_the_collector_covers_no_orphan() {
+    let mut world = World::with_config("{settle: 5s, ignore: [{reason: collector-stalled}]}");
+    for n in 0..3 {
+        world.put(&config_map(&format!("ns{n}/child")).owned_by(&widget(&format!("ns{n}/gone"))));
+    }
+    world.wait(8.0);
+    assert_eq!((world.brief().len(), world.snapshot().ignored.len()), (3, 1));
+}
+
+#[test]
 fn the_nearest_team_label_wins() {
     let (mut world, child) = with_orphan("teamLabels: {squad: team}");
     assert_eq!(world.expect(ORPHAN).labels["squad"], "platform");

@@ -11,6 +11,7 @@ fn event_storms_count_rises_and_not_totals() {
         the_pods_of_one_workload,
         one_source_on_many_objects,
         many_events_each_once,
+        events_from_another_namespace,
         a_count_that_built_up_before_the_start,
         a_rollouts_own_progress,
     ]);
@@ -91,6 +92,42 @@ fn many_events_each_once(case: &Case) {
         case.create(objects::event(&subject, &name, "Nominated", "provisioner"));
     }
     case.expect_only(&Query::check("event-storm").reason("flood").saying("provisioner"));
+}
+
+fn events_from_another_namespace(case: &Case) {
+    let (subject, other) = (subject(case), format!("{}-other", case.ns));
+    case.lab.namespace(&other);
+    let event = objects::event(&subject, "failure", "SyncFailed", "syncer");
+    raise(case, &case.create(event.clone()), 30);
+    let storm = case.expect_only(&repeating(case).count(30));
+
+    // The server compares the two namespaces only for an Event without an eventTime.
+    let post = |version: &str, event: &Value| {
+        let path = format!("{version}/namespaces/{other}/events");
+        case.admin().try_request("POST", &path, Some(event)).unwrap().is_success()
+    };
+    let time = objects::now().replace('Z', ".000000Z");
+    let named = |name: &str| json!({"metadata": {"namespace": other, "name": name}});
+    let forged = event.with(named("core")).with(json!({"message": "forged", "count": 500}));
+    assert!(!post("/api/v1", &forged));
+    let forged = forged.with(json!({
+        "eventTime": time, "action": "Sync", "reportingComponent": "syncer", "reportingInstance": "0",
+    }));
+    assert!(post("/api/v1", &forged));
+    assert!(post("/apis/events.k8s.io/v1", &named("new").with(json!({
+        "regarding": forged["involvedObject"], "type": "Warning", "reason": "SyncFailed", "action": "Sync", "note": "forged",
+        "eventTime": time, "reportingController": "syncer", "reportingInstance": "0",
+        "series": {"count": 500, "lastObservedTime": time},
+    }))));
+    let of_node = json!({"involvedObject": {"kind": "Node", "namespace": ""}});
+    assert!(!post("/api/v1", &forged.with(named("node")).with(of_node)));
+
+    for name in ["core", "new"] {
+        case.expect(&Query::check("event-storm").namespace(&other).name(name));
+    }
+    let after = case.expect(&repeating(case).count(30));
+    assert_eq!(after.text("/id"), storm.text("/id"));
+    assert!(!format!("{after:?}").contains("forged"), "{after:?}");
 }
 
 fn a_count_that_built_up_before_the_start(case: &Case) {

@@ -10,13 +10,14 @@ use crate::checks::sweep::metas;
 use crate::finding::ObjectRef;
 use crate::model::Name;
 use crate::model::catalog::Resolution;
-use crate::model::cluster::PODS;
+use crate::model::cluster::{NAMESPACES, PODS};
 use crate::model::event::{Event, Regarding};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 
-/// From this many workloads or objects on, their storms are put down to their common source.
+/// From this many workloads or objects in one namespace on, their storms are put down to their common
+/// source. Anyone can write any source, so it takes as many namespaces to join those of different ones.
 const MIN_WIDESPREAD: usize = 5;
 /// The kubelet reports these of a container, so each workload has a cause of its own.
 const OF_A_CONTAINER: [&str; 5] =
@@ -48,13 +49,21 @@ pub enum Cause {
     /// One reason on one object, or on the pods of one workload.
     Repeating { subject: ObjectRef, reason: Name },
     /// One source repeats one reason on many unrelated objects.
-    Widespread { source: Name, reason: Name },
+    Widespread(Sender),
     /// More progress Events than one rollout of this workload writes.
     Rollouts { subject: ObjectRef, reason: Name },
 }
 
-/// The sources and reasons that are reported as one finding.
-pub type Widespread = BTreeSet<(Name, Name)>;
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sender {
+    pub source: Name,
+    pub reason: Name,
+    /// `None` for all.
+    pub namespace: Option<Name>,
+}
+
+/// Those whose storms are reported as one finding.
+pub type Widespread = BTreeSet<Sender>;
 
 impl<'a> Storm<'a> {
     pub fn of<'c: 'a>(
@@ -113,9 +122,10 @@ impl<'a> Storm<'a> {
         Cause::Repeating { subject, reason }
     }
 
-    /// `None` if it must keep a finding of its own, as for an ignore annotation to act on.
-    fn source_and_reason(&self, context: &Context) -> Option<(Name, Name)> {
-        let Event { source, reason, .. } = self.event;
+    /// In all namespaces, and in its own. `None` if it must keep a finding of its own, as for an
+    /// ignore annotation to act on.
+    fn senders(&self, context: &Context) -> Option<[Sender; 2]> {
+        let Event { source, reason, regarding, .. } = self.event;
         let is_annotated = self.entry.is_some_and(|entry| {
             metas(context.cluster, entry.object).iter().any(|meta| meta.extras().ignore.is_some())
         });
@@ -123,7 +133,9 @@ impl<'a> Storm<'a> {
             || source.is_empty()
             || is_progress(reason)
             || source == "kubelet" && OF_A_CONTAINER.contains(&reason.as_str());
-        (!stays_apart).then(|| (source.clone(), reason.clone()))
+        let sender =
+            |namespace| Sender { source: source.clone(), reason: reason.clone(), namespace };
+        (!stays_apart).then(|| [None, Some(regarding.namespace.clone())].map(sender))
     }
 }
 
@@ -134,25 +146,29 @@ pub fn group<'a>(
     widespread: &mut Widespread,
     context: &Context,
 ) -> BTreeMap<Cause, Vec<Storm<'a>>> {
-    let mut causes: BTreeMap<((Name, Name), bool), BTreeSet<Cause>> = BTreeMap::new();
+    // How many namespaces each sender reaches, or within one namespace, how many objects.
+    let mut reach: BTreeMap<(Sender, bool), BTreeSet<(&Name, Option<Cause>)>> = BTreeMap::new();
     for storm in &storms {
-        if let Some(key) = storm.source_and_reason(context) {
-            causes.entry((key, storm.has_ended())).or_default().insert(storm.own_cause(context));
+        for sender in storm.senders(context).into_iter().flatten() {
+            let cause = sender.namespace.is_some().then(|| storm.own_cause(context));
+            let reached = reach.entry((sender, storm.has_ended())).or_default();
+            reached.insert((&storm.event.regarding.namespace, cause));
         }
     }
-    causes.retain(|(key, has_ended), own| {
-        own.len() >= MIN_WIDESPREAD || !has_ended && widespread.contains(key)
+    reach.retain(|(sender, has_ended), reached| {
+        // One namespace alone must not keep open a finding that others would be drawn into.
+        let may_stay = !has_ended && (sender.namespace.is_some() || reached.len() > 1);
+        reached.len() >= MIN_WIDESPREAD || may_stay && widespread.contains(sender)
     });
+    let joined: BTreeSet<(Sender, bool)> = reach.into_keys().collect();
     *widespread =
-        causes.keys().filter(|(_, has_ended)| !has_ended).map(|(key, _)| key.clone()).collect();
+        joined.iter().filter(|(_, has_ended)| !has_ended).map(|it| it.0.clone()).collect();
 
     let mut groups: BTreeMap<Cause, Vec<Storm>> = BTreeMap::new();
     for storm in storms {
-        let key = storm.source_and_reason(context);
-        let cause = match key.filter(|key| causes.contains_key(&(key.clone(), storm.has_ended()))) {
-            Some((source, reason)) => Cause::Widespread { source, reason },
-            None => storm.own_cause(context),
-        };
+        let mut senders = storm.senders(context).into_iter().flatten();
+        let sender = senders.find(|sender| joined.contains(&(sender.clone(), storm.has_ended())));
+        let cause = sender.map_or_else(|| storm.own_cause(context), Cause::Widespread);
         groups.entry(cause).or_default().push(storm);
     }
     for group in groups.values_mut() {
@@ -182,8 +198,13 @@ fn find<'a>(regarding: &Regarding, context: &Context<'a>, index: &Index<'a>) -> 
         }
         _ => None,
     };
+    // An Event can give the uid of any object.
+    let is_where_it_says = |found: &Entry| match found.api.resource.as_str() {
+        NAMESPACES => regarding.kind == "Namespace" && *regarding.name == *found.object.name,
+        _ => *found.object.namespace() == regarding.namespace,
+    };
     match regarding.uid.filter(|uid| !cluster.shared_uids.contains(uid)) {
-        Some(uid) => cluster.find_uid(uid),
+        Some(uid) => cluster.find_uid(uid).filter(is_where_it_says),
         None => by_name(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod flood;
+mod routine;
 mod saved;
 mod series;
 mod standing;
@@ -16,11 +17,12 @@ use super::{Check, CheckEvent, Context, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::model::Name;
-use crate::model::bounded::make_room;
+use crate::model::bounded::make_room_fairly;
 use crate::model::cluster::EVENTS;
-use crate::model::event::{Event, Regarding};
+use crate::model::event::Regarding;
 use crate::snapshot::Counters;
 use diagnosis::{Course, Storm, Widespread};
+use routine::{PodActivity, is_routine};
 use series::Series;
 use standing::{Standing, is_progress};
 
@@ -47,28 +49,16 @@ pub const CHECK: Descriptor = Descriptor {
     },
 };
 
-/// Normal events that a healthy cluster repeats: a pod's life, an autoscaler, a CronJob, a load
-/// balancer that follows its nodes, and the heartbeats of common controllers.
-const ROUTINE: &str = "Scheduled Pulling Pulled Created Started Killing AddedInterface \
-    SuccessfulAttachVolume SuccessfulRescale SawCompletedJob Completed JobAlreadyActive \
-    LeaderElection EnsuringLoadBalancer EnsuredLoadBalancer UpdatedLoadBalancer \
-    ExternalProvisioning WaitForFirstConsumer Sync Synced ReconciliationSucceeded ArtifactUpToDate";
 const MAX_SERIES: usize = 10_000;
 
 #[derive(Default)]
 pub struct EventStorm {
     series: HashMap<(Regarding, Name), Series>,
     floods: flood::Floods,
+    pods: PodActivity,
     widespread: Widespread,
     /// Since the last checkpoint.
     has_changed: bool,
-}
-
-fn is_routine(event: &Event) -> bool {
-    // A CronJob's controller says this on each pass while a Job started by hand is running.
-    event.is_readiness_probe
-        || event.reason == "UnexpectedJob"
-        || (!event.warning && ROUTINE.split(' ').any(|reason| event.reason == reason))
 }
 
 impl Check for EventStorm {
@@ -78,6 +68,9 @@ impl Check for EventStorm {
         context: &Context,
         counters: &mut Counters,
     ) -> bool {
+        if let CheckEvent::Object(change) = check_event {
+            self.pods.note(change, context);
+        }
         let CheckEvent::Event { event, rise, over, is_new } = *check_event else { return false };
         if rise == 0 {
             saved::restore_message(self, event);
@@ -88,14 +81,17 @@ impl Check for EventStorm {
                 && (is_progress || standing.shows_repetition(context));
             rise == 0 && context.scope.mode != Mode::Live && is_high
         });
-        if is_routine(event) || (standing.is_none() && (rise == 0 || is_progress)) {
-            return false;
+        let may_flood = is_new && rise > 0 && !self.pods.explains(event, context);
+        let flooding = may_flood && self.floods.add(event, context, counters);
+        if event.is_own || is_routine(event) || (standing.is_none() && (rise == 0 || is_progress)) {
+            return flooding;
         }
         self.has_changed = true;
-        let flooding = is_new && self.floods.add(event, context, counters);
         let key = (event.regarding.clone(), event.reason.clone());
         if !self.series.contains_key(&key) {
-            let dropped = make_room(&mut self.series, MAX_SERIES, |_, series| series.rank());
+            let dropped = make_room_fairly(&mut self.series, MAX_SERIES, |(about, _), series| {
+                (about.namespace.clone(), series.is_notable(context), series.rank())
+            });
             let notable = dropped.iter().filter(|(_, series)| series.is_notable(context)).count();
             counters.drop("event-series", notable);
             counters.skip("event-series", dropped.len() - notable);
@@ -126,11 +122,15 @@ impl Check for EventStorm {
         if self.series.is_empty() {
             self.series.shrink_to_fit();
         }
+        self.pods.expire(context.now.steady);
         let flooding = self.floods.report(sweep);
         let all = self.series.values();
         let mut storms: Vec<Storm> =
             all.filter_map(|series| Storm::of(series, &context, sweep.index)).collect();
-        storms.retain(|storm| !flooding.contains(&storm.event.source) && !is_claimed(storm, sweep));
+        storms.retain(|storm| {
+            let sender = (storm.event.source.clone(), storm.event.regarding.namespace.clone());
+            !flooding.contains(&sender) && !is_claimed(storm, sweep)
+        });
         drop_probe_twins(&mut storms);
         for storm in &storms {
             if let Course::Measured(ends) = storm.course {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::CHECK;
-use super::diagnosis::{Cause, Course, Storm};
+use super::diagnosis::{Cause, Course, Sender, Storm};
 use crate::checks::advice::{fix, kubectl, related};
 use crate::checks::sweep::metas;
 use crate::checks::{Context, Suspicion, Sweep};
-use crate::finding::{Actor, Confidence, Finding, ObjectRef, Role, Severity};
+use crate::finding::{Actor, Confidence, Finding, Role, Severity};
 use crate::model::cluster::EVENTS;
 use crate::model::event::Event;
 use crate::model::object::SharedMeta;
+use crate::model::size::is_too_long;
 use crate::text::{and_others, count, span, time};
 
 /// The other objects of a group have the same reason, and mostly the same message.
@@ -18,13 +19,21 @@ const MAX_CITED: usize = 3;
 
 pub fn suspicion(cause: &Cause, storms: &[Storm], sweep: &Sweep) -> Option<Suspicion> {
     let first = storms.first()?;
-    let mut suspicion = match cause {
-        Cause::Repeating { subject, reason } => of_subject("repeating", subject, reason, first),
-        Cause::Rollouts { subject, reason } => of_subject("rollouts", subject, reason, first),
-        Cause::Widespread { source, reason } => {
-            Suspicion::new(&CHECK, "repeating", &["source", source, reason], first.object())
+    let Event { source, reason, .. } = first.event;
+    let kind = if matches!(cause, Cause::Rollouts { .. }) { "rollouts" } else { "repeating" };
+    let mut suspicion = Suspicion::new(&CHECK, kind, &["source", source, reason], first.object());
+    match cause {
+        Cause::Repeating { subject, reason } | Cause::Rollouts { subject, reason } => {
+            suspicion.narrow(&[&subject.kind, &subject.namespace, &subject.name, reason]);
+            if *subject != suspicion.finding.object {
+                suspicion.finding.related.push(subject.clone().in_role(Role::Workload));
+            }
         }
-    };
+        Cause::Widespread(Sender { namespace: Some(namespace), .. }) => {
+            suspicion.narrow(&["source", source, reason, "in", namespace]);
+        }
+        Cause::Widespread(_) => {}
+    }
     suspicion.began = storms.iter().map(|storm| storm.began).min();
     place(&mut suspicion, storms, &sweep.context);
 
@@ -36,26 +45,11 @@ pub fn suspicion(cause: &Cause, storms: &[Storm], sweep: &Sweep) -> Option<Suspi
     let finding = &mut suspicion.finding;
     finding.count = storms.iter().map(|storm| storm.times).sum();
     finding.related.extend(related(Role::Sibling, storms.iter().skip(1).map(Storm::object)));
-    let source = &first.event.source;
     finding.actors.extend((!source.is_empty()).then(|| Actor::manager(source)));
     date(finding, storms, &sweep.context);
     summarise(finding, cause, first, storms);
     explain(finding, cause, first.event, message);
     Some(suspicion)
-}
-
-fn of_subject(
-    reason: &'static str,
-    subject: &ObjectRef,
-    event_reason: &str,
-    first: &Storm,
-) -> Suspicion {
-    let identity = [&subject.kind, &subject.namespace, &subject.name, event_reason];
-    let mut suspicion = Suspicion::new(&CHECK, reason, &identity, first.object());
-    if *subject != suspicion.finding.object {
-        suspicion.finding.related.push(subject.clone().in_role(Role::Workload));
-    }
-    suspicion
 }
 
 /// Says whose finding it is. One object's labels must not speak for objects that have others.
@@ -98,7 +92,7 @@ fn date(finding: &mut Finding, storms: &[Storm], context: &Context) {
 }
 
 fn summarise(finding: &mut Finding, cause: &Cause, first: &Storm, storms: &[Storm]) {
-    let noun = if matches!(cause, Cause::Widespread { .. }) { "object" } else { "pod" };
+    let noun = if matches!(cause, Cause::Widespread(_)) { "object" } else { "pod" };
     let objects = and_others(&finding.object, storms.len() as u64, noun);
     let spans = storms.iter().map(|storm| storm.over);
     let over = match finding.ended.zip(storms.iter().map(|storm| storm.began).min()) {
@@ -126,23 +120,20 @@ fn explain(finding: &mut Finding, cause: &Cause, event: &Event, message: Option<
     } else {
         "These Events are Normal. Make their source report changes only, not every pass."
     };
-    let of_object =
-        format!("--field-selector=involvedObject.name={},reason={reason}", regarding.name);
-    let mut command = kubectl(namespace, &["get", "events", &of_object]);
+    // An Event stands for itself if the object that it names is beyond its reach.
+    let name = Some(regarding.name.as_str()).filter(|_| regarding.kind != "Event");
+    let mut command = list_events(namespace, name, reason);
     let advice = match cause {
         Cause::Repeating { .. } => {
             finding.cause = reports;
             finding.short_cause = format!("{reason} repeats");
             remedy.to_owned()
         }
-        Cause::Widespread { .. } => {
+        Cause::Widespread(_) => {
             finding.cause = format!("{reports} It is one source and one reason on all of them.");
             finding.short_cause = format!("{reason} repeats from {source}");
-            let selector = format!("--field-selector=reason={reason}");
-            command = match finding.namespaces.len() {
-                0 | 1 => kubectl(namespace, &["get", "events", &selector]),
-                _ => kubectl("", &["get", "events", &selector, "--all-namespaces"]),
-            };
+            let is_local = finding.namespaces.len() <= 1;
+            command = list_events(if is_local { namespace } else { "" }, None, reason);
             format!(
                 "Look at {source} and at what these objects share, not at each object. {remedy}"
             )
@@ -157,6 +148,17 @@ fn explain(finding: &mut Finding, cause: &Cause, event: &Event, message: Option<
     let advice =
         if has_ended { "It is over. Nothing needs doing unless it comes back." } else { &advice };
     finding.fix = fix(advice, command);
+}
+
+/// An empty namespace stands for all. A name that has been cut would select nothing.
+pub fn list_events(namespace: &str, name: Option<&str>, reason: &str) -> String {
+    let fields = [("involvedObject.name", name), ("reason", Some(reason))].into_iter();
+    let fields = fields.filter_map(|(field, value)| {
+        Some(format!("{field}={}", value.filter(|value| !is_too_long(value))?))
+    });
+    let selector = format!("--field-selector={}", Vec::from_iter(fields).join(","));
+    let everywhere: &[&str] = if namespace.is_empty() { &["--all-namespaces"] } else { &[] };
+    kubectl(namespace, &[&["get", "events", &selector], everywhere].concat())
 }
 
 pub fn source_name(event: &Event) -> &str {

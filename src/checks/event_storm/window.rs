@@ -11,6 +11,12 @@ const BUCKETS: u32 = 60;
 pub struct Window(pub VecDeque<(Steady, u64)>);
 
 impl Window {
+    pub fn merged<'a>(windows: impl Iterator<Item = &'a Self>) -> Self {
+        let mut buckets = Vec::from_iter(windows.flat_map(|window| window.0.iter().copied()));
+        buckets.sort_unstable();
+        Self(buckets.into())
+    }
+
     pub fn add(&mut self, amount: u64, now: Steady, length: Duration) {
         self.expire(now, length);
         self.insert(amount, now, length);

@@ -158,7 +158,7 @@ impl Check for RolloutStorm {
             {
                 let trigger = text::describe(&mut draft, history, storm, &sharers, &mut witnesses);
                 let config = trigger.and_then(|trigger| trigger.entry(sweep.index));
-                sweep.storming.extend(config.map(|config| config.object.uid));
+                draft.suspicion.explains.storming.extend(config.map(|config| config.object.uid));
                 draft.suspicion.may_start = !waiting.contains(&uid);
                 report(draft, uid, storm, sweep);
             }
@@ -181,7 +181,7 @@ fn rollout_storm(history: &History, context: &Context) -> Option<Storm> {
 
 fn report(draft: Draft, uid: Uid, storm: Storm, sweep: &mut Sweep) {
     let (mut suspicion, context) = (draft.finish(), sweep.context);
-    sweep.storming.insert(uid);
+    suspicion.explains.storming.push(uid);
     sweep.has_passed(storm.ends);
     suspicion.finding.expires = (!context.is_offline()).then(|| context.now.wall_at(storm.ends));
     sweep.report(suspicion);

@@ -40,9 +40,9 @@ pub fn describe(
     // Its status is written, and an Event sent, for each ReplicaSet.
     let colliding =
         group.iter().filter(|(_, cause)| matches!(cause, Cause::Collisions(_)) && !has_stopped);
-    sweep.storming.extend(colliding.filter_map(|(pile, _)| Some(pile.owner()?.uid)));
-
     let mut suspicion = open(check, identity, &piles, context.cluster)?;
+    suspicion.explains.storming.extend(colliding.filter_map(|(pile, _)| Some(pile.owner()?.uid)));
+
     let mut investigation = sweep.investigate();
     for pile in piles.iter().take(MAX_CITED) {
         let of =

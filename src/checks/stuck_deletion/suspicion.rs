@@ -40,19 +40,20 @@ impl<'a, 's> Stuck<'_, 'a, 's> {
         diagnoses.sort_by_key(|diagnosis| diagnosis.cause.rank());
         let reasons: HashSet<_> =
             diagnoses.iter().flat_map(|diagnosis| diagnosis.cause.event_reasons()).collect();
+        let Some(mut suspicion) = self.suspect(sweep, identity, &ends, &diagnoses) else { return };
+        let explained = &mut suspicion.explains.events;
         for (held, _) in &ends {
-            sweep
-                .cited_events
-                .extend(reasons.iter().map(|reason| (held.object.uid, reason.clone())));
+            explained.extend(reasons.iter().map(|reason| (held.object.uid, reason.clone())));
         }
         for diagnosis in &diagnoses {
-            if let Cause::UnseenWarning(event) = &diagnosis.cause {
-                sweep
-                    .cited_events
-                    .extend(event.regarding.uid.map(|uid| (uid, event.reason.clone())));
+            // Its object cannot be listed, so a uid that the model has is someone else's.
+            if let Cause::UnseenWarning(event) = &diagnosis.cause
+                && let Some(uid) = event.regarding.uid
+                && sweep.context.cluster.find_uid(uid).is_none()
+            {
+                explained.push((uid, event.reason.clone()));
             }
         }
-        let Some(mut suspicion) = self.suspect(sweep, identity, &ends, &diagnoses) else { return };
         let mut kinds = HashSet::new();
         for Diagnosis { held, investigation, .. } in diagnoses {
             // Objects of one kind tell the same story, so one of each is cited.

@@ -79,14 +79,18 @@ impl Check for StuckRollout {
                 sweep.note_unjudged("rollouts", &investigation);
                 continue;
             };
-            sweep.cited_events.extend(stall.explained_events());
-            let suspicion = suspect(&stall, &sweep.context, investigation);
+            let mut suspicion = suspect(&stall, &sweep.context, investigation);
             match failing_webhook(&stall) {
                 Some(name) => {
                     let group = by_webhook.entry(name.to_owned());
-                    group.or_insert((suspicion, Vec::new())).1.push(rollout.entry);
+                    let (first, workloads) = group.or_insert((suspicion, Vec::new()));
+                    first.explains.events.extend(stall.explained_events());
+                    workloads.push(rollout.entry);
                 }
-                None => sweep.report(suspicion),
+                None => {
+                    suspicion.explains.events.extend(stall.explained_events());
+                    sweep.report(suspicion);
+                }
             }
         }
         for (mut suspicion, workloads) in by_webhook.into_values() {

@@ -8,6 +8,7 @@ use crate::decode::protobuf::{Field, Protobuf, ProtobufResult, message};
 use crate::model::catalog::ApiType;
 use crate::model::event::{Event, Regarding};
 use crate::model::message::Message;
+use crate::model::own::is_own_event;
 use crate::model::uid::Uid;
 
 /// OpenShift's kubelet writes one of the last two beside each of the first.
@@ -85,22 +86,27 @@ impl<'a> RawEvent<'a> {
         let first = self.first_timestamp.time().or_else(|| self.event_time.time());
         let last = self.series.as_ref().and_then(|series| series.last_observed_time.time());
         let probe = |kind: &str| self.message.contains(kind);
+        let (namespace, name) = (self.metadata.namespace.name(), &self.metadata.name);
+        let mut regarding = Regarding {
+            api_version: about.api_version.name(),
+            kind: about.kind.name(),
+            namespace: about.namespace.name(),
+            name: about.name.name(),
+            uid: (!about.uid.is_empty()).then(|| Uid::of(&about.uid)),
+        };
+        if !regarding.is_within_reach_of(&namespace) {
+            let (api_version, kind, namespace) = ("v1".into(), "Event".into(), namespace.clone());
+            regarding = Regarding { api_version, kind, namespace, name: name.name(), uid: None };
+        }
+        let source = self.source.component.name_if_any();
+        let source = source.unwrap_or_else(|| self.reporting_component.name());
         let event = Event {
             uid: self.metadata.identity(api).0,
-            namespace: self.metadata.namespace.name(),
-            regarding: Regarding {
-                api_version: about.api_version.name(),
-                kind: about.kind.name(),
-                namespace: about.namespace.name(),
-                name: about.name.name(),
-                uid: (!about.uid.is_empty()).then(|| Uid::of(&about.uid)),
-            },
+            namespace,
+            regarding,
             reason: self.reason.name(),
-            source: self
-                .source
-                .component
-                .name_if_any()
-                .unwrap_or_else(|| self.reporting_component.name()),
+            is_own: is_own_event(name, &source, &self.reason, count),
+            source,
             warning: &*self.kind == "Warning",
             count: count.clamp(1, u32::MAX.into()) as u32,
             is_series: self.series.is_some(),

@@ -5,7 +5,7 @@ use hashbrown::HashSet;
 use super::published_in;
 use crate::finding::{Actor, Evidence, EvidenceSource, Finding, Fix, ObjectRef, Role};
 use crate::publish::tenant::{Notice, Tenant};
-use crate::tests::objects::{config_map, object, widget};
+use crate::tests::objects::{config_map, event, object, widget};
 use crate::tests::world::{World, says};
 
 fn finding() -> Finding {
@@ -183,4 +183,22 @@ fn words_that_only_look_like_a_namespace_withhold_nothing() {
         let finding = Finding { cause: cause.to_owned(), actors, ..finding() };
         assert_eq!(notice(&finding), Notice::unabridged(&finding));
     }
+}
+
+#[test]
+fn another_namespaces_events_are_neither_published_here_nor_counted_here() {
+    let mut world = World::new();
+    let web = world.put(&widget("shop/web"));
+    world.put(&event("one", &web, "Failed", 1));
+    let forged = event("forged", &web, "Failed", 50).with("/message", "a secret text");
+    world.put(&forged.with("/metadata/namespace", "secret"));
+    for number in 0..1001 {
+        world.put(&event(&format!("e{number}"), &widget("secret/w"), "Failed", 1));
+        world.wait(0.01);
+    }
+    world.wait(2.0);
+    assert!(world.started.iter().all(|finding| finding.namespace == "secret"));
+    let plan = world.plan();
+    assert_eq!(published_in(&plan, "shop"), "[[],null]");
+    says(&published_in(&plan, "secret"), &["1002 new Events"]);
 }

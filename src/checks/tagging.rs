@@ -1,6 +1,6 @@
 //! Gives a finding its team labels, and marks it if it is ignored.
 
-use crate::checks::{Context, Suspicion};
+use super::{Context, Suspicion, Sweep};
 use crate::config::IN_BASELINE;
 use crate::finding::Finding;
 use crate::model::Name;
@@ -21,11 +21,36 @@ pub fn tag(suspicion: Suspicion, context: &Context, index: &Index) -> Finding {
 }
 
 pub fn ignored_because(suspicion: &Suspicion, context: &Context, index: &Index) -> Option<String> {
+    let accepted = || {
+        let (baseline, finding) = (&context.config.baseline, &suspicion.finding);
+        let as_wider =
+            |id: &String| baseline.accepts(&Finding { id: id.clone(), ..finding.clone() });
+        let is_accepted = baseline.accepts(finding) || suspicion.wider_id.iter().any(as_wider);
+        is_accepted.then(|| IN_BASELINE.to_owned())
+    };
+    by_rule_or_annotation(suspicion, context, index).or_else(accepted)
+}
+
+impl Sweep<'_, '_> {
+    /// An ignored finding stands for no other. One that a baseline accepts does: its effects are
+    /// accepted with it.
+    pub fn is_ignored(&self, suspicion: &Suspicion) -> bool {
+        by_rule_or_annotation(suspicion, &self.context, self.index).is_some()
+    }
+}
+
+fn by_rule_or_annotation(
+    suspicion: &Suspicion,
+    context: &Context,
+    index: &Index,
+) -> Option<String> {
     let (finding, config, metas) = (&suspicion.finding, context.config, metas(suspicion, index));
     let today = context.now.wall.date_naive();
     let mut rules =
         config.ignore.iter().filter(|rule| !(suspicion.cluster_wide && rule.names_objects()));
-    let by_rule = rules.find(|rule| rule.matches(finding, today, |key| label(&metas, key)));
+    let by_rule = rules.find(|rule| {
+        suspicion.ids().any(|id| rule.matches(finding, id, today, |key| label(&metas, key)))
+    });
     let names_check =
         |value: &str| value.split(',').any(|it| ["all", finding.check].contains(&it.trim()));
     let annotated =
@@ -35,7 +60,7 @@ pub fn ignored_because(suspicion: &Suspicion, context: &Context, index: &Index) 
         None if config.ignore_annotation && annotated() => {
             Some("the plumbline/ignore annotation".to_owned())
         }
-        None => config.baseline.accepts(finding).then(|| IN_BASELINE.to_owned()),
+        None => None,
     }
 }
 

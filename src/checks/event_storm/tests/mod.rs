@@ -1,3 +1,6 @@
+mod floods;
+mod tenants;
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -164,7 +167,7 @@ fn openshifts_probe_errors_count_as_the_unhealthy_events_beside_them() {
 fn one_source_with_one_reason_on_many_objects_is_one_finding_until_it_ends() {
     let mut world = World::new();
     let objects: Vec<Obj> =
-        (10..40).map(|n| world.put(&widget(&format!("team-{}/w{n}", n % 2)))).collect();
+        (10..40).map(|n| world.put(&widget(&format!("team-{}/w{n}", n % 5)))).collect();
     for about in &objects {
         world.put(&event(about.name(), about, "SyncFailed", 25));
     }
@@ -173,9 +176,10 @@ fn one_source_with_one_reason_on_many_objects_is_one_finding_until_it_ends() {
     assert!(finding.concerns("team-0") && finding.concerns("team-1"));
     world.pin_text("widespread");
     world.wait(500.0);
+    world.put(&event("w38", &objects[28], "SyncFailed", 60));
     world.put(&event("w39", &objects[29], "SyncFailed", 60));
     world.wait(200.0);
-    assert_eq!(world.expect(&["warning repeating w39 ×60"]).id, finding.id);
+    assert_eq!(world.expect(&["warning repeating w38 ×120"]).id, finding.id);
 }
 
 #[test]
