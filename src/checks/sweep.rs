@@ -92,8 +92,11 @@ impl<'a, 's> Sweep<'a, 's> {
     /// and opens a gap. `subjects` is a plural such as `webhooks`. Returns whether it did.
     pub fn note_unjudged(&mut self, subjects: &str, investigation: &Investigation) -> bool {
         let Some((resource, why)) = investigation.failure() else { return false };
-        let reason =
-            if *why == Unreadable::TooMany { GapReason::Capped } else { GapReason::Unavailable };
+        let reason = match why {
+            Unreadable::TooMany => GapReason::Capped,
+            Unreadable::Undecodable => GapReason::UndecodableObject,
+            _ => GapReason::Unavailable,
+        };
         let detail =
             format!("some could not be read, since {why}; so not all {subjects} are judged");
         self.gaps.insert(resource.clone(), Gap::new(resource.as_str(), reason, detail));

@@ -3,14 +3,17 @@
 //! A part that is beyond them is left out and the record says so, which opens a gap. The object
 //! itself stays, so that its children still have their owner.
 
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use crate::model::object::{Detail, MetaExtras, Object, SharedMeta, Unread};
+use crate::model::object::{Detail, MetaExtras, Object, OwnerRef, SharedMeta, Unread};
 use crate::model::size::{Size, is_too_long};
 use crate::model::workload::Authorship;
 
 const MAX_OWNERS: usize = 1000;
+/// Each type that does not resolve is a finding of its own.
+const MAX_OWNER_TYPES: usize = 32;
 const MAX_FINALIZERS: usize = 100;
 const MAX_MANAGERS: usize = 1000;
 /// For the owner references together, and for each other part of the metadata.
@@ -25,7 +28,7 @@ pub fn enforce(object: &mut Object, authorship: Option<&mut Authorship>, manager
         return reduce_to_address(object, Unread::LongName);
     }
     // A verdict on some of the references would be wrong: one living owner keeps a child alive.
-    if object.meta.owners.len() > MAX_OWNERS || !fits(&object.meta.owners) {
+    if are_too_many(&object.meta.owners) || !fits(&object.meta.owners) {
         let meta = Arc::make_mut(&mut object.meta);
         meta.owners = Default::default();
         meta.extras.get_or_insert_default().former_controller = None;
@@ -61,6 +64,11 @@ pub fn enforce(object: &mut Object, authorship: Option<&mut Authorship>, manager
         }
         object.mark_unread(Unread::LargeDetail);
     }
+}
+
+fn are_too_many(owners: &[OwnerRef]) -> bool {
+    let types = || BTreeSet::from_iter(owners.iter().map(|it| (&it.api_version, &it.kind))).len();
+    owners.len() > MAX_OWNERS || (owners.len() > MAX_OWNER_TYPES && types() > MAX_OWNER_TYPES)
 }
 
 fn fits(part: &impl Hash) -> bool {

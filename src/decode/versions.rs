@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use hashbrown::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::json::{RawJson, name_of};
+use super::json::RawJson;
 use super::tree::{Tree, in_any_order, in_order};
 use crate::model::catalog::{ApiType, is_custom_resource};
+use crate::model::size::bounded;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
 use crate::model::versions::{ChangeKind, ChangedField, SAMPLE_SIZE, Sample, VersionDiff};
@@ -145,7 +146,7 @@ impl Comparison {
             let names = items.iter().map(|item| item.get(key)?.scalar());
             let names: Vec<&str> = names.collect::<Option<_>>()?;
             let is_unique = names.iter().collect::<HashSet<_>>().len() == names.len();
-            is_unique.then(|| names.iter().map(|name| format!("[{name}]")).collect())
+            is_unique.then(|| names.iter().map(|name| format!("[{}]", bounded(name))).collect())
         };
         let steps = match list {
             "conditions" => keyed_by("type"),
@@ -184,6 +185,7 @@ impl Comparison {
     }
 
     fn note(&mut self, path: &str, kind: ChangeKind, old: &Hashed, new: &Hashed) {
+        let path = &*bounded(path.trim_start_matches('.'));
         if self.fields.len() >= MAX_FIELDS_FOLLOWED && !self.fields.contains_key(path) {
             return;
         }
@@ -199,7 +201,7 @@ impl Comparison {
         let changed = |(path, field): (&String, &Followed)| {
             let changes = field.values.len() - 1;
             let distinct = field.values.iter().collect::<HashSet<_>>().len();
-            let path = name_of(path.trim_start_matches('.'));
+            let path = path.into();
             ChangedField { path, kind: field.kind, changes, returns: field.values.len() - distinct }
         };
         let mut fields: Vec<ChangedField> = self.fields.iter().map(changed).collect();
@@ -218,6 +220,7 @@ impl Hashed {
 }
 
 fn step(key: &str) -> String {
+    let key = bounded(key);
     if key.contains(['.', '/']) { format!("[{key}]") } else { format!(".{key}") }
 }
 

@@ -141,7 +141,7 @@ impl<'a, 's> Investigation<'a, 's> {
         self.is_late
     }
 
-    /// A resource whose read failed or found no room. Its watch is sound, so no gap says that yet.
+    /// A resource whose read failed, was unusable or found no room. Its watch is sound, so no gap says that yet.
     pub fn failure(&self) -> Option<&(Name, Unreadable)> {
         self.failure.as_ref()
     }
@@ -226,7 +226,8 @@ impl<'a, 's> Investigation<'a, 's> {
         match self.store.get(query, self.cluster, self.index, self.now) {
             Some(Ok(facts)) => return Some(facts),
             Some(Err(why)) => {
-                if matches!(why, Unreadable::Failed | Unreadable::TooMany) {
+                if matches!(why, Unreadable::Failed | Unreadable::TooMany | Unreadable::Undecodable)
+                {
                     self.failure = Some((query.api.resource.clone(), why));
                 }
                 self.note_unread(what, why);

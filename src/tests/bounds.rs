@@ -32,6 +32,9 @@ fn an_object_beyond_a_bound_is_named_until_it_is_mended_and_nothing_else_changes
         ("/metadata/managedFields", managers, "managedFields"),
         ("/spec/containers", images, "spec or status"),
     ];
+    let mut assorted = owners(33, "gone");
+    (0..33).for_each(|n| assorted[n]["kind"] = format!("Kind{n}").into());
+    cases.push(("/metadata/ownerReferences", assorted, "owner references"));
     for field in ["name", "kind", "apiVersion", "uid"] {
         let mut references = owners(1, "gone");
         references[0][field] = long.as_str().into();

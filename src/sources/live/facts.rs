@@ -64,7 +64,11 @@ fn is_for_events(query: &Query) -> bool {
 
 impl From<Failure> for Unreadable {
     fn from(failure: Failure) -> Self {
-        if failure.code() == Some(403) { Self::Forbidden } else { Self::Failed }
+        match failure.code() {
+            Some(403) => Self::Forbidden,
+            _ if failure.is_bad_request() => Self::Undecodable,
+            _ => Self::Failed,
+        }
     }
 }
 

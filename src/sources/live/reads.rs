@@ -134,11 +134,7 @@ async fn answer(shared: &Shared, queue: &Queue, reads: Vec<Read>) {
             // It may be the object that could not be read, so ask for it by name.
             Ok(_) if is_batch && queue.push(read.clone(), SINGLY, usize::MAX) => continue,
             Ok(_) if !is_batch => Answer::Unusable,
-            Err(ref failure)
-                if !is_batch && matches!(failure.code(), Some(400 | 414 | 422 | 431)) =>
-            {
-                Answer::Unusable
-            }
+            Err(ref failure) if !is_batch && failure.is_bad_request() => Answer::Unusable,
             _ => Answer::Failed,
         };
         answers.push(Observation::Answer(read, answer));

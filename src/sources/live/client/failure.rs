@@ -56,6 +56,11 @@ impl Failure {
         self.code().is_none_or(|code| code >= 500)
     }
 
+    /// Whether the server finds fault with this one request, such as with a name in it.
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self.code(), Some(400 | 414 | 422 | 431))
+    }
+
     /// Whether the request was turned away before anyone looked at what it asked for.
     pub fn is_turned_away(&self) -> bool {
         matches!(self.code(), Some(401 | 403 | 429))
