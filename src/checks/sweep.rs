@@ -148,7 +148,7 @@ pub struct Suspicion {
     pub cluster_wide: bool,
     pub explains: Explained,
     /// The id of the finding that it would be a part of if its fault were more widespread.
-    wider_id: Option<String>,
+    pub wider_id: Option<String>,
 }
 
 /// What later checks leave to a suspicion's finding, unless that is ignored.

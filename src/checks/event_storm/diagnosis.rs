@@ -147,7 +147,7 @@ pub fn group<'a>(
     context: &Context,
 ) -> BTreeMap<Cause, Vec<Storm<'a>>> {
     // How many namespaces each sender reaches, or within one namespace, how many objects.
-    let mut reach: BTreeMap<(Sender, bool), BTreeSet<(&Name, Option<Cause>)>> = BTreeMap::new();
+    let mut reach: BTreeMap<(Sender, bool), BTreeSet<_>> = BTreeMap::new();
     for storm in &storms {
         for sender in storm.senders(context).into_iter().flatten() {
             let cause = sender.namespace.is_some().then(|| storm.own_cause(context));

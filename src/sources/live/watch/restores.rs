@@ -13,6 +13,7 @@ use crate::decode::Decoded;
 use crate::model::catalog::ApiType;
 use crate::model::observation::Item;
 use crate::model::position::{LastChange, WatchPosition};
+use crate::model::size::is_too_long;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
 use crate::sources::live::backoff::Backoff;
@@ -48,7 +49,8 @@ struct ManagedFieldsEntry {
 
 pub fn last_change(api: &ApiType, decoded: &Decoded, is_deletion: bool) -> Option<LastChange> {
     let Item::Object(object, authorship) = &decoded.item else { return None };
-    if !GROUPS.contains(&api.group.as_str()) {
+    // A read of a name that has been cut would find nothing, as after a restore.
+    if !GROUPS.contains(&api.group.as_str()) || is_too_long(&object.name) {
         return None;
     }
     Some(LastChange {
