@@ -3,33 +3,37 @@
 use std::fmt;
 
 use super::Name;
+use super::masking::{Subject, masked_start};
+use super::role::is_never_granted;
 
 const MAX_BYTES: usize = 400;
+/// Of a longer message no more is read, so each costs little whatever its size.
+const MAX_READ_BYTES: usize = 4096;
+const MORE: &str = " …";
 
-/// A controller's own words. They may be searched, but only an investigation may show them,
-/// because the config can forbid that.
+/// A controller's own words, with credentials masked, and cut to a bounded size. They may be
+/// searched, but only an investigation may show them, because the config can forbid that.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Message(Name);
 
 impl Message {
     pub fn new(text: &str) -> Self {
-        Self::up_to(
-            &["Invalid value", "Unsupported value", "Duplicate value", "denied the request"],
-            text,
-        )
+        Self::read(text, Subject::Unknown)
     }
 
     /// The API server's answer to a write to `resource`.
-    pub fn about(_resource: &str, text: &str) -> Self {
-        Self::up_to(&["denied the request", "denied request", "is invalid"], text)
+    pub fn about(resource: &str, text: &str) -> Self {
+        let holds_credentials = resource == "secrets" || is_never_granted(resource);
+        Self::read(text, if holds_credentials { Subject::Credential } else { Subject::Unknown })
     }
 
-    fn up_to(marks: &[&str], text: &str) -> Self {
-        let short = |end: usize| &text[..text.floor_char_boundary(end.min(MAX_BYTES))];
-        match marks.iter().filter_map(|mark| Some(text.find(mark)? + mark.len())).min() {
-            Some(end) => Self(format!("{} (details left out)", short(end)).into()),
-            None => Self(short(text.len()).into()),
+    fn read(text: &str, subject: Subject) -> Self {
+        let read = whole_words(text, MAX_READ_BYTES);
+        let masked = masked_start(read, subject, MAX_BYTES);
+        if read.len() == text.len() && masked.len() <= MAX_BYTES {
+            return Self(masked.into());
         }
+        Self([whole_words(&masked, MAX_BYTES - MORE.len()), MORE].concat().into())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -45,10 +49,31 @@ impl Message {
         &self.0
     }
 
+    /// The same up to the reason for a refusal, which is free text and may say anything.
+    pub fn before_reason(&self) -> &str {
+        let marks = ["denied the request", "denied request", "Invalid value"];
+        let end = marks.iter().filter_map(|mark| Some(self.0.find(mark)? + mark.len())).min();
+        &self.0[..end.unwrap_or(self.0.len())]
+    }
+
     /// The text, if the config lets messages be shown.
     pub fn shown(&self, is_allowed: bool) -> Option<&str> {
         (is_allowed && !self.is_empty()).then_some(&self.0)
     }
+}
+
+/// The start of the text, up to a space. JSON may have none, and is cut at a comma.
+fn whole_words(text: &str, max_bytes: usize) -> &str {
+    if text.len() <= max_bytes {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(max_bytes)];
+    if text[start.len()..].starts_with(char::is_whitespace) {
+        return start.trim_end();
+    }
+    let space = start.rfind(char::is_whitespace);
+    let end = space.filter(|at| *at > max_bytes / 2).or(space.max(start.rfind(',')));
+    start[..end.unwrap_or(start.len())].trim_end()
 }
 
 impl fmt::Debug for Message {

@@ -16,6 +16,7 @@ pub mod event;
 pub mod facts;
 pub mod identity;
 pub mod lists;
+pub mod masking;
 pub mod message;
 pub mod object;
 pub mod observation;

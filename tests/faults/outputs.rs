@@ -14,6 +14,7 @@ const CANARY: &str = "canary-7f3a9c";
 const CANARY_IN_BASE64: &str = "Y2FuYXJ5LTdmM2E5Yw";
 /// What a controller says. It is shown unless messages are switched off.
 const MESSAGE: &str = "controller-words-5be1";
+const DENIAL: &str = "webhook denied the request: no IngressClass is called edge";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Quotes, markup and shell: what even a header or a field manager may hold.
@@ -90,17 +91,43 @@ fn stage_suspects_that_are_read_whole(lab: &Lab) {
     held("v1", "Secret", "held-secret", "stringData");
     held("v1", "ConfigMap", "held-config", "data");
     let vault = held("example.com/v1", "Vault", "vault", "spec");
-    let message = format!("{MESSAGE}: spec.password: Invalid value: \"{CANARY}\"");
+    let message = format!(
+        "{MESSAGE}: {DENIAL}; dial postgres://app:{CANARY}@db with Bearer {CANARY}; \
+         spec.password: Invalid value: \"{CANARY}\""
+    );
     let blocked = json!({
         "type": "Ready", "status": "False", "reason": "BackupMissing", "message": message,
         "lastTransitionTime": objects::now(), "token": CANARY,
     });
     admin.patch_status(&vault, json!({"conditions": [blocked], "connection": content}));
-    let too_long = format!("{MESSAGE} {} {CANARY}", "x".repeat(500));
+    let too_long = format!(
+        r#"{MESSAGE} DB_PASSWORD={CANARY} in {{"stringData":{{"url":"{CANARY}"}}}} {} {CANARY}"#,
+        "x".repeat(500)
+    );
     admin.create(
         objects::event(&vault, "failed", "BackupFailed", "vault-operator")
             .with(json!({"message": too_long})),
     );
+}
+
+/// A policy keeps a controller from removing its finalizer, and the audit log has the reason.
+fn stage_refusal_that_quotes_the_object(lab: &Lab) {
+    let admin = lab.admin();
+    let guarded = objects::config_map(NAMESPACE, "guarded").with(json!({"data": {"word": CANARY}}));
+    let controller = lab.admin().with_agent("hold-controller/v1");
+    let guarded = controller.create(guarded.with_finalizer("example.com/guard"));
+    admin.delete(&guarded);
+    let policy = |kind| objects::object("admissionregistration.k8s.io/v1", kind, "", "lengths");
+    let updates = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["configmaps"], "resourceNames": ["guarded"]});
+    let complaint = "'password ' + object.data.word + ' is too short'";
+    admin.create(policy("ValidatingAdmissionPolicy").with(json!({"spec": {
+        "matchConstraints": {"resourceRules": [updates]},
+        "validations": [{"expression": "false", "messageExpression": complaint}],
+    }})));
+    let binding = json!({"spec": {"policyName": "lengths", "validationActions": ["Deny"]}});
+    admin.create(policy("ValidatingAdmissionPolicyBinding").with(binding));
+    let answer = || controller.request("PATCH", &guarded.path(), Some(&json!({}))).text;
+    wait_until("the policy", || answer().contains("is too short"));
 }
 
 #[test]
@@ -140,6 +167,7 @@ fn a_canary_appears_in_no_output_whether_secrets_are_watched_or_not() {
         lab.run_pod(objects::pod(NAMESPACE, "victim").with_pod_spec(containers(0)).with(applied));
     admin.force_delete(&pod);
     stage_suspects_that_are_read_whole(&lab);
+    stage_refusal_that_quotes_the_object(&lab);
     // A record that was cut off, which a parser might quote in its complaint.
     let broken = format!("{{\"kind\":\"Event\",\"verb\":\"delete\",\"requestObject\":\"{CANARY}\n");
     let mut log = std::fs::File::options().append(true).open(lab.audit_log()).unwrap();
@@ -159,11 +187,16 @@ fn a_canary_appears_in_no_output_whether_secrets_are_watched_or_not() {
         });
     }
     daemons[1].wait_for(&Query::check("stuck-deletion").name("held-secret"));
+    wait_until("the refusal", || daemons[0].report().to_string().contains("denied request"));
     let mut outputs = outputs_of(&daemons[0]);
     outputs.extend(outputs_of_commands(&lab, &configs[0], &["deployment/web", "vault/vault"]));
     for name in ["/api/v1/findings", "check -o text", "why vault/vault -n"] {
         let output = outputs.iter().find(|output| output.name == name).unwrap();
         assert!(output.text.contains(MESSAGE), "{name} does not quote the controller");
+    }
+    let report = daemons[0].report().to_string();
+    for kept in [DENIAL, "postgres://app:***@db", "DB_PASSWORD=***", "password *** is too short"] {
+        assert!(report.contains(kept), "{kept} is not in {report}");
     }
     let mut without_messages = outputs_of(&daemons[1]);
     let subjects = ["secret/secret", "configmap/config", "vault/vault"];

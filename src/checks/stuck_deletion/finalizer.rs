@@ -81,7 +81,7 @@ pub fn diagnose<'a>(
         (Some(manager), _) if *manager == refusal.program => true,
         // Anyone else who lacks a permission shows nothing about this controller.
         (_, builtin) => {
-            !refusal.message.contains(" cannot ")
+            !refusal.message.before_reason().contains(" cannot ")
                 && (builtin.is_some() || !is_controller_manager(&refusal.user))
         }
     };

@@ -29,7 +29,7 @@ impl<'a> Mention<'a> {
 }
 
 pub fn named_in<'a>(cluster: &'a Cluster, message: &Message) -> Option<Mention<'a>> {
-    let text = message.to_parse();
+    let text = message.before_reason();
     if let Some(name) = name_between(text, "failed calling webhook \"", "\"") {
         return Some(Mention::Failed { name: name.into(), webhook: by_name(cluster, name, text) });
     }

@@ -116,7 +116,7 @@ fn a_message_names_its_webhook_or_policy() {
             Some("a.example.com of ? denied"),
         ),
         (
-            r#"admission webhook "b.example.com" denied the request"#,
+            r#"admission webhook "b.example.com" denied the request: failed calling webhook "c""#,
             Some("b.example.com of b denied"),
         ),
         (

@@ -143,11 +143,12 @@ fn a_webhook_can_stop_the_collector_the_kubelet_or_a_controllers_clean_up() {
 
 #[test]
 fn an_audit_record_shows_who_is_refused_and_by_what() {
-    const DENIED: &str = r#"admission webhook "gate.example.com" denied the request"#;
+    const DENIED: &str = r#"admission webhook "gate.example.com" denied the request: it cannot go"#;
     const FORBIDDEN: &str = r#"widgets.example.com "db" is forbidden: User "robot" cannot patch"#;
     for (agent, error, brief) in [
         ("widget-operator/v1", DENIED, "warning webhook db ×1"),
         ("widget-operator/v1", FORBIDDEN, "warning controller-waiting db ×1"),
+        ("bystander/v1", DENIED, "warning webhook db ×1"),
         ("kubectl/v1.34", DENIED, "warning finalizer db ×1"),
         ("bystander/v1", FORBIDDEN, "warning finalizer db ×1"),
     ] {
