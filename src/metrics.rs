@@ -101,7 +101,7 @@ metrics! {
     HISTORY_COMPLETE: GAUGE "plumbline_history_complete" []
         "0 while the history cannot be written or lags, and for an hour after it lost something.";
     HISTORY_LOST: COUNTER "plumbline_history_lost_changes_total" []
-        "Changes of findings that a full or slow disk kept out of the history.";
+        "Changes of findings that a full or slow disk kept out of the history, and damaged records.";
     HISTORY_FINDINGS: GAUGE "plumbline_history_findings" []
         "Findings in the history, each episode counted.";
     HISTORY_BYTES: GAUGE "plumbline_history_bytes" []

@@ -1,7 +1,6 @@
 //! The command line. Users script against these names, so none of them ever changes.
 
 mod flags;
-mod quantity;
 mod usage;
 
 use std::net::SocketAddr;
@@ -125,7 +124,7 @@ pub struct Watch {
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<std::path::PathBuf>,
     /// Near this much memory, such as 256Mi, stop holding the resource that grows most [default: the container's limit]
-    #[arg(long, value_name = "QUANTITY", env = "PLUMBLINE_MEMORY_LIMIT", value_parser = quantity::memory_limit)]
+    #[arg(long, value_name = "QUANTITY", env = "PLUMBLINE_MEMORY_LIMIT", value_parser = crate::config::parse_byte_limit)]
     pub memory_limit: Option<u64>,
     #[command(flatten)]
     pub log: LogFlags,

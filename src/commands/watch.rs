@@ -42,7 +42,8 @@ pub fn run(flags: &Watch) -> Outcome {
         #[cfg(unix)]
         super::signals::survive_file_size_limit()?;
         let clock = client.clock().clone();
-        let history = History::open(flags.state_dir.as_deref(), &config, move || clock.now().wall)?;
+        let history =
+            History::open(flags.state_dir.as_deref(), &config, move || clock.of_server())?;
         registry.register(Box::new(history.clone()))?;
         let generated_at = client.clock().now().wall;
         let snapshots = Snapshots::new(Arc::new(Snapshot {

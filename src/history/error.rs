@@ -20,7 +20,7 @@ pub enum OpenError {
     Start(String),
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{0}")]
     Damaged(String),

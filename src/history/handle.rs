@@ -4,20 +4,21 @@ use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use chrono::{SubsecRound, TimeDelta};
+use chrono::{SubsecRound, TimeDelta, Utc};
 use tokio::sync::oneshot;
 
 use super::error::{OpenError, Result, StoreError};
 use super::queue::{Checkpoint, Loss, Queue};
 use super::read::{Reading, Restored};
-use super::store::{Store, Summary};
+use super::store::Store;
+use super::summary::Summary;
 use super::write::Bounds;
 use super::writer::{self, Shared, State};
 use crate::config::Config;
 use crate::ledger::Transition;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::identity::ClusterIdentity;
-use crate::model::time::Wall;
+use crate::model::time::{Now, Wall};
 use crate::record::{HistoryStatus, Unavailable};
 use crate::text;
 
@@ -35,13 +36,15 @@ pub struct History {
 }
 
 impl History {
-    /// In that folder, or else in memory. It can be read at once.
+    /// In that folder, or else in memory. It can be read at once. `clock` gives the API server's
+    /// time, and `None` until that is known.
     pub fn open(
         folder: Option<&Path>,
         config: &Config,
-        clock: impl Fn() -> Wall + Send + Sync + 'static,
+        clock: impl Fn() -> Option<Now> + Send + Sync + 'static,
     ) -> std::result::Result<Self, OpenError> {
-        let clock = Box::new(move || clock().trunc_subsecs(0));
+        let clock =
+            Box::new(move || clock().map(|now| Now { wall: now.wall.trunc_subsecs(0), ..now }));
         let store = Store::open(folder, clock())?;
         let (is_durable, is_claimed) = (folder.is_some(), store.cluster.is_some());
         let mut queue = Queue::default();
@@ -52,7 +55,7 @@ impl History {
             bounds: Bounds::new(config, is_durable),
             shows_messages: config.evidence.messages,
             summary: store.summary.clone(),
-            failure: None,
+            failure: store.failure(),
             busy_since: None,
             lacks_open_findings: false,
             has_new_bounds: false,
@@ -77,7 +80,7 @@ impl History {
 
     /// Makes it the history of this cluster. Another cluster's file is set aside.
     pub async fn claim(&self, cluster: ClusterIdentity) -> Result<()> {
-        self.run(move |store, now| store.claim(cluster, now)).await
+        self.run(move |store| store.claim(cluster)).await
     }
 
     /// The last checkpoint, and the findings that have not ended.
@@ -120,35 +123,44 @@ impl History {
 
     pub fn status(&self) -> HistoryStatus {
         let since = self.shared.lock().summary.kept_since;
-        HistoryStatus { on_disk: self.is_durable, since, incomplete: self.trouble_since(since) }
+        let incomplete = self.trouble_since(since.min(self.gap_start()));
+        let now =
+            || (self.shared.clock)().map_or_else(|| Utc::now().trunc_subsecs(0), |now| now.wall);
+        HistoryStatus { on_disk: self.is_durable, since: since.unwrap_or_else(now), incomplete }
     }
 
     /// While writing fails or lags, and for a while after something was lost.
     pub fn gap(&self) -> Option<Gap> {
-        let trouble = self.trouble_since((self.shared.clock)() - GAP_LASTS)?;
+        let trouble = self.trouble_since(self.gap_start())?;
         Some(Gap::new(GAP, GapReason::Incomplete, format!("the history is incomplete: {trouble}")))
     }
 
-    fn trouble_since(&self, since: Wall) -> Option<String> {
+    /// A loss before this time is no gap any more.
+    fn gap_start(&self) -> Option<Wall> {
+        let mut clock = self.shared.lock().summary.clock;
+        (self.shared.clock)().into_iter().for_each(|now| clock.advance(now));
+        Some(clock.passed().or(clock.reached)? - GAP_LASTS)
+    }
+
+    fn trouble_since(&self, since: Option<Wall>) -> Option<String> {
         let state = self.shared.lock();
         let failing = state.failure.as_ref().map(|why| format!("it cannot be written ({why})"));
         let is_behind = state.queue.is_behind(Instant::now());
         let behind = || is_behind.then(|| "the disk is too slow to keep up".to_owned());
-        let loss = state.queue.loss.filter(|loss| loss.until >= since);
+        let loss = state.queue.loss.filter(|loss| Some(loss.until) >= since);
         let lost = loss.map(|Loss { from, until, changes }| {
             let (from, until) = (text::time(from), text::time(until));
             format!("it lacks {} between {from} and {until}", text::count(changes, "change"))
         });
-        let set_aside = state.summary.set_aside.clone().filter(|(at, _)| *at >= since);
-        let troubles = [failing.or_else(behind), lost, set_aside.map(|(_, why)| why)];
-        let troubles: Vec<String> = troubles.into_iter().flatten().collect();
+        let troubles = failing.or_else(behind).into_iter().chain(lost);
+        let troubles = Vec::from_iter(troubles.chain(state.summary.damage.sentences_since(since)));
         (!troubles.is_empty()).then(|| troubles.join("; "))
     }
 
-    /// With the number of changes that this process has dropped.
+    /// With the number of changes that this process has dropped, or found damaged.
     pub(super) fn summary(&self) -> (Summary, u64) {
         let state = self.shared.lock();
-        (state.summary.clone(), state.queue.dropped)
+        (state.summary.clone(), state.queue.dropped + state.summary.records_lost)
     }
 
     /// Blocks until the writer has answered, so keep it off the engine's and the probes' threads.
@@ -164,25 +176,32 @@ impl History {
         let shows_messages = state.shows_messages;
         drop(state);
         let (answer, answered) = mpsc::channel();
-        self.submit(move |store, now| {
-            let outcome =
-                store.with(now, |database, _| read(&Reading { database, shows_messages }));
-            drop(answer.send(outcome));
-        });
+        self.submit(move |store| store.read(shows_messages, read), move |it| drop(answer.send(it)));
         let outcome = answered.recv_timeout(QUERY_TIMEOUT).map_err(|_| too_slow())?;
         outcome.map_err(|error| Unavailable(error.to_string()))
     }
 
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Store, Wall) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Store) -> T + Send + 'static,
     ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
-        self.submit(move |store, now| drop(answer.send(work(store, now))));
-        answered.await.map_err(|_| writer_gone())?
+        self.submit(work, move |outcome| drop(answer.send(outcome)));
+        answered.await.map_err(|_| writer_gone())
     }
 
-    pub(super) fn submit(&self, job: impl FnOnce(&mut Store, Wall) + Send + 'static) {
+    /// By the time of the answer, the status tells of any damage that the work has met.
+    pub(super) fn submit<T>(
+        &self,
+        work: impl FnOnce(&mut Store) -> T + Send + 'static,
+        answer: impl FnOnce(T) + Send + 'static,
+    ) {
+        let shared = self.shared.clone();
+        let job = move |store: &mut Store| {
+            let outcome = work(store);
+            shared.lock().take_summary(&store.summary);
+            answer(outcome);
+        };
         self.change(|state| state.jobs.push_back(Box::new(job)));
     }
 

@@ -6,7 +6,9 @@
 //! outputs ──▶ view
 //! ```
 
+mod damage;
 mod error;
+mod file;
 mod folder;
 mod handle;
 mod identity;
@@ -14,8 +16,13 @@ mod messages;
 mod metrics;
 mod queue;
 mod read;
+mod retention;
+mod rows;
+mod salvage;
 mod schema;
+mod seal;
 mod store;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod view;

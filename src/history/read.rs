@@ -1,5 +1,6 @@
 //! Reads the stored findings. A filter's values reach SQLite only as bound parameters.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
@@ -9,11 +10,12 @@ use rusqlite::{Connection, Row, params_from_iter};
 use super::error::Result;
 use super::messages;
 use super::queue::Checkpoint;
+use super::rows::{self, QUOTES_UNMASKED, RowId};
 use super::schema::member;
-use crate::filter::{CLUSTER_SCOPED, Filter, State};
+use crate::filter::{CLUSTER_SCOPED, Filter, State, searched_words};
 use crate::finding::{Finding, Severity};
 use crate::ledger::Tracked;
-use crate::record::{Change, Episode, Listing, Record};
+use crate::record::{Episode, Listing, Record};
 
 /// In one record.
 const MAX_EPISODES: i64 = 200;
@@ -22,29 +24,9 @@ const MAX_CHANGES: usize = 200;
 /// What the last process left.
 #[derive(Default)]
 pub struct Restored {
-    /// Empty for a new file, and for one that was set aside.
+    /// Empty for a new file, and for one that cannot be read.
     pub checkpoint: Checkpoint,
     pub firing: Vec<Tracked>,
-}
-
-pub fn restored(database: &Connection) -> Result<Restored> {
-    let mut parts = database.prepare("SELECT name, value FROM checkpoint")?;
-    let parts = parts.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    let mut open = database.prepare(
-        "SELECT finding, basis, may_quote FROM episodes JOIN findings USING (episode)
-         WHERE ended IS NULL",
-    )?;
-    let firing = open.query_and_then([], |row| {
-        Ok(Tracked {
-            finding: serde_json::from_slice(row.get_ref(0)?.as_bytes()?)?,
-            basis: serde_json::from_slice(row.get_ref(1)?.as_bytes()?)?,
-            may_quote: row.get(2)?,
-        })
-    })?;
-    Ok(Restored {
-        checkpoint: parts.collect::<rusqlite::Result<_>>()?,
-        firing: firing.collect::<Result<_>>()?,
-    })
 }
 
 /// The episodes that a filter picks, apart from those that the snapshot has.
@@ -64,9 +46,25 @@ pub struct Span {
 pub struct Reading<'a> {
     pub database: &'a Connection,
     pub shows_messages: bool,
+    /// The rows that were left out of the answer.
+    pub damaged: RefCell<Vec<RowId>>,
 }
 
 impl Reading<'_> {
+    pub fn restored(&self) -> Result<Restored> {
+        let mut parts = self.database.prepare("SELECT name, value FROM checkpoint")?;
+        let parts = parts.query_and_then([], |row| {
+            let name = String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into_owned();
+            Ok((name, row.get_ref(1)?.as_bytes()?.to_vec()))
+        })?;
+        let mut open = self.database.prepare("SELECT episode FROM episodes WHERE ended IS NULL")?;
+        let firing = open.query_and_then([], |row| self.stored(row.get(0)?))?;
+        Ok(Restored {
+            checkpoint: parts.collect::<Result<_>>()?,
+            firing: firing.filter_map(Result::transpose).collect::<Result<_>>()?,
+        })
+    }
+
     pub fn list(&self, selection: &Selection, offset: usize, limit: usize) -> Result<Listing> {
         let (mut total, mut page) = (0, Vec::<i64>::new());
         self.scan(selection, "episode", |row| {
@@ -76,8 +74,14 @@ impl Reading<'_> {
             total += 1;
             Ok(())
         })?;
-        let findings = page.into_iter().map(|episode| self.finding(episode).map(Arc::new));
-        Ok(Listing { findings: findings.collect::<Result<_>>()?, total })
+        let mut findings = Vec::new();
+        for episode in page {
+            match self.finding(episode)? {
+                Some(finding) => findings.push(Arc::new(finding)),
+                None => total -= 1,
+            }
+        }
+        Ok(Listing { findings, total })
     }
 
     pub fn spans(&self, selection: &Selection, mut visit: impl FnMut(Span)) -> Result<()> {
@@ -100,7 +104,7 @@ impl Reading<'_> {
         mut visit: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
         let wanted: Vec<Finder> = selection.filter.words.iter().map(Finder::new).collect();
-        let searched = if wanted.is_empty() { "" } else { ", may_quote, words" };
+        let searched = if wanted.is_empty() { "" } else { ", episode, may_quote, words" };
         let Conditions { clauses, values } = Conditions::of(selection)?;
         let mut query = self.database.prepare(&format!(
             "SELECT {columns}{searched} FROM episodes NOT INDEXED WHERE {} ORDER BY episode DESC",
@@ -109,32 +113,47 @@ impl Reading<'_> {
         let last = query.column_count() - 1;
         let mut rows = query.query(params_from_iter(values))?;
         while let Some(row) = rows.next()? {
-            if !wanted.is_empty() {
-                let mut words = row.get_ref(last)?.as_bytes()?;
-                if !self.shows_messages && row.get(last - 1)? {
-                    words = &words[..memchr::memchr(b'\n', words).unwrap_or(0)];
-                }
-                if !wanted.iter().all(|word| word.find(words).is_some()) {
-                    continue;
-                }
+            if wanted.is_empty() || self.has_words(row, last, &wanted)? {
+                visit(row)?;
             }
-            visit(row)?;
         }
         Ok(())
     }
 
-    fn finding(&self, episode: i64) -> Result<Finding> {
-        let query = "SELECT finding, may_quote FROM findings JOIN episodes USING (episode)
-            WHERE episode = ?";
-        self.database.query_row_and_then(query, [episode], |row| {
-            let mut finding: Finding = serde_json::from_slice(row.get_ref(0)?.as_bytes()?)?;
-            // Only the snapshot can vouch for a finding that has not ended.
-            finding.stale |= finding.ended.is_none();
-            if !self.shows_messages && row.get(1)? {
-                messages::withhold(&mut finding);
-            }
-            Ok(finding)
-        })
+    /// The row ends in `episode`, `may_quote` and `words`. The cause's words are the second line.
+    fn has_words(&self, row: &Row, last: usize, wanted: &[Finder]) -> Result<bool> {
+        let has_all = |words: &[u8]| wanted.iter().all(|word| word.find(words).is_some());
+        let (words, quotes): (_, i64) = (row.get_ref(last)?.as_bytes()?, row.get(last - 1)?);
+        let names = || &words[..memchr::memchr(b'\n', words).unwrap_or(0)];
+        if quotes != 0 && !self.shows_messages {
+            return Ok(has_all(names()));
+        }
+        if quotes == QUOTES_UNMASKED && has_all(words) && !has_all(names()) {
+            let masked = self.finding(row.get(last - 2)?)?;
+            return Ok(masked.is_some_and(|finding| has_all(searched_words(&finding).as_bytes())));
+        }
+        Ok(has_all(words))
+    }
+
+    fn stored(&self, episode: i64) -> Result<Option<Tracked>> {
+        let stored = rows::finding(self.database, episode)?;
+        if stored.is_none() {
+            self.damaged.borrow_mut().push(RowId::Episode(episode));
+        }
+        Ok(stored)
+    }
+
+    fn finding(&self, episode: i64) -> Result<Option<Finding>> {
+        let Some(Tracked { finding, may_quote, .. }) = self.stored(episode)? else {
+            return Ok(None);
+        };
+        let mut finding = Arc::unwrap_or_clone(finding);
+        // Only the snapshot can vouch for a finding that has not ended.
+        finding.stale |= finding.ended.is_none();
+        if may_quote && !self.shows_messages {
+            messages::withhold(&mut finding);
+        }
+        Ok(Some(finding))
     }
 
     pub fn record(&self, id: &str) -> Result<Option<Record>> {
@@ -146,7 +165,7 @@ impl Reading<'_> {
         let mut record = Record::default();
         while let Some(row) = rows.next()? {
             let (episode, may_quote) = (row.get(0)?, row.get(1)?);
-            let finding = self.finding(episode)?;
+            let Some(finding) = self.finding(episode)?.filter(|it| it.id == id) else { continue };
             record.episodes.push(Episode::of(&finding));
             if record.episodes.len() == 1 {
                 record.finding = Arc::new(finding);
@@ -163,7 +182,7 @@ impl Reading<'_> {
 
     /// Newest first.
     fn add_changes(&self, record: &mut Record, episode: i64, may_quote: bool) -> Result<()> {
-        let query = "SELECT change FROM changes WHERE episode = ? ORDER BY number DESC";
+        let query = "SELECT number, change FROM changes WHERE episode = ? ORDER BY number DESC";
         let mut query = self.database.prepare(query)?;
         let mut rows = query.query([episode])?;
         while let Some(row) = rows.next()? {
@@ -171,7 +190,11 @@ impl Reading<'_> {
                 record.changes_omitted += 1;
                 continue;
             }
-            let mut change: Change = serde_json::from_slice(row.get_ref(0)?.as_bytes()?)?;
+            let Some(mut change) = rows::change(episode, row.get_ref(1)?) else {
+                self.damaged.borrow_mut().push(RowId::Change(row.get(0)?));
+                record.changes_omitted += 1;
+                continue;
+            };
             if may_quote && !self.shows_messages {
                 messages::withhold_from_change(&mut change);
             }

@@ -1,21 +1,26 @@
 //! The file's format. A change to it, or to the JSON in it, that an earlier release would misread
 //! needs a new `FORMAT`, a migration and a new sample.
 
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use chrono::DateTime;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::{Result, StoreError};
-use super::folder::open_private;
+use super::seal::{seal, unseal};
 use crate::model::time::Wall;
 
 pub const FORMAT: i64 = 1;
 /// "Plmb".
 const APPLICATION_ID: i64 = 0x506c_6d62;
+const PAGE_SIZE: u64 = 16384;
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// Checking a larger file would hold up the start. Damage in it shows when that part is read.
 const MAX_CHECKED_BYTES: u64 = 32 << 20;
@@ -24,6 +29,8 @@ const MAX_CHECKED_BYTES: u64 = 32 << 20;
 pub const KEPT_SINCE: &str = "keptSince";
 pub const CLUSTER: &str = "cluster";
 pub const LOSS: &str = "loss";
+pub const DAMAGE: &str = "damage";
+pub const RETENTION_TIME: &str = "retentionTime";
 
 /// `episodes` holds only what a filter needs, so that a scan of it is short.
 const TABLES: &str = "
@@ -58,27 +65,36 @@ const TABLES: &str = "
     CREATE INDEX changes_by_episode ON changes (episode);";
 
 /// A pod's root file system is read-only, so there is no place for temporary files.
-const SETTINGS: &str =
-    "PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON;";
+const SETTINGS: &str = "PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;
+    PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;";
 
-pub fn open_in_memory(now: Wall) -> Result<Connection> {
-    let database = Connection::open_in_memory()?;
-    database.execute_batch(SETTINGS)?;
-    create(&database, now)?;
-    Ok(database)
+pub fn open_in_memory() -> Result<Connection> {
+    create(Connection::open_in_memory()?)
+}
+
+/// In an empty file, which is of no use if any write to it fails.
+pub fn create_file(path: &Path) -> Result<Connection> {
+    let database = Connection::open(path)?;
+    database
+        .execute_batch(&format!("PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = MEMORY"))?;
+    create(database)
 }
 
 /// Writes nothing to a file that it refuses.
-pub fn open_file(path: &Path, now: Wall) -> Result<Connection> {
-    let size = size_if_database(path)?;
+pub fn open_file(path: &Path) -> Result<Connection> {
+    // SQLite opens a file that it cannot write as read-only, and says so only at a write.
+    let size = size_if_database(&File::options().read(true).write(true).open(path)?)?;
+    if size % PAGE_SIZE != 0 && !has_log(path) {
+        return Err(StoreError::Damaged("it is cut short".to_owned()));
+    }
     let database = Connection::open(path)?;
     fold_log_on_close(&database, false)?;
     database.execute_batch(SETTINGS)?;
-    if number(&database, "SELECT count(*) FROM sqlite_schema")? == 0 {
-        database.execute_batch("PRAGMA page_size = 16384")?;
-        create(&database, now)?;
+    verify(&database)?;
+    let check = || database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+    if size <= MAX_CHECKED_BYTES && check()? != "ok" {
+        return Err(StoreError::Damaged("it fails SQLite's integrity check".to_owned()));
     }
-    verify(&database, size)?;
     make_private(path);
     // A commit survives the end of the process at once, and a power cut after the next fold.
     database.execute_batch(
@@ -88,6 +104,29 @@ pub fn open_file(path: &Path, now: Wall) -> Result<Connection> {
     Ok(database)
 }
 
+pub fn open_read_only(path: &Path) -> Result<Connection> {
+    let database = open_unchanged(path)?;
+    database.execute_batch(SETTINGS)?;
+    verify(&database)?;
+    Ok(database)
+}
+
+/// Needs no room on the disk and no right to write: SQLite then keeps the log's index in memory.
+pub fn open_unchanged(path: &Path) -> Result<Connection> {
+    size_if_database(&File::open(path)?)?;
+    let options = if has_log(path) { "vfs=unix-none" } else { "immutable=1" };
+    let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let database = Connection::open_with_flags(format!("file:{path}?{options}"), flags)?;
+    fold_log_on_close(&database, false)?;
+    database.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    Ok(database)
+}
+
+fn has_log(path: &Path) -> bool {
+    path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0)
+}
+
 /// Off until a clean stop, so that closing a file to set it aside does not write to it.
 pub fn fold_log_on_close(database: &Connection, folds: bool) -> Result<()> {
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !folds)?;
@@ -95,11 +134,12 @@ pub fn fold_log_on_close(database: &Connection, folds: bool) -> Result<()> {
 }
 
 /// SQLite would read the header from a log that was left beside the file, and miss this.
-fn size_if_database(path: &Path) -> Result<u64> {
-    let (file, mut head) = (open_private(path)?, Vec::new());
-    (&file).take(MAGIC.len() as u64).read_to_end(&mut head)?;
-    if !head.is_empty() && head != MAGIC {
-        return Err(StoreError::Damaged("it is not a database".to_owned()));
+fn size_if_database(file: &File) -> Result<u64> {
+    let mut head = Vec::new();
+    file.take(MAGIC.len() as u64).read_to_end(&mut head)?;
+    if head != MAGIC {
+        let why = if head.is_empty() { "it is empty" } else { "it is not a database" };
+        return Err(StoreError::Damaged(why.to_owned()));
     }
     Ok(file.metadata()?.len())
 }
@@ -110,17 +150,15 @@ fn make_private(path: &Path) {
     let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
 }
 
-fn create(database: &Connection, now: Wall) -> Result<()> {
-    database.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
-    let transaction = database.unchecked_transaction()?;
-    transaction.execute_batch(TABLES)?;
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-    transaction.pragma_update(None, "user_version", FORMAT)?;
-    set_meta(&transaction, KEPT_SINCE, &now)?;
-    Ok(transaction.commit()?)
+fn create(database: Connection) -> Result<Connection> {
+    database.execute_batch(&format!(
+        "{SETTINGS} PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {TABLES}
+         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; COMMIT;"
+    ))?;
+    Ok(database)
 }
 
-fn verify(database: &Connection, size: u64) -> Result<()> {
+fn verify(database: &Connection) -> Result<()> {
     let damaged = |why: &str| Err(StoreError::Damaged(why.to_owned()));
     if number(database, "PRAGMA application_id")? != APPLICATION_ID {
         return damaged("it is not a history of Plumbline's");
@@ -129,14 +167,10 @@ fn verify(database: &Connection, size: u64) -> Result<()> {
     if format > FORMAT {
         return Err(StoreError::Newer(format));
     }
-    let tables = "SELECT count(*) FROM sqlite_schema
-        WHERE name IN ('meta', 'checkpoint', 'episodes', 'findings', 'changes')";
-    if format != FORMAT || number(database, tables)? != 5 {
+    let known = "SELECT count(*) FROM sqlite_schema WHERE instr(?, sql || ';')";
+    let known: i64 = database.query_row(known, [TABLES], |row| row.get(0))?;
+    if format != FORMAT || known != TABLES.matches(';').count() as i64 {
         return damaged("its tables are not those of its format");
-    }
-    let check = || database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
-    if size <= MAX_CHECKED_BYTES && check()? != "ok" {
-        return damaged("it fails SQLite's integrity check");
     }
     Ok(())
 }
@@ -145,14 +179,48 @@ pub fn number(database: &Connection, query: &str) -> Result<i64> {
     Ok(database.query_row(query, [], |row| row.get(0))?)
 }
 
-pub fn meta<T: DeserializeOwned>(database: &Connection, key: &str) -> Result<Option<T>> {
-    let query = "SELECT value FROM meta WHERE key = ?";
-    let text: Option<String> = database.query_row(query, [key], |row| row.get(0)).optional()?;
-    Ok(text.map(|text| serde_json::from_str(&text)).transpose()?)
+/// For a query that gives seconds since 1970, or null.
+pub fn time(database: &Connection, query: &str) -> Result<Option<Wall>> {
+    let seconds: Option<i64> = database.query_row(query, [], |row| row.get(0))?;
+    Ok(seconds.and_then(DateTime::from_timestamp_secs))
 }
 
-pub fn set_meta(database: &Connection, key: &str, value: &impl Serialize) -> Result<()> {
-    database.execute("REPLACE INTO meta VALUES (?, ?)", (key, serde_json::to_string(value)?))?;
+/// The table `meta`.
+#[derive(Default)]
+pub struct Meta {
+    values: BTreeMap<Vec<u8>, serde_json::Value>,
+    /// How many of its rows are.
+    pub damaged: u64,
+}
+
+impl Meta {
+    pub fn read(database: &Connection) -> Result<Self> {
+        let (mut meta, mut query) = (Self::default(), database.prepare("SELECT * FROM meta")?);
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            let [key, value] = [0, 1].map(|column| row.get_ref(column).ok()?.as_bytes().ok());
+            match key.zip(value.and_then(|value| unseal(value, &[]))) {
+                Some((key, stored)) => drop(meta.values.insert(key.to_vec(), stored.value)),
+                None => meta.damaged += 1,
+            }
+        }
+        Ok(meta)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.values.get(key.as_bytes())?).ok()
+    }
+}
+
+/// Writes nothing if it has that value already.
+pub fn set_meta(database: &Connection, key: &str, value: Option<impl Serialize>) -> Result<()> {
+    let Some(value) = value else {
+        database.execute("DELETE FROM meta WHERE key = ?", [key])?;
+        return Ok(());
+    };
+    let set =
+        "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value != ?2";
+    database.execute(set, (key, seal(&value, &[])?))?;
     Ok(())
 }
 

@@ -1,175 +1,314 @@
 //! The open database. A file that is damaged, or another cluster's, is replaced and never reused.
+//! While the disk takes no writes the file is only read, and each write tries to open it anew.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Instant;
 
+use chrono::{DurationRound, TimeDelta};
 use rusqlite::Connection;
 
 use super::error::{OpenError, Result, StoreError};
+use super::file::{self, Unwanted};
 use super::folder::Folder;
 use super::identity::{is_same_cluster, merged};
 use super::queue::{Batch, Loss};
-use super::read::{self, Restored};
-use super::schema::{self, CLUSTER, FORMAT, KEPT_SINCE, LOSS};
-use super::write::{self, Bounds, Counts, Writing};
+use super::read::{Reading, Restored};
+use super::rows::RowId;
+use super::schema::{self, CLUSTER, DAMAGE, FORMAT, KEPT_SINCE, LOSS, RETENTION_TIME};
+use super::summary::{Counts, Summary};
+use super::write::{self, Bounds, Writing};
 use crate::model::identity::ClusterIdentity;
-use crate::model::time::Wall;
+use crate::model::time::Now;
 
-/// What others may know of the store without waiting for it.
-#[derive(Clone, Debug, Default)]
-pub struct Summary {
-    pub kept_since: Wall,
-    pub counts: Counts,
-    pub bytes: i64,
-    /// When a file was last set aside, and a sentence on why.
-    pub set_aside: Option<(Wall, String)>,
-    pub files_set_aside: u64,
-}
+/// After an attempt to open the file has failed, the next waits this many times as long as it took.
+const PAUSE_PER_COST: u32 = 10;
 
+#[derive(Default)]
 pub struct Store {
-    /// `None` while no new file can be made in place of one that was set aside.
     database: Option<Connection>,
+    is_writable: bool,
     /// `None` in memory.
     folder: Option<Folder>,
-    /// The label and the reason of a file that could not be moved yet.
-    unwanted: Option<(&'static str, String)>,
+    /// Set until a new file could be made.
+    unwanted: Option<Unwanted>,
+    /// Why it could not be opened for writing, and until when that answer stands.
+    failure: Option<(StoreError, Instant)>,
+    has_been_read: bool,
+    /// The file could not be read at the start, so nobody has checked yet whose it is.
+    awaits_claim: bool,
+    /// The engine had to start without what the file holds.
+    has_missed_restore: bool,
+    /// The cluster at hand, and the one that the file names.
+    seen: Option<ClusterIdentity>,
     pub cluster: Option<ClusterIdentity>,
+    /// The next write removes them.
+    damaged_rows: BTreeSet<RowId>,
+    /// The last episode that was searched for an earlier release's messages. `None` once all were.
+    masked_up_to: Option<i64>,
     pub loss: Option<Loss>,
     pub summary: Summary,
 }
 
 impl Store {
-    pub fn open(path: Option<&Path>, now: Wall) -> std::result::Result<Self, OpenError> {
-        let folder = path.map(Folder::lock).transpose()?;
-        let (database, unwanted, cluster, loss, summary) = Default::default();
-        let mut store = Self { database, folder, unwanted, cluster, loss, summary };
-        let mut opened = store.connect(now);
-        if let Err(StoreError::Damaged(why)) = &opened {
-            opened = store.replace_damaged(why, now);
-        }
-        match (opened, path.zip(store.folder.as_ref())) {
-            (Ok(()), _) => Ok(store),
-            (Err(StoreError::Newer(found)), Some((_, folder))) => {
+    pub fn open(path: Option<&Path>, now: Option<Now>) -> std::result::Result<Self, OpenError> {
+        let folder = path.map(Folder::open).transpose()?;
+        let mut store = Self { folder, masked_up_to: Some(0), ..Self::default() };
+        store.set_time(now);
+        match (store.connect(), &store.folder) {
+            (Err(StoreError::Newer(found)), Some(folder)) => {
                 Err(OpenError::Newer { file: folder.file(), found, known: FORMAT })
             }
-            (Err(error), Some((path, _))) => {
-                Err(OpenError::Unwritable(path.into(), error.to_string()))
-            }
             (Err(error), None) => Err(OpenError::Start(error.to_string())),
+            _ => Ok(Self { awaits_claim: !store.has_been_read, ..store }),
         }
     }
 
-    /// Does nothing while a database is open.
-    fn connect(&mut self, now: Wall) -> Result<()> {
-        if self.database.is_some() {
+    /// `None` while the server's time is unknown.
+    pub fn set_time(&mut self, now: Option<Now>) {
+        now.into_iter().for_each(|now| self.summary.clock.advance(now));
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.failure.as_ref().map(|(error, _)| error.to_string())
+    }
+
+    /// Opens it for writing. If that fails, it may still be open for reading.
+    fn connect(&mut self) -> Result<()> {
+        if self.is_writable {
             return Ok(());
         }
-        if let (Some(folder), Some((label, why))) = (&self.folder, &self.unwanted) {
-            let name = folder.set_aside(label, now)?;
-            let why = format!("the earlier history was set aside as {name}, because {why}");
-            tracing::warn!(file = %folder.file().display(), why, "starting a new history");
-            self.summary.set_aside = Some((now, why));
-            self.summary.files_set_aside += 1;
+        let began = Instant::now();
+        self.failure.take_if(|(_, until)| *until <= began);
+        if let Some((error, _)) = &self.failure {
+            return Err(error.clone());
         }
-        self.unwanted = None;
-        let database = match &self.folder {
-            Some(folder) => schema::open_file(&folder.file(), now)?,
-            None => schema::open_in_memory(now)?,
+        let was_wanted = self.unwanted.is_none();
+        let mut opened = self.open_for_writing();
+        if was_wanted && self.unwanted.is_some() {
+            opened = self.open_for_writing();
+        }
+        let Err(mut error) = opened else { return Ok(()) };
+        match &self.unwanted {
+            Some(unwanted) => {
+                error =
+                    StoreError::Failed(format!("{unwanted}, and no new file can be made: {error}"))
+            }
+            None => self.open_for_reading(),
+        }
+        self.failure = Some((error.clone(), Instant::now() + began.elapsed() * PAUSE_PER_COST));
+        Err(error)
+    }
+
+    fn open_for_writing(&mut self) -> Result<()> {
+        let old = self.database.take();
+        let Some(folder) = &mut self.folder else {
+            self.unwanted = None;
+            return self.load(schema::open_in_memory(), true);
         };
-        self.summary.kept_since = schema::meta(&database, KEPT_SINCE)?.unwrap_or(now);
-        self.summary.counts = Counts::read(&database)?;
-        self.summary.bytes = write::bytes(&database)?;
-        self.loss = schema::meta(&database, LOSS)?.flatten();
-        let stored = schema::meta::<Option<ClusterIdentity>>(&database, CLUSTER)?.flatten();
-        self.cluster = self.cluster.take().or(stored);
-        // SQLite opens a file that it cannot write as read-only, and says so only at a write.
-        schema::set_meta(&database, CLUSTER, &self.cluster)?;
-        self.database = Some(database);
+        folder.lock()?;
+        if let Some(unwanted) = &self.unwanted {
+            let why = file::replace(folder, old, unwanted, self.summary.clock.server_time())?;
+            tracing::warn!(file = %folder.file().display(), why, "starting a new history");
+            self.summary.damage.note_file(why);
+            self.summary.files_replaced += 1;
+            if matches!(unwanted, Unwanted::OtherCluster) {
+                self.cluster = None;
+            }
+            (self.unwanted, self.masked_up_to) = (None, Some(0));
+            self.damaged_rows.clear();
+        } else {
+            drop(old);
+        }
+        let database = file::open(folder);
+        self.load(database, true)
+    }
+
+    fn open_for_reading(&mut self) {
+        if let Some(folder) = &self.folder {
+            let _ = self.load(schema::open_read_only(&folder.file()), false);
+        }
+    }
+
+    /// Takes the database into use, unless it turns out to be unwanted.
+    fn load(&mut self, database: Result<Connection>, is_writable: bool) -> Result<()> {
+        let loaded = database.and_then(|database| self.read_summary(&database).map(|()| database));
+        let database = loaded.inspect_err(|error| match error {
+            StoreError::Damaged(why) if is_writable => self.discard(Unwanted::Damaged(why.clone())),
+            _ => {}
+        })?;
+        if self.is_another_clusters() {
+            self.discard(Unwanted::OtherCluster);
+            return Err(StoreError::Failed(Unwanted::OtherCluster.to_string()));
+        }
+        if self.awaits_claim && self.seen.is_none() && self.cluster.is_some() {
+            return Err(StoreError::Failed("the cluster has yet to say who it is".to_owned()));
+        }
+        (self.database, self.is_writable) = (Some(database), is_writable);
         Ok(())
     }
 
-    fn replace(&mut self, label: &'static str, why: String, now: Wall) -> Result<()> {
-        self.database = None;
-        self.unwanted = Some((label, why));
-        self.connect(now)
+    fn read_summary(&mut self, database: &Connection) -> Result<()> {
+        let summary = &mut self.summary;
+        (summary.counts, summary.bytes) = (Counts::read(database)?, write::bytes(database)?);
+        let meta = schema::Meta::read(database)?;
+        let first_end = schema::time(database, "SELECT min(ended) FROM episodes")?;
+        summary.kept_since = meta.get(KEPT_SINCE).or(first_end);
+        self.cluster = meta.get(CLUSTER).or(self.cluster.take());
+        if !self.has_been_read {
+            // An earlier release's file has no time of its own.
+            let last_end = schema::time(database, "SELECT max(ended) FROM episodes")?;
+            let reached = meta.get(RETENTION_TIME).or(last_end);
+            summary.clock.reached = reached.or(summary.clock.reached);
+            summary.damage.inherit(meta.get(DAMAGE).unwrap_or_default());
+            self.loss = meta.get(LOSS);
+            self.has_been_read = true;
+            summary.count_lost(meta.damaged);
+        }
+        Ok(())
     }
 
-    fn replace_damaged(&mut self, why: &str, now: Wall) -> Result<()> {
-        self.replace("damaged", format!("it is damaged ({why})"), now)
+    fn is_another_clusters(&self) -> bool {
+        let both = self.cluster.as_ref().zip(self.seen.as_ref());
+        both.is_some_and(|(stored, seen)| !is_same_cluster(stored, seen))
+    }
+
+    fn known_cluster(&self) -> Option<ClusterIdentity> {
+        let stored = self.cluster.clone();
+        let Some(seen) = self.seen.clone() else { return stored };
+        Some(merged(stored.unwrap_or_default(), seen))
+    }
+
+    /// The next use replaces the file.
+    fn discard(&mut self, unwanted: Unwanted) {
+        (self.unwanted, self.is_writable, self.failure) = (Some(unwanted), false, None);
     }
 
     /// If the work finds the file damaged, it is done again on a new one.
-    pub fn with<T>(
-        &mut self,
-        now: Wall,
-        mut work: impl FnMut(&Connection, &mut Summary) -> Result<T>,
-    ) -> Result<T> {
-        let mut attempt = |store: &mut Self| {
-            store.connect(now)?;
-            let closed = || StoreError::Failed("it is closed".to_owned());
-            work(store.database.as_ref().ok_or_else(closed)?, &mut store.summary)
-        };
-        match attempt(self) {
-            Err(StoreError::Damaged(why)) => {
-                self.replace_damaged(&why, now)?;
-                attempt(self)
+    pub fn with<T>(&mut self, mut work: impl FnMut(&Connection, &Self) -> Result<T>) -> Result<T> {
+        let mut remedies = [Unwanted::Damaged, Unwanted::BeyondRepair].into_iter();
+        loop {
+            let connected = if self.database.is_none() || self.unwanted.is_some() {
+                self.connect()
+            } else {
+                Ok(())
+            };
+            let database = self.database.as_ref().filter(|_| self.unwanted.is_none());
+            let Some(database) = database else {
+                return Err(connected
+                    .err()
+                    .unwrap_or(StoreError::Failed("it is closed".to_owned())));
+            };
+            match (work(database, self), remedies.next()) {
+                (Err(StoreError::Damaged(why)), Some(remedy)) => self.discard(remedy(why)),
+                (outcome, _) => return outcome,
             }
-            outcome => outcome,
         }
     }
 
-    /// Makes it the history of this cluster.
-    pub fn claim(&mut self, seen: ClusterIdentity, now: Wall) -> Result<()> {
-        let stored = self.cluster.clone();
-        if stored.as_ref().is_some_and(|stored| !is_same_cluster(stored, &seen)) {
-            self.cluster = Some(seen);
-            return self.replace("other-cluster", "it belongs to another cluster".to_owned(), now);
-        }
-        let cluster = Some(merged(stored.unwrap_or_default(), seen));
-        if cluster != self.cluster {
-            self.with(now, |database, _| schema::set_meta(database, CLUSTER, &cluster))?;
-            self.cluster = cluster;
-        }
-        Ok(())
-    }
-
-    pub fn restored(&mut self, now: Wall) -> Result<Restored> {
-        self.with(now, |database, _| read::restored(database))
-    }
-
-    /// In one transaction. Returns whether there may be more to remove.
-    pub fn write(
+    /// A damaged record is left out of the answer, and counted.
+    pub fn read<T>(
         &mut self,
+        shows_messages: bool,
+        read: impl Fn(&Reading) -> Result<T>,
+    ) -> Result<T> {
+        let (answer, damaged) = self.with(|database, _| {
+            let reading = Reading { database, shows_messages, damaged: RefCell::default() };
+            Ok((read(&reading)?, reading.damaged.into_inner()))
+        })?;
+        let new = damaged.into_iter().filter(|row| self.damaged_rows.insert(*row)).count();
+        self.summary.count_lost(new as u64);
+        Ok(answer)
+    }
+
+    /// Makes it the history of this cluster, now or as soon as the disk allows.
+    pub fn claim(&mut self, seen: ClusterIdentity) {
+        self.seen = Some(seen);
+        if self.is_another_clusters() {
+            self.discard(Unwanted::OtherCluster);
+        }
+        let _ = self.connect();
+    }
+
+    /// Empty if the file cannot be read, since the watching must not wait for the disk.
+    pub fn restored(&mut self) -> Restored {
+        let restored = self.read(true, |reading| reading.restored());
+        self.has_missed_restore = restored.is_err();
+        restored.unwrap_or_default()
+    }
+
+    /// In one transaction. Returns whether there is more to remove or to mask.
+    pub fn write(&mut self, batch: &Batch, loss: Option<Loss>, bounds: Bounds) -> Result<bool> {
+        if self.is_writable && self.folder.as_ref().is_some_and(Folder::lacks_file) {
+            self.discard(Unwanted::Damaged("it is missing".to_owned()));
+        }
+        self.connect()?;
+        let bounds = bounds.beside(self.folder.as_ref().map_or(0, Folder::bytes_set_aside));
+        let (summary, masked_up_to, has_pruned) =
+            self.with(|database, store| store.commit(database, batch, loss, bounds))?;
+        self.cluster = self.known_cluster();
+        (self.summary, self.masked_up_to, self.has_missed_restore) = (summary, masked_up_to, false);
+        self.damaged_rows.clear();
+        if masked_up_to.is_none() && std::mem::take(&mut self.summary.has_rewritten_rows) {
+            self.compact();
+        }
+        Ok(has_pruned || masked_up_to.is_some())
+    }
+
+    /// Gives the summary and `masked_up_to` that then hold, and whether anything was pruned.
+    fn commit(
+        &self,
+        database: &Connection,
         batch: &Batch,
         loss: Option<Loss>,
         bounds: Bounds,
-        now: Wall,
-    ) -> Result<bool> {
-        let is_new_loss = loss != self.loss;
-        let has_pruned = self.with(now, |database, summary| {
-            let transaction = database.unchecked_transaction()?;
-            let mut writing = Writing { database, bounds, counts: summary.counts };
-            writing.batch(batch)?;
-            let has_pruned = writing.prune(now)?;
-            if is_new_loss {
-                schema::set_meta(database, LOSS, &loss)?;
-            }
-            let kept_since = schema::meta(database, KEPT_SINCE)?.unwrap_or(now);
-            let bytes = write::bytes(database)?;
-            transaction.commit()?;
-            if bytes < summary.bytes {
-                // The file shrinks only when the log is folded into it. The next fold will do too.
-                let _ = database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-            }
-            *summary = Summary { kept_since, counts: writing.counts, bytes, ..summary.clone() };
-            Ok(has_pruned)
-        })?;
-        self.loss = loss;
-        Ok(has_pruned)
+    ) -> Result<(Summary, Option<i64>, bool)> {
+        let transaction = database.unchecked_transaction()?;
+        let mut writing = Writing { database, bounds, summary: self.summary.clone() };
+        self.damaged_rows.iter().try_for_each(|row| writing.remove(*row))?;
+        if self.has_missed_restore {
+            writing.end_what_was_not_restored()?;
+        }
+        writing.batch(batch)?;
+        let masked_up_to = self.masked_up_to.map(|last| writing.mask_after(last)).transpose()?;
+        let has_pruned = writing.prune()?;
+
+        let mut summary = writing.summary;
+        let now = summary.clock.server_time();
+        summary.kept_since = summary.kept_since.or(now);
+        summary.damage.date_new_notes(now);
+        summary.bytes = write::bytes(database)?;
+        // To the minute, so that a query costs no write.
+        let reached =
+            summary.clock.reached.and_then(|it| it.duration_trunc(TimeDelta::minutes(1)).ok());
+        schema::set_meta(database, CLUSTER, self.known_cluster())?;
+        schema::set_meta(database, KEPT_SINCE, summary.kept_since)?;
+        schema::set_meta(database, RETENTION_TIME, reached)?;
+        schema::set_meta(database, LOSS, loss.or(self.loss))?;
+        schema::set_meta(database, DAMAGE, Some(&summary.damage))?;
+        transaction.commit()?;
+        if summary.bytes < self.summary.bytes {
+            // The file shrinks only when the log is folded into it. The next fold will do too.
+            let _ = database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        }
+        Ok((summary, masked_up_to.flatten(), has_pruned))
+    }
+
+    fn compact(&mut self) {
+        let Some((folder, database)) = self.folder.as_mut().zip(self.database.take()) else {
+            return;
+        };
+        self.is_writable = false;
+        if let Err(error) = file::compact(folder, database) {
+            let cause = error.to_string();
+            tracing::warn!(cause, "unmasked messages may be left in the history's free space");
+        }
     }
 
     /// Leaves one file that holds everything, and frees the folder.
     pub fn close(self) {
-        if let Some(database) = &self.database {
+        if let Some(database) = self.database.as_ref().filter(|_| self.is_writable) {
             let _ = schema::fold_log_on_close(database, true);
         }
     }

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use chrono::DateTime;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension};
 
 use super::error::Result;
 use super::queue::{Batch, Entry};
-use super::schema::{self, KEPT_SINCE, member, number};
+use super::rows::{self, QUOTES_UNMASKED, RowId};
+use super::schema::number;
+use super::summary::{Counts, Summary};
 use crate::config::Config;
-use crate::filter::searched_words;
 use crate::finding::{EndReason, Finding};
 use crate::ledger::{Tracked, Transition};
 use crate::model::time::Wall;
@@ -18,8 +19,9 @@ use crate::record::{Change, ChangeKind};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// In one transaction, so that writes and queries get their turn.
 const MAX_REMOVED: i64 = 500;
-/// However large the firing findings are, memory keeps this many that ended.
-const MIN_ENDED_IN_MEMORY: i64 = 100;
+const MAX_MASKED: i64 = 100;
+/// Twice this, for a file that was set aside, fits a volume of 1Gi with the log.
+const MAX_BYTES_ON_DISK: i64 = 450 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bounds {
@@ -29,25 +31,22 @@ pub struct Bounds {
     /// The snapshot holds these too, so memory spares itself a copy. They are stored when they end.
     max_open: i64,
     max_bytes: i64,
-}
-
-/// How many episodes are stored.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
-    pub open: i64,
-    pub ended: i64,
+    /// However large the firing findings are, this many that ended are kept.
+    min_ended: i64,
 }
 
 impl Bounds {
     pub fn new(config: &Config, is_on_disk: bool) -> Self {
         let (keep_for, max_ended) = (config.history.keep_for, config.history.max_findings);
+        let max_bytes = config.history.max_bytes.map(|bytes| bytes.try_into().unwrap_or(i64::MAX));
         if is_on_disk {
             return Self {
                 keep_for: keep_for.unwrap_or(30 * DAY),
                 max_ended: max_ended.map_or(100_000, i64::from),
                 max_changes: 50,
                 max_open: i64::MAX,
-                max_bytes: i64::MAX,
+                max_bytes: max_bytes.unwrap_or(MAX_BYTES_ON_DISK),
+                min_ended: 0,
             };
         }
         let max_ended = max_ended.map_or(1000, i64::from);
@@ -56,25 +55,23 @@ impl Bounds {
             max_ended,
             max_changes: 10,
             max_open: 250,
-            max_bytes: max_ended.max(1000) * 4096,
+            max_bytes: max_bytes.unwrap_or(max_ended.max(1000) * 4096),
+            min_ended: 100,
         }
     }
-}
 
-impl Counts {
-    pub fn read(database: &Connection) -> Result<Self> {
-        Ok(Self {
-            open: number(database, "SELECT count(*) FROM episodes WHERE ended IS NULL")?,
-            ended: number(database, "SELECT count(*) FROM episodes WHERE ended IS NOT NULL")?,
-        })
+    /// Files that were set aside may take as much room as the history. Beyond that it yields.
+    pub fn beside(self, bytes_set_aside: i64) -> Self {
+        let excess = (bytes_set_aside - self.max_bytes).max(0);
+        Self { max_bytes: (self.max_bytes - excess).max(self.max_bytes / 10), ..self }
     }
 }
 
-/// One transaction's work. Its counts hold once that is committed.
+/// One transaction's work. Its summary holds once that is committed.
 pub struct Writing<'a> {
     pub database: &'a Connection,
     pub bounds: Bounds,
-    pub counts: Counts,
+    pub summary: Summary,
 }
 
 impl Writing<'_> {
@@ -103,49 +100,43 @@ impl Writing<'_> {
             let detail = "It ended at an unknown time while the history could not be written.";
             self.close(earlier, *at, Some(EndReason::Unknown), Some(detail.to_owned()))?;
         }
-        if open.is_none() && finding.ended.is_none() && self.counts.open >= self.bounds.max_open {
+        if open.is_none()
+            && finding.ended.is_none()
+            && self.summary.counts.open >= self.bounds.max_open
+        {
             return Ok(());
         }
         let episode = self.put(open.map(|(episode, _)| episode), tracked)?;
-        self.counts.open += i64::from(finding.ended.is_none()) - i64::from(open.is_some());
-        self.counts.ended += i64::from(finding.ended.is_some());
+        self.summary.counts.open += i64::from(finding.ended.is_none()) - i64::from(open.is_some());
+        self.summary.counts.ended += i64::from(finding.ended.is_some());
         kind.map_or(Ok(()), |kind| self.add_change(episode, &Change::of(finding, kind, *at)))
     }
 
     /// Its number and its start.
-    fn open_episode(&self, id: &str) -> Result<Option<(i64, i64)>> {
-        let query = "SELECT episode, since FROM episodes INDEXED BY episodes_by_id
+    fn open_episode(&mut self, id: &str) -> Result<Option<(i64, i64)>> {
+        let query = "SELECT episode, since, may_quote FROM episodes INDEXED BY episodes_by_id
             WHERE id = ? AND ended IS NULL";
-        Ok(self.database.query_row(query, [id], |row| Ok((row.get(0)?, row.get(1)?))).optional()?)
+        let found = self.database.query_row(query, [id], |row| row.try_into()).optional()?;
+        let Some::<(i64, i64, i64)>((episode, since, quotes)) = found else { return Ok(None) };
+        if quotes == QUOTES_UNMASKED {
+            self.mask_changes(episode)?;
+        }
+        Ok(Some((episode, since)))
     }
 
     fn put(&self, episode: Option<i64>, tracked: &Tracked) -> Result<i64> {
-        let Tracked { finding, basis, may_quote } = tracked;
-        self.database.execute(
-            "INSERT INTO episodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
-             ON CONFLICT DO UPDATE SET ended = ?3, severity = ?4, is_cluster_scoped = ?6,
-                may_quote = ?7, namespaces = ?9, labels = ?10, words = ?11",
-            params![
-                episode,
-                finding.since.timestamp(),
-                finding.ended.map(|ended| ended.timestamp()),
-                finding.severity.name(),
-                finding.check,
-                finding.namespace.is_empty(),
-                may_quote,
-                finding.id,
-                finding.namespaces.iter().map(member).collect::<Result<String>>()?,
-                finding.labels.iter().map(member).collect::<Result<String>>()?,
-                searched_words(finding),
-            ],
-        )?;
-        let episode = episode.unwrap_or(self.database.last_insert_rowid());
-        self.database.execute(
-            "INSERT INTO findings (episode, basis, finding) VALUES (?1, ?2, ?3)
-             ON CONFLICT DO UPDATE SET basis = ?2, finding = ?3",
-            (episode, serde_json::to_string(basis)?, serde_json::to_string(finding)?),
-        )?;
-        Ok(episode)
+        let correction = self.summary.clock.correction().num_seconds();
+        let ended = tracked.finding.ended.map(|ended| ended.timestamp() + correction);
+        rows::put_finding(self.database, episode, tracked, ended)
+    }
+
+    /// Removes it if it is damaged.
+    fn stored(&mut self, episode: i64) -> Result<Option<Tracked>> {
+        let stored = rows::finding(self.database, episode)?;
+        if stored.is_none() {
+            self.lose(RowId::Episode(episode))?;
+        }
+        Ok(stored)
     }
 
     /// Ends an episode as it was last stored.
@@ -156,28 +147,102 @@ impl Writing<'_> {
         ended_because: Option<EndReason>,
         ended_detail: Option<String>,
     ) -> Result<()> {
-        let query = "SELECT finding, may_quote FROM findings JOIN episodes USING (episode)
-            WHERE episode = ?";
-        let (stored, may_quote): (String, bool) =
-            self.database.query_row(query, [episode], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let Some(Tracked { finding, may_quote, .. }) = self.stored(episode)? else { return Ok(()) };
         let finding = Finding {
             ended: Some(at),
             ended_because,
             ended_detail,
             expires: None,
             stale: false,
-            ..serde_json::from_str(&stored)?
+            ..(*finding).clone()
         };
         let tracked = Tracked { finding: finding.into(), basis: Box::default(), may_quote };
         self.put(Some(episode), &tracked)?;
-        self.counts = Counts { open: self.counts.open - 1, ended: self.counts.ended + 1 };
+        self.summary.counts.open -= 1;
+        self.summary.counts.ended += 1;
         self.add_change(episode, &Change::of(&tracked.finding, ChangeKind::Ended, at))
+    }
+
+    /// Nothing else would end the findings of a file that could not be read at the start.
+    pub fn end_what_was_not_restored(&mut self) -> Result<()> {
+        let open = self.numbers("SELECT episode FROM episodes WHERE ended IS NULL", ())?;
+        let parts = self.database.execute("DELETE FROM checkpoint", [])?;
+        if parts + open.len() > 0 {
+            let why = "it could not be read at the start, so what was firing then was not resumed";
+            self.summary.damage.note_file(why.to_owned());
+        }
+        let Some(now) = self.summary.clock.server_time() else { return Ok(()) };
+        for episode in open {
+            self.mask_changes(episode)?;
+            let detail = "It was firing before a restart at which the history could not be read.";
+            self.close(episode, now, Some(EndReason::Unknown), Some(detail.to_owned()))?;
+        }
+        Ok(())
+    }
+
+    /// Masks some episodes of an earlier release, and gives the last. `None` if there are no more.
+    pub fn mask_after(&mut self, last: i64) -> Result<Option<i64>> {
+        let query = "SELECT episode FROM episodes WHERE episode > ? AND may_quote = ?
+            ORDER BY episode LIMIT ?";
+        let episodes = self.numbers(query, (last, QUOTES_UNMASKED, MAX_MASKED))?;
+        for episode in &episodes {
+            if let Some(tracked) = self.stored(*episode)? {
+                let ended = tracked.finding.ended.map(|ended| ended.timestamp());
+                rows::put_finding(self.database, Some(*episode), &tracked, ended)?;
+                self.mask_changes(*episode)?;
+            }
+        }
+        Ok(episodes.last().copied())
+    }
+
+    fn mask_changes(&mut self, episode: i64) -> Result<()> {
+        let mut query =
+            self.database.prepare("SELECT number, change FROM changes WHERE episode = ?")?;
+        let changes = query.query_map([episode], |row| {
+            Ok((row.get(0)?, rows::change(episode, row.get_ref(1)?)))
+        })?;
+        for (number, change) in changes.collect::<rusqlite::Result<Vec<_>>>()? {
+            match change {
+                Some(change) => rows::put_change(self.database, episode, Some(number), &change)?,
+                None => self.lose(RowId::Change(number))?,
+            }
+        }
+        self.summary.has_rewritten_rows = true;
+        Ok(())
+    }
+
+    fn numbers(&self, query: &str, values: impl rusqlite::Params) -> Result<Vec<i64>> {
+        let mut query = self.database.prepare(query)?;
+        Ok(query.query_map(values, |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    fn lose(&mut self, row: RowId) -> Result<()> {
+        self.summary.count_lost(1);
+        self.remove(row)
+    }
+
+    pub fn remove(&mut self, row: RowId) -> Result<()> {
+        match row {
+            RowId::Episode(episode) => {
+                let remove = "DELETE FROM episodes WHERE episode = ? RETURNING ended IS NULL";
+                for was_open in self.numbers(remove, [episode])? {
+                    self.summary.counts.open -= was_open;
+                    self.summary.counts.ended -= 1 - was_open;
+                }
+            }
+            RowId::Change(number) => {
+                let remove = "DELETE FROM changes WHERE number = ? RETURNING episode";
+                for episode in self.numbers(remove, [number])? {
+                    self.count_omitted(episode, 1)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Keeps an episode's first change and its latest ones.
     fn add_change(&self, episode: i64, change: &Change) -> Result<()> {
-        let add = "INSERT INTO changes (episode, change) VALUES (?, ?)";
-        self.database.execute(add, (episode, serde_json::to_string(change)?))?;
+        rows::put_change(self.database, episode, None, change)?;
         if change.kind == ChangeKind::Started {
             return Ok(());
         }
@@ -188,21 +253,28 @@ impl Writing<'_> {
             (episode, self.bounds.max_changes),
         )?;
         if removed > 0 {
-            let note =
-                "UPDATE findings SET changes_omitted = changes_omitted + ? WHERE episode = ?";
-            self.database.execute(note, (removed as i64, episode))?;
+            self.count_omitted(episode, removed as i64)?;
         }
         Ok(())
     }
 
+    fn count_omitted(&self, episode: i64, changes: i64) -> Result<()> {
+        let count = "UPDATE findings SET changes_omitted = changes_omitted + ? WHERE episode = ?";
+        self.database.execute(count, (changes, episode))?;
+        Ok(())
+    }
+
     /// Removes some of the episodes that ended first, and returns whether it removed any.
-    pub fn prune(&mut self, now: Wall) -> Result<bool> {
-        let mut excess = self.counts.ended - self.bounds.max_ended;
-        if self.counts.ended > MIN_ENDED_IN_MEMORY && bytes(self.database)? > self.bounds.max_bytes
-        {
-            excess = excess.max(10);
+    pub fn prune(&mut self) -> Result<bool> {
+        let (Counts { open, ended }, bytes) = (self.summary.counts, bytes(self.database)?);
+        let mut excess = ended - self.bounds.max_ended;
+        if ended > self.bounds.min_ended && bytes > self.bounds.max_bytes {
+            // Half of what would do if all were of one size, since the oldest may be the largest.
+            let by_size = (bytes - self.bounds.max_bytes) * (open + ended) / bytes / 2;
+            excess = excess.max(by_size.min(ended - self.bounds.min_ended)).max(1);
         }
-        let too_old = (now - self.bounds.keep_for).timestamp();
+        let passed = self.summary.clock.passed();
+        let too_old = passed.map_or(i64::MIN, |now| (now - self.bounds.keep_for).timestamp());
         let mut oldest = self.database.prepare(
             "SELECT episode, ended FROM episodes WHERE ended IS NOT NULL ORDER BY ended LIMIT ?",
         )?;
@@ -219,10 +291,9 @@ impl Writing<'_> {
         for (episode, _) in &doomed {
             remove.execute([episode])?;
         }
-        self.counts.ended -= doomed.len() as i64;
-        let kept_since: Option<Wall> = schema::meta(self.database, KEPT_SINCE)?;
-        let kept_since = kept_since.max(DateTime::from_timestamp_secs(*last_end));
-        schema::set_meta(self.database, KEPT_SINCE, &kept_since.unwrap_or(now))?;
+        self.summary.counts.ended -= doomed.len() as i64;
+        let last_end = DateTime::from_timestamp_secs(*last_end);
+        self.summary.kept_since = self.summary.kept_since.max(last_end);
         // It gives back one page with each row.
         self.database.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
         Ok(true)

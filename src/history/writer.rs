@@ -8,20 +8,22 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::queue::Queue;
-use super::store::{Store, Summary};
+use super::store::Store;
+use super::summary::Summary;
 use super::write::Bounds;
-use crate::model::time::Wall;
+use crate::model::time::Now;
 
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const PRUNE_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
 
-pub type Job = Box<dyn FnOnce(&mut Store, Wall) + Send>;
+pub type Job = Box<dyn FnOnce(&mut Store) + Send>;
 
 /// Its lock is never held during I/O.
 pub struct Shared {
     pub state: Mutex<State>,
     pub wake: Condvar,
-    pub clock: Box<dyn Fn() -> Wall + Send + Sync>,
+    /// `None` until the API server has said what time it is.
+    pub clock: Box<dyn Fn() -> Option<Now> + Send + Sync>,
 }
 
 pub struct State {
@@ -57,7 +59,9 @@ pub fn run(shared: &Shared, mut store: Store) {
         state.busy_since = Some(Instant::now());
         drop(state);
 
-        let written = store.write(&batch, loss, bounds, (shared.clock)());
+        let now = (shared.clock)();
+        store.set_time(now);
+        let written = store.write(&batch, loss, bounds);
         let mut state = shared.lock();
         let failure = written.as_ref().err().map(ToString::to_string);
         if failure.is_some() {
@@ -72,8 +76,10 @@ pub fn run(shared: &Shared, mut store: Store) {
         state.take_summary(&store.summary);
         drop(state);
 
+        // What a job has found out, such as damage, is written at once.
+        let has_worked = job.is_some();
         if let Some(job) = job {
-            job(&mut store, (shared.clock)());
+            job(&mut store);
         }
         if let Some(stopped) = stop {
             store.close();
@@ -84,17 +90,18 @@ pub fn run(shared: &Shared, mut store: Store) {
         state.take_summary(&store.summary);
         state.busy_since = None;
         let pause = match written {
-            Ok(true) => Duration::ZERO,
-            Ok(false) => bounds.keep_for.clamp(RETRY_EVERY, PRUNE_AT_LEAST_EVERY),
-            Err(_) => RETRY_EVERY,
+            Ok(has_more) if has_more || has_worked => Duration::ZERO,
+            Ok(_) if now.is_some() => bounds.keep_for.clamp(RETRY_EVERY, PRUNE_AT_LEAST_EVERY),
+            _ => RETRY_EVERY,
         };
         drop(shared.wake.wait_timeout_while(state, pause, |state| !state.has_work()));
     }
 }
 
 impl State {
-    fn take_summary(&mut self, summary: &Summary) {
-        self.lacks_open_findings |= self.summary.files_set_aside < summary.files_set_aside;
+    pub fn take_summary(&mut self, summary: &Summary) {
+        let losses = |summary: &Summary| summary.files_replaced + summary.records_lost;
+        self.lacks_open_findings |= losses(&self.summary) < losses(summary);
         self.summary = summary.clone();
     }
 

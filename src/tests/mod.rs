@@ -6,6 +6,7 @@ mod caps;
 mod check_names;
 mod config;
 mod confirmation;
+mod credentials;
 mod fuzz_targets;
 mod generated;
 mod interleavings;

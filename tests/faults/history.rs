@@ -1,13 +1,14 @@
 //! The history and its API, through restarts, other clusters and a disk that fills.
 
 use std::path::Path;
+use std::process::Command;
 
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::witness::{absent_owner, logged, misowned, stage_standing_faults};
 use plumbline_lab::*;
 
 use crate::lifecycle::without_a_cluster;
-use crate::rig::{daemon, gap, shared_lab};
+use crate::rig::{binary, daemon, gap, shared_lab};
 
 /// Other tests share the cluster, so each daemon keeps to one namespace.
 fn remembering(state: &Path, namespace: &str, config: Value) -> PlumblineBuilder {
@@ -81,6 +82,12 @@ fn a_finding_outlives_a_kill_an_outage_at_the_start_and_its_fix() {
     stop(plumbline);
     assert!(!state.path().join("history.db-wal").exists());
 
+    proxy.set_clock_offset(chrono::TimeDelta::days(40));
+    let plumbline = prepare().start();
+    assert_eq!(names(&plumbline, "state=ended"), ["broken", "orphan"]);
+    stop(plumbline);
+    proxy.set_clock_offset(chrono::TimeDelta::zero());
+
     let plumbline = prepare().start();
     assert_eq!(
         names(&plumbline, "state=ended&since=1h&namespace=remembered"),
@@ -95,7 +102,7 @@ fn a_finding_outlives_a_kill_an_outage_at_the_start_and_its_fix() {
     let refusal = plumbline.get("/api/v1/findings?severity=high");
     assert!(refusal.status == 400 && refusal.text.contains("unknown severity"), "{}", refusal.text);
     assert_eq!(plumbline.get("/api/v1/findings/0123456789abcdef").status, 404);
-    assert_eq!(plumbline.get(&format!("/findings/{}", broken.text("/id"))).status, 404);
+    assert_eq!(plumbline.get(&format!("/findings/{}", broken.text("/id"))).status, 200);
 }
 
 #[test]
@@ -139,7 +146,7 @@ fn another_clusters_history_is_set_aside_also_for_an_account_with_only_a_role() 
 }
 
 #[test]
-fn a_state_folder_that_cannot_be_written_ends_the_start_with_exit_code_2() {
+fn a_state_folder_below_a_file_ends_the_start_with_exit_code_2() {
     let (builder, folder) = without_a_cluster();
     let plumbline = builder.arg("--state-dir").arg(folder.write("file", "").join("state")).spawn();
     assert_eq!(plumbline.wait_for_exit().code(), Some(2));
@@ -151,7 +158,7 @@ fn a_state_folder_that_cannot_be_written_ends_the_start_with_exit_code_2() {
 }
 
 #[test]
-fn a_disk_that_fills_is_a_gap_and_the_watching_goes_on() {
+fn a_disk_that_fills_or_is_full_at_the_start_is_a_gap_and_the_watching_goes_on() {
     let (lab, state, namespace) = (shared_lab(), Scratch::new(), "disk-full");
     stage_standing_faults(&lab, namespace);
     let plumbline = remembering(state.path(), namespace, json!({})).lab(&lab).start();
@@ -173,6 +180,23 @@ fn a_disk_that_fills_is_a_gap_and_the_watching_goes_on() {
     assert_eq!(wait_for_end(&plumbline, &orphan)["endedBecause"], "fixed");
     plumbline.wait_for_report("the gap to close", |report| gap(report, "history").is_none());
     assert_eq!(plumbline.metric("plumbline_history_lost_changes_total", &[]), Some(0.0));
+
+    // The kill leaves all of the history in SQLite's log.
+    plumbline.signal(Signal::KILL);
+    plumbline.wait_for_exit();
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -S -f 31 && exec "$0" watch "$@""#, &binary()]);
+    let builder = Plumbline::with_command(limited).lab(&lab).config("settle: 1s");
+    let plumbline = builder.args(["-n", namespace, "--state-dir"]).arg(state.path()).start();
+    assert_eq!(plumbline.wait_for(&named("later"))["since"], later["since"]);
+    assert_eq!(record(&plumbline, &orphan).json()["endedBecause"], "fixed");
+    assert!(gap(&plumbline.report(), "history").is_some());
+    lab.admin().delete(&objects::config_map(namespace, "later"));
+    wait_until("its end", || plumbline.matching(&named("later")).is_empty());
+
+    limit_file_size(plumbline.pid(), None);
+    plumbline.wait_for_report("the gap to close", |report| gap(report, "history").is_none());
+    assert_eq!(names(&plumbline, "state=ended"), ["later", "orphan"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::history::queue::{Entry, Queue};
 use crate::model::identity::ClusterIdentity;
 use crate::tests::world::says;
 
-fn used_folder() -> TempDir {
+pub fn used_folder() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let rig = Rig::on_disk(folder.path());
     wait(rig.history.claim(cluster("first", "", "a"))).unwrap();
@@ -21,7 +21,7 @@ fn used_folder() -> TempDir {
     folder
 }
 
-fn cluster(kube_system: &str, account: &str, server: &str) -> ClusterIdentity {
+pub fn cluster(kube_system: &str, account: &str, server: &str) -> ClusterIdentity {
     let known = |uid: &str| Some(uid.to_owned()).filter(|uid| !uid.is_empty());
     ClusterIdentity {
         kube_system: known(kube_system),
@@ -30,8 +30,14 @@ fn cluster(kube_system: &str, account: &str, server: &str) -> ClusterIdentity {
     }
 }
 
-fn run_sql(file: &Path, sql: &str) {
+pub fn run_sql(file: &Path, sql: &str) {
     Connection::open(file).unwrap().execute_batch(sql).unwrap();
+}
+
+pub fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(file).unwrap();
+    change(&mut bytes);
+    fs::write(file, bytes).unwrap();
 }
 
 fn refusal(folder: &Path) -> String {
@@ -47,7 +53,7 @@ fn assert_starts_afresh(rig: &Rig) {
 }
 
 #[test]
-fn a_folder_that_cannot_be_written_or_is_in_use_is_refused() {
+fn a_path_that_is_no_folder_or_is_in_use_is_refused() {
     let folder = used_folder();
     says(&refusal(&folder.path().join("history.db/below")), &["below", "cannot be written"]);
     let first = Rig::on_disk(folder.path());
@@ -81,11 +87,6 @@ fn a_newer_format_is_refused_by_name_and_left_as_it_is() {
 
 #[test]
 fn a_damaged_file_is_set_aside_unchanged_under_a_name_of_its_own() {
-    fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
-        let mut bytes = fs::read(file).unwrap();
-        change(&mut bytes);
-        fs::write(file, bytes).unwrap();
-    }
     let damages: [fn(&Path); 7] = [
         |file| fs::write(file, "notes").unwrap(),
         |file| edit(file, |bytes| bytes.truncate(bytes.len() / 2)),
@@ -106,27 +107,10 @@ fn a_damaged_file_is_set_aside_unchanged_under_a_name_of_its_own() {
         let name = format!("history.db.damaged-20260101T000000Z{number}");
         says(&rig.gap(), &[&name, "damaged"]);
         assert!(fs::read(folder.path().join(&name)).unwrap() == damaged, "{name}");
-        assert_starts_afresh(&rig);
+        assert_eq!(rig.record(1).is_some(), index >= 5, "{name}");
+        rig.add_ended(finding(3), 10);
+        assert!(rig.record(3).is_some());
     }
-}
-
-#[test]
-fn damage_that_shows_later_sets_the_file_aside_and_asks_for_what_fires() {
-    let folder = used_folder();
-    run_sql(
-        &folder.path().join("history.db"),
-        "UPDATE findings SET finding = '{' WHERE episode = 1",
-    );
-    let rig = Rig::on_disk(folder.path());
-    assert_eq!((rig.restored().firing.len(), rig.gap()), (1, String::new()));
-    assert_eq!(rig.record(1), None);
-    assert_starts_afresh(&rig);
-    says(&rig.gap(), &["history.db.damaged-"]);
-    assert!(rig.history.wants_open_findings() && !rig.history.wants_open_findings());
-    rig.set_clock(3601);
-    assert_eq!(rig.gap(), "");
-    drop(rig);
-    assert!(Rig::on_disk(folder.path()).history.was_claimed());
 }
 
 #[test]
@@ -167,12 +151,10 @@ fn a_full_disk_is_a_gap_holds_the_checkpoint_back_and_loses_nothing_if_it_passes
     let folder = used_folder();
     let rig = Rig::on_disk(folder.path());
     let limit_pages = |pages: i64| {
-        let set = rig.history.run(move |store, now| {
-            store.with(now, |database, _| {
-                Ok(database.pragma_update(None, "max_page_count", pages)?)
-            })
+        let set = rig.history.run(move |store| {
+            store.with(|database, _| Ok(database.pragma_update(None, "max_page_count", pages)?))
         });
-        wait(set).unwrap();
+        wait(set).unwrap().unwrap();
     };
     limit_pages(1);
     rig.add_ended(Finding { summary: "long ".repeat(20_000), ..finding(3) }, 10);

@@ -73,3 +73,20 @@ fn memory_is_bounded_in_bytes_and_stores_a_flood_of_firing_findings_only_as_they
     assert!(total < 500 && rig.history.summary().0.bytes <= 4096 * 1000, "{total}");
     assert!(rig.record(1249).is_some());
 }
+
+#[test]
+fn a_file_that_reaches_its_bound_loses_what_ended_first_and_says_since_when_it_is_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let rig = Rig::try_open(Some(folder.path()), "history: {maxBytes: 1Mi}").unwrap();
+    rig.add(ChangeKind::Started, finding(0));
+    (1..=600).for_each(|number| rig.add_ended(finding(number), number as i64));
+    let kept = settled_total(&rig) - 1;
+    assert!(kept > 200 && rig.record(0).is_some() && rig.record(600).is_some(), "{kept}");
+    assert_eq!((rig.history.status().since, rig.gap()), (at(600 - kept as i64), String::new()));
+    drop(rig);
+    assert!(std::fs::metadata(folder.path().join("history.db")).unwrap().len() <= 1 << 20);
+
+    std::fs::write(folder.path().join("history.db.damaged-1"), vec![0; 3 << 19]).unwrap();
+    let rig = Rig::try_open(Some(folder.path()), "history: {maxBytes: 1048576}").unwrap();
+    assert!(settled_total(&rig) > 50 && rig.history.summary().0.bytes <= 1 << 19);
+}

@@ -1,11 +1,13 @@
 mod bad_input;
 mod bounds;
+mod clocks;
+mod disks;
 mod filters;
 mod format;
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use chrono::TimeDelta;
 
@@ -16,7 +18,7 @@ use crate::checks::descriptors;
 use crate::filter::Filter;
 use crate::finding::{Actor, EndReason, Evidence, EvidenceSource, Finding, ObjectRef};
 use crate::ledger::{Tracked, Transition};
-use crate::model::time::Wall;
+use crate::model::time::{Now, Wall};
 use crate::record::{ChangeKind, Listing, Record, Records};
 use crate::snapshot::Snapshot;
 use crate::tests::world::config;
@@ -81,21 +83,22 @@ fn parts(parts: &[(&str, &str)]) -> Checkpoint {
 /// A history on a clock that a test sets, with a snapshot that a test fills.
 struct Rig {
     history: History,
-    seconds: Arc<AtomicI64>,
+    clock: Arc<Mutex<Option<Now>>>,
     snapshot: Snapshot,
 }
 
 impl Rig {
     fn try_open(folder: Option<&Path>, yaml: &str) -> Result<Self, OpenError> {
-        let seconds = Arc::new(AtomicI64::new(0));
-        let clock = seconds.clone();
-        let history =
-            History::open(folder, &config(yaml), move || at(clock.load(Ordering::Relaxed)))?;
-        Ok(Self {
-            history,
-            seconds,
-            snapshot: Snapshot { generated_at: at(1000), ..Snapshot::default() },
-        })
+        Self::open_at(folder, yaml, Some(0))
+    }
+
+    /// `seconds` is the server's time, if it has answered.
+    fn open_at(folder: Option<&Path>, yaml: &str, seconds: Option<i64>) -> Result<Self, OpenError> {
+        let clock = Arc::new(Mutex::new(seconds.map(|it| Now::new(Duration::ZERO, at(it)))));
+        let shared = clock.clone();
+        let history = History::open(folder, &config(yaml), move || *shared.lock().unwrap())?;
+        let snapshot = Snapshot { generated_at: at(1000), ..Snapshot::default() };
+        Ok(Self { history, clock, snapshot })
     }
 
     fn on_disk(folder: &Path) -> Self {
@@ -107,7 +110,13 @@ impl Rig {
     }
 
     fn set_clock(&self, seconds: i64) {
-        self.seconds.store(seconds, Ordering::Relaxed);
+        self.set_clocks(seconds as u64, seconds);
+    }
+
+    /// How long the process has run, and what time the server says it is.
+    fn set_clocks(&self, running: u64, server: i64) {
+        *self.clock.lock().unwrap() = Some(Now::new(Duration::from_secs(running), at(server)));
+        self.restored();
     }
 
     fn add(&self, kind: ChangeKind, finding: Finding) {
@@ -144,10 +153,11 @@ impl Rig {
     fn stall(&self) -> std::sync::mpsc::Sender<()> {
         let (release, released) = std::sync::mpsc::channel();
         let (begin, begun) = std::sync::mpsc::channel();
-        self.history.submit(move |_, _| {
+        let stall = move |_: &mut _| {
             begin.send(()).unwrap();
             let _ = released.recv();
-        });
+        };
+        self.history.submit(stall, drop);
         begun.recv().unwrap();
         release
     }
@@ -237,7 +247,7 @@ fn a_timeline_counts_a_finding_in_every_span_in_which_it_fired() {
     rig.add_ended(Finding { since: at(-50), ..finding(3) }, -1);
     let severity = crate::finding::Severity::Critical;
     rig.snapshot.findings.push(Arc::new(Finding { since: at(250), severity, ..finding(4) }));
-    let step = std::time::Duration::from_secs(100);
+    let step = Duration::from_secs(100);
     let buckets = rig.view().timeline(&filter("state=all"), at(0), step, 4).unwrap();
     let counts = buckets.iter().map(|bucket| [bucket.started, bucket.warning, bucket.critical]);
     assert_eq!(Vec::from_iter(counts), [[0, 1, 0], [1, 2, 0], [1, 0, 1], [0, 0, 1]]);

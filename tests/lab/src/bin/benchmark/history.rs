@@ -1,10 +1,12 @@
 //! Queries and memory with 100,000 findings in the history.
 //!
 //! The daemon records a few real findings. Their rows are then copied, each time with another id,
-//! namespace, team and time, since staging that many faults would take hours.
+//! namespace, team and time, since staging that many faults would take hours. The copies have no
+//! checksum, like the rows of 0.1.0, so the daemon first rewrites them as it does after an upgrade.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{
@@ -49,6 +51,8 @@ pub fn run(options: &Options, table: &mut Table) {
     record_templates(&lab, start(&full));
     let file = full.path().join("history.db");
     multiply(&file).expect("the history's format has changed");
+    let upgrade = seconds_to_rewrite(&file, || start(&full));
+    table.note("Rewriting that history after an upgrade from 0.1.0", format!("{upgrade:.0} s"));
 
     let [without, with] = [&empty, &full].map(|state| {
         let plumbline = start(state);
@@ -69,6 +73,17 @@ pub fn run(options: &Options, table: &mut Table) {
     table.target(measure, format!("{more:.1} MiB"), "under 8 MiB", Some(more < 8.0));
     let size = file.metadata().expect("the file is gone").len();
     table.note("The file of that history", format!("{} MiB", size >> 20));
+}
+
+/// The rewriting ends with a new file in the place of the old one.
+fn seconds_to_rewrite(file: &Path, start: impl Fn() -> Plumbline) -> f64 {
+    let inode = || file.metadata().expect("the file is gone").ino();
+    let (old, began, _plumbline) = (inode(), Instant::now(), start());
+    while inode() == old {
+        assert!(began.elapsed() < Duration::from_secs(1800), "the history is not rewritten");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    began.elapsed().as_secs_f64()
 }
 
 fn milliseconds(plumbline: &Plumbline, query: &str) -> f64 {
@@ -106,13 +121,19 @@ fn multiply(file: &Path) -> rusqlite::Result<()> {
         .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
         .collect::<Result<_, _>>()?;
     let varied = |column: &str| VARIED.replace(":text", column);
-    let [namespaces, labels, words, finding, change] =
-        ["namespaces", "labels", "words", "finding", "change"].map(varied);
+    let [namespaces, labels, words, finding, change] = [
+        "namespaces",
+        "labels",
+        "words",
+        "json_remove(finding, '$.checksum')",
+        "json_remove(change, '$.checksum')",
+    ]
+    .map(varied);
     let time = "strftime('%FT%TZ', :ended, 'unixepoch')";
     let copies = [
         format!(
             "INSERT INTO episodes SELECT :new, :ended - 600, :ended, severity, check_name, is_cluster_scoped,
-                may_quote, :id, {namespaces}, {labels}, {words} FROM episodes WHERE episode = :old"
+                1, :id, {namespaces}, {labels}, {words} FROM episodes WHERE episode = :old"
         ),
         format!(
             "INSERT INTO findings SELECT :new, 0, basis, json_set({finding}, '$.state', 'ended', '$.ended', {time},

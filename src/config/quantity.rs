@@ -1,14 +1,34 @@
-//! Amounts of memory, written as in a pod's `resources`.
+//! Amounts of memory or storage, written as in a pod's `resources`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::{Deserializer, Error};
 
 const SMALLEST_LIMIT: f64 = (1 << 20) as f64;
 
 /// Bytes, or a Kubernetes quantity such as `256Mi`, `1.5G` or `129e6`.
-pub fn memory_limit(text: &str) -> Result<u64, &'static str> {
+pub fn parse_byte_limit(text: &str) -> Result<u64, &'static str> {
     let bytes = quantity(text).ok_or("expected bytes, or a quantity such as 256Mi or 1G")?;
     if bytes < SMALLEST_LIMIT {
         return Err("the limit must be at least 1Mi");
     }
     Ok(bytes.ceil() as u64)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected bytes, or a quantity such as 256Mi or 1G")]
+#[schemars(inline)]
+pub enum Quantity {
+    Bytes(u64),
+    Text(String),
+}
+
+pub fn optional_byte_limit<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    let limit = Option::deserialize(input)?.map(|quantity| match quantity {
+        Quantity::Bytes(bytes) => parse_byte_limit(&bytes.to_string()),
+        Quantity::Text(text) => parse_byte_limit(&text),
+    });
+    limit.transpose().map_err(D::Error::custom)
 }
 
 fn quantity(text: &str) -> Option<f64> {
@@ -45,13 +65,13 @@ mod tests {
             ("1E", 1_000_000_000_000_000_000),
             ("128974848000m", 123 << 20),
         ] {
-            assert_eq!(memory_limit(text), Ok(bytes), "{text}");
+            assert_eq!(parse_byte_limit(text), Ok(bytes), "{text}");
         }
         for text in ["", "Mi", "256MB", "256mi", "256 Mi", "1.2.3G", "1e", "1e2.5", "inf", "NaN"] {
-            assert!(memory_limit(text).unwrap_err().contains("such as 256Mi"), "{text}");
+            assert!(parse_byte_limit(text).unwrap_err().contains("such as 256Mi"), "{text}");
         }
         for text in ["0", "256", "256m", "-1Gi"] {
-            assert!(memory_limit(text).unwrap_err().contains("at least 1Mi"), "{text}");
+            assert!(parse_byte_limit(text).unwrap_err().contains("at least 1Mi"), "{text}");
         }
     }
 }
