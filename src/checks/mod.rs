@@ -120,7 +120,7 @@ pub trait Check: Send {
 
 pub enum CheckEvent<'a> {
     Object(Change<'a>),
-    /// `rise` is how much of its count is new; 0 in a list, which sets the baseline.
+    /// `rise` is how much of its count is new; 0 in the first list, which sets the baseline.
     Event {
         event: &'a Event,
         rise: u32,

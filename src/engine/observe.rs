@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
-use crate::checks::{Change, CheckEvent, Context, EventType};
+use crate::checks::{Change, CheckEvent, Context, EventType, Mode};
 use crate::model::cluster::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
@@ -229,7 +229,12 @@ impl Engine {
         }
         let before = self.cluster.put_event(target, event);
         let watched = event_type == EventType::Watched;
-        let (rise, took) = if watched { rise(event, before, now) } else { (0, Duration::ZERO) };
+        // A relist shows what a known Event's count has risen by while the watch was broken.
+        let is_recent = |last| now.age_of(last) < self.config.thresholds.event_window;
+        let is_relisted =
+            self.scope.mode == Mode::Live && before.is_some() && event.last.is_some_and(is_recent);
+        let (rise, took) =
+            if watched || is_relisted { rise(event, before, now) } else { (0, Duration::ZERO) };
         // Storms are measured on the share of it that fell within their window.
         let over = took.min(self.config.thresholds.event_window);
         let share = if took > over { over.div_duration_f64(took) } else { 1.0 };

@@ -28,6 +28,26 @@ fn only_a_rise_counts_and_it_ends_with_its_window() {
 }
 
 #[test]
+fn a_count_that_rose_while_the_watch_was_broken_counts_at_its_own_rate() {
+    for (away, quiet, expected) in
+        [(300, 0, &["warning repeating w ×40"][..]), (3000, 0, &[]), (3000, 2700, &[])]
+    {
+        let mut world = World::new();
+        let about = world.put(&widget("a/w"));
+        let counted =
+            |count, at: String| event("e", &about, "SyncFailed", count).with("/lastTimestamp", at);
+        world.store(&counted(5, world.stamp(0)));
+        world.restart();
+        world.blind("events");
+        world.wait(away.into());
+        world.store(&counted(45, world.stamp(-quiet)));
+        world.relist("events");
+        world.wait(2.0);
+        world.expect(expected);
+    }
+}
+
+#[test]
 fn a_series_counts_and_the_pods_of_a_workload_are_one_finding() {
     let mut world = World::new();
     let web = world.put(&workload("Deployment", "a/web"));
