@@ -202,6 +202,14 @@ impl Engine {
         if unread.is_some() && old.is_none_or(|old| old.unread().is_none()) {
             counters.skip("undecodable-objects", 1);
         }
+        if event_type == EventType::Deleted && target.api.resource == PODS && object.pod().is_none()
+        {
+            let (namespace, name) = (object.namespace(), &*object.name);
+            let detail = format!(
+                "{namespace}/{name} could not be read as it was deleted, so whether that was forced is unknown"
+            );
+            self.past_gaps.note_missed("pod-deletes", detail, now.steady);
+        }
         let changed = if event_type == EventType::Deleted {
             cluster.remove(target, object.uid);
             true

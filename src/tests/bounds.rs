@@ -137,3 +137,14 @@ fn the_memory_guard_takes_the_most_bytes_and_never_a_small_bystander() {
         assert!(!gap.detail.contains("delete"));
     }
 }
+
+#[test]
+fn the_delete_of_a_pod_that_cannot_be_read_stays_a_gap_after_the_pod_has_gone() {
+    for (length, gaps) in [(2000, &["pod-deletes"][..]), (200, &[])] {
+        let mut world = World::new();
+        let odd = world.put(&pod("a/odd").with("/metadata/name", "x".repeat(length)));
+        world.delete(&odd);
+        world.wait(60.0);
+        assert_eq!(Vec::from_iter(blind_spots(&world).into_iter().map(|gap| gap.resource)), gaps);
+    }
+}
