@@ -5,8 +5,14 @@ use super::pairs::{Link, link, says_nothing};
 use super::value::{QUOTES, Value, after_quote, bracketed};
 use super::word::{Word, has_capital, is_among, is_in_word, leading};
 
+const FIELDS: &str = "key name path value";
+const MAX_FIRST_FIELD: usize = 200;
+
 /// All that a Secret's or a ConfigMap's `data` holds, whatever its keys are called.
 pub fn data<'a>(word: &Word<'a>) -> Option<&'a str> {
+    if !word.text.contains("ata") {
+        return None;
+    }
     let mut path = word.text.rsplit('.');
     let (last, parent) = (path.next()?, path.next().unwrap_or_default());
     let is_data = |name: &str| is_among(name, "data stringData binaryData");
@@ -46,18 +52,23 @@ pub fn env_value<'a>(word: &Word<'a>) -> Option<&'a str> {
         let fields = fields.split_once("nil}").or_else(|| fields.split_once("nil>}"))?.0;
         return fields.trim_end_matches('<').strip_suffix(' ').filter(|it| !it.contains("} {"));
     }
-    if !is_among(word.text, "key name path value") {
+    if !is_among(word.text, FIELDS) {
         return None;
     }
-    let first = field_value(word.after)?;
-    let next = first.after.trim_start_matches(|it: char| it.is_whitespace() || it == ',');
+    // Only a quoted value can be long and still come first.
+    let is_quoted = link(word.after).is_some_and(|(_, rest)| after_quote(rest).is_some());
+    let near = &word.after[..word.after.floor_char_boundary(MAX_FIRST_FIELD)];
+    let searched = if is_quoted { word.after } else { near };
+    let first = field_value(searched)?;
+    let next = word.after[searched.len() - first.after.len()..]
+        .trim_start_matches(|it: char| it.is_whitespace() || it == ',');
     let next = next.strip_prefix("\\n").unwrap_or(next).trim_start();
     let next = after_quote(next).unwrap_or(next);
     let second_key = leading(next, is_in_word);
-    let second = field_value(&next[second_key.len()..])?;
+    let second = is_among(second_key, FIELDS).then(|| field_value(&next[second_key.len()..]))??;
     let (name, value) = match [word.text, second_key].map(|key| is_among(key, "value")) {
         [false, true] => (first.text, second.text),
-        [true, false] if is_among(second_key, "key name path") => (second.text, first.text),
+        [true, false] => (second.text, first.text),
         _ => return None,
     };
     let is_in_env =

@@ -50,8 +50,11 @@ impl Key {
 
     /// Also for a name that goes on, as `PASSWORD_PROD` does and `passwordFile` does not.
     pub fn within(qualifier: &str, name: &str) -> Option<Self> {
+        if !may_be_key(name) {
+            return None;
+        }
         Self::ending(qualifier, name).or_else(|| {
-            let words = words_of(name.rsplit('.').next().filter(|name| may_be_key(name))?);
+            let words = words_of(name.rsplit('.').next()?);
             let about = words.iter().rposition(|word| is_among(word, ATTRIBUTES));
             let named = (about.map_or(0, |at| at + 1)..words.len())
                 .map(|at| (words[..at].last().map_or("", String::as_str), &words[at]));
@@ -83,13 +86,29 @@ impl Key {
 
 /// Spares nearly every word of a message the work of being taken apart.
 fn may_be_key(name: &str) -> bool {
-    const STEMS: [&[u8; 3]; 15] = [
-        b"pas", b"sec", b"tok", b"key", b"aut", b"red", b"sig", b"bea", b"coo", b"ses", b"doc",
-        b"jwt", b"otp", b"psk", b"sas",
-    ];
-    let has_stem = |letters: &[u8]| STEMS.contains(&&[0, 1, 2].map(|at| letters[at] | 0x20));
-    name.as_bytes().windows(3).any(has_stem)
-        || name.as_bytes().windows(2).any(|letters| letters.eq_ignore_ascii_case(b"pw"))
+    let mut last = [0; 3];
+    name.bytes().any(|byte| {
+        last = [last[1], last[2], byte.to_ascii_lowercase()];
+        matches!(
+            &last,
+            b"pas"
+                | b"sec"
+                | b"tok"
+                | b"key"
+                | b"aut"
+                | b"red"
+                | b"sig"
+                | b"bea"
+                | b"coo"
+                | b"ses"
+                | b"doc"
+                | b"jwt"
+                | b"otp"
+                | b"psk"
+                | b"sas"
+                | [_, b'p', b'w']
+        )
+    })
 }
 
 /// `X-APIKey2` becomes `x`, `api` and `key`.

@@ -14,14 +14,13 @@ pub fn password<'a>(word: &Word<'a>) -> Option<&'a str> {
     let rest = word.after.strip_prefix(':')?;
     let rest = &rest[..rest.floor_char_boundary(MAX_USER_INFO)];
     match rest.strip_prefix("//").or_else(|| rest.strip_prefix("\\/\\/")) {
-        Some(rest) => in_url(word.text, unbroken(rest)),
+        Some(rest) => in_url(word.text, unbroken(rest.split("://").next()?)),
         None => without_scheme(word, unbroken(&rest[..rest.floor_char_boundary(MAX_PASSWORD)])),
     }
 }
 
 /// `rest` follows the `://`.
 fn in_url<'a>(scheme: &str, rest: &'a str) -> Option<&'a str> {
-    let rest = rest.split("://").next()?;
     let is_image = is_among(scheme, "docker docker-pullable containerd cri-o oci");
     let user = leading(rest, |it| !matches!(it, ':' | '/' | '?' | '['));
     let Some(after_user) = rest[user.len()..].strip_prefix(':') else {

@@ -84,12 +84,15 @@ pub fn bracketed(text: &str) -> Option<&str> {
     let inner = text.strip_prefix('{').or_else(|| text.strip_prefix("map["))?;
     let (mut rest, mut depth) = (inner, 0_usize);
     while let Some(letter) = rest.chars().next() {
-        if let Some(string) = Value::quoted(rest).filter(|_| matches!(letter, '"' | '\\')) {
+        if matches!(letter, '"' | '\\')
+            && let Some(string) = Value::quoted(rest)
+        {
             rest = string.after;
             continue;
         }
         // A run of backslashes is looked at once.
-        let step = leading(rest, |it| it == '\\').len().max(letter.len_utf8());
+        let step =
+            if letter == '\\' { leading(rest, |it| it == '\\').len() } else { letter.len_utf8() };
         match letter {
             '{' | '[' => depth += 1,
             '}' | ']' if depth > 0 => depth -= 1,

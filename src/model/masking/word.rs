@@ -53,7 +53,17 @@ pub fn leading(text: &str, is_wanted: impl Fn(char) -> bool) -> &str {
 
 /// In any case. `list` has a space between its words.
 pub fn is_among(word: &str, list: &str) -> bool {
-    list.as_bytes().split(|byte| *byte == b' ').any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+    let (list, Some(first)) = (list.as_bytes(), word.bytes().next()) else { return false };
+    memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), list).any(
+        |start| {
+            let is_edge = |at: usize| list.get(at).is_none_or(|byte| *byte == b' ');
+            let end = start + word.len();
+            is_edge(start.wrapping_sub(1))
+                && is_edge(end)
+                && !word.contains(' ')
+                && list.get(start..end).is_some_and(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+        },
+    )
 }
 
 pub fn has_digit(text: &str) -> bool {
