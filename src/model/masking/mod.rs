@@ -23,10 +23,11 @@ use word::Word;
 const MASK: &str = "***";
 
 /// Each gives the part of the message that the word shows to be a credential.
-const RULES: [for<'a> fn(&Word<'a>) -> Option<&'a str>; 9] = [
+const RULES: [for<'a> fn(&Word<'a>) -> Option<&'a str>; 10] = [
     tokens::well_known,
     tokens::pem_body,
     urls::password,
+    urls::after_slash,
     urls::secret_path,
     pairs::value_of_key,
     pairs::quoted_value,
@@ -54,6 +55,7 @@ pub fn masked_start(text: &str, subject: Subject, enough: usize) -> String {
         }
         let end = word.as_ref().map_or(text.len(), |word| text.len() - word.after.len());
         if let Some(credential) = take_first(&mut ahead, end) {
+            let credential = credential.start..end_of_values(text, &credential);
             result.extend([&text[done..credential.start.max(done)], MASK]);
             (done, previous) = (credential.end.max(done), "");
             continue;
@@ -72,6 +74,16 @@ pub fn masked_start(text: &str, subject: Subject, enough: usize) -> String {
 /// Also where the message was cut after the mask, so that masking it again changes nothing.
 fn is_masked(part: &str) -> bool {
     part.chars().all(|letter| matches!(letter, '*' | ' ' | '…'))
+}
+
+/// A key inside a masked part can have a value that goes on behind it, as when the `@` in
+/// `sqlserver://db:1433;password=a@b` is taken for the end of a URL's password.
+fn end_of_values(text: &str, part: &Range<usize>) -> usize {
+    let next = |word: &Word| Word::next(text, text.len() - word.after.len(), "");
+    let words = std::iter::successors(Word::next(text, part.start, ""), next);
+    let inside = words.take_while(|word| word.before.len() < part.end);
+    let values = inside.filter_map(|word| Some(range_in(text, pairs::value_of_key(&word)?)));
+    values.filter(|value| value.start < part.end).map(|value| value.end).fold(part.end, usize::max)
 }
 
 fn begins_by(ranges: &[Range<usize>], position: usize) -> bool {

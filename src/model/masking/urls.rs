@@ -88,6 +88,16 @@ fn without_scheme<'a>(user: &Word<'a>, rest: &'a str) -> Option<&'a str> {
     (is_password && !is_other).then_some(password)
 }
 
+/// As in Oracle's `app/PW@db:1521/shop`. A path or an image has no port behind an `@`.
+pub fn after_slash<'a>(user: &Word<'a>) -> Option<&'a str> {
+    let rest = user.after.strip_prefix('/').filter(|_| !user.before.ends_with(['/', ':']))?;
+    let rest = unbroken(&rest[..rest.floor_char_boundary(MAX_PASSWORD)]);
+    let password = before_host(rest)?;
+    let server = rest[password.len() + 1..].trim_start_matches('/');
+    let port = server.trim_start_matches(is_in_word).strip_prefix(':')?;
+    is_number(leading(port, |it| it.is_ascii_alphanumeric())).then_some(password)
+}
+
 /// The path of a chat service's webhook, which is all that it takes to post there.
 pub fn secret_path<'a>(word: &Word<'a>) -> Option<&'a str> {
     let start = match word.text {
