@@ -6,12 +6,13 @@ use serde_json::json;
 use super::objects::{event, widget};
 use super::world::{World, config};
 use crate::decode::audit::Tally;
+use crate::finding::Severity;
 use crate::history::{History, View};
 use crate::model::masking::tests::{SHAPES, credential, seeded};
 use crate::model::observation::Observation;
 use crate::report::terminal::Layout;
 use crate::report::text::{self, Occasion};
-use crate::report::{json, markdown, page, sarif};
+use crate::report::{json, junit, markdown, page, sarif};
 
 /// Three stuck deletions for each message, which is all that explains them.
 fn world_with(messages: &[String]) -> World {
@@ -49,7 +50,7 @@ fn world_with(messages: &[String]) -> World {
     world
 }
 
-/// The log and published Events are made from the same findings as the JSON report.
+/// The log is made from the same findings as the JSON report.
 fn outputs_and_state(world: &mut World) -> String {
     let (snapshot, folder, now) = (world.snapshot(), tempfile::tempdir().unwrap(), world.now());
     let history = History::open(Some(folder.path()), &config(""), move || Some(now)).unwrap();
@@ -59,6 +60,10 @@ fn outputs_and_state(world: &mut World) -> String {
     let mut all = [json::render(&snapshot), sarif::render(&snapshot)].concat();
     all.extend(text::render(&snapshot, &occasion, Layout::PLAIN).bytes());
     all.extend(markdown::render(&snapshot, &occasion).bytes());
+    let published = world.published();
+    assert!(published.contains("words-5be1"));
+    all.extend(published.bytes());
+    all.extend(junit::render(&snapshot, Severity::Warning, &|_| false).unwrap());
     let view = View { snapshot: &snapshot, history: Some(&history) };
     for finding in &snapshot.findings {
         let page = page::route(&snapshot, &view, &format!("/findings/{}", finding.id), "");

@@ -7,6 +7,12 @@ use super::Plan;
 use crate::tests::world::{World, config};
 
 impl World {
+    /// Everything that would be published, as text.
+    pub fn published(&self) -> String {
+        let plan = self.plan();
+        plan.reports.keys().map(|namespace| published_in(&plan, namespace)).collect()
+    }
+
     fn plan(&self) -> Plan {
         let config = config("publish: {events: true, policyReports: true}");
         self.in_sweep(|sweep| Plan::new(&self.snapshot(), sweep.context.cluster, &config))
