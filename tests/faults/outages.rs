@@ -5,12 +5,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::logged;
+use plumbline_lab::witness::{RESTORED, logged};
 use plumbline_lab::*;
 
 use crate::rig::{Rig, daemon, gap, light_lab};
-
-const RESTORED: &str = "etcd no longer has what was read from it, as after a restore; relisting";
 
 #[test]
 fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile() {

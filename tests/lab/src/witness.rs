@@ -28,6 +28,10 @@ pub fn stage_standing_faults(lab: &Lab, namespace: &str) {
     lab.admin().create(objects::config_map(namespace, "sound").with_owners([owner.reference()]));
 }
 
+/// What Plumbline logs when etcd has gone back in time.
+pub const RESTORED: &str =
+    "etcd no longer has what was read from it, as after a restore; relisting";
+
 /// The lines of a JSON log that have this message.
 pub fn logged(plumbline: &Plumbline, message: &str) -> Vec<Value> {
     let log = plumbline.log();

@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{Prober, logged, stage_standing_faults};
+use plumbline_lab::witness::{Prober, RESTORED, logged, stage_standing_faults};
 use plumbline_lab::*;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -242,9 +242,9 @@ fn main() -> ExitCode {
         }
     }
     wrongs.extend(started.iter().map(|line| format!("a false finding: {line}")));
-    wrongs.extend(
-        logged(&soak.plumbline, "finding ended").iter().map(|line| format!("an end: {line}")),
-    );
+    for (message, wrong) in [("finding ended", "an end"), (RESTORED, "a false restore")] {
+        wrongs.extend(logged(&soak.plumbline, message).iter().map(|it| format!("{wrong}: {it}")));
+    }
     let third = (memory.len() / 3).max(1);
     let [middle, last] =
         [&memory[third..(2 * third).min(memory.len())], &memory[memory.len() - third..]]
