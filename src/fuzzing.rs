@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 
 use crate::checks::{Mode, RunScope};
+use crate::daemon::server::intake::{Intake, Options};
 use crate::decode::api::list_page::{ListPage, Objects};
 use crate::decode::api::protobuf_page::ProtobufPage;
 use crate::decode::api::watch_event::WatchStream;
@@ -17,8 +18,7 @@ use crate::engine::Engine;
 use crate::model::catalog::ApiType;
 use crate::model::observation::Observation;
 use crate::model::time::{Now, Wall};
-use crate::server::intake::{Intake, Options};
-use crate::sources::dumps;
+use crate::sources::dump;
 
 const PLACES: [&str; 4] =
     ["input", "namespaces/shop/core/pods.yaml", "cluster-resources/pods/shop.json", "timestamp"];

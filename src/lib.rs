@@ -5,33 +5,24 @@
 mod checkpoint;
 mod checks;
 mod cli;
-mod commands;
 mod config;
+mod daemon;
 mod decode;
-mod descriptor;
 mod engine;
 mod evidence;
 mod files;
-mod filter;
 mod finding;
+mod format;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod history;
-mod ledger;
 mod metrics;
 mod model;
-mod publish;
-mod record;
-mod report;
-mod server;
-mod snapshot;
+mod outputs;
 mod sources;
 #[cfg(test)]
 mod tests;
-mod text;
-mod why;
 
 /// Runs the `plumbline` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {
-    commands::main()
+    cli::main()
 }

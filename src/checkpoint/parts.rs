@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Stored;
+use crate::format::count;
 use crate::model::stable_hash;
 use crate::model::time::{Now, Wall};
-use crate::text::count;
 
 pub type Parts = BTreeMap<String, Vec<u8>>;
 

@@ -1,8 +1,8 @@
 //! The commands and related objects that findings' advice is made of.
 
 use crate::finding::{Fix, MAX_RELATED, ObjectRef, Related, Role};
+use crate::format::quote;
 use crate::model::table::Entry;
-use crate::text::quote;
 
 /// `kubectl -n NAMESPACE ARGUMENTS…`, each argument quoted.
 pub fn kubectl(namespace: &str, arguments: &[&str]) -> String {

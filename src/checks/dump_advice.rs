@@ -3,12 +3,12 @@
 use super::Context;
 use crate::evidence::Store;
 use crate::finding::{EvidenceSource, Finding, Fix, ObjectRef};
+use crate::format::quote;
 use crate::model::catalog::Resolution;
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::text::quote;
 
 /// The kubectl commands that repair something, and so are worth passing on to the cluster's owner.
 const REPAIRS: [&str; 7] =

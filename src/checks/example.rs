@@ -4,7 +4,7 @@
 use super::advice::{fix, kubectl_on};
 use super::{Check, Suspicion, Sweep};
 use crate::config::minutes;
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
 use crate::model::cluster::PODS;
 
 pub const CHECK: Descriptor = Descriptor {

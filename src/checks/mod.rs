@@ -24,7 +24,8 @@ use std::time::Duration;
 
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::Config;
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::api_use::{Release, ServerCount};
 use crate::model::catalog::ApiType;
@@ -36,7 +37,6 @@ use crate::model::request::Request;
 use crate::model::time::Now;
 use crate::model::workload::Authorship;
 use crate::model::write::Write;
-use crate::snapshot::Counters;
 pub use proof::Proof;
 pub use sweep::{Suspicion, Sweep};
 

@@ -9,8 +9,9 @@ use hashbrown::HashSet;
 use super::advice::related;
 use super::reads::Reads;
 use super::{Context, Proof, dump_advice};
-use crate::descriptor::Descriptor;
 use crate::evidence::{Investigation, Store, Testimony};
+use crate::finding::descriptor::Descriptor;
+use crate::finding::snapshot::Counters;
 use crate::finding::{Finding, ObjectRef, Role};
 use crate::model::catalog::ApiType;
 use crate::model::cluster::{Cluster, NAMESPACES};
@@ -22,7 +23,6 @@ use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
 use crate::model::{Name, stable_hash};
-use crate::snapshot::Counters;
 
 /// Where suspicions go, one at a time, so that a flood of them is never held whole.
 pub type Sink<'s> = dyn FnMut(Suspicion, &Context, &Index, &mut Reads) + 's;

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::error::ConfigError;
 use super::keys::Config;
 use super::validate;
-use crate::descriptor::Descriptor;
 use crate::files;
+use crate::finding::descriptor::Descriptor;
 
 /// Far above any real config, and small enough to refuse a wrong file at once.
 const MAX_FILE: u64 = 1 << 20;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::validate::{MAX_WRITES, TAKEN_LABELS};
 use super::{Config, MAX_CHANGES};
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
 
 /// What `humantime` reads.
 const DURATION: &str = concat!(

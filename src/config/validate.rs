@@ -10,7 +10,7 @@ use super::error::{ConfigError, unknown};
 use super::ignore::IgnoreRule;
 use super::values::{Glob, or_default};
 use super::{Config, MAX_CHANGES};
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
 
 /// The labels that Plumbline's own series and alerts already have.
 pub const TAKEN_LABELS: &str = "id check reason severity namespace kind name cause \

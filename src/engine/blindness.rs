@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::Engine;
+use crate::finding::snapshot::{Blindness, Need, Snapshot};
 use crate::model::cluster::NAMESPACES;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::object::Detail;
@@ -13,7 +14,6 @@ use crate::model::observation::DISCOVERY;
 use crate::model::role::is_built_in;
 use crate::model::table::Entry;
 use crate::model::webhook::CRDS;
-use crate::snapshot::{Blindness, Need, Snapshot};
 
 /// The namespaces in which each resource is forbidden; `None` for all.
 type Denied<'a> = BTreeMap<&'a str, Vec<Option<&'a str>>>;

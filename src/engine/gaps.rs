@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::unseen_owners::is_unwatchable;
 use crate::checks::{self, Context};
+use crate::finding::snapshot::{CoverageReport, ResourceStatus, Scope};
 use crate::model::catalog::{ApiType, api_version};
 use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{Gap, GapReason, SyncState, WatchStatus};
@@ -14,7 +15,6 @@ use crate::model::release::Release;
 use crate::model::removals;
 use crate::model::role::is_never_granted;
 use crate::model::time::{Now, Steady};
-use crate::snapshot::{CoverageReport, ResourceStatus, Scope};
 
 impl Engine {
     pub(super) fn coverage_report(&self, now: Steady) -> CoverageReport {

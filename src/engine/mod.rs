@@ -3,6 +3,7 @@
 
 mod blindness;
 mod gaps;
+pub mod ledger;
 mod observe;
 mod own_writes;
 mod past_gaps;
@@ -19,16 +20,16 @@ use std::time::Duration;
 use crate::checks::reads::Reads;
 use crate::checks::{self, Check, Context, RequestSources, RunScope, Suspicion, Sweep};
 use crate::config::Config;
-use crate::descriptor::Descriptor;
+use crate::engine::ledger::{Ledger, Pending, Tracked, Transition};
 use crate::evidence::Store;
-use crate::ledger::{Ledger, Pending, Tracked, Transition};
+use crate::finding::descriptor::Descriptor;
+use crate::finding::snapshot::{Counters, Snapshot};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, SyncState};
 use crate::model::observation::SourceRequest;
 use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
-use crate::snapshot::{Counters, Snapshot};
 use own_writes::OwnWrites;
 use past_gaps::PastGaps;
 use restart::Restart;

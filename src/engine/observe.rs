@@ -287,7 +287,7 @@ fn tell(
     checks: &mut super::Checks,
     check_event: &CheckEvent,
     context: &Context,
-    counters: &mut crate::snapshot::Counters,
+    counters: &mut crate::finding::snapshot::Counters,
 ) -> bool {
     let listening = checks.iter_mut().filter(|(it, _)| context.config.is_on(it.name));
     listening.fold(false, |due, (_, check)| check.on_event(check_event, context, counters) | due)

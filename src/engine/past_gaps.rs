@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::checkpoint::{Restorer, Saver, stored_enum, stored_struct};
+use crate::finding::snapshot::{Counters, Loss};
+use crate::format;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::{Steady, Wall};
-use crate::snapshot::{Counters, Loss};
-use crate::text;
 
 const PART: &str = "past-gaps";
 const POD_HISTORY: &str = "pod-history";
@@ -60,8 +60,8 @@ impl PastGaps {
         let detail = format!(
             "changes to pods between {} and {} may have been missed; \
              a force delete in that time shows only in an audit log",
-            text::time(from),
-            text::time(to)
+            format::time(from),
+            format::time(to)
         );
         let gap = PastGap { kind: Kind::Missed, detail, noticed: now, from: Some(from) };
         self.insert(POD_HISTORY, gap);

@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::format::count;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{GapReason, SyncState, WatchTarget};
 use crate::model::observation::{Item, MemoryUse, SourceRequest, WatchUpdate};
 use crate::model::table::Table;
 use crate::model::time::Steady;
-use crate::text::count;
 
 /// A resource that holds less than this, or than one part in so many of the limit, would free too
 /// little to be worth a gap.

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use crate::format::count;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::object::Unread;
-use crate::text::count;
 
 const MAX_NAMED: usize = 10;
 /// In characters, which is as long as the name of most kinds can be.

@@ -35,6 +35,18 @@ impl EndReason {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Started,
+    /// It fires again after a restart of Plumbline.
+    Resumed,
+    /// An incident happened again.
+    Occurred,
+    Changed,
+    Ended,
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum State {

@@ -1,6 +1,6 @@
 //! Where observations come from.
 
 pub mod audit;
-pub mod dumps;
-pub mod image_source;
-pub mod live;
+pub mod cluster;
+pub mod dump;
+pub mod registry;

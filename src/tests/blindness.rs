@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::objects::{Obj, config_map, object, widget};
 use super::world::World;
+use crate::finding::snapshot::{Blindness, Need};
 use crate::model::catalog::{ApiType, Catalog, Extent};
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::observation::{DISCOVERY, Observation, WatchUpdate};
-use crate::snapshot::{Blindness, Need};
 
 const WIDGETS: &str = "widgets.example.com";
 const OTHER_WIDGETS: &str = "widgets.other.example";

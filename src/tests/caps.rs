@@ -6,14 +6,14 @@ use super::objects::*;
 use super::world::{World, says};
 use crate::checks::{Suspicion, descriptors};
 use crate::decode::Arrival;
+use crate::engine::ledger::Ledger;
+use crate::finding::snapshot::{Counters, Snapshot};
 use crate::finding::{Finding, Severity};
-use crate::ledger::Ledger;
 use crate::model::api_use::ApiName;
 use crate::model::coverage::GapReason;
 use crate::model::observation::{Item, MemoryUse, Observation, WatchUpdate};
 use crate::model::old_apis::Manifest;
 use crate::model::uid::Uid;
-use crate::snapshot::{Counters, Snapshot};
 
 /// Copies of one Event, each with a uid of its own and, if `apart`, about an object of its own.
 fn copies(world: &World, original: &Obj, apart: bool) -> impl Iterator<Item = Item> + use<> {
@@ -162,7 +162,7 @@ fn beyond_the_cap_the_most_severe_findings_are_kept_and_then_the_newest() {
     force_delete(&mut world, "d", "DaemonSet");
     assert_eq!(shown(&world), (vec!["grave".into(), "d".into()], 3, 5));
     let junit =
-        crate::report::junit::render(&world.snapshot(), Severity::Warning, &|_| false).unwrap();
+        crate::outputs::junit::render(&world.snapshot(), Severity::Warning, &|_| false).unwrap();
     says(&String::from_utf8_lossy(&junit), &["<failure message=\"3 more findings beyond"]);
     assert!(world.transitions.iter().all(|transition| transition.tracked.finding.ended.is_none()));
 }

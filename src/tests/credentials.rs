@@ -7,12 +7,12 @@ use super::objects::{event, widget};
 use super::world::{World, config};
 use crate::decode::audit::Tally;
 use crate::finding::Severity;
-use crate::history::{History, View};
 use crate::model::masking::tests::{SHAPES, credential, seeded};
 use crate::model::observation::Observation;
-use crate::report::terminal::Layout;
-use crate::report::text::{self, Occasion};
-use crate::report::{json, junit, markdown, page, sarif};
+use crate::outputs::history::{History, View};
+use crate::outputs::terminal::Layout;
+use crate::outputs::text::{self, Occasion};
+use crate::outputs::{json, junit, markdown, page, sarif};
 
 /// Three stuck deletions for each message, which is all that explains them.
 fn world_with(messages: &[String]) -> World {

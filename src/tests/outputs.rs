@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::world::World;
 use crate::finding::Severity;
-use crate::report::metrics::SnapshotCollector;
-use crate::report::terminal::Layout;
-use crate::report::text::{self, Occasion};
-use crate::report::{json, junit, markdown, sarif};
-use crate::snapshot::Snapshot;
+use crate::finding::snapshot::Snapshot;
+use crate::outputs::metrics::SnapshotCollector;
+use crate::outputs::terminal::Layout;
+use crate::outputs::text::{self, Occasion};
+use crate::outputs::{json, junit, markdown, sarif};
 
 const VARYING: [&str; 2] = ["_start_timestamp_seconds", "plumbline_sweeps_total"];
 const NOT_PINNED: [&str; 3] =

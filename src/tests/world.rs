@@ -14,6 +14,7 @@ use crate::decode::{Arrival, Decoder, KeptLabels};
 use crate::engine::Engine;
 use crate::evidence::keep_recent;
 use crate::finding::Finding;
+use crate::finding::snapshot::Snapshot;
 use crate::model::Name;
 use crate::model::api_use::Release;
 use crate::model::catalog::{Access, ApiType, Catalog, Extent};
@@ -23,8 +24,7 @@ use crate::model::object::Unread;
 use crate::model::observation::{Answer, Item, Observation, SourceRequest, WatchUpdate};
 use crate::model::position::{Positions, WatchPosition};
 use crate::model::time::{Now, Wall};
-use crate::snapshot::Snapshot;
-use crate::sources::dumps::saved_object;
+use crate::sources::dump::saved_object;
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const STEP: Duration = Duration::from_millis(100);
@@ -49,8 +49,8 @@ pub struct World {
     /// Every finding that ever started.
     pub started: Vec<Arc<Finding>>,
     /// What the next restart takes over as firing.
-    pub inherited: Vec<crate::ledger::Tracked>,
-    pub transitions: Vec<crate::ledger::Transition>,
+    pub inherited: Vec<crate::engine::ledger::Tracked>,
+    pub transitions: Vec<crate::engine::ledger::Transition>,
     /// The versions that were put with a resourceVersion, for a watch to replay.
     pub versions: Vec<Obj>,
     /// The last checkpoint.
@@ -147,7 +147,7 @@ impl World {
 
     /// The timestamp that many seconds from now.
     pub fn stamp(&self, seconds: i64) -> String {
-        crate::text::time(self.now().wall + chrono::TimeDelta::seconds(seconds))
+        crate::format::time(self.now().wall + chrono::TimeDelta::seconds(seconds))
     }
 
     /// A new process, which lists everything.
@@ -306,10 +306,11 @@ impl World {
             self.elapsed = (self.elapsed + idle.max(STEP)).min(end);
             self.engine.tick(self.now());
             for transition in self.engine.take_transitions() {
-                if transition.kind == Some(crate::record::ChangeKind::Started) {
+                if transition.kind == Some(crate::finding::ChangeKind::Started) {
                     assert_survives_storage(&transition.tracked.finding);
                     self.started.push(transition.tracked.finding.clone());
                 }
+                record_finding(&transition.tracked.finding);
                 self.transitions.push(transition);
             }
             self.engine.take_requests().into_iter().for_each(|request| self.serve(request));
@@ -402,7 +403,9 @@ impl World {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.engine.snapshot(self.now())
+        let snapshot = self.engine.snapshot(self.now());
+        snapshot.findings.iter().chain(&snapshot.ignored).for_each(|it| record_finding(it));
+        snapshot
     }
 
     /// Each finding as `severity reason object ×count`.
@@ -439,6 +442,21 @@ impl World {
 pub fn reached(world: &World, version: &str) -> WatchUpdate {
     let (resource_version, current_at) = (version.to_owned(), world.now().wall);
     WatchUpdate::Reached(WatchPosition { resource_version, current_at, last_change: None })
+}
+
+/// With `PLUMBLINE_RECORD=FOLDER`, each test writes its first findings to a file there. Two such
+/// folders show whether a change has altered any wording, also where no snapshot pins it.
+fn record_finding(finding: &Finding) {
+    const MAX_BYTES: u64 = 1 << 20;
+    let Some(folder) = std::env::var_os("PLUMBLINE_RECORD") else { return };
+    let test = std::thread::current();
+    let name = test.name().unwrap().rsplit("::").next().unwrap();
+    let path = std::path::Path::new(&folder).join(format!("{}.{name}", finding.check));
+    let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
+    if file.metadata().unwrap().len() < MAX_BYTES {
+        let line = serde_json::to_string(finding).unwrap() + "\n";
+        std::io::Write::write_all(&mut file, line.as_bytes()).unwrap();
+    }
 }
 
 /// The history would set its file aside for a finding that it cannot read back.

@@ -12,6 +12,7 @@ use hashbrown::HashMap;
 use super::incident::{Deletion, Incident, Mistake};
 use crate::checks::references::can_own;
 use crate::checks::{Change, CheckEvent, Context, EventType, Suspicion, Sweep};
+use crate::finding::snapshot::Counters;
 use crate::finding::{Confidence, ObjectRef};
 use crate::model::Name;
 use crate::model::bounded::make_room;
@@ -22,7 +23,6 @@ use crate::model::object::{OwnerRef, Relation, SharedMeta};
 use crate::model::ownership::Verdict;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
 
 const JUDGED_FOR: Duration = Duration::from_secs(5);
 /// An aggregated API can mirror another's objects, uid and all, and lose them a moment later.

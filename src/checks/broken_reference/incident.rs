@@ -11,12 +11,12 @@ use crate::checks::references::{as_evidence, can_own, name_writer, why_misdirect
 use crate::finding::{
     Confidence, Evidence, EvidenceSource, Fix, MAX_RELATED, ObjectRef, Role, Severity,
 };
+use crate::format::{agree, and_others};
 use crate::model::catalog::Catalog;
 use crate::model::object::{OwnerRef, SharedMeta};
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
-use crate::text::{agree, and_others};
 
 const MAX_HEARD_OF: usize = 1000;
 

@@ -17,13 +17,13 @@ use super::repairs::Child;
 use super::{Check, CheckEvent, Context, Proof, Suspicion, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
 use crate::finding::Role;
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::snapshot::Counters;
 use crate::model::catalog::Access;
 use crate::model::observation::DISCOVERY;
 use crate::model::ownership::{Flaw, Owner, Verdict};
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
 use diagnosis::{Diagnosis, Fault, OwnerState};
 
 pub const CHECK: Descriptor = Descriptor {

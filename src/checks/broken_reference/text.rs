@@ -5,8 +5,8 @@ use crate::checks::advice::{destructive_fix, fix};
 use crate::checks::references::{name_writer, why_misdirected, why_unresolvable, written_type};
 use crate::checks::repairs::{Child, MAX_CHANGED, show_all};
 use crate::finding::{Confidence, Finding, Fix, ObjectRef};
+use crate::format::{agree, and_others, count};
 use crate::model::cluster::Cluster;
-use crate::text::{agree, and_others, count};
 
 const FIX_THE_WRITER: &str = "Fix the code or chart that writes it too, or it will come back.";
 const SHOW_REFERENCES: [&str; 2] =

@@ -7,12 +7,12 @@ use crate::checks::Sweep;
 use crate::checks::advice::related;
 use crate::checks::webhooks::{Fault, Webhook};
 use crate::finding::{Finding, ObjectRef, Role, Severity};
+use crate::format::{and_others, list};
 use crate::model::Name;
 use crate::model::catalog::Catalog;
 use crate::model::cluster::PODS;
 use crate::model::table::Entry;
 use crate::model::webhook::Rule;
-use crate::text::{and_others, list};
 
 /// `lead` is the first of `all`.
 pub fn describe(finding: &mut Finding, lead: &Broken, all: &[Broken], sweep: &Sweep) {

@@ -16,14 +16,14 @@ use super::window::Window;
 use crate::checks::advice::fix;
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::config::minutes;
+use crate::finding::snapshot::Counters;
 use crate::finding::{Actor, ObjectRef};
+use crate::format::{count, span};
 use crate::model::Name;
 use crate::model::bounded::make_room_fairly;
 use crate::model::cluster::EVENTS;
 use crate::model::event::{Event, Regarding};
 use crate::model::own::MAX_OWN_EVENTS_PER_MINUTE;
-use crate::snapshot::Counters;
-use crate::text::{count, span};
 
 const MAX_SOURCES: usize = 2000;
 const MAX_REASONS: usize = 16;

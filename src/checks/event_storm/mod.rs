@@ -15,12 +15,12 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{Check, CheckEvent, Context, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::bounded::make_room_fairly;
 use crate::model::cluster::EVENTS;
 use crate::model::event::Regarding;
-use crate::snapshot::Counters;
 use diagnosis::{Course, Storm, Widespread};
 use routine::{PodActivity, is_routine};
 use series::Series;

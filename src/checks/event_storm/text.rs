@@ -8,11 +8,11 @@ use crate::checks::advice::{fix, kubectl, related};
 use crate::checks::sweep::metas;
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::finding::{Actor, Confidence, Finding, Role, Severity};
+use crate::format::{and_others, count, span, time};
 use crate::model::cluster::EVENTS;
 use crate::model::event::Event;
 use crate::model::object::SharedMeta;
 use crate::model::size::is_too_long;
-use crate::text::{and_others, count, span, time};
 
 /// The other objects of a group have the same reason, and mostly the same message.
 const MAX_CITED: usize = 3;

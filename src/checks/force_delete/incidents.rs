@@ -8,8 +8,8 @@ use crate::checks::advice::related;
 use crate::checks::callers::Callers;
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::finding::Role;
+use crate::finding::snapshot::Counters;
 use crate::model::bounded::make_room;
-use crate::snapshot::Counters;
 
 pub const MAX_INCIDENTS: usize = 16_000;
 /// So many that making room never takes the holder of an incident that is still reported.

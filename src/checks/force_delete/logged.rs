@@ -14,13 +14,13 @@ use super::kin::Kin;
 use super::requests::{Delete, DeleteId, Deletes, forces_by_design};
 use crate::checks::{Context, Mode, Sweep};
 use crate::config::minutes;
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::cluster::PODS;
 use crate::model::position::Unwatched;
 use crate::model::request::{Grace, WriteRequest};
 use crate::model::time::Wall;
-use crate::snapshot::Counters;
 
 const MAX_WAITING: usize = 50_000;
 const MAX_GRACEFUL: usize = 20_000;

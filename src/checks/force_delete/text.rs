@@ -6,8 +6,8 @@ use super::forced::{Forced, Reason, Sign};
 use crate::checks::advice::{fix, kubectl};
 use crate::checks::callers::Trace;
 use crate::finding::{Evidence, EvidenceSource, Finding, Fix, ObjectRef};
+use crate::format::{agree, and_others, count, list, span, time};
 use crate::model::request::{DeleteRoute, Grace};
-use crate::text::{agree, and_others, count, list, span, time};
 
 const UNSET_THE_GRACE: &str =
     "to leave the grace period unset, so that the pod gets the time that its spec asks for.";

@@ -14,10 +14,10 @@ use crate::checks::advice::{fix, kubectl};
 use crate::checks::references::cite_reference;
 use crate::checks::{Change, Context, Suspicion, Sweep};
 use crate::finding::{Confidence, Role, Severity};
+use crate::format::count;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
-use crate::text::count;
 
 /// Fewer lost owners than this may each have a cause of their own.
 const STALL_OWNERS: usize = 3;

@@ -15,9 +15,9 @@ use super::references::{cite_owner, cite_reference, cite_writer};
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::snapshot::Counters;
 use crate::finding::{ObjectRef, Role};
-use crate::snapshot::Counters;
 use diagnosis::{Diagnosis, Obstacle};
 use orphans::{Orphans, find_orphans};
 

@@ -4,8 +4,8 @@ use crate::checks::Sweep;
 use crate::checks::webhooks::{Call, Fault, Match, Operation, Webhook, matching};
 use crate::evidence::Investigation;
 use crate::finding::{EvidenceSource, ObjectRef, Related, Role};
+use crate::format::list;
 use crate::model::table::Entry;
-use crate::text::list;
 
 /// Each costs two reads.
 const MAX_EXAMINED: usize = 6;

@@ -10,15 +10,15 @@ use crate::checkpoint::{Restorer, Saver};
 use crate::checks::advice::fix;
 use crate::checks::repairs::show_all;
 use crate::checks::{Change, Proof, Suspicion, Sweep};
+use crate::finding::snapshot::Counters;
 use crate::finding::{Confidence, EvidenceSource, Finding, ObjectRef, Role};
+use crate::format::{agree, and_others};
 use crate::model::bounded::make_room;
 use crate::model::cluster::PODS;
 use crate::model::object::OwnerRef;
 use crate::model::ownership::Verdict;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
-use crate::text::{agree, and_others};
 
 const MAX_REMEMBERED: usize = 20_000;
 const SAVED_AS: &str = "orphaned-child/released";

@@ -8,7 +8,7 @@ use crate::checks::advice::{destructive_fix, fix, kubectl_on};
 use crate::checks::references::{name_writer, why_unresolvable, written_type};
 use crate::checks::repairs::{delete_all, show_all};
 use crate::finding::{Confidence, Finding, Fix, ObjectRef};
-use crate::text::{agree, and_others};
+use crate::format::{agree, and_others};
 
 pub fn describe(
     finding: &mut Finding,

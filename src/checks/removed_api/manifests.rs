@@ -10,13 +10,13 @@ use super::writers::team_of;
 use super::writers_text::FIELDS_DIFFER;
 use crate::checks::advice::related;
 use crate::checks::{Suspicion, Sweep};
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{Evidence, EvidenceSource, Finding, ObjectRef, Role};
+use crate::format::{agree, and_others};
 use crate::model::api_use::ApiName;
 use crate::model::catalog::Resolution;
 use crate::model::object::SharedMeta;
 use crate::model::old_apis::Manifest;
-use crate::text::{agree, and_others};
 
 const MAX_CITED: usize = 12;
 

@@ -5,13 +5,13 @@ use serde_json::json;
 use super::fate::lasting_version;
 use crate::checks::advice::{fix, kubectl, kubectl_on};
 use crate::checks::{Suspicion, Sweep};
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{EvidenceSource, Finding, Fix, Severity};
+use crate::format::{agree, list};
 use crate::model::api_use::CrdVersion;
 use crate::model::object::Crd;
 use crate::model::table::Entry;
 use crate::model::webhook::CRDS;
-use crate::text::{agree, list};
 
 pub fn report(check: &Descriptor, sweep: &mut Sweep) {
     let cluster = sweep.context.cluster;

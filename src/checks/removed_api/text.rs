@@ -5,9 +5,9 @@ use super::usage::{Source, Use};
 use crate::checks::advice::{fix, kubectl};
 use crate::checks::callers::Trace;
 use crate::finding::{Confidence, Finding, Fix};
+use crate::format::{count, list, time};
 use crate::model::api_use::{ApiName, Release};
 use crate::model::request::service_account;
-use crate::text::{count, list, time};
 
 /// `policy/v1beta1 poddisruptionbudgets, which Kubernetes 1.25 removes`.
 pub fn api_and_fate(api: &ApiName, removed_in: Option<Release>, removal: Removal) -> String {

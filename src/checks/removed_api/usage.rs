@@ -9,6 +9,7 @@ use chrono::{DurationRound, TimeDelta, Timelike};
 use crate::checks::Context;
 use crate::checks::identity::{Identity, program};
 use crate::config::Config;
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::api_use::{ApiCounts, ApiName, Release, ServerCount};
 use crate::model::bounded::make_room;
@@ -16,7 +17,6 @@ use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::object::Detail;
 use crate::model::request::{ApiCall, Caller, Request, service_account};
 use crate::model::time::Wall;
-use crate::snapshot::Counters;
 
 pub const MAX_USES: usize = 5000;
 const MAX_VERBS: usize = 12;

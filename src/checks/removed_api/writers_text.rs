@@ -8,8 +8,8 @@ use super::writers::Writes;
 use crate::checks::advice::{fix, kubectl_on};
 use crate::evidence::Investigation;
 use crate::finding::{Actor, Confidence, EvidenceSource, Finding, ObjectRef, Severity};
+use crate::format::{agree, and_others, quote, time};
 use crate::model::table::Entry;
-use crate::text::{agree, and_others, quote, time};
 
 const MAX_CITED: usize = 3;
 pub const FIELDS_DIFFER: &str = "Fields and defaults can differ between versions.";

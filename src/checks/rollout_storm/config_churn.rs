@@ -7,7 +7,7 @@ use super::sharers::Sharers;
 use super::trigger::{Link, Trigger};
 use crate::checks::advice::{fix, kubectl, related};
 use crate::finding::{Confidence, EvidenceSource, Role};
-use crate::text::list;
+use crate::format::list;
 
 /// `change` names the template's changed fields and their writers.
 pub fn words(

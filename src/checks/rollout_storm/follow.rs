@@ -9,6 +9,7 @@ use super::difference::Difference;
 use super::history::{CustomOwner, Failure, History, Rollout, Scaling, Timing};
 use super::pods;
 use crate::checks::{Change, Context, EventType};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::catalog::{Resolution, split_api_version};
@@ -17,7 +18,6 @@ use crate::model::object::{Object, OwnerRef};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
 use crate::model::workload::{Pace, Revision, Workload, WorkloadKind, Writer};
-use crate::snapshot::Counters;
 
 const MAX_HISTORIES: usize = 20_000;
 /// A release and its rollback are two.

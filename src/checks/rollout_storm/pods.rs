@@ -6,13 +6,13 @@ use hashbrown::HashMap;
 
 use super::history::{Failure, History, Rollout};
 use crate::checks::{Change, Context, EventType};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::cluster::{Cluster, PODS, REPLICA_SETS};
 use crate::model::event::Event;
 use crate::model::object::{Object, value_hash};
 use crate::model::pod::{Pod, Readiness};
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
 
 /// Beside the reasons that a container or the scheduler gives.
 pub const NEVER_READY: Name = arcstr::literal!("NeverReady");

@@ -6,9 +6,9 @@ use super::history::{History, Scaling};
 use super::report::{Draft, Storm, Witnesses};
 use crate::checks::advice::fix;
 use crate::finding::EvidenceSource;
+use crate::format::{count, list, span};
 use crate::model::time::Wall;
 use crate::model::workload::Writer;
-use crate::text::{count, list, span};
 
 pub const REASON: &str = "replica-fight";
 

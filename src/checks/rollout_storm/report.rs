@@ -11,16 +11,16 @@ use crate::checks::advice::kubectl;
 use crate::checks::callers::Callers;
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::config::Rate;
-use crate::descriptor::Descriptor;
 use crate::evidence::Investigation;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{Actor, Evidence, EvidenceSource, Fix, MAX_RELATED, Moment, ObjectRef};
+use crate::format::count;
 use crate::model::Name;
 use crate::model::cluster::REPLICA_SETS;
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
-use crate::text::count;
 
 /// A rate that has been reached.
 #[derive(Clone, Copy)]

@@ -12,8 +12,8 @@ use super::timeline;
 use super::trigger::Trigger;
 use crate::checks::advice::{fix, kubectl};
 use crate::finding::{Confidence, EvidenceSource, Severity};
+use crate::format::{count, list, span};
 use crate::model::time::Steady;
-use crate::text::{count, list, span};
 
 /// The parts that most causes are told with.
 struct Phrases<'a> {

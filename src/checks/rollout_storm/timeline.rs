@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::difference::Touched;
 use super::history::{History, Rollout};
 use crate::finding::EvidenceSource;
+use crate::format::list;
 use crate::model::time::Steady;
-use crate::text::list;
 
 /// For those whose time was seen. A storm repeats itself, so most share the words of the one before.
 pub fn moments(rollouts: &[&Rollout], history: &History) -> Vec<(Steady, EvidenceSource, Rc<str>)> {

@@ -5,12 +5,12 @@ use hashbrown::{HashMap, HashSet};
 use super::piles::Pile;
 use crate::checks::Context;
 use crate::checks::callers::{Callers, Trace};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::object::value_hash;
 use crate::model::request::{Caller, Request, WriteRequest};
 use crate::model::time::Wall;
-use crate::snapshot::Counters;
 
 const MAX_TALLIES: usize = 4096;
 pub const NAMES_KEPT: usize = 8;

@@ -6,14 +6,14 @@ use super::crowds::crowds;
 use super::piles::rate;
 use crate::checks::advice::{fix, kubectl_on, related};
 use crate::checks::{Suspicion, Sweep};
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{EvidenceSource, ObjectRef, Role};
+use crate::format::count;
 use crate::model::Name;
 use crate::model::cluster::{Cluster, NODES, PODS};
 use crate::model::object::Object;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::text::count;
 
 /// What `status.reason` says of who ended a pod.
 #[derive(Clone, Copy)]

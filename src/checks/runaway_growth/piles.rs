@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::crowds::crowds;
 use crate::checks::Context;
+use crate::format::{count, span};
 use crate::model::Name;
 use crate::model::catalog::{ApiType, split_api_version};
 use crate::model::cluster::{PODS, REPLICA_SETS};
@@ -13,7 +14,6 @@ use crate::model::object::{Object, OwnerRef};
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
-use crate::text::{count, span};
 
 pub struct Pile<'a> {
     /// The oldest, which stands for all: it stays the same while the pile grows.

@@ -10,15 +10,15 @@ use super::piles::{Pile, objects, rate};
 use crate::checks::advice::{fix, kubectl, kubectl_on, related};
 use crate::checks::webhooks::{Call, Operation, matching};
 use crate::checks::{Suspicion, Sweep};
-use crate::descriptor::Descriptor;
 use crate::evidence::Investigation;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{Actor, Confidence, EvidenceSource, Finding, ObjectRef, Role, Severity};
+use crate::format::{and_others, list, time};
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::object::{Detail, value_hash};
 use crate::model::table::Entry;
 use crate::model::webhook::MUTATING_WEBHOOKS;
-use crate::text::{and_others, list, time};
 
 /// How many piles of a finding are cited.
 const MAX_CITED: usize = 4;

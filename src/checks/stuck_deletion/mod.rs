@@ -29,12 +29,12 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 
 use super::{Check, CheckEvent, Context, Sweep};
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::snapshot::Counters;
 use crate::model::cluster::NAMESPACES;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
 use blockers::{Blocker, DeletionBlockers, Hold, deadline};
 use chains::{End, Graph};
 use diagnosis::Heard;

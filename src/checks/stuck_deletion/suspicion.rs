@@ -9,12 +9,12 @@ use super::diagnosis::{Diagnosis, Heard, diagnose};
 use super::text;
 use crate::checks::advice::related;
 use crate::checks::{Proof, Suspicion, Sweep};
-use crate::descriptor::Descriptor;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{MAX_RELATED, ObjectRef, Role, Severity};
+use crate::format::{agree, and_others, count, time};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
 use crate::model::webhook::CRDS;
-use crate::text::{agree, and_others, count, time};
 
 /// How many of a finding's objects are investigated, and so how many its command can cover.
 const MAX_INVESTIGATED: usize = 10;

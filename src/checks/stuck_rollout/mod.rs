@@ -18,11 +18,11 @@ mod unobserved;
 use std::collections::BTreeMap;
 
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
 use crate::evidence::Investigation;
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::snapshot::Counters;
 use crate::model::cluster::PODS;
 use crate::model::table::Entry;
-use crate::snapshot::Counters;
 use diagnosis::{Cause, Stall};
 use progress::{Progress, has_not_moved};
 use refusal::Refusal;

@@ -6,9 +6,9 @@ use super::progress::{Progress, has_not_moved};
 use crate::checks::advice::{fix, kubectl};
 use crate::checks::{Suspicion, Sweep};
 use crate::finding::{Confidence, EvidenceSource};
+use crate::format::and_others;
 use crate::model::table::Entry;
 use crate::model::workload::Workload;
-use crate::text::and_others;
 
 /// With this many ignored at once, their controller is the one cause.
 const CONTROLLER_DOWN: usize = 3;

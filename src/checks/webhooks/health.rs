@@ -5,12 +5,12 @@ use crate::checks::Sweep;
 use crate::checks::advice::{fix, kubectl, kubectl_on};
 use crate::evidence::Investigation;
 use crate::finding::{EvidenceSource, Fix};
+use crate::format::time;
 use crate::model::Name;
 use crate::model::cluster::{ENDPOINT_SLICES, SERVICES};
 use crate::model::facts::{Field, ObjectFacts, Selector};
 use crate::model::time::Wall;
 use crate::model::webhook::ServiceRef;
-use crate::text::time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {

@@ -11,10 +11,10 @@ use super::suspect::{Address, Deed, Suspect, key};
 use super::updates::{NOTABLE, Updates};
 use crate::checks::{Context, Mode};
 use crate::config::{Thresholds, minutes};
+use crate::finding::snapshot::Counters;
 use crate::model::catalog::is_custom_resource;
 use crate::model::request::{Caller, WriteRequest};
 use crate::model::time::Steady;
-use crate::snapshot::Counters;
 
 const MAX_CALLERS: usize = 16;
 const MAX_CHANGE_SPANS: usize = 128;

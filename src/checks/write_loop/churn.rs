@@ -12,6 +12,7 @@ use super::rate::{burst, trim};
 use super::suspect::{Address, Client, Deed, Source, Suspect, Symptom, commonest, key};
 use crate::checks::{Change, Context, Sweep};
 use crate::config::{Rate, minutes};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::cluster::{NODES, PODS};
 use crate::model::object::{Object, OwnerRef};
@@ -20,7 +21,6 @@ use crate::model::request::{Caller, WriteRequest, WriteVerb};
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
 
 const CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet"];
 /// So many lost pods are enough for a workload of any size.

@@ -34,12 +34,12 @@ use hashbrown::HashMap;
 
 use super::{Change, Check, CheckEvent, Context, EventType, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::coverage::SyncState;
 use crate::model::request::{Action, Request, WriteRequest};
 use crate::model::time::Steady;
-use crate::snapshot::Counters;
 use control_plane::LEASES;
 use suspect::{Address, Suspect, Symptom, key_of};
 

@@ -10,13 +10,13 @@ use super::suspect::{Address, Client, Deed, Source, Suspect, Symptom};
 use super::updates::USUAL_DELAY;
 use crate::checks::{Change, Context, Sweep};
 use crate::config::{MAX_CHANGES, Rate};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::cluster::NAMESPACES;
 use crate::model::object::{Object, SharedMeta};
 use crate::model::pod::Phase;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
-use crate::snapshot::Counters;
 
 /// No deploy and no test case is over sooner.
 const QUICKER_THAN_A_DEPLOY: Duration = Duration::from_secs(5);

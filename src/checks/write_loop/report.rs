@@ -16,14 +16,14 @@ use crate::checks::callers::{Callers, Trace};
 use crate::checks::sweep::metas;
 use crate::checks::{Context, Mode, Suspicion, Sweep};
 use crate::config::minutes;
-use crate::descriptor::Descriptor;
 use crate::evidence::Investigation;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{Actor, Evidence, EvidenceSource, Finding, ObjectRef, Role, Severity};
+use crate::format::{count, list};
 use crate::model::catalog::{ApiType, api_version};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
 use crate::model::versions::{Sample, VersionDiff};
-use crate::text::{count, list};
 
 /// A group's objects are diagnosed until so many are at fault, or still wait for their versions.
 const MAX_SAMPLED: usize = 3;

@@ -6,9 +6,9 @@ use super::suspect::{Address, Deed, FightShape, Source, Suspect};
 use crate::checks::advice::{fix, kubectl};
 use crate::checks::callers::Trace;
 use crate::finding::{Confidence, Finding, Fix, Severity};
+use crate::format::{count, list, span};
 use crate::model::Name;
 use crate::model::request::{WriteVerb, service_account};
-use crate::text::{count, list, span};
 
 pub struct Case<'a> {
     pub suspect: &'a Suspect,

@@ -14,12 +14,12 @@ use super::rate::{self, Burst};
 use super::suspect::{Address, Source, Suspect, Symptom, commonest};
 use crate::checks::{Change, Context};
 use crate::config::{Thresholds, minutes};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::time::{Now, Steady};
 use crate::model::uid::Uid;
 use crate::model::versions::SAMPLE_SIZE;
 use crate::model::write::{ManagerEntry, Write};
-use crate::snapshot::Counters;
 
 /// A write arrives within this of the whole second that the server recorded for it.
 pub const USUAL_DELAY: Duration = Duration::from_secs(3);

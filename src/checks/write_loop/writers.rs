@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::bounded::Bounded;
 use super::suspect::key;
 use crate::config::minutes;
+use crate::finding::snapshot::{Counters, WriteCount};
 use crate::model::Name;
 use crate::model::time::Steady;
-use crate::snapshot::{Counters, WriteCount};
 
 const MAX_SERIES: usize = 200;
 /// With every series taken, a writer needs this many writes to take over one that is idle.

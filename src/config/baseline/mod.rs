@@ -13,8 +13,8 @@ use serde::de::IgnoredAny;
 use serde_json::error::Category;
 
 use super::error::ConfigError;
-use crate::descriptor::Descriptor;
 use crate::files;
+use crate::finding::descriptor::Descriptor;
 use crate::finding::{Finding, Severity};
 use regrouped::{Fault, Faults};
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use crate::descriptor::{Descriptor, Nature};
+use crate::finding::descriptor::{Descriptor, Nature};
 use crate::finding::{Actor, Finding, MAX_RELATED, ObjectRef, Related, Role, Severity};
 
 /// The part of a reported finding that says which fault it was.

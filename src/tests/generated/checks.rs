@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{file, table, update};
 use crate::checks::descriptors;
-use crate::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
 use crate::tests::source::in_repository;
 
 fn nature(check: &Descriptor) -> &'static str {

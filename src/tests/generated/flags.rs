@@ -3,7 +3,7 @@
 use clap::{Arg, Command, CommandFactory};
 
 use super::table;
-use crate::cli::Cli;
+use crate::cli::flags::Cli;
 
 const PAGE: &str = "docs/commands.md";
 

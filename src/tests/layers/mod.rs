@@ -8,38 +8,32 @@ use std::collections::BTreeSet;
 use super::source::product_code;
 use graph::Graph;
 
-/// Each may use only those before it. Some are reserved, and have no module yet.
+/// Each may use only those before it.
 const LAYERS: &[&str] = &[
-    "text",
+    "format",
     "files",
     "metrics",
-    "descriptor",
+    "k8s",
     "model",
     "finding",
     "config",
-    "snapshot",
-    "filter",
-    "record",
     "checkpoint",
+    "activity",
     "evidence",
+    "waits",
     "checks",
-    "ledger",
     "engine",
     "decode",
     "sources",
-    "why",
-    "report",
-    "history",
-    "publish",
-    "server",
+    "outputs",
+    "daemon",
     "cli",
-    "commands",
     "fuzzing",
 ];
 
 /// Here `mod.rs` holds a type or a descriptor that the files beside it implement parts of, so they
 /// and it may use each other. Those files still may not form a circle among themselves.
-const ONE_UNIT: &[&str] = &["checks", "ledger", "engine"];
+const ONE_UNIT: &[&str] = &["checks", "engine"];
 
 fn this_crate() -> Graph {
     let code = product_code();
@@ -70,7 +64,17 @@ fn no_folder_has_an_import_circle() {
 
 #[test]
 fn the_engine_and_all_below_it_do_no_io_and_read_no_clock() {
-    let pure = ["model", "evidence", "checks", "ledger", "engine", "decode", "why"];
+    let pure = [
+        "k8s",
+        "model",
+        "activity",
+        "evidence",
+        "waits",
+        "checks",
+        "engine",
+        "decode",
+        "outputs/why",
+    ];
     for (file, code) in product_code() {
         if !pure.iter().any(|layer| file.starts_with(format!("src/{layer}"))) {
             continue;

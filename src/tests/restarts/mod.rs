@@ -146,7 +146,7 @@ fn what_was_missed_is_a_gap_through_restarts_for_an_hour_and_raises_no_alert() {
     };
     let gaps = missed(&world);
     assert_eq!([&gaps[0].resource, &gaps[1].resource], ["/intake/audit", "pod-history"]);
-    says(&gaps[1].detail, &[&crate::text::time(first), &world.stamp(0)]);
+    says(&gaps[1].detail, &[&crate::format::time(first), &world.stamp(0)]);
     assert!(world.has_news_to_save());
     for _ in 0..3 {
         world.resume();

@@ -17,12 +17,12 @@ use crate::checks::Sweep;
 use crate::checks::webhooks::{self, Call, Mention, Operation};
 use crate::evidence::Investigation;
 use crate::finding::{EvidenceSource, ObjectRef};
+use crate::format::list;
 use crate::model::Name;
 use crate::model::cluster::NAMESPACES;
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
 use crate::model::webhook::CRDS;
-use crate::text::list;
 
 /// The kubelet's Events about a pod that it cannot stop or clean up after.
 const KUBELET_FAILURES: &[&str] =

@@ -36,7 +36,7 @@ pub fn world(config: &str) -> World {
 /// The timestamp that many seconds after the deletion.
 pub fn at(seconds: i64) -> String {
     let start: crate::model::time::Wall = "2026-01-01T14:30:00Z".parse().unwrap();
-    crate::text::time(start + chrono::TimeDelta::seconds(DELETED + seconds))
+    crate::format::time(start + chrono::TimeDelta::seconds(DELETED + seconds))
 }
 
 pub fn deleted(object: &Obj, finalizers: &[&str]) -> Obj {

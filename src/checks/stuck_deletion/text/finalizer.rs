@@ -9,9 +9,9 @@ use crate::checks::stuck_deletion::finalizer::{Finalizer, Objection};
 use crate::checks::stuck_deletion::signs::Activity;
 use crate::evidence::Investigation;
 use crate::finding::{Actor, Fix, HoldingFinalizer, ObjectRef, Severity};
+use crate::format::{list, time};
 use crate::model::cluster::NAMESPACES;
 use crate::model::table::Entry;
-use crate::text::{list, time};
 
 const IF_STARTED: &str = "A controller that is started again carries out the deletion, with all the clean-up that the finalizer stands for: it may delete what the object manages, in the cluster and outside. Make sure first that this is wanted.";
 const IF_REMOVED: &str = "skips its clean-up, and can leave outside resources behind";

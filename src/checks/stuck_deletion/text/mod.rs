@@ -13,8 +13,8 @@ use super::diagnosis::Diagnosis;
 use crate::checks::Sweep;
 use crate::checks::advice::fix;
 use crate::finding::ObjectRef;
+use crate::format::list;
 use crate::model::table::Entry;
-use crate::text::list;
 pub use explanation::Explanation;
 use explanation::describe;
 

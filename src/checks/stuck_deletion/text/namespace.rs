@@ -8,13 +8,13 @@ use crate::checks::stuck_deletion::namespace::remaining;
 use crate::checks::stuck_deletion::words::Words;
 use crate::evidence::Investigation;
 use crate::finding::{HoldingFinalizer, ObjectRef};
+use crate::format::list;
 use crate::model::Name;
 use crate::model::catalog::split_api_version;
 use crate::model::event::Event;
 use crate::model::message::Message;
 use crate::model::object::{Detail, NamespaceStatus};
 use crate::model::table::Entry;
-use crate::text::list;
 
 const KEEP_FINALIZER: &str = "Do not strip the namespace's finalizer: its content would stay in etcd, and come back with a namespace of the same name.";
 

@@ -8,10 +8,10 @@ use crate::checks::stuck_deletion::diagnosis::has_finished;
 use crate::checks::stuck_deletion::words::Words;
 use crate::evidence::Investigation;
 use crate::finding::ObjectRef;
+use crate::format::{agree, and_others, list};
 use crate::model::Name;
 use crate::model::cluster::NODES;
 use crate::model::table::Entry;
-use crate::text::{agree, and_others, list};
 
 const DATA_GOES: &str =
     "its data goes with it unless the PersistentVolume's reclaim policy is Retain";

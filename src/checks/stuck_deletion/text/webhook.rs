@@ -8,8 +8,8 @@ use crate::checks::stuck_deletion::words::Words;
 use crate::checks::webhooks::{Mention, Webhook};
 use crate::evidence::Investigation;
 use crate::finding::{Fix, ObjectRef};
+use crate::format::list;
 use crate::model::table::Entry;
-use crate::text::list;
 
 const LET_PASS: &str = "Read its log for the reason, and change what it objects to, or its rules so that this request passes. The deletion then goes on by itself.";
 

@@ -6,10 +6,10 @@ use crate::checks::stuck_rollout::diagnosis::Template;
 use crate::checks::stuck_rollout::hold::{HeldPod, Hold};
 use crate::checks::stuck_rollout::suspects::Rollout;
 use crate::finding::Fix;
+use crate::format::{count, time};
 use crate::model::facts::ContainerFacts;
 use crate::model::table::Entry;
 use crate::model::workload::{Workload, WorkloadKind};
-use crate::text::{count, time};
 
 const RECREATE: &str = r#"{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}"#;
 

@@ -1,0 +1,105 @@
+//! A finding and a change, to and from their rows. What comes back is intact and masked.
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::error::Result;
+use super::messages;
+use super::schema::member;
+use super::seal::{Unsealed, seal, unseal};
+use crate::engine::ledger::Tracked;
+use crate::finding::Finding;
+use crate::outputs::filter::searched_words;
+use crate::outputs::record::Change;
+
+/// Values of `may_quote` beside 0. Only earlier releases write the first.
+pub const QUOTES_UNMASKED: i64 = 1;
+const QUOTES_MASKED: i64 = 2;
+
+/// A row, by its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RowId {
+    Episode(i64),
+    Change(i64),
+}
+
+/// `None` if it is damaged.
+pub fn finding(database: &Connection, episode: i64) -> Result<Option<Tracked>> {
+    let mut query = database.prepare(
+        "SELECT finding, basis, may_quote, id FROM findings JOIN episodes USING (episode)
+         WHERE episode = ?",
+    )?;
+    let read = |row: &rusqlite::Row| {
+        let bytes = |column| row.get_ref(column).ok()?.as_bytes().ok();
+        let Unsealed::<Finding> { value: mut finding, lacks_checksum } =
+            unseal(bytes(0)?, &context(episode, bytes(1)?))?;
+        if lacks_checksum {
+            messages::mask(&mut finding);
+        }
+        let is_in_place = finding.id.as_bytes() == bytes(3)?;
+        let (basis, may_quote) = (serde_json::from_slice(bytes(1)?).ok()?, row.get(2).ok()?);
+        is_in_place.then(|| Tracked { finding: finding.into(), basis, may_quote })
+    };
+    Ok(query.query_row([episode], |row| Ok(read(row))).optional()?.flatten())
+}
+
+/// Adds an episode, or replaces one. `ended` is the time by which it is filtered and pruned.
+pub fn put_finding(
+    database: &Connection,
+    episode: Option<i64>,
+    Tracked { finding, basis, may_quote }: &Tracked,
+    ended: Option<i64>,
+) -> Result<i64> {
+    database.execute(
+        "INSERT INTO episodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+         ON CONFLICT DO UPDATE SET ended = ?3, severity = ?4, is_cluster_scoped = ?6,
+            may_quote = ?7, namespaces = ?9, labels = ?10, words = ?11",
+        params![
+            episode,
+            finding.since.timestamp(),
+            ended,
+            finding.severity.name(),
+            finding.check,
+            finding.namespace.is_empty(),
+            if *may_quote { QUOTES_MASKED } else { 0 },
+            finding.id,
+            finding.namespaces.iter().map(member).collect::<Result<String>>()?,
+            finding.labels.iter().map(member).collect::<Result<String>>()?,
+            searched_words(finding),
+        ],
+    )?;
+    let episode = episode.unwrap_or(database.last_insert_rowid());
+    let basis = serde_json::to_string(basis)?;
+    database.execute(
+        "INSERT INTO findings (episode, basis, finding) VALUES (?1, ?2, ?3)
+         ON CONFLICT DO UPDATE SET basis = ?2, finding = ?3",
+        (episode, &basis, seal(finding, &context(episode, basis.as_bytes()))?),
+    )?;
+    Ok(episode)
+}
+
+/// `None` if it is damaged.
+pub fn change(episode: i64, stored: ValueRef) -> Option<Change> {
+    let Unsealed { value: mut change, lacks_checksum } =
+        unseal(stored.as_bytes().ok()?, &context(episode, &[]))?;
+    if lacks_checksum {
+        messages::mask_change(&mut change);
+    }
+    Some(change)
+}
+
+/// Adds a change, or replaces the one with that number.
+pub fn put_change(
+    database: &Connection,
+    episode: i64,
+    number: Option<i64>,
+    change: &Change,
+) -> Result<()> {
+    let change = seal(change, &context(episode, &[]))?;
+    database.execute("REPLACE INTO changes VALUES (?, ?, ?)", (number, episode, change))?;
+    Ok(())
+}
+
+fn context(episode: i64, basis: &[u8]) -> Vec<u8> {
+    [&episode.to_le_bytes(), basis].concat()
+}

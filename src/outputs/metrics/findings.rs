@@ -1,0 +1,172 @@
+//! The series of findings: exact counts, a capped number by name, and one series for each group
+//! that the cap left out, which alerts in their place.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::groups::{self, Counts, Room};
+use super::naming::{Choice, Naming};
+use super::series::{Labels, Scrape};
+use crate::finding::snapshot::{Snapshot, TallyKey};
+use crate::finding::{Finding, Severity};
+use crate::metrics;
+use crate::model::time::Wall;
+use crate::outputs::shown;
+
+const ROOM_FOR_COUNTS: Room = Room { namespaces: 250, teams: 40 };
+/// Less, because each of these groups is an alert and up to three series.
+const ROOM_FOR_OMITTED: Room = Room { namespaces: 60, teams: 20 };
+
+/// Some hosted Prometheus services refuse a label value of a kibibyte.
+const MAX_ADVICE_BYTES: usize = 960;
+
+/// What earlier scrapes held. An alert ends when its series does, so they keep their places.
+#[derive(Default)]
+pub struct Earlier {
+    naming: Naming,
+    omitted_groups: BTreeSet<TallyKey>,
+}
+
+pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot, started: Wall, earlier: &mut Earlier) {
+    let choice = earlier.naming.choose(snapshot);
+    let mut omitted = snapshot.tally.clone();
+    let mut named_groups = BTreeSet::new();
+    for finding in &choice.named {
+        let group = TallyKey::of(finding);
+        named(scrape, finding, &group, started);
+        if let Some(count) = omitted.get_mut(&group) {
+            *count = count.saturating_sub(1);
+        }
+        named_groups.insert(group);
+    }
+    counts(scrape, snapshot, &named_groups);
+
+    omitted.retain(|_, count| *count > 0);
+    let omitted = groups::fold(&omitted, ROOM_FOR_OMITTED, &earlier.omitted_groups);
+    groups_left_out(scrape, &omitted, &choice.unnamed, started);
+    earlier.omitted_groups = omitted.into_keys().collect();
+    still_firing(scrape, &choice, started);
+}
+
+fn named(scrape: &mut Scrape, finding: &Finding, group: &TallyKey, started: Wall) {
+    let own = [
+        ("id", finding.id.as_str()),
+        ("reason", finding.reason),
+        ("kind", &finding.object.kind),
+        ("name", &finding.object.name),
+        ("cause", &finding.short_cause),
+    ];
+    scrape.flag(&metrics::INFO, &labels(group, &own), true);
+    let identity = identity(&finding.id, group);
+    scrape.count(&metrics::SIZE, &identity, finding.count);
+    scrape.time(&metrics::SINCE, &identity, finding.since);
+    lifetime(scrape, &identity, started, finding.expires);
+    if finding.severity > Severity::Info {
+        fix(scrape, &identity, finding);
+    }
+}
+
+/// All of the text or none, since a warning may come last. Nobody should paste a destructive command
+/// from a chat message, without the evidence beside it.
+fn fix(scrape: &mut Scrape, identity: &Labels, finding: &Finding) {
+    let fix = &finding.fix;
+    if fix.text.is_empty() || fix.text.len() > MAX_ADVICE_BYTES {
+        return;
+    }
+    let is_intact = |command: &str| {
+        command.len() <= MAX_ADVICE_BYTES && command.chars().all(|letter| shown(letter) == letter)
+    };
+    let command = fix.command.as_deref().filter(|command| !fix.destructive && is_intact(command));
+    let mut text = fix.text.clone();
+    if fix.command.is_some() && command.is_none() {
+        text += " The command is on the finding's page.";
+    }
+    let advice = [("fix", text.as_str()), ("command", command.unwrap_or_default())];
+    scrape.text(&metrics::FIX, &[identity, &advice[..]].concat());
+}
+
+/// Keeps the alert of a finding that has lost its name from resolving.
+fn still_firing(scrape: &mut Scrape, choice: &Choice, started: Wall) {
+    for finding in &choice.tracked {
+        let identity = [("id", &*finding.id), ("check", finding.check), ("namespace", "")];
+        lifetime(scrape, &identity, started, None);
+    }
+    if choice.untracked.is_empty() {
+        scrape.count(&metrics::UNTRACKED, &[], 0);
+    }
+    for (&(check, severity, once_named), count) in &choice.untracked {
+        let once_named = once_named.to_string();
+        let labels =
+            [("check", check), ("severity", severity.name()), ("once_named", once_named.as_str())];
+        scrape.count(&metrics::UNTRACKED, &labels, *count);
+    }
+}
+
+fn counts(scrape: &mut Scrape, snapshot: &Snapshot, named_groups: &BTreeSet<TallyKey>) {
+    for (group, count) in &groups::fold(&snapshot.tally, ROOM_FOR_COUNTS, named_groups) {
+        scrape.count(&metrics::FINDINGS, &labels(group, &[]), *count);
+    }
+    for &check in &snapshot.checks {
+        if !snapshot.tally.keys().any(|group| group.check == check) {
+            let quiet =
+                [("check", check), ("severity", Severity::Warning.name()), ("namespace", "")];
+            scrape.count(&metrics::FINDINGS, &quiet, 0);
+        }
+        scrape.count(
+            &metrics::IGNORED,
+            &[("check", check)],
+            snapshot.ignored_tally.get(check).copied().unwrap_or(0),
+        );
+    }
+    scrape.count(
+        &metrics::STALE,
+        &[],
+        snapshot.findings.iter().filter(|finding| finding.stale).count() as u64,
+    );
+    scrape.count(&metrics::SUSPICIONS, &[], snapshot.pending as u64);
+}
+
+/// Each group has an id and a lifetime as a finding has, so that the rules treat both alike.
+fn groups_left_out(scrape: &mut Scrape, omitted: &Counts, unnamed: &[&Finding], started: Wall) {
+    if omitted.is_empty() {
+        scrape.count(&metrics::OMITTED, &[("namespace", "")], 0);
+    }
+    // By check, not by group: beyond limits.findingsPerCheck, the snapshot has only the counts.
+    let mut last_expiry = BTreeMap::<_, Option<Wall>>::new();
+    for finding in unnamed {
+        let expires = last_expiry.entry(finding.check).or_default();
+        *expires = finding.expires.max(*expires);
+    }
+    for (group, count) in omitted {
+        let spelt_out: String =
+            labels(group, &[]).iter().flat_map(|&(name, value)| [name, "=", value, ","]).collect();
+        let id = format!("more-{:016x}", xxh3_64(spelt_out.as_bytes()));
+        scrape.count(&metrics::OMITTED, &labels(group, &[("id", &id)]), *count);
+        let expires = last_expiry.get(group.check).copied().flatten();
+        lifetime(scrape, &identity(&id, group), started, expires);
+    }
+}
+
+/// What lets the rules tell a finding that has ended from one that a restart forgot.
+fn lifetime(scrape: &mut Scrape, identity: &Labels, started: Wall, expires: Option<Wall>) {
+    scrape.time(&metrics::REPORTER, identity, started);
+    if let Some(expires) = expires {
+        scrape.time(&metrics::EXPIRES, identity, expires);
+    }
+}
+
+fn identity<'a>(id: &'a str, group: &'a TallyKey) -> [(&'a str, &'a str); 3] {
+    [("id", id), ("check", group.check), ("namespace", &group.namespace)]
+}
+
+/// The config refuses team labels whose names are invalid or taken.
+fn labels<'a>(group: &'a TallyKey, own: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+    let shared = [
+        ("check", group.check),
+        ("severity", group.severity.name()),
+        ("namespace", &group.namespace),
+    ];
+    let teams = group.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    shared.into_iter().chain(own.iter().copied()).chain(teams).collect()
+}

@@ -1,0 +1,134 @@
+//! The filter form and the pager, which the list of findings and the history share.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+
+use super::frame::Frame;
+use super::query::Query;
+use super::sight;
+use crate::finding::Finding;
+use crate::outputs::filter::CLUSTER_SCOPED;
+use crate::outputs::printable;
+
+pub const ROWS_PER_PAGE: usize = 100;
+
+/// `listed` adds to the choices, which otherwise come from what is firing.
+pub fn form<'a>(frame: Frame<'a>, listed: impl Iterator<Item = &'a Finding>) -> Markup {
+    let Frame { snapshot, query, .. } = frame;
+    let scope = sight::scope(snapshot);
+    let mut namespaces: BTreeSet<&str> = scope.namespaces.iter().map(String::as_str).collect();
+    let mut labels = BTreeSet::new();
+    for key in snapshot.tally.keys() {
+        namespaces.insert(&key.namespace);
+        labels.extend(&key.labels);
+    }
+    for finding in
+        snapshot.findings.iter().chain(&snapshot.ignored).map(|kept| &**kept).chain(listed)
+    {
+        namespaces.extend(finding.namespaces.iter().map(String::as_str));
+        labels.extend(&finding.labels);
+    }
+    namespaces.insert(CLUSTER_SCOPED);
+    let labels: Vec<String> =
+        labels.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let checks = snapshot.checks.iter().chain(&scope.checks_off).copied().collect();
+    html! {
+        // A browser that restored the fields after Back would make them disagree with the list.
+        form.filters action="./" role="search" autocomplete="off" {
+            label.search {
+                span.hidden { "Search" }
+                input type="search" name="q" value=(query.get("q")) placeholder="Search for a name, a user or any text";
+            }
+            (choice("Check", "check", query, checks))
+            (choice("Namespace", "namespace", query, namespaces))
+            @if !labels.is_empty() || !query.get("label").is_empty() {
+                (choice("Team", "label", query, labels.iter().map(String::as_str).collect()))
+            }
+            @for (key, value) in without_a_field(query) { input type="hidden" name=(key) value=(value); }
+            button { "Filter" }
+            // Without the script, Back can still bring up a choice that the list does not follow.
+            span.unapplied { "Not applied yet" }
+            @if query.narrows() {
+                span.applied { "Showing " (printable(&in_words(query))) ". " a href=(query.cleared().link("./")) { "Clear" } }
+            }
+        }
+    }
+}
+
+/// The parameters that the form must pass on. A field shows only the first value of its key.
+fn without_a_field(query: &Query) -> impl Iterator<Item = (&str, &str)> {
+    let mut fields = BTreeSet::from(["q", "check", "namespace", "label"]);
+    query.pairs().filter(move |(key, _)| *key != "page" && !fields.remove(*key))
+}
+
+fn choice<'a>(title: &str, key: &str, query: &'a Query, mut values: BTreeSet<&'a str>) -> Markup {
+    // A link may name a namespace that has no finding; the form must still show that it applies.
+    let chosen = query.get(key);
+    values.insert(chosen);
+    values.remove("");
+    html! {
+        label id={ "choice-" (key) } {
+            (title)
+            select name=(key) {
+                option value="" selected[chosen.is_empty()] { "All" }
+                @for value in values {
+                    option value=(value) selected[value == chosen] { (printable(&value_in_words(key, value))) }
+                }
+            }
+        }
+    }
+}
+
+fn value_in_words(key: &str, value: &str) -> String {
+    match (key, value) {
+        ("namespace", CLUSTER_SCOPED) => "(cluster-scoped)".to_owned(),
+        ("q", _) => format!("“{value}”"),
+        _ => value.to_owned(),
+    }
+}
+
+fn in_words(query: &Query) -> String {
+    let words: Vec<String> =
+        query.narrowing().map(|(key, value)| value_in_words(key, value)).collect();
+    words.join(", ")
+}
+
+/// `No findings · payments, team=shop`, for the tab.
+pub fn titled(headline: &str, query: &Query) -> String {
+    if query.narrows() { format!("{headline} · {}", in_words(query)) } else { headline.to_owned() }
+}
+
+/// Which part of a list is shown.
+#[derive(Clone, Copy)]
+pub struct Pager {
+    /// Counted from 1.
+    page: usize,
+    total: usize,
+}
+
+impl Pager {
+    /// A list can shrink under an open page, so a page beyond its end stands for the last.
+    pub fn new(page: usize, total: usize) -> Self {
+        Self { page: page.clamp(1, total.div_ceil(ROWS_PER_PAGE).max(1)), total }
+    }
+
+    pub fn offset(self) -> usize {
+        (self.page - 1) * ROWS_PER_PAGE
+    }
+
+    pub fn links(self, query: &Query, id: &str) -> Markup {
+        let Self { page, total } = self;
+        let pages = total.div_ceil(ROWS_PER_PAGE);
+        let turned = |page: usize| query.with("page", &page.to_string()).link("./");
+        html! {
+            @if pages > 1 {
+                nav.pages id=(id) aria-label="Pages" {
+                    @if page > 1 { a.previous rel="prev" href=(turned(page - 1)) { "← Previous" } }
+                    span { (self.offset() + 1) "–" (total.min(page * ROWS_PER_PAGE)) " of " (total) }
+                    @if page < pages { a.next rel="next" href=(turned(page + 1)) { "Next →" } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The owner tree, the deletion's chain and the storm's timeline.
+//!
+//! Trees are nested lists that the style sheet joins with lines, so they wrap on a narrow screen
+//! and a screen reader can walk them.
+
+use maud::{Markup, html};
+
+use crate::finding::{Actor, Finding, MAX_RELATED, Moment, ObjectRef, Related, Role};
+use crate::outputs::{phrases, printable};
+use crate::{checks, format};
+
+/// ```text
+/// who wrote the trigger
+/// owner, trigger or workload
+/// ├─ the finding's object
+/// │  └─ what it waits for, link by link
+/// │     └─ the blocker, the callers or the actors; or the finalizer
+/// │                                                   └─ its controller
+/// └─ the others like it
+/// ```
+pub fn relations(finding: &Finding) -> Markup {
+    if finding.related.is_empty() && finding.finalizer.is_none() {
+        return html! {};
+    }
+    let with = |roles: &[Role]| -> Vec<&Related> {
+        finding.related.iter().filter(|related| roles.contains(&related.role)).collect()
+    };
+    let above = with(&[Role::Owner, Role::Trigger, Role::Workload]);
+    let unlisted = finding.count.saturating_sub(MAX_RELATED as u64 + 1);
+    let chain = with(&[Role::WaitsFor]).into_iter().rev();
+    let below = chain.fold(
+        chain_end(finding),
+        |rest, link| html! { li { (node(finding, link)) (branch(rest)) } },
+    );
+    let children = html! {
+        li { (named("focus", &finding.object, "")) (branch(below)) }
+        @for other in with(&[Role::Sibling, Role::SharesTrigger]) { li { (node(finding, other)) } }
+        @if with(&[Role::Sibling]).len() >= MAX_RELATED && unlisted > 0 {
+            li { span.node.more { (finding.count) " in all" } }
+        }
+    };
+    html! {
+        ul.tree aria-label="How the objects relate" {
+            @match above.split_last() {
+                Some((parent, others)) => {
+                    @for other in others { li { (writers(finding, other)) (node(finding, other)) } }
+                    li { (writers(finding, parent)) (node(finding, parent)) (branch(children)) }
+                }
+                None => { (children) }
+            }
+            @for other in with(&[Role::Replacement]) { li { (node(finding, other)) } }
+        }
+    }
+}
+
+fn chain_end(finding: &Finding) -> Markup {
+    let with = |role| finding.related.iter().filter(move |related| related.role == role);
+    html! {
+        @for blocker in with(Role::Blocker) { li { (node(finding, blocker)) } }
+        @for caller in with(Role::Caller) { li { (node(finding, caller)) } }
+        @if let Some(finalizer) = &finding.finalizer {
+            li {
+                (party("culprit", "finalizer", &finalizer.name, "holds it"))
+                ul { li {
+                    @match &finalizer.controller {
+                        Some(name) => { (party("culprit", "controller", name, "has not removed it")) }
+                        None => { (party("lost", "controller", "", "not known")) }
+                    }
+                } }
+            }
+        } @else {
+            @for actor in finding.actors.iter().filter(|actor| actor.target.is_none()) {
+                li { (actor_node("", actor)) }
+            }
+        }
+    }
+}
+
+/// Those who acted on this object, and through it on the finding's own.
+fn writers(finding: &Finding, written: &Related) -> Markup {
+    let target = Some(written.object.to_string());
+    html! {
+        @for actor in finding.actors.iter().filter(|actor| actor.target == target) {
+            div.writer { (actor_node("culprit", actor)) }
+        }
+    }
+}
+
+fn actor_node(class: &str, actor: &Actor) -> Markup {
+    let names = [("user", &actor.user), ("manager", &actor.manager), ("agent", &actor.user_agent)];
+    let known = names.into_iter().find_map(|(sort, name)| Some((sort, name.as_deref()?)));
+    let (sort, name) = known.unwrap_or(("actor", actor.pod.as_deref().unwrap_or("not known")));
+    party(class, sort, name, actor.action.as_deref().unwrap_or_default())
+}
+
+/// What has a name but is no object.
+fn party(class: &str, sort: &str, name: &str, note: &str) -> Markup {
+    html! {
+        span.node.party.(class) {
+            span.sort { (sort) } " " strong { (printable(name)) }
+            @if !note.is_empty() { " " em { (printable(note)) } }
+        }
+    }
+}
+
+fn branch(items: Markup) -> Markup {
+    html! { @if !items.0.is_empty() { ul { (items) } } }
+}
+
+fn node(finding: &Finding, related: &Related) -> Markup {
+    let lost_owner = checks::descriptor(finding.check).and_then(|check| check.lost_owner);
+    let (class, note) = match (related.role, lost_owner) {
+        (Role::Owner, Some(caption)) => ("lost", caption(finding.reason)),
+        (Role::WaitsFor, _) => ("", "waited for"),
+        (Role::Blocker, _) => ("culprit", "blocker"),
+        (Role::Caller, _) => ("culprit", "caller"),
+        (Role::Trigger, _) => ("culprit", "trigger"),
+        (role, _) => ("", phrases::role(role)),
+    };
+    named(class, &related.object, note)
+}
+
+fn named(class: &str, object: &ObjectRef, note: &str) -> Markup {
+    html! {
+        span.node.(class) {
+            span.kind { (printable(&object.kind)) } " "
+            span.name {
+                @if !object.namespace.is_empty() { (printable(&object.namespace)) "/" }
+                strong { (printable(&object.name)) }
+            }
+            @if !note.is_empty() { " " em { (note) } }
+        }
+    }
+}
+
+/// A strip on which the rhythm shows, and below it each moment in words.
+pub fn timeline(moments: &[Moment]) -> Markup {
+    let times = || moments.iter().map(|moment| moment.at);
+    let (Some(first), Some(last)) = (times().min(), times().max()) else { return html! {} };
+    let length = (last - first).num_milliseconds().max(1) as f64;
+    let along = |moment: &Moment| {
+        format!("{:.2}%", 1.5 + 97.0 * (moment.at - first).num_milliseconds() as f64 / length)
+    };
+    let span = format::span((last - first).to_std().unwrap_or_default());
+    let caption = format!("{} in {span}", format::count(moments.len() as u64, "change"));
+    html! {
+        figure.timeline {
+            svg role="img" aria-label=(caption) width="100%" height="36" {
+                line x1="0" x2="100%" y1="18" y2="18" {}
+                @for moment in moments {
+                    circle cx=(along(moment)) cy="18" r="6" { title { (printable(&moment.what)) } }
+                }
+            }
+            figcaption {
+                span { (first.format("%H:%M:%S")) } span { (caption) } span { (last.format("%H:%M:%S UTC")) }
+            }
+        }
+        ol.moments {
+            @for moment in moments {
+                li {
+                    time datetime=(format::time(moment.at)) { (moment.at.format("%H:%M:%S")) }
+                    span { (printable(&moment.what)) }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What the watches notice that should wake something else.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use tokio::sync::Notify;
+
+use crate::model::Name;
+use crate::model::catalog::ApiType;
+use crate::model::webhook::CRDS;
+use crate::sources::cluster::lock::lock;
+
+/// Discovery empties these sets, so only one that keeps failing lets them grow.
+const MAX_NOTES: usize = 10_000;
+
+#[derive(Default)]
+pub struct Triggers {
+    pub discovery_wanted: Notify,
+    pub roles_changed: Notify,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// CRDs and APIServices, by name.
+    pub changed: BTreeSet<Name>,
+    /// Resources and versions that answered with a deprecation warning.
+    pub warned: BTreeSet<(Name, Name)>,
+}
+
+impl Triggers {
+    pub fn discover(&self) {
+        self.discovery_wanted.notify_one();
+    }
+
+    pub fn note_change(&self, api: &ApiType, name: &str) {
+        match api.resource.as_str() {
+            CRDS | "apiservices.apiregistration.k8s.io" => {
+                let changed = &mut lock(&self.notes).changed;
+                changed.extend((changed.len() < MAX_NOTES).then(|| name.into()));
+                self.discover();
+            }
+            _ if api.group == "rbac.authorization.k8s.io" => self.roles_changed.notify_waiters(),
+            _ => {}
+        }
+    }
+
+    pub fn note_deprecated(&self, api: &ApiType) {
+        lock(&self.notes).warned.insert((api.resource.clone(), api.version().into()));
+        self.discover();
+    }
+
+    pub fn take_notes(&self) -> Notes {
+        std::mem::take(&mut lock(&self.notes))
+    }
+}

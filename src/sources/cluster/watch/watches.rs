@@ -1,0 +1,126 @@
+//! The running reflectors as a whole.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::handle::Handle;
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::{Observation, WatchUpdate};
+use crate::model::time::Wall;
+use crate::sources::cluster::discovery::Triggers;
+use crate::sources::cluster::lock::lock;
+use crate::sources::cluster::shared::Shared;
+
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+
+pub struct Watches {
+    pub shared: Arc<Shared>,
+    pub triggers: Triggers,
+    handles: Mutex<Vec<Arc<Handle>>>,
+    /// Each reflector is to prove that it has delivered all that happened before then.
+    pub(super) catch_up_with: watch::Sender<Option<Instant>>,
+    /// When a watch last stalled.
+    pub(super) last_stall: Mutex<Option<Instant>>,
+    /// When catching up began, or a list for it last got on.
+    pub(super) last_progress: Mutex<Instant>,
+}
+
+impl Watches {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self {
+            shared,
+            triggers: Triggers::default(),
+            handles: Mutex::default(),
+            catch_up_with: watch::Sender::default(),
+            last_stall: Mutex::default(),
+            last_progress: Mutex::new(Instant::now()),
+        }
+    }
+
+    pub(super) fn handles(&self) -> Vec<Arc<Handle>> {
+        lock(&self.handles).clone()
+    }
+
+    pub(super) fn set_handles(&self, handles: Vec<Arc<Handle>>) {
+        *lock(&self.handles) = handles;
+    }
+
+    /// A fresh read has contradicted this resource's view.
+    pub fn contradict(&self, resource: &str) {
+        for handle in self.handles().iter().filter(|handle| handle.target.api.resource == resource)
+        {
+            handle.contradicted.notify_one();
+        }
+    }
+
+    /// etcd has gone back in time, after `since` if that is known. Every resource is listed again.
+    pub(super) async fn note_restore(&self, since: Option<Wall>) {
+        tracing::warn!("etcd no longer has what was read from it, as after a restore; relisting");
+        let (handles, to) = (self.handles(), self.shared.client.clock().now().wall);
+        // A watch that has resumed meanwhile takes itself for current, so its list would not say so.
+        let missed = |handle: &Arc<Handle>| {
+            Some(Observation::Watch(
+                handle.target.clone(),
+                WatchUpdate::Missed { from: Some(since?), to },
+            ))
+        };
+        for handle in &handles {
+            handle.view.send_modify(|view| (view.position, view.unchecked) = (None, None));
+            handle.contradicted.notify_one();
+        }
+        self.triggers.discover();
+        self.shared.tell(handles.iter().filter_map(missed).collect()).await;
+    }
+
+    /// Has each reflector prove that it has delivered all that has happened so far.
+    pub fn begin_catching_up(&self) {
+        *lock(&self.last_progress) = Instant::now();
+        self.catch_up_with.send_replace(Some(Instant::now()));
+    }
+
+    /// Waits for those proofs, but not for resources that are forbidden or were never listed.
+    /// It gives up after two request timeouts without progress, which allows for one that hangs.
+    pub async fn caught_up(&self) {
+        // Reflectors come and go meanwhile, so there is no fixed set to wait on.
+        while self.is_catching_up() {
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    pub(super) fn is_catching_up(&self) -> bool {
+        let Some(moment) = *self.catch_up_with.borrow() else { return false };
+        let timeout = self.shared.settings().request_timeout * 2;
+        // A busy server may be slow to reopen a watch that has given its proof.
+        let is_awaited = |handle: &Arc<Handle>| {
+            let view = handle.view.borrow();
+            (!view.has_caught_up(moment) || view.is_overdue()) && !view.is_out_of_reach()
+        };
+        lock(&self.last_progress).elapsed() < timeout && self.handles().iter().any(is_awaited)
+    }
+
+    fn behind(&self) -> Vec<Arc<Handle>> {
+        let Some(moment) = *self.catch_up_with.borrow() else { return Vec::new() };
+        let mut handles = self.handles();
+        handles.retain(|handle| !handle.view.borrow().has_caught_up(moment));
+        handles
+    }
+
+    /// A gap for each resource whose proof is missing.
+    pub fn not_caught_up(&self) -> Vec<Gap> {
+        let gap = |handle: &Arc<Handle>| {
+            let target = &handle.target;
+            let mut detail = "its watch could not be shown to have caught up".to_owned();
+            if let Some(cause) = &handle.view.borrow().list_failure {
+                detail += &format!("; its list fails: {cause}");
+            }
+            Gap {
+                namespace: (!target.namespace.is_empty()).then(|| target.namespace.to_string()),
+                ..Gap::new(&*target.api.resource, GapReason::Unavailable, detail)
+            }
+        };
+        self.behind().iter().map(gap).collect()
+    }
+}
