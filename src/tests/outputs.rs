@@ -7,8 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use prometheus::{Registry, TextEncoder};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::objects::{config_map, event, object, pod, widget, workload};
+use super::restarts::night;
+use super::webhooks::validating;
 use super::world::World;
 use crate::finding::Severity;
 use crate::finding::snapshot::Snapshot;
@@ -27,23 +30,82 @@ impl World {
     pub fn pin_text(&self, name: &str) {
         pin(&format!("{name}.txt"), &text::render(&self.snapshot(), &occasion(), Layout::PLAIN));
     }
+}
 
-    /// The same for text, Markdown, JSON, JUnit, SARIF and metrics. Checks that found nothing are left
-    /// out, so that a new check changes no other check's snapshots.
-    #[track_caller]
-    pub fn pin_every_format(&self, name: &str) {
-        self.pin_text(name);
-        let mut snapshot = self.snapshot();
-        pin(&format!("{name}.md"), &markdown::render(&snapshot, &occasion()));
-        let findings = snapshot.findings.clone();
-        snapshot.checks.retain(|check| findings.iter().any(|finding| finding.check == *check));
-        snapshot.scope = None;
-        let utf8 = |bytes| String::from_utf8(bytes).unwrap();
-        pin(&format!("{name}.json"), &utf8(json::render(&snapshot)));
-        let xml = junit::render(&snapshot, Severity::Warning, &|_| false).unwrap();
-        pin(&format!("{name}.xml"), &utf8(xml));
-        pin(&format!("{name}.sarif"), &sarif_of(&snapshot));
-        pin(&format!("{name}.prom"), &metrics_of(snapshot));
+#[test]
+fn every_format_shows_the_findings_of_every_check() {
+    let mut snapshot = with_every_kind_of_fault().snapshot();
+    pin("every-check.md", &markdown::render(&snapshot, &occasion()));
+    // Checks that found nothing are left out, so that a new check changes no snapshot here.
+    let findings = snapshot.findings.clone();
+    snapshot.checks.retain(|check| findings.iter().any(|finding| finding.check == *check));
+    snapshot.scope = None;
+    let utf8 = |bytes| String::from_utf8(bytes).unwrap();
+    pin("every-check.json", &utf8(json::render(&snapshot)));
+    let xml = junit::render(&snapshot, Severity::Warning, &|_| false).unwrap();
+    pin("every-check.xml", &utf8(xml));
+    pin("every-check.sarif", &sarif_of(&snapshot));
+    pin("every-check.prom", &metrics_of(snapshot));
+}
+
+fn with_every_kind_of_fault() -> World {
+    let mut world = World::with_config("thresholds: {growth: {objects: 40}}");
+    add_lasting_faults(&mut world);
+    world.wait(400.0);
+    let issuer = world.put(&widget("a/issuer"));
+    for serial in 0..80 {
+        let request = config_map(&format!("a/request-{serial}")).owned_by(&issuer);
+        world.put(&request.managed_by("issuer", json!({})));
+        world.wait(3.0);
+    }
+    add_repeated_changes(&mut world);
+    let db = world.put(&workload("StatefulSet", "a/db"));
+    night::force(&mut world, "operator", &pod("a/db-0").owned_by(&db), &[]);
+    let autoscaler = world.put(&workload("Deployment", "ops/autoscaler"));
+    let caller = pod("ops/autoscaler-1").owned_by(&autoscaler);
+    world.put(&caller.with("/spec/serviceAccountName", "autoscaler"));
+    night::api_calls(&mut world);
+    world.wait(10.0);
+    world
+}
+
+fn add_lasting_faults(world: &mut World) {
+    world.put(&validating("leftover"));
+    world.put(&config_map("a/orphan").owned_by(&widget("a/gone")));
+
+    let owner = world.put(&widget("ops/cluster"));
+    for child in [config_map("ops/settings"), workload("Deployment", "ops/worker")] {
+        world.put(&child.owned_by(&owner.with("/apiVersion", "v1")));
+    }
+    world.put(&config_map("ops/stray").owned_by(&widget("ops/gone").with("/apiVersion", "v1")));
+
+    let now = world.stamp(0);
+    let top = workload("Deployment", "a/old").terminating(&now, 0, &["foregroundDeletion"]);
+    let top = world.put(&top);
+    let fields = json!({"f:metadata": {"f:finalizers": {"v:\"example.com/cleanup\"": {}}}});
+    let held = widget("a/held").owned_by(&top).terminating(&now, 0, &["example.com/cleanup"]);
+    world.put(&held.managed_by("widget-operator", fields));
+
+    let late =
+        json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
+    let api = world.put(&workload("Deployment", "a/api").with("/status/conditions", late));
+    let set = world.put(&object("apps/v1", "ReplicaSet", "a/api-2").owned_by(&api));
+    let container = json!({"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff"}}});
+    let status = json!({"phase": "Pending", "containerStatuses": [container]});
+    world.put(&pod("a/api-2-x").owned_by(&set).with("/status", status));
+}
+
+fn add_repeated_changes(world: &mut World) {
+    let volumes = json!([{"name": "settings", "configMap": {"name": "shared"}}]);
+    world.put(&workload("DaemonSet", "a/agent").with("/spec/template/spec/volumes", volumes));
+    night::rollouts(world);
+    let web = workload("Deployment", "a/web");
+    world.put(&event("restarted", &web, "Restarted", 49));
+    let noisy = world.put(&widget("a/noisy"));
+    world.put(&event("failed", &noisy, "SyncFailed", 30).with("/message", "no such queue"));
+    for round in 0..130 {
+        night::write(world, "hot", "stamper", round);
+        world.wait(0.2);
     }
 }
 

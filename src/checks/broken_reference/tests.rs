@@ -18,7 +18,7 @@ fn a_wrong_group_is_reported_through_all_three_stages() {
     world.expect(&[]);
     world.wait(4.0);
     let finding = world.expect(&["warning unresolvable-type worker ×2"]);
-    world.pin_every_format("unresolvable-type");
+    world.pin_text("unresolvable-type");
     says(&finding.cause, &["Widget belongs to example.com/v1, not to v1"]);
     says(
         finding.fix.command.as_ref().unwrap(),
@@ -28,7 +28,7 @@ fn a_wrong_group_is_reported_through_all_three_stages() {
     world.delete(&owner);
     world.wait(303.0);
     let gone = world.expect(&["warning owner-gone worker ×2"]);
-    world.pin_every_format("owner-gone");
+    world.pin_text("owner-gone");
     says(&gone.fix.text, &["gets the child deleted"]);
 
     world.put(&owner.recreated());

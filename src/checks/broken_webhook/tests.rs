@@ -37,7 +37,7 @@ fn a_leftover_webhook_is_reported_with_what_it_intercepts() {
         &["hooks/backend does not exist", "CREATE of pods; DELETE and UPDATE of deployments.apps."],
     );
     assert!(finding.concerns("hooks") && !finding.fix.destructive);
-    world.pin_every_format("no-service");
+    world.pin_text("no-service");
     world.delete(&leftover);
     world.wait(2.0);
     world.expect(&[]);

@@ -143,7 +143,7 @@ fn a_forced_pod_that_a_finalizer_keeps_is_found_at_the_start_and_counted_once() 
     world.relist("pods");
     world.wait(2.0);
     assert_eq!(world.expect(&["warning grace-zero kept ×1"]).confidence, Confidence::Inferred);
-    world.pin_every_format("grace-zero");
+    world.pin_text("grace-zero");
 }
 
 #[test]

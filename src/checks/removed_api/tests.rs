@@ -65,7 +65,7 @@ fn a_request_count_names_the_caller_and_an_audit_record_adds_its_pod() {
     ));
     world.wait(2.0);
     let finding = world.expect(&[&format!("warning next-release {BUDGETS} ×12")]);
-    world.pin_every_format("next-release");
+    world.pin_text("next-release");
     says(
         &finding.cause,
         &[AUTOSCALER, "Deployment/autoscaler", "(watch)", "app/1", "2026-01-01T14:00:00Z"],

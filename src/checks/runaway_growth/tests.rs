@@ -59,7 +59,7 @@ fn two_owners_piles_are_one_finding_live_after_a_restart_and_in_a_dump() {
     let finding = world.expect(&["warning children one ×80"]);
     says(&finding.cause, &["issuer created 80 in 3m, about 20 a minute"]);
     assert_eq!((finding.related[0].role, &*finding.related[0].object.name), (Role::Sibling, "two"));
-    world.pin_every_format("children");
+    world.pin_text("children");
     for mode in [Mode::Live, Mode::Offline] {
         world.mode = mode;
         world.restart();

@@ -1,6 +1,6 @@
 //! Checkpoints: what comes back after a restart, and what becomes of one that cannot be read.
 
-mod night;
+pub mod night;
 
 use std::path::PathBuf;
 

@@ -89,7 +89,7 @@ fn audit_write(world: &mut World, account: &str, verb: WriteVerb, object: &Obj, 
     audit(world, account, Action::Write(write));
 }
 
-fn force(world: &mut World, account: &str, pod: &Obj, finalizers: &[&str]) {
+pub fn force(world: &mut World, account: &str, pod: &Obj, finalizers: &[&str]) {
     let delete = PodDelete {
         namespace: "a".into(),
         name: Some(pod.name().into()),
@@ -114,7 +114,7 @@ fn ownership(world: &mut World) {
     world.put(&let_go.released());
 }
 
-fn api_calls(world: &mut World) {
+pub fn api_calls(world: &mut World) {
     let api = ApiName::parse("poddisruptionbudgets.v1beta1.policy").unwrap();
     let removed_in = removals::of(&api).unwrap().removed_in;
     for verb in ["get", "list"] {
@@ -131,7 +131,7 @@ fn api_calls(world: &mut World) {
     world.apply(Observation::ServerCounts(vec![count]));
 }
 
-fn rollouts(world: &mut World) {
+pub fn rollouts(world: &mut World) {
     let volumes = json!([{"name": "settings", "configMap": {"name": "shared"}}]);
     let web = workload("Deployment", "a/web").with("/spec/template/spec/volumes", volumes);
     let scaled = workload("Deployment", "a/scaled");
@@ -187,7 +187,7 @@ fn write_loops(world: &mut World) {
     }
 }
 
-fn write(world: &mut World, name: &str, manager: &str, round: usize) {
+pub fn write(world: &mut World, name: &str, manager: &str, round: usize) {
     let fields = json!({"f:spec": {"f:token": {}}});
     let version = object("example.com/v1", "Widget", &format!("a/{name}"))
         .with("/spec/token", format!("{CANARY}-{round}"))

@@ -22,7 +22,7 @@ fn only_a_rise_counts_and_it_ends_with_its_window() {
     world.put(&event("combined", &about, "SyncFailed", 1));
     world.wait(2.0);
     says(&world.expect(&["warning repeating w ×21"]).cause, &["widget-operator"]);
-    world.pin_every_format("repeating");
+    world.pin_text("repeating");
     world.wait(600.0);
     world.expect(&[]);
 }

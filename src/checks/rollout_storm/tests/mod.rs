@@ -91,7 +91,7 @@ fn a_shared_config_map_is_named_with_its_field_writers_and_sharers() {
     world.put(&event("e", &workloads[1], "Restarted", 49));
     world.wait(61.0);
     let finding = world.expect(&["warning config-churn agent ×5", "warning config-churn web ×5"]);
-    world.pin_every_format("config-churn");
+    world.pin_text("config-churn");
     says(
         &finding.cause,
         &[

@@ -27,7 +27,7 @@ fn a_chain_is_reported_once_from_its_namespace_down_to_the_finalizers_manager() 
     world.expect(&[]);
     world.wait(4.0);
     let finding = world.expect(&["warning finalizer a ×4"]);
-    world.pin_every_format("finalizer");
+    world.pin_text("finalizer");
     assert_eq!(links(&finding, Role::WaitsFor), ["web", "web-1", "end"]);
     assert_eq!(
         (finding.actors[0].manager.as_deref(), &*finding.namespace),

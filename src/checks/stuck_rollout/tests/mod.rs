@@ -30,7 +30,7 @@ fn a_deployment_past_its_deadline_says_what_its_pods_wait_for() {
         &world.expect(&["warning deadline-exceeded web ×1"]).cause,
         &["1 pod held up by ImagePullBackOff"],
     );
-    world.pin_every_format("deadline-exceeded");
+    world.pin_text("deadline-exceeded");
     world.put(&web.with("/spec/paused", true));
     world.wait(2.0);
     world.expect(&[]);

@@ -41,7 +41,7 @@ fn a_timestamp_that_is_rewritten_once_a_second_is_named_and_the_finding_ends_wit
         &["Only status.conditions[Ready].lastTransitionTime changes", &account("operator")],
     );
     assert_eq!(finding.actors.len(), 1);
-    world.pin_every_format("hot-loop");
+    world.pin_text("hot-loop");
     world.wait(300.0);
     world.expect(&[]);
 }
