@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::checkpoint::{Restorer, Saver, stored_enum, stored_struct};
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::{Restorer, Saver};
 use crate::finding::snapshot::{Counters, Loss};
 use crate::format;
 use crate::model::coverage::{Gap, GapReason};
@@ -22,6 +24,7 @@ pub struct PastGaps {
     pub has_changed: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 struct PastGap {
     kind: Kind,
     detail: String,
@@ -30,7 +33,8 @@ struct PastGap {
     from: Option<Wall>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 enum Kind {
     /// A source did not deliver something.
     Missed,
@@ -39,9 +43,6 @@ enum Kind {
     /// A full table dropped what would only have explained one.
     DetailsDropped,
 }
-
-stored_struct!(PastGap { kind: Kind, detail: String, noticed: Steady, from: Option<Wall> });
-stored_enum!(Kind { Missed, FindingsDropped, DetailsDropped });
 
 impl PastGaps {
     fn insert(&mut self, resource: &str, gap: PastGap) {
@@ -113,7 +114,7 @@ impl PastGaps {
 
     pub fn save(&mut self, saver: &mut Saver) {
         if saver.wants(&mut self.has_changed) {
-            saver.put_pairs(PART, &self.by_resource);
+            saver.put(PART, &self.by_resource);
         }
     }
 

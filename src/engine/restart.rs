@@ -77,7 +77,7 @@ impl Engine {
         for (name, seen) in
             [(SEEN_REQUESTS, &mut self.seen_requests), (SEEN_WRITES, &mut self.seen_writes)]
         {
-            for id in restorer.take::<u64, Vec<_>>(name) {
+            for id in restorer.take::<Vec<u64>>(name) {
                 seen.insert(id, now.steady);
             }
         }
@@ -103,8 +103,8 @@ impl Engine {
         restart.has_news = false;
         Some(restart.saver.collect(now, |saver| {
             if saver.wants(&mut restart.has_moved) {
-                saver.put_pairs(WATCHES, &restart.positions.watches);
-                saver.put_pairs(AUDIT_LOGS, &restart.positions.logs);
+                saver.put(WATCHES, &restart.positions.watches);
+                saver.put(AUDIT_LOGS, &restart.positions.logs);
             }
             for (name, seen) in [(SEEN_REQUESTS, seen_requests), (SEEN_WRITES, seen_writes)] {
                 if saver.wants(&mut seen.has_changed) {

@@ -1,6 +1,7 @@
 //! Events. They own nothing and are owned by nothing, so only their counts are kept.
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::bounded::make_room_fairly;
 use super::message::Message;
@@ -11,7 +12,8 @@ use super::{Name, stable_hash};
 /// Above the busiest clusters' hour of Events, at about 25 bytes each.
 const MAX_COUNTED: usize = 200_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Event {
     pub uid: Uid,
     /// Where the Event itself is stored.
@@ -30,11 +32,15 @@ pub struct Event {
     /// A readiness or startup probe failed, as they do while a pod starts or stops.
     pub is_readiness_probe: bool,
     /// Plumbline may have written it. See [`super::own::is_own_event`].
+    #[serde(skip)]
     pub is_own: bool,
+    /// Never saved, whatever `evidence.messages` says. The first list brings it back.
+    #[serde(skip)]
     pub message: Message,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Regarding {
     pub api_version: Name,
     pub kind: Name,

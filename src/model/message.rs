@@ -13,6 +13,7 @@ const MORE: &str = " …";
 
 /// A controller's own words, with credentials masked, and cut to a bounded size. They may be
 /// searched, but only an investigation may show them, because the config can forbid that.
+/// It must never implement `Serialize`: that keeps it out of checkpoints.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Message(Name);
 

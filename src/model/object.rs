@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use arcstr::Substr;
+use serde::{Deserialize, Serialize};
 
 use super::api_use::{ApiCounts, CrdVersion};
 use super::lists::{Finalizers, OneOrMany};
@@ -32,7 +33,8 @@ pub struct Object {
 }
 
 /// The metadata that siblings have in common, and so share one copy of.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "SavedMeta", into = "SavedMeta")]
 pub struct SharedMeta {
     /// Empty for a cluster-scoped object.
     pub namespace: Name,
@@ -40,6 +42,29 @@ pub struct SharedMeta {
     pub finalizers: Finalizers,
     /// `None` if they are all empty.
     pub extras: Option<Box<MetaExtras>>,
+}
+
+/// What a checkpoint holds of a [`SharedMeta`]: all that a finding needs once the object is gone.
+#[derive(Serialize, Deserialize)]
+struct SavedMeta {
+    namespace: Name,
+    owners: Vec<OwnerRef>,
+    labels: Vec<(Name, Name)>,
+    ignore: Option<Name>,
+}
+
+impl From<SharedMeta> for SavedMeta {
+    fn from(meta: SharedMeta) -> Self {
+        let MetaExtras { labels, ignore, .. } = meta.extras().clone();
+        Self { owners: meta.owners.to_vec(), namespace: meta.namespace, labels, ignore }
+    }
+}
+
+impl From<SavedMeta> for SharedMeta {
+    fn from(SavedMeta { namespace, owners, labels, ignore }: SavedMeta) -> Self {
+        let extras = MetaExtras { labels, ignore, ..MetaExtras::default() }.if_any();
+        Self { namespace, owners: owners.into_iter().collect(), extras, ..Self::default() }
+    }
 }
 
 /// The metadata that most objects lack, kept apart so that it costs those only a pointer.
@@ -78,16 +103,18 @@ impl Unread {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OwnerRef {
     pub name: Name,
     pub uid: Uid,
     /// Its fields read as the reference's own.
+    #[serde(flatten)]
     pub relation: Arc<Relation>,
 }
 
 /// The part that the references to all owners of one kind have in common, and so share.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Relation {
     pub api_version: Name,
     pub kind: Name,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::Name;
 use super::time::Wall;
 use super::uid::Uid;
@@ -14,7 +16,8 @@ pub struct Positions {
     pub logs: BTreeMap<String, Vec<Bookmark>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct WatchPosition {
     pub resource_version: String,
     /// Every change before then is known to have been delivered.
@@ -23,7 +26,8 @@ pub struct WatchPosition {
 }
 
 /// The latest change up to a position. If etcd no longer has it, etcd has been restored.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct LastChange {
     pub namespace: Name,
     pub name: Name,
@@ -35,7 +39,8 @@ pub struct LastChange {
 }
 
 /// A position in a log's uncompressed content. It keeps hashes only: a line may hold a request body.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Bookmark {
     /// Of the first line's start.
     pub head: u64,
@@ -57,7 +62,7 @@ impl Bookmark {
 }
 
 /// A time in which no watch showed the changes to pods.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unwatched {
     /// Empty for all.
     pub namespace: Name,

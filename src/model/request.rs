@@ -1,5 +1,7 @@
 //! Requests to the API server, as an audit log or an admission webhook saw them.
 
+use serde::{Deserialize, Serialize};
+
 use super::Name;
 use super::api_use::{ApiName, Release};
 use super::message::Message;
@@ -16,7 +18,8 @@ pub struct Request {
     pub action: Action,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Caller {
     /// The authenticated user, which under impersonation is the real one.
     pub user: Name,
@@ -25,6 +28,7 @@ pub struct Caller {
     /// From a pod-bound token. The pod is in the service account's namespace.
     pub pod: Option<Name>,
     /// From an admission review without the token, which anyone who reaches the intake can send.
+    #[serde(default)]
     pub is_unverified: bool,
 }
 
@@ -59,7 +63,8 @@ pub struct WriteRequest {
     pub resource_version: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum WriteVerb {
     Create,
     Update,
@@ -92,7 +97,8 @@ impl WriteRequest {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PodDelete {
     pub namespace: Name,
     /// `None` for an audit record of a deletecollection, which names no pods.
@@ -104,14 +110,16 @@ pub struct PodDelete {
     pub was_live: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum DeleteRoute {
     Direct,
     Eviction,
     Collection,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Grace {
     Zero,
     /// The record shows the request's options, and they do not ask for 0.

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Name;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -20,7 +22,7 @@ pub struct Leaf {
 }
 
 /// A leaf's readable side.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     /// Such as `spec.containers[web].env[MODE].value`.
     pub path: String,
@@ -46,7 +48,8 @@ struct PackedField {
     manager: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum FieldRole {
     Value,
     Image,
@@ -54,13 +57,14 @@ pub enum FieldRole {
     Order,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConfigRef {
     pub kind: ConfigKind,
     pub name: Name,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum ConfigKind {
     ConfigMap,
     Secret,

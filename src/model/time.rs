@@ -1,9 +1,11 @@
 //! The two clocks: one to compare with the server's timestamps, one to measure waits.
 
+use std::cell::Cell;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 pub type Wall = DateTime<Utc>;
 
@@ -38,6 +40,28 @@ impl Steady {
     }
 }
 
+thread_local! {
+    /// Set during [`Now::in_serde`], since serde has no way to pass a value down to a field.
+    static SERDE_NOW: Cell<Option<Now>> = const { Cell::new(None) };
+}
+
+const NO_CLOCK: &str = "a monotonic time can only be part of a checkpoint";
+
+/// A monotonic time means nothing to another process, so it is saved as milliseconds since 1970.
+impl Serialize for Steady {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let now = SERDE_NOW.get().ok_or_else(|| ser::Error::custom(NO_CLOCK))?;
+        to.serialize_i64(now.wall_at(*self).timestamp_millis())
+    }
+}
+
+impl<'de> Deserialize<'de> for Steady {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let now = SERDE_NOW.get().ok_or_else(|| de::Error::custom(NO_CLOCK))?;
+        Ok(now.steady_at(Wall::from_timestamp_millis(i64::deserialize(from)?).unwrap_or_default()))
+    }
+}
+
 /// One moment on both clocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
@@ -59,6 +83,14 @@ impl Now {
         TimeDelta::try_milliseconds(steady.0.saturating_sub(self.steady.0))
             .and_then(|offset| self.wall.checked_add_signed(offset))
             .unwrap_or(self.wall)
+    }
+
+    /// Runs `convert`, in which serde can write and read a [`Steady`] as a time of day.
+    pub fn in_serde<T>(self, convert: impl FnOnce() -> T) -> T {
+        let outer = SERDE_NOW.replace(Some(self));
+        let result = convert();
+        SERDE_NOW.set(outer);
+        result
     }
 
     /// Zero for a time in the future.

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::Name;
 use super::size::bounded;
 
@@ -51,6 +53,19 @@ impl Uid {
 
     pub fn short_hash(self) -> u64 {
         super::stable_hash(&self.0)
+    }
+}
+
+/// A uid that is no UUID is saved as the UUID of its hash.
+impl Serialize for Uid {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&self.text(None))
+    }
+}
+
+impl<'de> Deserialize<'de> for Uid {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Self::of(&String::deserialize(from)?))
     }
 }
 

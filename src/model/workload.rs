@@ -1,5 +1,7 @@
 //! What is kept of Deployments, StatefulSets, DaemonSets and their revisions.
 
+use serde::{Deserialize, Serialize};
+
 use super::Name;
 use super::facts::StatusCondition;
 use super::template::{Fields, Template};
@@ -76,7 +78,8 @@ pub struct Authorship {
     pub old_writes: Vec<super::old_apis::OldWrite>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Writer {
     pub manager: Name,
     pub through_scale: bool,

@@ -1,10 +1,13 @@
 //! Who wrote a watched change. It comes with the change, and the model does not keep it.
 
+use serde::{Deserialize, Serialize};
+
 use super::Name;
 use super::time::Wall;
 
 /// The parts of a version's metadata that tell of the write that made it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Write {
     /// `None` for a kind that has no `metadata.generation`.
     pub generation: Option<i64>,
@@ -15,7 +18,7 @@ pub struct Write {
 }
 
 /// An entry of managedFields.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ManagerEntry {
     pub manager: Name,
     /// Empty for the object itself.
@@ -26,7 +29,7 @@ pub struct ManagerEntry {
 }
 
 /// Stands for the set of fields that a manager owns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OwnedFields {
     pub hash: u64,
     /// In bytes, which tells a set that grew from one that shrank.

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::CHECK;
 use crate::checks::Suspicion;
 use crate::checks::advice::{fix, kubectl_on, related};
@@ -20,11 +22,13 @@ use crate::model::uid::Uid;
 
 const MAX_HEARD_OF: usize = 1000;
 
+#[derive(Serialize, Deserialize)]
 pub struct Deletion {
     pub child: ObjectRef,
     pub meta: Arc<SharedMeta>,
     pub created: Option<Wall>,
     pub at: Wall,
+    #[serde(skip)]
     pub noticed: Option<Steady>,
     /// Known only from the collector's Event, so the child may still exist.
     pub hearsay: Option<Uid>,
@@ -38,6 +42,8 @@ pub enum Mistake {
 }
 
 /// The owner may be gone before the finding ends, so what is said of it is kept.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Incident {
     pub children: Vec<ObjectRef>,
     /// The children that are known only from the collector's Events.

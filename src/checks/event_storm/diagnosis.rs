@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::series::Series;
 use super::standing::is_progress;
 use crate::checks::Context;
@@ -54,7 +56,8 @@ pub enum Cause {
     Rollouts { subject: ObjectRef, reason: Name },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Vec<Name>", into = "Vec<Name>")]
 pub struct Sender {
     pub source: Name,
     pub reason: Name,

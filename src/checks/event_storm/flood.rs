@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::CHECK;
 use super::routine::is_routine;
@@ -54,11 +55,14 @@ enum Class {
     Own,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Source {
     pub new_events: Window,
     pub example: Regarding,
     /// The latest Event of the commonest reason.
     pub typical: Event,
+    #[serde(with = "crate::checkpoint::pairs")]
     pub reasons: BTreeMap<Name, u64>,
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::standing::Standing;
 use super::window::Window;
 use crate::checks::Context;
@@ -11,19 +13,21 @@ use crate::model::time::{Steady, Wall};
 /// A series with no more than this is unlikely to become a storm.
 const FEW: u64 = 2;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Series {
     pub rises: Window,
     /// The first write of the present window.
     pub first_write: Option<Steady>,
     /// As of the last write that took it over the limit.
     pub measured: Option<Measured>,
+    #[serde(skip)]
     pub standing: Option<Standing>,
     /// The evidence. In a flood most series have a single Event, and keep none.
     pub latest: Option<Box<Event>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Measured {
     pub times: u64,
     pub began: Wall,

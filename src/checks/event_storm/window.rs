@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::time::{Now, Steady};
 
 const BUCKETS: u32 = 60;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Window(pub VecDeque<(Steady, u64)>);
 
 impl Window {

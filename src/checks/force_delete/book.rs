@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::forced::{Forced, Reason};
 use super::holder::Holder;
 use crate::checks::Context;
@@ -14,7 +16,7 @@ use crate::model::time::Wall;
 const MAX_CLAIMS: usize = 5;
 
 /// The request behind a force delete.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Blame {
     pub caller: Caller,
     pub route: DeleteRoute,
@@ -29,12 +31,14 @@ pub type Subject = (Name, Reason, String);
 /// With the user, if one is known.
 pub type Key = (Subject, Option<Name>);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Incident {
     pub first: Forced,
     /// Never an unverified request, since it decides the finding's id and severity.
     pub blame: Option<Blame>,
     /// The unverified requests, one for each user.
+    #[serde(default)]
     pub claims: Vec<Blame>,
     pub others: Vec<ObjectRef>,
     pub count: u64,
@@ -45,6 +49,7 @@ pub struct Incident {
     pub began: Wall,
     pub last: Wall,
     /// A delete has been added since it was last reported.
+    #[serde(skip)]
     pub has_grown: bool,
 }
 

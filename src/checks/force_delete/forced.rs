@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::checks::sweep::metas;
 use crate::checks::{Change, Context, EventType, Sweep};
 use crate::finding::{ObjectRef, Related, Role};
@@ -15,7 +17,10 @@ use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
 pub enum Reason {
     #[default]
     GraceZero,
@@ -24,7 +29,8 @@ pub enum Reason {
 }
 
 /// What shows that the pod was forced.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Sign {
     /// The watch showed the step to grace 0.
     #[default]
@@ -36,7 +42,8 @@ pub enum Sign {
     Request,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Forced {
     pub pod: ObjectRef,
     pub uid: Uid,
@@ -45,6 +52,7 @@ pub struct Forced {
     /// Empty if only a log shows the delete.
     pub node: Name,
     /// Its workload, or else an owner of any sort.
+    #[serde(with = "crate::checkpoint::nested_related")]
     pub owner: Option<Arc<Related>>,
     pub metas: Vec<Arc<SharedMeta>>,
     pub reason: Reason,

@@ -8,6 +8,7 @@
 use std::time::Duration;
 
 use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
 
 use crate::model::Name;
 use crate::model::time::{Now, Wall};
@@ -17,7 +18,7 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
 /// Of deletes this close together, one whose record is still on its way is likely the same actor's.
 const SAME_SWEEP: TimeDelta = TimeDelta::seconds(2);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Holder {
     /// `None` if unknown.
     pub user: Option<Name>,

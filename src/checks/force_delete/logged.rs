@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::book::Blame;
 use super::forced::{Forced, Reason, Sign};
@@ -37,6 +38,8 @@ pub struct Logged {
     graceful: HashMap<(Name, Name), Wall>,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Candidate {
     pub request: Delete,
     pub is_escalation: bool,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::book::Blame;
 use super::forced::Forced;
@@ -18,7 +19,8 @@ const SLACK: Duration = Duration::from_secs(5);
 /// A request that is seen to ask for 0 on that very pod needs no close match in time.
 const SLACK_WHEN_ZERO: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Delete {
     pub caller: Caller,
     pub delete: PodDelete,

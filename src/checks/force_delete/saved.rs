@@ -1,28 +1,17 @@
 //! What a checkpoint holds of force deletes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashSet;
 
 use super::ForceDelete;
-use super::book::{self, Blame, Incident};
+use super::book::{self, Incident};
 use super::diagnosis::severity;
-use super::forced::{Forced, Reason, Sign};
-use super::holder::Holder;
-use super::logged::Candidate;
 use super::requests::Delete;
-use crate::checkpoint::{Restorer, Saver, stored_enum, stored_struct};
+use crate::checkpoint::{Restorer, Saver};
 use crate::checks::Context;
-use crate::finding::{ObjectRef, Related};
-use crate::model::Name;
 use crate::model::cluster::PODS;
-use crate::model::object::SharedMeta;
-use crate::model::request::{Caller, DeleteRoute, Grace, PodDelete};
-use crate::model::time::{Steady, Wall};
-use crate::model::uid::Uid;
 
 const INCIDENTS: &str = "force-delete/incidents";
 const HOLDERS: &str = "force-delete/holders";
@@ -42,7 +31,7 @@ pub fn save(check: &mut ForceDelete, saver: &mut Saver, context: &Context) {
         let mut incidents = Vec::from_iter(book.incidents.values());
         incidents.sort_by_cached_key(|incident| Reverse(severity(incident, context.config)));
         saver.put(INCIDENTS, incidents);
-        saver.put_pairs(HOLDERS, &book.holders);
+        saver.put(HOLDERS, &book.holders);
     }
     if saver.wants(&mut check.has_changed) {
         saver.put(FRESH, &check.fresh);
@@ -76,82 +65,10 @@ pub fn restore(check: &mut ForceDelete, restorer: &mut Restorer) {
     check.fresh = restorer.take(FRESH);
     check.open = restorer.take(OPEN);
     check.kept = restorer.take(KEPT);
-    for request in restorer.take::<Delete, Vec<_>>(REQUESTS) {
+    for request in restorer.take::<Vec<Delete>>(REQUESTS) {
         check.add_request(request);
     }
     check.stopped_at = restorer.saved_at;
     check.logged.waiting = restorer.take(LOGGED);
     check.logged.unwatched = restorer.take(UNWATCHED);
 }
-
-stored_struct!(Incident {
-    first: Forced,
-    blame: Option<Blame>,
-    #[serde(default)]
-    claims: Vec<Blame>,
-    others: Vec<ObjectRef>,
-    count: u64,
-    nodes: BTreeSet<Name>,
-    on_unready_nodes: u64,
-    first_on_unready_node: Option<Box<Forced>>,
-    began: Wall,
-    last: Wall,
-} without { has_grown });
-
-stored_struct!(Holder { user: Option<Name>, first: Wall, last: Wall });
-
-stored_struct!(Forced {
-    pod: ObjectRef,
-    uid: Uid,
-    namespace: Name,
-    created: Option<Wall>,
-    node: Name,
-    owner: Option<Arc<Related>>,
-    metas: Vec<Arc<SharedMeta>>,
-    reason: Reason,
-    sign: Sign,
-    stateful: bool,
-    evicted: bool,
-    containers_ended: bool,
-    at: Wall,
-    noticed: Steady,
-    graceful_at: Option<Wall>,
-    was_due: Option<Wall>,
-    node_not_ready: bool,
-    needs_actor: bool,
-    may_be_virtual_kubelet: bool,
-    counted: bool,
-});
-
-stored_struct!(Blame {
-    caller: Caller,
-    route: DeleteRoute,
-    grace: Grace,
-    received: Wall,
-    contested: bool,
-});
-
-stored_struct!(Candidate { request: Delete, is_escalation: bool });
-
-stored_struct!(Delete {
-    caller: Caller,
-    delete: PodDelete,
-    received: Wall,
-    completed: Wall,
-    arrived: Steady,
-    is_counted: bool,
-});
-
-stored_struct!(PodDelete {
-    namespace: Name,
-    name: Option<Name>,
-    uid: Option<Uid>,
-    route: DeleteRoute,
-    grace: Grace,
-    was_live: Option<bool>,
-});
-
-stored_enum!(Reason { GraceZero, Escalated, ZeroInSpec });
-stored_enum!(Sign { Step, State, RequestAndPod, Request });
-stored_enum!(DeleteRoute { Direct, Eviction, Collection });
-stored_enum!(Grace { Zero, NotZero, Unseen });

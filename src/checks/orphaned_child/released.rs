@@ -65,7 +65,7 @@ impl Released {
 
     pub fn save(&mut self, saver: &mut Saver) {
         if saver.wants(&mut self.has_changed) {
-            saver.put_pairs(SAVED_AS, &self.seen);
+            saver.put(SAVED_AS, &self.seen);
         }
     }
 

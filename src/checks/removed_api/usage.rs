@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use chrono::{DurationRound, TimeDelta, Timelike};
+use serde::{Deserialize, Serialize};
 
 use crate::checks::Context;
 use crate::checks::identity::{Identity, program};
@@ -26,7 +27,8 @@ const MAX_READINGS: usize = 8;
 /// An API and the user who calls it; an empty user is unknown.
 pub type Uses = BTreeMap<(ApiName, Name), Use>;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Use {
     /// `None` for an API that is deprecated with no removal planned.
     pub removed_in: Option<Release>,
@@ -40,7 +42,8 @@ pub struct Use {
     pub unserved: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Source {
     Audit,
     /// Exact only to the hour.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::config::MAX_CHANGES;
 use crate::model::request::{Caller, Request, WriteRequest};
@@ -22,6 +23,8 @@ const PENDING_FOR: Duration = Duration::from_secs(30);
 const MAX_PENDING: usize = 10_000;
 const MAX_KEPT: usize = 50_000;
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct AuditedWrite {
     pub at: Wall,
     pub through_scale: bool,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::model::object::value_hash;
@@ -10,6 +11,7 @@ use crate::model::template::{Field, FieldRole, Fields, Leaf, Template};
 /// A change of many fields at once is an upgrade; a storm repeats a few.
 const MAX_TOUCHED: usize = 8;
 
+#[derive(Serialize, Deserialize)]
 pub struct Difference {
     /// A hash of the template, before and after.
     pub templates: (u64, u64),
@@ -18,6 +20,7 @@ pub struct Difference {
     pub touched: Vec<Touched>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Touched {
     pub key: u32,
     /// `None` if it was removed. Shared with the rollouts before, since a storm repeats its fields.

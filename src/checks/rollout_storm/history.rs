@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::difference::{Difference, Touched};
 use super::trigger::Link;
 use crate::config::MAX_CHANGES;
@@ -16,7 +18,8 @@ use crate::model::workload::Writer;
 /// How long a controller may take to answer a write to a workload with a rollout.
 const ANSWERS_WITHIN: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct History {
     /// By which audit records name the workload.
     pub address: u64,
@@ -34,13 +37,18 @@ pub struct History {
     /// The highest count among the workload's own progress events, and its reason.
     pub loudest_event: Option<(u32, Name)>,
     /// Since when the templates of its revisions are being read.
+    #[serde(skip)]
     pub revisions_asked: Option<Steady>,
+    #[serde(skip)]
     pub revisions_read: Option<Steady>,
     /// It comes from a checkpoint, and so has the rollouts that revisions tell of already.
+    #[serde(skip)]
     pub is_restored: bool,
 }
 
 /// An owner of ReplicaSets or ReplicationControllers whose own template Plumbline cannot read.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CustomOwner {
     pub reference: OwnerRef,
     /// That of its revisions.
@@ -51,7 +59,8 @@ pub struct CustomOwner {
     pub is_not_rolling: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Rollout {
     pub at: Steady,
     pub timing: Timing,
@@ -70,7 +79,8 @@ pub struct Rollout {
     pub failure: Option<Failure>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Timing {
     Watched,
     /// `at` is when its revision was created.
@@ -81,13 +91,14 @@ pub enum Timing {
 }
 
 /// Why the pods of a rollout did not come up.
+#[derive(Serialize, Deserialize)]
 pub struct Failure {
     pub reason: Name,
     pub pod: Option<Name>,
     pub at: Steady,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scaling {
     pub at: Steady,
     pub from: i32,

@@ -1,5 +1,7 @@
 //! The ConfigMap or Secret whose change started a rollout.
 
+use serde::{Deserialize, Serialize};
+
 use super::accounts::address;
 use crate::finding::ObjectRef;
 use crate::model::Name;
@@ -8,13 +10,13 @@ use crate::model::table::Entry;
 use crate::model::template::ConfigRef;
 use crate::model::time::Steady;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Trigger {
     pub namespace: Name,
     pub config: ConfigRef,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Link {
     pub trigger: Trigger,
     pub manager: Option<Name>,

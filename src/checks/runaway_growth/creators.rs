@@ -1,6 +1,7 @@
 //! Which accounts create how many objects of each kind, from the audit log.
 
 use hashbrown::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use super::piles::Pile;
 use crate::checks::Context;
@@ -16,6 +17,7 @@ const MAX_TALLIES: usize = 4096;
 pub const NAMES_KEPT: usize = 8;
 const CREATED: u16 = 201;
 
+#[derive(Serialize, Deserialize)]
 pub struct Tally {
     pub caller: Caller,
     pub creates: u64,

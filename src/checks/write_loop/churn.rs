@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::bounded::{Bounded, MAX_SUSPECTS};
 use super::control_plane::is_kubelet;
 use super::rate::{burst, trim};
@@ -38,6 +40,7 @@ pub struct Churn {
     requests: VecDeque<DeleteRequest>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Losses {
     pub resource: Name,
     pub uid: Uid,
@@ -47,6 +50,8 @@ pub struct Losses {
     pub replaced: Vec<Loss>,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Loss {
     pub at: Steady,
     /// The key of the pod's address.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::attribution::{SCALE, STATUS, Step};
 use super::control_plane::is_component;
 use super::rate::{Burst, burst, trim};
@@ -15,7 +17,8 @@ use crate::model::time::Steady;
 const AT_ONCE: Duration = Duration::from_secs(10);
 const MAX_LOSSES: usize = 8;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Contest {
     pub losses: Vec<Loss>,
     pub undos: Vec<Undo>,
@@ -23,6 +26,8 @@ pub struct Contest {
     pub self_remover: Option<Name>,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Loss {
     pub manager: Name,
     /// `None` if the write only removed fields.
@@ -32,6 +37,8 @@ pub struct Loss {
     pub is_routine: bool,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Undo {
     pub at: Steady,
     pub restorer: Name,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::control_plane::{JOBS, is_controller_manager, is_kubelet};
 use super::rate::{self, Burst};
 use super::recreations;
@@ -15,7 +17,8 @@ use crate::model::time::Steady;
 /// A controller answers a write sooner than this, and a watch shows it sooner.
 pub const AT_ONCE: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Logged {
     pub at: Steady,
     /// A hash of the user and the program.
@@ -31,7 +34,8 @@ pub struct Logged {
     pub changed_nothing: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Part {
     Object,
     Status,
@@ -51,7 +55,8 @@ impl Logged {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Log {
     pub address: Address,
     pub api_version: Name,
@@ -60,8 +65,10 @@ pub struct Log {
     pub callers: Vec<(u32, Caller)>,
     pub unbroken_since: Steady,
     /// The stretches of time in which the watch showed changes.
+    #[serde(skip)]
     pub changes: Vec<(Steady, Steady)>,
     /// `changes` is complete from then on.
+    #[serde(skip)]
     pub watched_since: Option<Steady>,
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::bounded::{Bounded, MAX_SIGHTINGS, MAX_SUSPECTS};
 use super::control_plane::{JOBS, follows_the_cluster, is_controller_manager, is_kubelet, program};
 use super::rate::{Burst, burst, trim};
@@ -31,6 +33,7 @@ pub struct Recreations {
     pub series: Bounded<Series, MAX_SUSPECTS>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Series {
     pub address: Address,
     pub uid: Uid,

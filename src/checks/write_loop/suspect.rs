@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::rate::Burst;
@@ -13,7 +14,7 @@ use crate::model::request::{Caller, WriteVerb};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     pub resource: Name,
     pub namespace: Name,

@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::attribution::{STATUS, Step};
 use super::bounded::{Bounded, MAX_SIGHTINGS, MAX_SUSPECTS};
 use super::control_plane::{follows_the_cluster, has_derived_status};
@@ -42,12 +44,15 @@ struct Sighting {
     ownership: [[u32; 2]; 2],
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct History {
     pub address: Address,
     pub uid: Uid,
     pub last: Write,
     pub arrived: Steady,
     /// How late the last write arrived.
+    #[serde(skip)]
     pub lag: Duration,
     pub writes: Vec<Counted>,
     pub resource_versions: VecDeque<u64>,
@@ -56,6 +61,8 @@ pub struct History {
     pub deleted: Option<Steady>,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Counted {
     pub at: Steady,
     pub manager: Option<Name>,
