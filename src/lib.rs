@@ -2,6 +2,7 @@
 //!
 //! The `plumbline` command is the product; this library has no interface but its entry point.
 
+mod activity;
 mod checkpoint;
 mod checks;
 mod cli;

@@ -10,7 +10,7 @@ use super::uid::Uid;
 use super::{Name, stable_hash};
 
 /// Above the busiest clusters' hour of Events, at about 25 bytes each.
-const MAX_COUNTED: usize = 200_000;
+pub const MAX_COUNTED: usize = 200_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -10,7 +10,7 @@ use super::bounded::make_room;
 use super::time::Wall;
 use super::uid::Uid;
 
-const MAX_MANIFESTS: usize = 200_000;
+pub const MAX_MANIFESTS: usize = 200_000;
 
 /// An object's own record that a manager last wrote it through an old API version.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,0 +1,128 @@
+//! The limit of every table, declared once. The table in `docs/limits.md` is generated from these.
+
+use crate::finding::snapshot::{Counters, Loss};
+use crate::model::event::MAX_COUNTED;
+use crate::model::old_apis::MAX_MANIFESTS;
+
+/// Implemented by the types that `limits!` declares.
+pub trait Limit {
+    /// Its `what` in `plumbline_dropped_total`, and the name of its gap. Tables may share one.
+    const NAME: &'static str;
+    const ENTRIES: usize;
+    /// What it costs to drop an entry that matters. `None` opens no gap.
+    const LOSS: Option<Loss>;
+
+    /// Counts what there was no room for. Only those that `matter` open a gap.
+    fn count_dropped(counters: &mut Counters, matter: usize, others: usize) {
+        counters.skip(Self::NAME, matter + others);
+        if let Some(loss) = Self::LOSS.filter(|_| matter > 0) {
+            counters.overflows.insert(Self::NAME, loss);
+        }
+    }
+}
+
+const FINDINGS: Option<Loss> = Some(Loss::Findings);
+const DETAILS: Option<Loss> = Some(Loss::Details);
+const NOTHING: Option<Loss> = None;
+
+/// A row of `docs/limits.md`.
+#[cfg(test)]
+pub struct Row {
+    pub name: &'static str,
+    pub entries: usize,
+    pub loss: Option<Loss>,
+    pub holds: &'static str,
+    pub keeps_first: &'static str,
+}
+
+/// Each line has a type's name, then its [`Limit`], what it holds, and what it keeps first.
+macro_rules! limits {
+    ($($limit:ident: $name:literal, $entries:expr, $loss:expr, $holds:literal, $keeps:literal;)*) => {
+        $(
+            #[doc = $holds]
+            #[allow(dead_code, reason = "its table is not a `Table` yet")]
+            pub enum $limit {}
+
+            impl Limit for $limit {
+                const NAME: &'static str = $name;
+                const ENTRIES: usize = $entries;
+                const LOSS: Option<Loss> = $loss;
+            }
+        )*
+
+        #[cfg(test)]
+        pub const ALL: &[Row] = &[$(
+            Row { name: $name, entries: $entries, loss: $loss, holds: $holds, keeps_first: $keeps }
+        ),*];
+    };
+}
+
+limits! {
+    Suspicions: "suspicions", 200_000, FINDINGS,
+        "Findings, and faults that wait for their settle time",
+        "The most severe. A new one gets in only if it is more severe than another.";
+    Gaps: "gaps", 1000, FINDINGS,
+        "Gaps of sources, such as a dump's broken files", "The first";
+    OwnReports: "own-reports", 10_000, NOTHING,
+        "Namespaces in which Plumbline has written its own report", "The most recent";
+
+    DeleteRequests: "delete-requests", 20_000, DETAILS,
+        "Requests to delete a pod, for ten minutes", "The most recent";
+    UnverifiedDeleteRequests: "delete-requests", 20_000, DETAILS,
+        "The same from unverified admission reviews", "The most recent";
+    RecentWriteRequests: "workload-writes", 10_000, DETAILS,
+        "Requests that may have changed a workload, its config or its pods, for two minutes",
+        "The most recent";
+    KeptWriteRequests: "workload-writes", 50_000, DETAILS,
+        "Those of them that fit a rollout or a scaling", "The most recent";
+    RefusedWrites: "refused-writes", 2000, NOTHING,
+        "Objects with a refused update or delete", "The most recent";
+
+    ForceDeletes: "force-deletes", 16_000, FINDINGS,
+        "Incidents", "The most severe";
+    FirstActors: "force-delete-actors", 32_000, NOTHING,
+        "Workloads, each with the first account that forced one of its pods",
+        "Those with an incident, then the most recent";
+    LoggedForceDeletes: "logged-force-deletes", 50_000, FINDINGS,
+        "Force deletes in an audit log that the watch has yet to show", "The first";
+    GracefulDeletes: "graceful-deletes", 20_000, NOTHING,
+        "Pods that an audit log shows to be terminating", "The most recent";
+
+    Creators: "creators", 4096, DETAILS,
+        "Triples of an account, a resource and a namespace", "The busiest";
+
+    EventCounts: "event-counts", MAX_COUNTED, NOTHING,
+        "Events", "The most recent";
+    EventSeries: "event-series", 10_000, FINDINGS,
+        "Pairs of an object and a reason", "Storms, then the highest counts";
+    EventSources: "event-sources", 2000, FINDINGS,
+        "Pairs of a source of Events and a namespace", "The busiest";
+
+    RolloutHistories: "rollout-histories", 20_000, FINDINGS,
+        "Workloads, with 200 changes each", "Those with the most changes";
+    ConfigWrites: "config-writes", 10_000, DETAILS,
+        "Changes of ConfigMaps and Secrets, for two minutes", "The most recent";
+
+    WriteHistories: "write-histories", 1024, FINDINGS,
+        "Objects, for each kind of loop", "Those with the most writes";
+    RecentlyWritten: "recently-written", 14_336, NOTHING,
+        "Objects with a few recent writes, for each kind of loop", "Those written more than once";
+    UncountedWriters: "uncounted-writers", 1792, NOTHING,
+        "Pairs of a resource and a manager that have no metric series", "The busiest";
+
+    CollectedChildren: "collected-children", 10_000, FINDINGS,
+        "Deleted children, and as many of their missing owners", "The most recent";
+    StrayChildren: "stray-children", 10_000, NOTHING,
+        "Children that arrived without their owner, and as many such owners", "The most recent";
+
+    ReleasedChildren: "released-children", 20_000, FINDINGS,
+        "Children that lost their owner reference", "Any";
+
+    DeletionWarnings: "deletion-warnings", 1000, NOTHING,
+        "Custom resource types, each with its latest warning about a deletion", "The most recent";
+
+    ApiCallers: "api-callers", 5000, FINDINGS,
+        "Pairs of an API and a caller", "Those in scope, and the most severe";
+    Manifests: "manifests", MAX_MANIFESTS, FINDINGS,
+        "Objects in manifest files", "Those of an API that Kubernetes removes";
+}
