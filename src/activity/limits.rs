@@ -40,7 +40,6 @@ macro_rules! limits {
     ($($limit:ident: $name:literal, $entries:expr, $loss:expr, $holds:literal, $keeps:literal;)*) => {
         $(
             #[doc = $holds]
-            #[allow(dead_code, reason = "its table is not a `Table` yet")]
             pub enum $limit {}
 
             impl Limit for $limit {

@@ -1,4 +1,5 @@
 //! What has happened in the cluster, kept within limits.
+#![allow(dead_code, unused_imports, reason = "the checks are moving onto it")]
 
 pub mod limits;
 mod table;

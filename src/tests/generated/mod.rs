@@ -6,6 +6,7 @@
 mod checks;
 mod config;
 mod flags;
+mod limits;
 mod metrics;
 mod role;
 
