@@ -25,16 +25,23 @@ pub fn agree<'a>(total: u64, one: &'a str, many: &'a str) -> &'a str {
 
 /// `a`, `a and b`, `a, b and c`; a long list ends in `and 7 more`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let (shown, end) = list_parts(items);
+    shown.iter().map(|(separator, item)| format!("{separator}{item}")).chain([end]).collect()
+}
+
+/// The items that a [`list`] shows, each after its separator, and the words that end it.
+pub fn list_parts<T>(items: impl IntoIterator<Item = T>) -> (Vec<(&'static str, T)>, String) {
     const MAX_ITEMS: usize = 6;
     let mut items = items.into_iter();
-    let mut words: Vec<String> =
-        items.by_ref().take(MAX_ITEMS).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => {}
-        more => words.push(format!("{more} more")),
+    let mut shown: Vec<_> = items.by_ref().take(MAX_ITEMS).map(|item| (", ", item)).collect();
+    let more = items.count();
+    if let Some((separator, _)) = shown.last_mut().filter(|_| more == 0) {
+        *separator = " and ";
     }
-    let last = words.pop().unwrap_or_default();
-    if words.is_empty() { last } else { format!("{} and {last}", words.join(", ")) }
+    if let Some((separator, _)) = shown.first_mut() {
+        *separator = "";
+    }
+    (shown, if more > 0 { format!(" and {more} more") } else { String::new() })
 }
 
 /// In its two largest units: `45s`, `12m`, `3h 5m`.

@@ -7,6 +7,7 @@ mod checkpoint;
 mod checks;
 mod cli;
 mod config;
+mod context;
 mod daemon;
 mod decode;
 mod engine;
@@ -20,6 +21,7 @@ mod metrics;
 mod model;
 mod outputs;
 mod sources;
+mod sweep;
 #[cfg(test)]
 mod tests;
 

@@ -1,7 +1,9 @@
 //! What has happened in the cluster, kept within limits.
 #![allow(dead_code, unused_imports, reason = "the checks are moving onto it")]
 
+mod input;
 pub mod limits;
 mod table;
 
+pub use input::{Change, EventType, Input};
 pub use table::{Queue, Rank, Table};

@@ -92,7 +92,7 @@ fn look_up(caller: &Caller, finder: &mut PodFinder, context: &Context) -> Trace 
         trace.actor.workload = Some(format!("{}/{}", workload.api.kind, workload.object.name));
         trace.related.push(ObjectRef::from(workload).in_role(Role::Caller));
     }
-    trace.metas = super::sweep::metas(cluster, first.object);
+    trace.metas = cluster.metas_above(first.object);
     let image =
         |it: &Entry| calling_image(&it.object.pod()?.common.images, caller.agent.as_deref());
     trace.actor.image =

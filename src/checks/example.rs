@@ -1,18 +1,28 @@
 //! The check that CONTRIBUTING.md shows. It is never registered; the tests compile it so that the
 //! page stays right.
 
-use super::advice::{fix, kubectl_on};
-use super::{Check, Suspicion, Sweep};
+use strum::{IntoStaticStr, VariantNames};
+
+use super::Check;
 use crate::config::minutes;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
+use crate::finding::explanation::Explanation;
+use crate::finding::fix::{Advice, kubectl_on};
+use crate::finding::text::text;
 use crate::model::cluster::PODS;
+use crate::model::table::Entry;
+use crate::sweep::{Cause, Suspect, Sweep, Timing};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "zero-grace",
     alert: "PlumblineZeroGrace",
     title: "A pod whose spec leaves it no time to stop",
-    reasons: &["in-spec"],
+    reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::FirstSuspected),
+    interests: &[Interest::Resources(&[PODS])],
+    tier: Tier::Cause,
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,
@@ -32,21 +42,39 @@ pub const CHECK: Descriptor = Descriptor {
 pub struct ZeroGrace;
 
 impl Check for ZeroGrace {
-    fn sweep(&mut self, sweep: &mut Sweep) {
-        let cluster = sweep.context.cluster;
-        for entry in cluster.entries(PODS) {
-            if !entry.object.pod().is_some_and(|pod| pod.common.zero_grace) {
-                continue;
+    fn detect(&mut self, sweep: &mut Sweep) {
+        for pod in sweep.context.cluster.entries(PODS) {
+            if pod.object.pod().is_some_and(|pod| pod.common.zero_grace) {
+                let suspect =
+                    sweep.suspect(pod, &[&pod.object.uid_text()], Timing::Settles(minutes(1)));
+                sweep.report(suspect, &InSpec(pod), sweep.investigate());
             }
-            let uid = entry.object.uid_text();
-            let mut suspicion = Suspicion::about(&CHECK, "in-spec", &[&uid], entry, cluster);
-            suspicion.settle = sweep.context.settle(minutes(1));
-            let finding = &mut suspicion.finding;
-            finding.summary = format!("{} cannot stop cleanly.", finding.object);
-            finding.cause = "Its terminationGracePeriodSeconds is 0.".to_owned();
-            finding.short_cause = "grace period 0 in the spec".to_owned();
-            finding.fix = fix("Remove the field.", kubectl_on("get", entry, &["-o", "yaml"]));
-            sweep.report(suspicion);
+        }
+    }
+}
+
+#[derive(IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+enum Reason {
+    InSpec,
+}
+
+struct InSpec<'a>(Entry<'a>);
+
+impl Cause for InSpec<'_> {
+    type Reason = Reason;
+
+    fn reason(&self) -> Reason {
+        Reason::InSpec
+    }
+
+    fn explain(&self, suspect: &Suspect) -> Explanation {
+        Explanation {
+            summary: text!({suspect.object} " cannot stop cleanly."),
+            cause: text!("Its terminationGracePeriodSeconds is 0."),
+            short_cause: text!("grace period 0 in the spec"),
+            fix: Advice::look("Remove the field.", kubectl_on("get", self.0, &["-o", "yaml"])),
+            ..Explanation::default()
         }
     }
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::Glob;
-use crate::finding::Finding;
+use crate::finding::{Actor, ObjectRef};
 use crate::model::Name;
 
 /// Applies when everything that it names matches.
@@ -38,13 +38,21 @@ pub struct IgnoreRule {
     pub until: Option<NaiveDate>,
 }
 
+/// The fields of a finding that a rule can name.
+pub struct Identifiers<'f> {
+    pub id: &'f str,
+    pub check: &'f str,
+    pub reason: &'f str,
+    pub namespace: &'f str,
+    pub object: &'f ObjectRef,
+    pub actors: &'f [Actor],
+}
+
 impl IgnoreRule {
     /// `label` looks a Kubernetes label up on the finding's object, workload and namespace.
-    /// `id` is one that the finding answers to.
     pub fn matches<'a>(
         &self,
-        finding: &Finding,
-        id: &str,
+        finding: &Identifiers,
         today: NaiveDate,
         label: impl Fn(&str) -> Option<&'a Name>,
     ) -> bool {
@@ -56,10 +64,10 @@ impl IgnoreRule {
             .filter(|it| !it.unverified)
             .flat_map(|it| [&it.user, &it.impersonating, &it.manager, &it.user_agent]);
         self.until.is_none_or(|until| today <= until)
-            && self.id.as_ref().is_none_or(|named| named == id)
+            && self.id.as_ref().is_none_or(|named| named == finding.id)
             && fits(&self.check, finding.check)
             && fits(&self.reason, finding.reason)
-            && fits(&self.namespace, &finding.namespace)
+            && fits(&self.namespace, finding.namespace)
             && fits(&self.kind, &finding.object.kind)
             && fits(&self.name, &finding.object.name)
             && self

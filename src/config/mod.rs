@@ -17,6 +17,7 @@ pub mod values;
 pub use baseline::{Baseline, IN_BASELINE};
 pub use connection::Connection;
 pub use error::{ConfigError, unknown};
+pub use ignore::Identifiers;
 pub use keys::{Config, MAX_CHANGES, Rate, Resources, Thresholds};
 pub use quantity::parse_byte_limit;
 pub use schema::schema;

@@ -90,20 +90,20 @@ impl Engine {
     pub(super) fn scope_report(&self, now: Now) -> Scope {
         let Self { cluster, config, scope, sources, .. } = self;
         let context = Context { cluster, config, scope, sources: *sources, now };
+        let names = checks::ALL.iter().map(|check| check.descriptor.name);
         let mut report = Scope {
             namespaces: scope.namespaces.iter().map(ToString::to_string).collect(),
             files: scope.paths.clone(),
+            checks_off: names.filter(|name| !config.is_on(name)).collect(),
             ..Scope::default()
         };
-        for (descriptor, check) in &self.checks {
+        for (descriptor, check) in self.checks.iter() {
             let has_input = if descriptor.reads_api_use {
                 self.sees_api_use() || check.has_input(&context)
             } else {
                 check.has_input(&context)
             };
-            if !config.is_on(descriptor.name) {
-                report.checks_off.push(descriptor.name);
-            } else if self.ready && !has_input {
+            if self.ready && !has_input {
                 report.checks_without_input.push(descriptor.name);
             }
         }

@@ -8,6 +8,7 @@ mod observe;
 mod own_writes;
 mod past_gaps;
 mod restart;
+mod schedule;
 mod seen;
 mod shedding;
 mod unread;
@@ -17,12 +18,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::checks::reads::Reads;
-use crate::checks::{self, Check, Context, RequestSources, RunScope, Suspicion, Sweep};
 use crate::config::Config;
+use crate::context::{Context, Mode, RequestSources, RunScope};
 use crate::engine::ledger::{Ledger, Pending, Tracked, Transition};
 use crate::evidence::Store;
-use crate::finding::descriptor::Descriptor;
+use crate::evidence::reads::Reads;
 use crate::finding::snapshot::{Counters, Snapshot};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, SyncState};
@@ -30,9 +30,11 @@ use crate::model::observation::SourceRequest;
 use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
+use crate::sweep::{Surroundings, Sweep};
 use own_writes::OwnWrites;
 use past_gaps::PastGaps;
 use restart::Restart;
+use schedule::Schedule;
 use seen::SeenIds;
 use shedding::Shedding;
 use unread::UnreadObjects;
@@ -45,17 +47,13 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// An incident or an awaited answer is swept sooner.
 const URGENT_SWEEP_AT_MOST_EVERY: Duration = Duration::from_millis(200);
-/// Lets ignore rules expire and hourly counts age while nothing changes.
-const SWEEP_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
-
-type Checks = Vec<(&'static Descriptor, Box<dyn Check>)>;
 
 pub struct Engine {
     cluster: Cluster,
     config: Arc<Config>,
     scope: RunScope,
     sources: RequestSources,
-    checks: Checks,
+    checks: Schedule,
     ledger: Ledger,
     reads: Reads,
     evidence: Store,
@@ -89,16 +87,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(config: Arc<Config>, scope: RunScope) -> Self {
         Self {
-            evidence: if scope.mode == checks::Mode::Offline {
-                Store::saved()
-            } else {
-                Store::live()
-            },
+            evidence: if scope.mode == Mode::Offline { Store::saved() } else { Store::live() },
             cluster: Cluster::default(),
+            checks: Schedule::new(&config),
             config,
             scope,
             sources: RequestSources::default(),
-            checks: checks::ALL.iter().map(|check| (check.descriptor, (check.create)())).collect(),
             ledger: Ledger::default(),
             reads: Reads::default(),
             counters: Counters::default(),
@@ -124,12 +118,7 @@ impl Engine {
     }
 
     pub fn reconfigure(&mut self, config: Arc<Config>) {
-        // A check that is off neither sees nor expires anything, so it starts afresh.
-        for ((descriptor, check), registration) in self.checks.iter_mut().zip(checks::ALL) {
-            if !config.is_on(descriptor.name) {
-                *check = (registration.create)();
-            }
-        }
+        self.checks.reconfigure(&config);
         self.config = config;
         self.save_all_again();
         self.sweep_within(Duration::ZERO);
@@ -162,20 +151,23 @@ impl Engine {
     pub fn tick(&mut self, now: Now) -> bool {
         let due = self.next_sweep <= now.steady;
         if due {
-            self.sweep(now);
+            self.sweep_due_checks(now, false);
         }
         due
     }
 
-    /// Sweeps at once. Offline, call this when all input is in.
+    /// Sweeps at once, with every check. Offline, call this when all input is in.
     pub fn sweep(&mut self, now: Now) {
+        self.sweep_due_checks(now, true);
+    }
+
+    fn sweep_due_checks(&mut self, now: Now, is_forced_full: bool) {
         self.last_sweep = Some(now.steady);
-        self.next_sweep = now.steady.plus(SWEEP_AT_LEAST_EVERY);
+        self.next_sweep = now.steady.plus(Duration::from_secs(60));
         let syncing =
             || self.cluster.coverage.iter().any(|(_, _, state)| state.sync == SyncState::Syncing);
-        self.ready = self.ready
-            || self.scope.mode == checks::Mode::Offline
-            || (self.has_catalog && !syncing());
+        self.ready =
+            self.ready || self.scope.mode == Mode::Offline || (self.has_catalog && !syncing());
         if !self.ready {
             return;
         }
@@ -183,24 +175,21 @@ impl Engine {
             self.shedding.note_start(&self.cluster);
         }
         self.reads.unlisted_since = self.cluster.coverage.update_new_resources(now.steady);
+        if self.reads.unlisted_since.is_some() {
+            self.checks.wake_all();
+        }
         let objects: usize = self.cluster.tables().map(Table::len).sum();
         self.pause = Duration::from_secs((objects / OBJECTS_PER_SECOND_OF_PAUSE) as u64)
             .clamp(MIN_PAUSE, MAX_PAUSE);
         let Self { cluster, config, scope, ledger, reads, evidence, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let mut reported = 0_u64;
-        let mut sink =
-            |suspicion: Suspicion, context: &Context, index: &Index, reads: &mut Reads| {
-                reported = reported.wrapping_add(restart::digest(&suspicion));
-                ledger.take(suspicion, context, index, reads);
-            };
-        let mut sweep = Sweep::new(context, &index, counters, reads, evidence, &mut sink);
-        for (_, check) in self.checks.iter_mut().filter(|(it, _)| config.is_on(it.name)) {
-            check.sweep(&mut sweep);
-        }
-        let wake = sweep.next_wake();
-        self.sweep_gaps = sweep.gaps.into_values().collect();
+        let is_full = self.checks.begin(now.steady, is_forced_full);
+        let surroundings = Surroundings { context, index: &index, store: evidence };
+        let versions = std::mem::take(&mut self.checks.versions);
+        let mut sweep = Sweep::new(surroundings, counters, reads, ledger, (versions, is_full));
+        let wake = Some(self.checks.run(&mut sweep, is_full));
+        (self.checks.versions, self.sweep_gaps) = sweep.finish();
         self.unseen_owners = unseen_owners::find(cluster);
         self.unread = UnreadObjects::find(cluster, &scope.namespaces);
         ledger.end_sweep(&context, counters);
@@ -216,7 +205,7 @@ impl Engine {
         self.past_gaps.note_overflows(counters, now.steady);
         counters.sweeps += 1;
         drop(index);
-        self.note_sweep(reported);
+        self.note_sweep();
     }
 
     /// Lets a command investigate as a check does. The next sweep sends the reads that it asks for,
@@ -226,9 +215,9 @@ impl Engine {
         evidence.keep_all();
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let (mut counters, mut reads) = Default::default();
-        let mut sink = |_: Suspicion, _: &Context, _: &Index, _: &mut Reads| {};
-        look(&Sweep::new(context, &index, &mut counters, &mut reads, evidence, &mut sink))
+        let (mut counters, mut reads, mut ledger) = <(_, _, Ledger)>::default();
+        let surroundings = Surroundings { context, index: &index, store: evidence };
+        look(&Sweep::new(surroundings, &mut counters, &mut reads, &mut ledger, Default::default()))
     }
 
     fn sweep_within(&mut self, pause: Duration) {
@@ -264,16 +253,11 @@ impl Engine {
         let Self { cluster, config, scope, sources, .. } = self;
         let mut snapshot = Snapshot {
             generated_at: chrono::SubsecRound::trunc_subsecs(now.wall, 0),
-            is_live: scope.mode == checks::Mode::Live,
+            is_live: scope.mode == Mode::Live,
             ready: self.ready,
             settled: self.settled,
             is_investigating: self.evidence.is_reading(now.steady),
-            checks: self
-                .checks
-                .iter()
-                .map(|(it, _)| it.name)
-                .filter(|name| config.is_on(name))
-                .collect(),
+            checks: self.checks.iter().map(|(check, _)| check.name).collect(),
             series_limit: config.limits.finding_series,
             scope: Some(self.scope_report(now)),
             coverage: self.coverage_report(now.steady),

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::schedule::ModelChange;
 use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
-use crate::checks::{Change, CheckEvent, Context, EventType, Mode};
+use crate::activity::{Change, EventType, Input};
+use crate::checks::Wake;
+use crate::context::{Context, Mode};
 use crate::model::cluster::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
@@ -35,7 +38,7 @@ impl Engine {
                     _ => &mut self.seen_requests,
                 };
                 if request.id.is_none_or(|id| seen.insert(id, now.steady)) {
-                    self.tell_checks(&CheckEvent::Request(&request), now);
+                    self.tell_checks(&Input::Request(&request), now);
                 }
                 // The intake's senders do not repeat what they have delivered.
                 if let (Some(restart), Action::DeletePods(_)) = (&mut self.restart, &request.action)
@@ -60,8 +63,9 @@ impl Engine {
             Observation::Facts(query, answer) => {
                 let live = self.evidence.queries();
                 if !live.is_some_and(|live| live.answer(&query, answer, now.steady)) {
-                    return self.sweep_within(self.pause);
+                    return self.wake(Wake::Later);
                 }
+                return self.wake(Wake::Soon);
             }
             Observation::Catalog(catalog) => {
                 self.cluster.catalog = catalog;
@@ -71,7 +75,7 @@ impl Engine {
             }
             Observation::ServerCounts(counts) => {
                 self.has_server_counts = true;
-                self.tell_checks(&CheckEvent::ServerCounts(&counts), now);
+                self.tell_checks(&Input::ServerCounts(&counts), now);
             }
             Observation::RequestSource(RequestSource::Audit) => self.sources.audit = true,
             Observation::RequestSource(RequestSource::Admission) => self.sources.admission = true,
@@ -86,10 +90,13 @@ impl Engine {
                 self.past_gaps.note_missed(&source, detail, now.steady)
             }
             Observation::Dropped(what, count) => self.counters.skip(what, count as usize),
-            Observation::Answer(read, answer) => self.reads.answer(&read, answer, now.steady),
+            Observation::Answer(read, answer) => {
+                self.reads.answer(&read, answer, now.steady);
+                return self.wake(Wake::Soon);
+            }
         }
         self.ledger.discovery_failing = self.gaps.contains_key(DISCOVERY);
-        self.sweep_within(URGENT_SWEEP_AT_MOST_EVERY);
+        self.wake_all(Wake::Soon);
     }
 
     fn apply_watch_update(&mut self, target: &Arc<WatchTarget>, event: WatchUpdate, now: Now) {
@@ -116,21 +123,21 @@ impl Engine {
             WatchUpdate::ListStarted => return self.cluster.start_list(target),
             WatchUpdate::ListDone => {
                 self.cluster.finish_list(target);
-                return self.sweep_within(self.pause);
+                return self.wake_all(Wake::Later);
             }
             WatchUpdate::Undecodable => {
                 self.cluster.coverage.state_mut(target).undecodable += 1;
                 self.counters.skip("undecodable-objects", 1);
-                return self.sweep_within(self.pause);
+                return self.wake_all(Wake::Later);
             }
             WatchUpdate::Retired => {
                 self.cluster.retire(target);
-                return self.sweep_within(self.pause);
+                return self.wake_all(Wake::Later);
             }
             WatchUpdate::Expected => {
                 let state = self.cluster.coverage.state_mut(target);
                 state.appeared = (self.ready && !state.listed).then_some(now.steady);
-                return self.sweep_within(self.pause);
+                return self.wake_all(Wake::Later);
             }
             WatchUpdate::Current => SyncState::Current,
             WatchUpdate::Blind(reason, detail) => SyncState::Blind(reason, detail),
@@ -141,7 +148,7 @@ impl Engine {
         let state = self.cluster.coverage.state_mut(target);
         if state.sync != sync {
             state.sync = sync;
-            self.sweep_within(URGENT_SWEEP_AT_MOST_EVERY);
+            self.wake_all(Wake::Soon);
         }
     }
 
@@ -153,7 +160,7 @@ impl Engine {
         if target.api.resource == PODS && (from.is_some() || self.restart.is_some()) {
             from.inspect(|from| self.past_gaps.note_missed_pods(*from, to, now.steady));
             let unwatched = Unwatched { namespace: target.namespace.clone(), from, to };
-            self.tell_checks(&CheckEvent::Unwatched(&unwatched), now);
+            self.tell_checks(&Input::Unwatched(&unwatched), now);
         }
     }
 
@@ -196,9 +203,11 @@ impl Engine {
             && event_type == EventType::Watched
             && change.write.is_some_and(is_own_change)
             && self.own_changes.admits(object.namespace(), now.steady);
-        let urgent = !is_own
-            && !unread.is_some_and(Unread::is_total)
-            && tell(&mut self.checks, &CheckEvent::Object(change), &context, counters);
+        let wake = match is_own || unread.is_some_and(Unread::is_total) {
+            true => Wake::No,
+            false => self.checks.observe(&Input::Object(change), &context, counters),
+        };
+        let is_deletion = object.deletion.is_some() || old.is_some_and(|it| it.deletion.is_some());
         if unread.is_some() && old.is_none_or(|old| old.unread().is_none()) {
             counters.skip("undecodable-objects", 1);
         }
@@ -219,10 +228,11 @@ impl Engine {
             cluster.old_apis.set_writes(&target.api.resource, object.uid, writes)
                 | cluster.put(target, object)
         };
-        if urgent || changed || is_evidence || self.checks.iter().any(|(_, check)| check.has_news())
-        {
-            self.sweep_within(if urgent { URGENT_SWEEP_AT_MOST_EVERY } else { self.pause });
+        if changed {
+            let resource = &target.api.resource;
+            self.checks.note_change(&ModelChange { resource, is_deletion, casts_doubt: true });
         }
+        self.wake(wake.max(Wake::Later.only_if(changed || is_evidence)));
     }
 
     fn apply_event(
@@ -256,16 +266,28 @@ impl Engine {
             *total += u64::from(if before.is_some() { rise } else { recent });
         }
         let is_new = watched && before.is_none();
-        self.tell_checks(&CheckEvent::Event { event, rise: recent, over, is_new }, now);
+        self.tell_checks(&Input::Event { event, rise: recent, over, is_new }, now);
     }
 
-    fn tell_checks(&mut self, check_event: &CheckEvent, now: Now) {
+    fn tell_checks(&mut self, input: &Input, now: Now) {
         let Self { cluster, config, scope, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
-        if tell(&mut self.checks, check_event, &context, counters) {
-            let urgent = matches!(check_event, CheckEvent::Request(request) if !matches!(request.action, Action::Write(_)));
-            self.sweep_within(if urgent { URGENT_SWEEP_AT_MOST_EVERY } else { self.pause });
+        let wake = self.checks.observe(input, &context, counters);
+        self.wake(wake);
+    }
+
+    fn wake(&mut self, wake: Wake) {
+        match wake {
+            Wake::No => {}
+            Wake::Later => self.sweep_within(self.pause),
+            Wake::Soon => self.sweep_within(URGENT_SWEEP_AT_MOST_EVERY),
         }
+    }
+
+    /// For a change that any verdict may rest on.
+    fn wake_all(&mut self, wake: Wake) {
+        self.checks.wake_all();
+        self.wake(wake);
     }
 }
 
@@ -281,14 +303,4 @@ fn rise(event: &Event, before: Option<Counted>, now: Now) -> (u32, Duration) {
         chrono::DateTime::from_timestamp(before.last.into(), 0).filter(|_| before.last > 0);
     let took = event.last.zip(earlier).and_then(|(last, earlier)| (last - earlier).to_std().ok());
     (event.count.saturating_sub(before.count), took.unwrap_or_default())
-}
-
-fn tell(
-    checks: &mut super::Checks,
-    check_event: &CheckEvent,
-    context: &Context,
-    counters: &mut crate::finding::snapshot::Counters,
-) -> bool {
-    let listening = checks.iter_mut().filter(|(it, _)| context.config.is_on(it.name));
-    listening.fold(false, |due, (_, check)| check.on_event(check_event, context, counters) | due)
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Engine;
 use crate::checkpoint::{Parts, Restorer, Saver};
-use crate::checks::{Context, Suspicion};
+use crate::context::Context;
 use crate::model::Name;
 use crate::model::coverage::WatchTarget;
 use crate::model::observation::Item;
@@ -81,11 +81,7 @@ impl Engine {
                 seen.insert(id, now.steady);
             }
         }
-        for (descriptor, check) in &mut self.checks {
-            if self.config.is_on(descriptor.name) {
-                check.restore(restorer);
-            }
-        }
+        self.checks.running().for_each(|(_, check)| check.restore(restorer));
     }
 
     /// Whether a checkpoint would save what has been reported, or what no source would repeat.
@@ -112,9 +108,7 @@ impl Engine {
                 }
             }
             self.past_gaps.save(saver);
-            for (_, check) in checks {
-                check.save(saver, &context);
-            }
+            checks.all().for_each(|check| check.save(saver, &context));
         }))
     }
 
@@ -125,9 +119,9 @@ impl Engine {
         }
     }
 
-    /// `reported` is the sum of the sweep's [`digest`]s.
-    pub(super) fn note_sweep(&mut self, reported: u64) {
+    pub(super) fn note_sweep(&mut self) {
         let Some(restart) = &mut self.restart else { return };
+        let reported = self.ledger.digest();
         restart.has_news |= restart.reported.replace(reported) != Some(reported);
         let coverage = &self.cluster.coverage;
         let is_watched =
@@ -135,15 +129,6 @@ impl Engine {
         restart.positions.watches.retain(|key, _| is_watched(key));
         restart.replays.retain(|key, _| is_watched(key));
     }
-}
-
-/// Changes when an incident, a storm or a caller starts, ends or counts on. A condition has a
-/// settle time, and is rebuilt from the cluster.
-pub fn digest(suspicion: &Suspicion) -> u64 {
-    if !suspicion.settle.is_zero() {
-        return 0;
-    }
-    (suspicion.key | 1).wrapping_mul(suspicion.finding.count)
 }
 
 impl Restart {

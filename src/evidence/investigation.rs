@@ -4,11 +4,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use super::store::Store;
-use crate::config::Config;
-use crate::finding::{Evidence, EvidenceSource, ObjectRef};
+use crate::context::Context;
+use crate::finding::explanation::{Citation, Citations, FullyRead};
+use crate::finding::text::{Text, text};
+use crate::finding::{EvidenceSource, ObjectRef};
 use crate::model::Name;
 use crate::model::catalog::ApiType;
-use crate::model::cluster::{Cluster, EVENTS};
+use crate::model::cluster::EVENTS;
 use crate::model::event::Event;
 use crate::model::facts::{
     Facts, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition, Unreadable,
@@ -16,7 +18,7 @@ use crate::model::facts::{
 use crate::model::message::Message;
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
-use crate::model::time::{Steady, Wall};
+use crate::model::time::Wall;
 use crate::model::uid::Uid;
 use crate::model::versions::{Sample, VersionDiff};
 
@@ -26,45 +28,18 @@ const MAX_EVIDENCE: usize = 12;
 /// Each look-up gives `None` if the facts are awaited or cannot be read, and notes which. So a
 /// diagnosis treats `None` as unknown and goes on; it never has to report the reason itself.
 pub struct Investigation<'a, 's> {
+    pub context: Context<'a>,
+    pub index: &'s Index<'a>,
     store: &'s Store,
-    cluster: &'a Cluster,
-    index: &'s Index<'a>,
-    now: Steady,
-    shows_messages: bool,
     is_late: bool,
     failure: Option<(Name, Unreadable)>,
-    testimony: Testimony,
-}
-
-/// What an investigation adds to its suspicion.
-#[derive(Default)]
-pub struct Testimony {
-    pub evidence: Vec<Evidence>,
-    /// A sentence for each thing that could not be read.
-    pub unread: Vec<String>,
-    /// An answer is due within seconds, so the finding should not start yet.
-    pub is_awaited: bool,
+    citations: Citations,
 }
 
 impl<'a, 's> Investigation<'a, 's> {
-    pub fn new(
-        store: &'s Store,
-        cluster: &'a Cluster,
-        index: &'s Index<'a>,
-        config: &Config,
-        now: Steady,
-    ) -> Self {
-        let shows_messages = config.evidence.messages;
-        Self {
-            store,
-            cluster,
-            index,
-            now,
-            shows_messages,
-            is_late: false,
-            failure: None,
-            testimony: Testimony::default(),
-        }
+    pub fn new(store: &'s Store, context: Context<'a>, index: &'s Index<'a>) -> Self {
+        let citations = Citations::default();
+        Self { store, context, index, is_late: false, failure: None, citations }
     }
 
     /// The object's conditions, phase, writers and listed fields.
@@ -131,9 +106,13 @@ impl<'a, 's> Investigation<'a, 's> {
         }
     }
 
-    /// Everything that was asked for has been read. A destructive command needs at least that.
+    /// `None` unless everything that was asked for has been read.
+    pub fn fully_read(&self) -> Option<FullyRead> {
+        self.citations.fully_read()
+    }
+
     pub fn is_complete(&self) -> bool {
-        self.testimony.unread.is_empty() && !self.testimony.is_awaited
+        self.fully_read().is_some()
     }
 
     /// A read has outlasted a finding's wait, and has neither been answered nor failed.
@@ -148,70 +127,73 @@ impl<'a, 's> Investigation<'a, 's> {
 
     /// A controller's words, unless the config keeps them out of the outputs.
     pub fn quote<'m>(&self, message: &'m Message) -> Option<&'m str> {
-        message.shown(self.shows_messages)
+        message.shown(self.context.config.evidence.messages)
     }
 
     pub fn cite_condition(&mut self, entry: Entry, condition: &StatusCondition) {
         let StatusCondition { kind, status, reason, message, since } = condition;
-        let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
-        let text = self.with_message(format!("{kind} is {status}{reason}"), message);
+        let reason = (!reason.is_empty()).then(|| text!(" (" {reason} ")"));
+        let text = text!({kind} " is " {status} {reason} {text!(": " {message}).beside(message)});
         self.cite(EvidenceSource::Condition, entry, text, *since);
     }
 
     pub fn cite_event(&mut self, event: &Event) {
+        let Event { regarding: about, reason, source, message, .. } = event;
         let kind = if event.warning { "Warning" } else { "Normal" };
-        let source =
-            if event.source.is_empty() { String::new() } else { format!(" from {}", event.source) };
-        let text = self.with_message(format!("{kind} {}{source}", event.reason), &event.message);
-        let about = &event.regarding;
+        let source = (!source.is_empty()).then(|| text!(" from " {source}));
+        let text = text!({kind} " " {reason} {source} {text!(": " {message}).beside(message)});
         let object = ObjectRef::new(&about.api_version, &about.kind, &about.namespace, &about.name);
-        self.add(EvidenceSource::Event, (object, event.uid), text, event.last);
+        let file = self.store.file_of(event.uid).cloned();
+        self.add(Citation { source: EvidenceSource::Event, object, text, at: event.last, file });
     }
 
     pub fn cite_write(&mut self, entry: Entry, write: &ManagerWrite) {
         let part = if write.wrote_status { "its status" } else { "it" };
-        self.cite(
-            EvidenceSource::Write,
-            entry,
-            format!("{} wrote {part}", write.manager),
-            write.at,
-        );
+        self.cite(EvidenceSource::Write, entry, text!({write.manager} " wrote " {part}), write.at);
     }
 
     /// For evidence in our own words. `at` is a time that was seen, never one that was worked out.
-    pub fn cite(&mut self, source: EvidenceSource, entry: Entry, text: String, at: Option<Wall>) {
-        self.add(source, (entry.into(), entry.object.uid), text, at);
-    }
-
-    pub fn finish(self) -> Testimony {
-        self.testimony
-    }
-
-    /// `uid` is that of the record which holds the evidence: for an Event, its own.
-    fn add(
+    pub fn cite(
         &mut self,
         source: EvidenceSource,
-        (object, uid): (ObjectRef, Uid),
-        text: String,
+        about: impl Into<ObjectRef>,
+        text: impl Into<Text>,
         at: Option<Wall>,
     ) {
-        let file = self.store.file_of(uid).map(Name::to_string);
-        let evidence = Evidence { source, object, text, at, file };
-        let all = &mut self.testimony.evidence;
-        if all.len() < MAX_EVIDENCE && !all.contains(&evidence) {
-            all.push(evidence);
+        let object: ObjectRef = about.into();
+        let is_saved = self.context.is_offline() && !object.uid.is_empty();
+        let file = is_saved.then(|| self.store.file_of(Uid::of(&object.uid)).cloned()).flatten();
+        self.add(Citation { source, object, text: text.into(), at, file });
+    }
+
+    pub fn add(&mut self, citation: Citation) {
+        let all = &mut self.citations.cited;
+        if all.len() < MAX_EVIDENCE && !all.contains(&citation) {
+            all.push(citation);
         }
     }
 
-    fn with_message(&self, lead: String, message: &Message) -> String {
-        match self.quote(message) {
-            Some(message) => format!("{lead}: {message}"),
-            None => lead,
-        }
+    /// Takes over what another has cited and missed, for a finding that covers several suspects.
+    pub fn absorb(&mut self, other: Self) {
+        let Citations { cited, unread, is_awaited } = other.citations;
+        self.citations.cited.extend(cited);
+        self.citations.unread.extend(unread);
+        self.citations.is_awaited |= is_awaited;
+    }
+
+    pub fn finish(self) -> Citations {
+        self.citations
     }
 
     fn api(&mut self, resource: &str, what: &dyn Display) -> Option<Arc<ApiType>> {
-        let api = self.cluster.catalog.types().iter().find(|api| api.resource == resource).cloned();
+        let api = self
+            .context
+            .cluster
+            .catalog
+            .types()
+            .iter()
+            .find(|api| api.resource == resource)
+            .cloned();
         if api.is_none() {
             let is_dump = matches!(self.store, Store::Saved(_));
             self.note_unread(
@@ -223,7 +205,7 @@ impl<'a, 's> Investigation<'a, 's> {
     }
 
     fn ask(&mut self, query: &Query, what: &dyn Display) -> Option<Facts> {
-        match self.store.get(query, self.cluster, self.index, self.now) {
+        match self.store.get(query, self.context.cluster, self.index, self.context.now.steady) {
             Some(Ok(facts)) => return Some(facts),
             Some(Err(why)) => {
                 if matches!(why, Unreadable::Failed | Unreadable::TooMany | Unreadable::Undecodable)
@@ -232,7 +214,7 @@ impl<'a, 's> Investigation<'a, 's> {
                 }
                 self.note_unread(what, why);
             }
-            None => self.testimony.is_awaited = true,
+            None => self.citations.is_awaited = true,
         }
         None
     }
@@ -240,8 +222,8 @@ impl<'a, 's> Investigation<'a, 's> {
     fn note_unread(&mut self, what: &dyn Display, why: Unreadable) {
         self.is_late |= why == Unreadable::Waiting;
         let sentence = format!("{what} could not be read: {why}.");
-        if !self.testimony.unread.contains(&sentence) {
-            self.testimony.unread.push(sentence);
+        if !self.citations.unread.contains(&sentence) {
+            self.citations.unread.push(sentence);
         }
     }
 }

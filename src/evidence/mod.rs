@@ -10,12 +10,13 @@
 
 mod investigation;
 mod live;
+pub mod reads;
 mod recent;
 mod saved;
 mod store;
 #[cfg(test)]
 mod tests;
 
-pub use investigation::{Investigation, Testimony};
+pub use investigation::Investigation;
 pub use recent::keep_recent;
 pub use store::Store;

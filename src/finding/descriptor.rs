@@ -10,6 +10,9 @@ pub struct Descriptor {
     pub title: &'static str,
     pub reasons: &'static [&'static str],
     pub nature: Nature,
+    /// The changes of the model that can give it a new suspect.
+    pub interests: &'static [Interest],
+    pub tier: Tier,
     /// What one look at a cluster cannot show of it, if anything.
     pub needs_time: Option<&'static str>,
     /// While such a check is on, API use is read, and having no source for it is a gap.
@@ -34,6 +37,26 @@ pub enum Nature {
     Storm,
     /// Calls by a client. A new process must wait for the next one.
     Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    /// An object of one of these resources is added, changed or removed.
+    Resources(&'static [&'static str]),
+    /// An object that is being deleted changes or goes.
+    Deletions,
+    /// An owner reference may have become faulty, or lost its owner.
+    Ownership,
+    Everything,
+}
+
+/// How near its findings are to a root cause. A check leaves out what the findings of an earlier
+/// tier explain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    Cause,
+    Effect,
+    Symptom,
 }
 
 /// When a condition's fault began, which can be long before it became suspect.

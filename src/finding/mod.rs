@@ -2,8 +2,11 @@
 
 pub mod descriptor;
 mod ending;
+pub mod explanation;
+pub mod fix;
 pub mod snapshot;
 mod static_name;
+pub mod text;
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +19,7 @@ use crate::model::object::OwnerRef;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 pub use ending::{ChangeKind, EndReason};
+pub use fix::Fix;
 use static_name::StaticName;
 
 /// How many objects a finding lists beside its own, in each role.
@@ -60,7 +64,7 @@ impl From<Severity> for &'static str {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
     #[default]
@@ -152,14 +156,14 @@ pub struct ObjectRef {
     pub uid: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Related {
     pub role: Role,
     #[serde(flatten)]
     pub object: ObjectRef,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// The owner that the finding's object names, or named.
@@ -180,7 +184,7 @@ pub enum Role {
     Caller,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct HoldingFinalizer {
     pub name: String,
     /// Who is to remove it, if the evidence shows that.
@@ -188,7 +192,7 @@ pub struct HoldingFinalizer {
     pub controller: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Actor {
     /// What it did, where a finding has actors in several parts.
@@ -222,23 +226,13 @@ pub struct Actor {
 }
 
 /// Where an image's labels say that it was built from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
     pub image: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Fix {
-    pub text: String,
-    /// Quoted for a POSIX shell.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub command: Option<String>,
-    /// The command deletes something, or removes a finalizer or an owner reference.
-    pub destructive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -255,7 +249,7 @@ pub struct Evidence {
 
 /// In the order in which evidence is shown.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum EvidenceSource {
@@ -267,7 +261,7 @@ pub enum EvidenceSource {
     Field,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Moment {
     pub at: Wall,
     pub what: String,
@@ -315,6 +309,11 @@ impl ObjectRef {
             uid: owner.uid_text(),
             ..Self::new(&owner.api_version, &owner.kind, namespace, &owner.name)
         }
+    }
+
+    /// The namespace that it is in, or that it is.
+    pub fn home(&self) -> &str {
+        if self.kind == "Namespace" { &self.name } else { &self.namespace }
     }
 
     pub fn in_role(self, role: Role) -> Related {

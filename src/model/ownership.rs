@@ -178,6 +178,12 @@ impl Cluster {
         std::iter::successors(above(object), move |entry| above(entry.object)).take(MAX_CHAIN)
     }
 
+    /// An object's metadata, then that of each controller above it.
+    pub fn metas_above(&self, object: &Object) -> Vec<Arc<SharedMeta>> {
+        let above = self.controllers(object).map(|entry| entry.object);
+        std::iter::once(object).chain(above).map(|it| it.meta.clone()).collect()
+    }
+
     /// The Deployment, StatefulSet or DaemonSet above an object, or else its topmost controller.
     pub fn workload_of<'a>(&'a self, object: &'a Object) -> Option<Entry<'a>> {
         let workload = self.controllers(object).find(|it| it.object.workload().is_some());

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::objects::*;
 use super::world::{World, says};
-use crate::checks::{Suspicion, descriptors};
 use crate::decode::Arrival;
 use crate::engine::ledger::Ledger;
+use crate::finding::explanation::Explanation;
 use crate::finding::snapshot::{Counters, Snapshot};
 use crate::finding::{Finding, Severity};
 use crate::model::api_use::ApiName;
@@ -14,6 +14,7 @@ use crate::model::coverage::GapReason;
 use crate::model::observation::{Item, MemoryUse, Observation, WatchUpdate};
 use crate::model::old_apis::Manifest;
 use crate::model::uid::Uid;
+use crate::sweep::{Sink, Suspicion, Timing};
 
 /// Copies of one Event, each with a uid of its own and, if `apart`, about an object of its own.
 fn copies(world: &World, original: &Obj, apart: bool) -> impl Iterator<Item = Item> + use<> {
@@ -206,11 +207,20 @@ fn a_full_ledger_takes_only_a_graver_suspicion_and_counts_what_it_leaves_out() {
     let mut sweep_with = |last: Severity| {
         world.in_sweep(|sweep| {
             for number in 0..=200_000_u32 {
-                let (name, check) = (number.to_string(), descriptors()[0]);
-                let mut suspicion = Suspicion::new(check, "", &[&name], Default::default());
-                suspicion.finding.severity = if number < 200_000 { Severity::Info } else { last };
-                suspicion.may_start = number == 200_000;
-                ledger.take(suspicion, &sweep.context, sweep.index, &mut Default::default());
+                let identity = [&*number.to_string()];
+                let mut suspect =
+                    sweep.suspect_named(Default::default(), &identity, Timing::Overdue, &[]);
+                suspect.may_start = number == 200_000;
+                let severity = if number < 200_000 { Severity::Info } else { last };
+                let suspicion = Suspicion {
+                    suspect,
+                    reason: "",
+                    explanation: Explanation { severity, ..Explanation::default() },
+                    citations: Default::default(),
+                    tags: Default::default(),
+                    written: None,
+                };
+                ledger.take(suspicion, &sweep.surroundings(), &mut Default::default());
             }
             ledger.end_sweep(&sweep.context, &mut counters);
         });

@@ -147,7 +147,7 @@ impl Collected {
             // Each list brings the collector's old Events again, so those are no news.
             let is_news = !has_expired || incident.confidence == Confidence::Observed;
             if let Some(suspicion) = incident.suspicion(hold).filter(|_| is_news) {
-                sweep.report(Suspicion { has_expired, ..suspicion });
+                sweep.report_written(Suspicion { has_expired, ..suspicion });
             }
             !has_expired
         });

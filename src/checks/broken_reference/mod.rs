@@ -18,7 +18,9 @@ use super::{Check, CheckEvent, Context, Proof, Suspicion, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::finding::Role;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
 use crate::finding::snapshot::Counters;
 use crate::model::catalog::Access;
 use crate::model::observation::DISCOVERY;
@@ -32,6 +34,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "An owner reference that the garbage collector cannot follow",
     reasons: &["unresolvable-type", "wrong-scope", "wrong-identity", "deleted-by-collector"],
     nature: Nature::Condition(Onset::FirstSuspected),
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: Some(
         "a child that the collector deletes by mistake is gone at once, and seldom leaves a trace",
     ),
@@ -75,7 +79,7 @@ impl Check for BrokenReference {
         saved::restore(&mut self.collected, restorer);
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let cluster = sweep.context.cluster;
         let mut groups: BTreeMap<(Uid, Fault), Vec<(Child, Owner)>> = BTreeMap::new();
         for &child in sweep.index.unsound() {
@@ -108,7 +112,7 @@ impl Check for BrokenReference {
             let children = group.into_iter().map(|(child, _)| child).collect();
             let diagnosis = Diagnosis::new(fault, owner, first, children, &sweep.context);
             let suspicion = suspect(&diagnosis, sweep);
-            sweep.report(suspicion);
+            sweep.report_written(suspicion);
         }
         self.collected.sweep(sweep);
     }

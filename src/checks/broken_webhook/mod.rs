@@ -14,7 +14,9 @@ use super::webhooks::{Fault, Webhook, admission, conversions, has_configurations
 use super::{Check, Context, Proof, Suspicion, Sweep};
 use crate::config::minutes;
 use crate::evidence::Investigation;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
 use crate::model::cluster::{ENDPOINT_SLICES, SERVICES};
 use crate::model::facts::Selector;
 use crate::model::time::Wall;
@@ -25,6 +27,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "A webhook that the API server cannot call",
     reasons: &["no-service", "no-endpoints", "expired-ca"],
     nature: Nature::Condition(Onset::Since),
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,
@@ -58,7 +62,7 @@ impl Check for BrokenWebhook {
         has_configurations(context.cluster)
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let cluster = sweep.context.cluster;
         let mut backends: BTreeMap<String, Vec<Webhook>> = BTreeMap::new();
         for webhook in [admission(cluster), conversions(cluster)].concat() {
@@ -77,7 +81,7 @@ impl Check for BrokenWebhook {
             let Some(suspicion) = judge(&backend, &webhooks, began, sweep) else { continue };
             let dated = suspicion.began.filter(|_| !suspicion.awaits_evidence);
             self.began.extend(began.or(dated).map(|began| (backend, began)));
-            sweep.report(suspicion);
+            sweep.report_written(suspicion);
         }
     }
 }

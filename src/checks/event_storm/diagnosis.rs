@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::series::Series;
 use super::standing::is_progress;
 use crate::checks::Context;
-use crate::checks::sweep::metas;
 use crate::finding::ObjectRef;
 use crate::model::Name;
 use crate::model::catalog::Resolution;
@@ -130,7 +129,11 @@ impl<'a> Storm<'a> {
     fn senders(&self, context: &Context) -> Option<[Sender; 2]> {
         let Event { source, reason, regarding, .. } = self.event;
         let is_annotated = self.entry.is_some_and(|entry| {
-            metas(context.cluster, entry.object).iter().any(|meta| meta.extras().ignore.is_some())
+            context
+                .cluster
+                .metas_above(entry.object)
+                .iter()
+                .any(|meta| meta.extras().ignore.is_some())
         });
         let stays_apart = is_annotated
             || source.is_empty()

@@ -145,17 +145,15 @@ impl Floods {
                     rest.push((key, source));
                     continue;
                 };
-                if key.class == Class::Ordinary && !sweep.is_ignored(&flood) {
+                let stands = !reported.insert(flood.key) || sweep.report_written(flood);
+                if key.class == Class::Ordinary && stands {
                     covered.insert((key.source.clone(), key.namespace.clone()));
-                }
-                if reported.insert(flood.key) {
-                    sweep.report(flood);
                 }
             }
             if let Some(flood) =
                 across_namespaces(&rest, sweep).filter(|it| reported.insert(it.key))
             {
-                sweep.report(flood);
+                sweep.report_written(flood);
             }
         }
         covered

@@ -15,7 +15,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{Check, CheckEvent, Context, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::bounded::make_room_fairly;
@@ -32,6 +32,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "Events that repeat fast or flood the API server",
     reasons: &["repeating", "flood", "rollouts"],
     nature: Nature::Storm,
+    interests: &[Interest::Everything],
+    tier: Tier::Symptom,
     needs_time: Some(
         "a rise cannot be measured in one look, so high counts are judged by their time span, and floods not at all",
     ),
@@ -116,7 +118,7 @@ impl Check for EventStorm {
         saved::restore(self, restorer);
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let context = sweep.context;
         self.series.retain(|_, series| series.expire(&context));
         if self.series.is_empty() {
@@ -139,7 +141,7 @@ impl Check for EventStorm {
         }
         for (cause, storms) in diagnosis::group(storms, &mut self.widespread, &context) {
             if let Some(suspicion) = text::suspicion(&cause, &storms, sweep) {
-                sweep.report(suspicion);
+                sweep.report_written(suspicion);
             }
         }
     }
@@ -148,11 +150,16 @@ impl Check for EventStorm {
 /// Another check's finding has these Events as its effect or its evidence.
 fn is_claimed(storm: &Storm, sweep: &Sweep) -> bool {
     let uid = storm.entry.map(|entry| entry.object.uid).or(storm.event.regarding.uid);
-    if uid.is_some_and(|uid| sweep.cited_events.contains(&(uid, storm.event.reason.clone()))) {
+    if uid.is_some_and(|uid| {
+        sweep.is_explained(&crate::sweep::Symptom::Events(uid, storm.event.reason.clone()))
+    }) {
         return true;
     }
     let workload = storm.entry.and_then(|entry| sweep.context.cluster.workload_of(entry.object));
-    [storm.entry, workload].iter().flatten().any(|entry| sweep.storming.contains(&entry.object.uid))
+    [storm.entry, workload]
+        .iter()
+        .flatten()
+        .any(|entry| sweep.is_explained(&crate::sweep::Symptom::Churn(entry.object.uid)))
 }
 
 /// OpenShift's kubelet writes a second Event for each probe that fails.

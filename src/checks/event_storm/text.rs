@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::CHECK;
 use super::diagnosis::{Cause, Course, Sender, Storm};
 use crate::checks::advice::{fix, kubectl, related};
-use crate::checks::sweep::metas;
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::finding::{Actor, Confidence, Finding, Role, Severity};
 use crate::format::{and_others, count, span, time};
@@ -60,7 +59,7 @@ fn place(suspicion: &mut Suspicion, storms: &[Storm], context: &Context) {
     suspicion.cluster_wide = finding.namespaces.len() > 1;
     let is_one_workload = finding.related.iter().any(|related| related.role == Role::Workload);
     let mut all = storms.iter().map(|storm| {
-        storm.entry.map(|entry| metas(context.cluster, entry.object)).unwrap_or_default()
+        storm.entry.map(|entry| context.cluster.metas_above(entry.object)).unwrap_or_default()
     });
     let first = all.next().unwrap_or_default();
     let has_same_labels = |other: Vec<Arc<SharedMeta>>| {

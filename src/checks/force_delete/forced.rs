@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::checks::sweep::metas;
 use crate::checks::{Change, Context, EventType, Sweep};
 use crate::finding::{ObjectRef, Related, Role};
 use crate::model::Name;
@@ -117,7 +116,7 @@ impl Forced {
             created: new.created(),
             node: pod.node.clone()?,
             owner: owner_of(&new.meta, cluster).map(Arc::new),
-            metas: metas(cluster, new),
+            metas: cluster.metas_above(new),
             reason,
             sign: if is_listed { Sign::State } else { Sign::Step },
             stateful: new.controller().is_some_and(|owner| owner.kind == "StatefulSet"),
@@ -156,7 +155,7 @@ impl Forced {
         let controller = meta.owners.iter().find(|owner| owner.controller);
         let above = controller.and_then(|reference| cluster.owner(&meta.namespace, reference));
         self.metas = vec![meta.clone()];
-        self.metas.extend(above.iter().flat_map(|above| metas(cluster, above.object)));
+        self.metas.extend(above.iter().flat_map(|above| cluster.metas_above(above.object)));
         self.owner = owner_of(meta, cluster).map(Arc::new);
         self.stateful = controller.is_some_and(|owner| owner.kind == "StatefulSet");
     }

@@ -101,7 +101,7 @@ impl Incidents {
             let (namespace, reason, owner) = subject;
             let identity = [namespace.as_str(), reason.name(), owner, actor];
             let suspicion = suspect(incident, &identity, callers, &context);
-            sweep.report(Suspicion { has_expired: position < expired.len(), ..suspicion });
+            sweep.report_written(Suspicion { has_expired: position < expired.len(), ..suspicion });
         }
         closed.incidents.values_mut().for_each(|incident| incident.has_grown = false);
         callers.forget_unused(context.now.steady);

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::forced::{Forced, Reason, workload_above};
-use crate::checks::sweep::metas;
 use crate::finding::{ObjectRef, Role};
 use crate::model::cluster::{Cluster, PODS};
 use crate::model::ownership::Index;
@@ -66,7 +65,7 @@ impl<'a> Kin<'a> {
         } else if let Some(controller) = controller_named_in(&namespace, &name, index) {
             let workload = ObjectRef::from(workload_above(controller, self.cluster));
             forced.owner = Some(Arc::new(workload.in_role(Role::Workload)));
-            forced.metas = metas(self.cluster, controller.object);
+            forced.metas = self.cluster.metas_above(controller.object);
             forced.stateful = controller.api.kind == "StatefulSet";
         }
     }

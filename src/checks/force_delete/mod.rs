@@ -33,7 +33,7 @@ use super::identity::Identity;
 use super::{Change, Check, CheckEvent, Context, EventType, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
 use crate::model::cluster::PODS;
 use crate::model::pod::Phase;
@@ -52,6 +52,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "A running pod was deleted with no grace period",
     reasons: &[Reason::GraceZero.name(), Reason::Escalated.name(), Reason::ZeroInSpec.name()],
     nature: Nature::Incident,
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: Some(
         "a force delete shows only as it happens, or in an audit log with request bodies",
     ),
@@ -140,7 +142,7 @@ impl Check for ForceDelete {
         context.sources.audit || context.scope.mode == Mode::Live && context.cluster.has_any(PODS)
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let (context, cluster) = (sweep.context, sweep.context.cluster);
         let Self { fresh, open, kept, deletes, claims, logged, incidents, has_changed, .. } = self;
         *has_changed |= !fresh.is_empty();

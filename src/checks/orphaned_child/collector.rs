@@ -110,8 +110,7 @@ impl Collector {
         suspicion.began = Some(context.now.wall_at(since(oldest_uid)));
         suspicion.may_start = settled;
         self.stalled_after = settled.then_some(after);
-        let is_ignored = sweep.is_ignored(&suspicion);
-        sweep.report(suspicion);
+        let is_ignored = !sweep.report_written(suspicion);
         waiting.into_iter().filter(|_| !is_ignored).map(|(uid, _)| *uid).collect()
     }
 }

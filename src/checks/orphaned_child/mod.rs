@@ -15,7 +15,9 @@ use super::references::{cite_owner, cite_reference, cite_writer};
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
 use crate::finding::snapshot::Counters;
 use crate::finding::{ObjectRef, Role};
 use diagnosis::{Diagnosis, Obstacle};
@@ -27,6 +29,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "An object that has outlived its owner or lost its controller",
     reasons: &["owner-gone", "owner-replaced", "released", "collector-stalled"],
     nature: Nature::Condition(Onset::FirstSuspected),
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: None,
     reads_api_use: false,
     lost_owner: Some(
@@ -74,7 +78,7 @@ impl Check for OrphanedChild {
         self.released.restore(restorer);
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let groups = find_orphans(&sweep.context, sweep.index);
         let stall = self.collector.review(&groups, sweep);
         let backlog = self.collector.has_backlog(sweep);
@@ -82,7 +86,7 @@ impl Check for OrphanedChild {
             let is_overdue = self.collector.is_overdue(orphans.reference.uid, sweep);
             let mut suspicion = suspect(orphans, is_overdue, sweep);
             suspicion.may_start = orphans.flaw.is_some() || !backlog;
-            sweep.report(suspicion);
+            sweep.report_written(suspicion);
         }
         self.released.sweep(sweep);
     }

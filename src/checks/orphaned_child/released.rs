@@ -104,7 +104,7 @@ impl Released {
         for (identity, mut children) in groups {
             children.sort_unstable_by_key(|it| it.address());
             if let Some(suspicion) = self.suspect(&identity, &children, sweep) {
-                sweep.report(suspicion);
+                sweep.report_written(suspicion);
             }
         }
     }

@@ -61,7 +61,7 @@ pub fn report(check: &Descriptor, sweep: &mut Sweep) {
         // A manifest without a namespace goes to whichever one it is applied in.
         suspicion.cluster_wide = namespace.is_empty() && !context.scope.namespaces.is_empty();
         describe(&mut suspicion.finding, &api, &group, first, removal);
-        sweep.report(suspicion);
+        sweep.report_written(suspicion);
     }
 }
 

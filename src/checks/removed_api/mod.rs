@@ -28,7 +28,7 @@ use super::advice::related;
 use super::callers::Callers;
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
 use crate::checkpoint::{Restorer, Saver};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
 use crate::finding::{Actor, Evidence, EvidenceSource, MAX_RELATED, ObjectRef, Role};
 use crate::model::Name;
@@ -55,6 +55,8 @@ pub const CHECK: Descriptor = Descriptor {
         "stored-version",
     ],
     nature: Nature::Usage,
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: None,
     reads_api_use: true,
     lost_owner: None,
@@ -107,7 +109,7 @@ impl Check for RemovedApi {
         context.cluster.old_apis.has_any() || context.cluster.count(CRDS) > 0
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let context = sweep.context;
         let uses = self.current_uses(sweep);
         let followers = discovery_followers(&uses, &context);
@@ -125,7 +127,7 @@ impl Check for RemovedApi {
             if let Some(suspicion) =
                 suspect_writer(writes, unnamed.filter(|_| !writes.is_leftover), sweep)
             {
-                sweep.report(suspicion);
+                sweep.report_written(suspicion);
             }
         }
         for ((api, user), used) in &uses {
@@ -145,7 +147,7 @@ impl Check for RemovedApi {
             if let Some(own_writes) = by_caller.get(&(api, user)) {
                 add_writes(&mut suspicion, own_writes, sweep);
             }
-            sweep.report(suspicion);
+            sweep.report_written(suspicion);
         }
         self.callers.forget_unused(context.now.steady);
         manifests::report(&CHECK, sweep);
@@ -183,7 +185,7 @@ fn suspect_writer(writes: &Writes, unnamed: Option<&Use>, sweep: &Sweep) -> Opti
     let object = ObjectRef::new(&writes.api.api_version(), "API", "", &name);
     let mut suspicion = Suspicion::new(&CHECK, removal.reason_of_record(), &identity, object);
     suspicion.began = writes.times().min();
-    suspicion.metas = super::sweep::metas(sweep.context.cluster, first.object);
+    suspicion.metas = sweep.context.cluster.metas_above(first.object);
     suspicion.rests_on(first.api, namespace);
     let mut investigation = sweep.investigate();
     writers_text::cite(writes, &mut investigation);

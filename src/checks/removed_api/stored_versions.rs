@@ -34,7 +34,7 @@ pub fn report(check: &Descriptor, sweep: &mut Sweep) {
             format!("status.storedVersions has {}", list(stored().map(|version| &version.name)));
         investigation.cite(EvidenceSource::Field, entry, text, None);
         suspicion.conclude(investigation);
-        sweep.report(suspicion);
+        sweep.report_written(suspicion);
     }
 }
 

@@ -33,7 +33,7 @@ use hashbrown::{HashMap, HashSet};
 use super::callers::Callers;
 use super::{Change, Check, CheckEvent, Context, EventType, Sweep};
 use crate::checkpoint::{Restorer, Saver};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
 use crate::model::cluster::{REPLICA_SETS, WORKLOADS};
 use crate::model::object::Detail;
@@ -61,6 +61,8 @@ pub const CHECK: Descriptor = Descriptor {
         "rollback-loop",
     ],
     nature: Nature::Storm,
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: Some(
         "past rollouts are read from revisions, which name no writer and show no fight over replicas",
     ),
@@ -132,7 +134,7 @@ impl Check for RolloutStorm {
         saved::restore(self, restorer);
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let context = sweep.context;
         let now = context.now.steady;
         if !WORKLOADS.iter().any(|resource| context.cluster.coverage.is_behind(resource, "")) {
@@ -184,7 +186,7 @@ fn report(draft: Draft, uid: Uid, storm: Storm, sweep: &mut Sweep) {
     suspicion.explains.storming.push(uid);
     sweep.has_passed(storm.ends);
     suspicion.finding.expires = (!context.is_offline()).then(|| context.now.wall_at(storm.ends));
-    sweep.report(suspicion);
+    sweep.report_written(suspicion);
 }
 
 fn workload<'a>(uid: Uid, context: &Context<'a>) -> Option<(Entry<'a>, &'a Workload)> {

@@ -58,7 +58,7 @@ pub fn diagnose(pile: &Pile, neighbours: &Neighbours, sweep: &Sweep) -> Option<C
         if let Some(workload) = workload.filter(|workload| workload.has_collided(gained)) {
             return Some(Cause::Collisions(workload.collisions));
         }
-        let is_rolled = sweep.storming.contains(&reference.uid)
+        let is_rolled = sweep.is_explained(&crate::sweep::Symptom::Churn(reference.uid))
             || workload.is_some_and(|workload| workload.generation >= gained as i64);
         let is_numbered =
             |entry: &Entry| entry.object.revision().is_some_and(|revision| revision.number > 0);

@@ -23,7 +23,9 @@ use std::collections::BTreeMap;
 use super::{Check, CheckEvent, Context, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
 use crate::finding::snapshot::Counters;
 use crate::model::request::Action;
 use creators::Creators;
@@ -36,6 +38,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "Objects that pile up",
     reasons: &["children", "unowned", "failed-pods"],
     nature: Nature::Condition(Onset::FirstSuspected),
+    interests: &[Interest::Everything],
+    tier: Tier::Effect,
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,
@@ -76,7 +80,7 @@ impl Check for RunawayGrowth {
         saved::restore(&mut self.creators, restorer);
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let context = sweep.context;
         self.creators.forget_old(&context);
         let piles = piles::find(&context);
@@ -97,7 +101,7 @@ impl Check for RunawayGrowth {
         for mut suspicion in suspicions {
             // A restore needs a moment to show itself, and a batch to be cleaned up.
             suspicion.settle = context.settle(minutes(1));
-            sweep.report(suspicion);
+            sweep.report_written(suspicion);
         }
     }
 }

@@ -29,7 +29,9 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 
 use super::{Check, CheckEvent, Context, Sweep};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
 use crate::finding::snapshot::Counters;
 use crate::model::cluster::NAMESPACES;
 use crate::model::table::Entry;
@@ -59,6 +61,8 @@ pub const CHECK: Descriptor = Descriptor {
         "unknown",
     ],
     nature: Nature::Condition(Onset::DeletionRequested),
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,
@@ -115,7 +119,7 @@ impl Check for StuckDeletion {
         }
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let context = sweep.context;
         let overdue: HashSet<Uid> = (context.cluster.all_entries())
             .filter(|entry| entry.object.deletion.is_some())

@@ -68,7 +68,7 @@ impl<'a, 's> Stuck<'_, 'a, 's> {
             .finding
             .evidence
             .retain(|evidence| cited.insert((evidence.object.clone(), evidence.text.clone())));
-        sweep.report(suspicion);
+        sweep.report_written(suspicion);
     }
 
     fn suspect(

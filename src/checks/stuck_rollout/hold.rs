@@ -214,7 +214,7 @@ impl<'a> Case<'a, '_> {
             };
             let phase = investigation.object(pvc).and_then(|facts| facts.phase);
             if phase.is_some_and(|phase| phase == "Pending") {
-                investigation.cite(EvidenceSource::Field, pvc, "Its phase is Pending".into(), None);
+                investigation.cite(EvidenceSource::Field, pvc, "Its phase is Pending", None);
                 let events = investigation.events(pvc).unwrap_or_default();
                 if let Some(event) = events.iter().find(|event| event.warning).or(events.first()) {
                     investigation.cite_event(event);

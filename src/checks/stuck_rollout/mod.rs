@@ -19,7 +19,9 @@ use std::collections::BTreeMap;
 
 use super::{Check, CheckEvent, Context, Suspicion, Sweep};
 use crate::evidence::Investigation;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset};
+use crate::finding::descriptor::{
+    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
+};
 use crate::finding::snapshot::Counters;
 use crate::model::cluster::PODS;
 use crate::model::table::Entry;
@@ -33,6 +35,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "A rollout that has stopped making progress",
     reasons: &["deadline-exceeded", "replica-failure", "no-progress", "not-observed"],
     nature: Nature::Condition(Onset::Since),
+    interests: &[Interest::Everything],
+    tier: Tier::Cause,
     needs_time: Some("how long a controller has ignored a changed workload shows only over time"),
     reads_api_use: false,
     lost_owner: None,
@@ -65,7 +69,7 @@ impl Check for StuckRollout {
         context.cluster.has_workloads()
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         let suspects = suspects::find(&mut self.progress, sweep);
         unobserved::report(&suspects.unobserved, &mut self.progress, sweep);
 
@@ -89,14 +93,14 @@ impl Check for StuckRollout {
                 }
                 None => {
                     suspicion.explains.events.extend(stall.explained_events());
-                    sweep.report(suspicion);
+                    sweep.report_written(suspicion);
                 }
             }
         }
         for (mut suspicion, workloads) in by_webhook.into_values() {
             suspicion.covers(&workloads);
             text::describe_group(&mut suspicion.finding);
-            sweep.report(suspicion);
+            sweep.report_written(suspicion);
         }
     }
 }

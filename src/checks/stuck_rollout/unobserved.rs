@@ -56,6 +56,6 @@ pub fn report(unobserved: &[(Entry, &Workload)], progress: &mut Progress, sweep:
             "Check that kube-controller-manager runs and renews its lease, and read its log. The rollout goes on by itself once it does.",
             kubectl("kube-system", &["get", "lease", "kube-controller-manager", "-o", "yaml"]),
         );
-        sweep.report(suspicion);
+        sweep.report_written(suspicion);
     }
 }

@@ -34,7 +34,7 @@ use hashbrown::HashMap;
 
 use super::{Change, Check, CheckEvent, Context, EventType, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::coverage::SyncState;
@@ -49,6 +49,8 @@ pub const CHECK: Descriptor = Descriptor {
     title: "A controller that never comes to rest",
     reasons: &["hot-loop", "fight", "recreate-loop", "pod-churn", "wasted-writes"],
     nature: Nature::Storm,
+    interests: &[Interest::Everything],
+    tier: Tier::Symptom,
     needs_time: Some("one look shows no loop; an audit log shows who writes, but not which fields"),
     reads_api_use: false,
     lost_owner: None,
@@ -114,7 +116,7 @@ impl Check for WriteLoop {
         saved::restore(self, restorer);
     }
 
-    fn sweep(&mut self, sweep: &mut Sweep) {
+    fn detect(&mut self, sweep: &mut Sweep) {
         self.has_news = false;
         let context = sweep.context;
         let (now, thresholds) = (context.now.steady, &context.config.thresholds);
@@ -270,11 +272,11 @@ fn is_current(suspect: &Suspect, context: &Context) -> bool {
 
 /// The writes to a workload in a rollout storm, and to what it owns, are that finding's evidence.
 fn is_rollout_storm(suspect: &Suspect, sweep: &Sweep) -> bool {
-    if sweep.storming.is_empty() || matches!(suspect.symptom, Symptom::Wasted { .. }) {
+    if matches!(suspect.symptom, Symptom::Wasted { .. }) {
         return false;
     }
     let Address { resource, namespace, name } = &suspect.address;
     let Some(entry) = sweep.index.named(resource, namespace, name) else { return false };
     let mut chain = std::iter::once(entry).chain(sweep.context.cluster.controllers(entry.object));
-    chain.any(|entry| sweep.storming.contains(&entry.object.uid))
+    chain.any(|entry| sweep.is_explained(&crate::sweep::Symptom::Churn(entry.object.uid)))
 }

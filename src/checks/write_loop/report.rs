@@ -13,7 +13,6 @@ use super::suspect::{Address, Deed, Source, Suspect, Symptom};
 use super::text::{Case, how_often, past_tense};
 use crate::checks::advice::related;
 use crate::checks::callers::{Callers, Trace};
-use crate::checks::sweep::metas;
 use crate::checks::{Context, Mode, Suspicion, Sweep};
 use crate::config::minutes;
 use crate::evidence::Investigation;
@@ -149,7 +148,7 @@ impl Reporter {
         }
         suspicion.may_start = may_start;
         suspicion.conclude(investigation);
-        sweep.report(suspicion);
+        sweep.report_written(suspicion);
         covered
     }
 
@@ -246,12 +245,12 @@ fn place(suspicion: &mut Suspicion, lead: &Suspect, covered: &[&Suspect], contex
             let entry = cluster.get(resource, *uid).filter(|_| meta.is_none());
             entry.map_or_else(
                 || meta.iter().cloned().collect(),
-                |entry| metas(cluster, entry.object),
+                |entry| cluster.metas_above(entry.object),
             )
         }
         Source::AuditLog(_) => {
             let entry = cluster.find_name(resource, namespace, &lead.address.name);
-            entry.map(|entry| metas(cluster, entry.object)).unwrap_or_default()
+            entry.map(|entry| cluster.metas_above(entry.object)).unwrap_or_default()
         }
     };
 }

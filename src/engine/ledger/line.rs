@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::episodes::Standing;
 use super::proofs::{self, Confirmation};
 use super::room::{Group, Rank};
-use crate::checks::Suspicion;
-use crate::checks::reads::Reads;
+use crate::evidence::reads::Reads;
 use crate::finding::snapshot::{BlockedRelease, TallyKey};
 use crate::finding::{Finding, Severity};
 use crate::model::Name;
 use crate::model::time::Steady;
+use crate::sweep::Suspicion;
 
 pub struct Line {
     pub check: &'static str,
@@ -24,6 +24,7 @@ pub struct Line {
     pub severity: Severity,
     pub from_first_sweep: bool,
     pub reported: bool,
+    pub is_condition: bool,
     pub frozen: bool,
     /// When a finding is next confirmed by a fresh read.
     pub confirm_at: Steady,
@@ -58,11 +59,11 @@ impl Line {
 
     /// A finding that a read contradicts goes on as stale: the relist that follows ends it.
     pub fn fires(&mut self, suspicion: &Suspicion, now: Steady, reads: &mut Reads) -> bool {
-        let proofs = suspicion.proofs.as_slice();
+        let proofs = suspicion.suspect.proofs.as_slice();
         let Some(firing) = &self.firing else {
             self.confirm_at = proofs::next_round(now);
-            return suspicion.may_start
-                && !suspicion.awaits_evidence
+            return suspicion.suspect.may_start
+                && !suspicion.citations.is_awaited
                 && !self.frozen
                 && self.due <= now
                 && proofs::confirm(proofs, self.due, now, reads) == Confirmation::Confirmed;

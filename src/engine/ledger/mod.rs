@@ -14,15 +14,15 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use crate::checks::reads::Reads;
-use crate::checks::{Context, Suspicion, tagging};
+use crate::context::Context;
+use crate::evidence::reads::Reads;
 use crate::finding::snapshot::{BlockedRelease, Counters, Loss, Snapshot, TallyKey, Unlisted};
 use crate::finding::{Finding, Severity};
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::observation::DISCOVERY;
-use crate::model::ownership::Index;
 use crate::model::time::Steady;
+use crate::sweep::{Sink, Surroundings, Suspect, Suspicion, Timing};
 use episodes::{Episodes, Standing};
 pub use episodes::{Tracked, Transition};
 use line::{Firing, Line};
@@ -59,39 +59,45 @@ pub struct Pending {
     pub is_frozen: bool,
 }
 
-impl Ledger {
-    pub fn take(
-        &mut self,
-        mut suspicion: Suspicion,
-        context: &Context,
-        index: &Index,
-        reads: &mut Reads,
-    ) {
+impl Sink for Ledger {
+    fn keep(&mut self, key: u64) -> bool {
+        let line =
+            self.lines.get_mut(&key).filter(|line| line.firing.is_some() && !line.is_condition);
+        line.map(|line| line.reported = true).is_some()
+    }
+
+    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings, reads: &mut Reads) {
+        let (suspect, context) = (&suspicion.suspect, &surroundings.context);
         // What was in scope stays so: an owner's namespace is not known once the owner has gone.
-        if !in_scope(&suspicion, context) && !self.lines.contains_key(&suspicion.key) {
+        if !in_scope(suspect, context) && !self.lines.contains_key(&suspect.key) {
             return;
         }
-        if suspicion.has_expired {
-            return self.record_expired(suspicion, context, index);
+        if matches!(suspect.timing, Timing::Expired(_)) {
+            return self.record_expired(&suspicion, surroundings);
         }
-        if !self.lines.contains_key(&suspicion.key)
-            && !self.has_line_for(suspicion.finding.severity)
+        if !self.lines.contains_key(&suspect.key)
+            && !self.has_line_for(suspicion.explanation.severity)
         {
             self.refused.0 += 1;
             return;
         }
         let now = context.now;
-        let frozen = is_frozen(&suspicion.basis, context, self.discovery_failing);
-        let line = self.lines.entry(suspicion.key).or_insert_with(|| Line {
-            check: suspicion.finding.check,
+        let settle = match suspect.timing {
+            Timing::Settles(default) => context.settle(default),
+            _ => Duration::ZERO,
+        };
+        let frozen = is_frozen(&suspect.basis, context, self.discovery_failing);
+        let line = self.lines.entry(suspect.key).or_insert_with(|| Line {
+            check: suspect.check,
             first_suspected: now.steady,
             suspected: now.steady,
             due: now.steady,
             basis: Box::default(),
             count: 0,
-            severity: suspicion.finding.severity,
+            severity: suspicion.explanation.severity,
             from_first_sweep: !self.swept,
             reported: true,
+            is_condition: true,
             frozen,
             confirm_at: now.steady,
             contradicted: false,
@@ -104,28 +110,29 @@ impl Ledger {
             line.suspected = line.suspected.plus(now.steady.since(self.last_sweep));
         }
         // What arises while we watch gets its whole settle time, however old its objects are.
-        let dated = suspicion.began.filter(|_| line.from_first_sweep || suspicion.settle.is_zero());
+        let dated = suspect.began.filter(|_| line.from_first_sweep || settle.is_zero());
         let began = dated.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
-        (line.due, line.frozen, line.reported) = (began.plus(suspicion.settle), frozen, true);
-        line.count = suspicion.finding.count;
-        line.severity = suspicion.finding.severity;
-        line.basis = std::mem::take(&mut suspicion.basis).into();
+        (line.due, line.frozen, line.reported) = (began.plus(settle), frozen, true);
+        line.is_condition = suspect.is_condition();
+        line.count = suspect.count;
+        line.severity = suspicion.explanation.severity;
+        line.basis = suspect.basis.as_slice().into();
 
         let fires = context.is_offline() || line.fires(&suspicion, now.steady, reads);
-        if !fires || suspicion.awaits_evidence {
-            line.would_be_ignored = tagging::ignored_because(&suspicion, context, index).is_some();
+        if !fires || suspicion.citations.is_awaited {
+            line.would_be_ignored = suspicion.render(surroundings).ignored_because.is_some();
             return;
         }
         let before = line.firing.take();
         let earlier = before.as_ref().and_then(|it| it.finding.as_ref());
         let began = whole_seconds(now.wall_at(began));
-        let since =
-            earlier.map(|it| it.since).or_else(|| self.episodes.since(suspicion.key, began));
-        suspicion.finding.since = since.unwrap_or(began);
-        suspicion.finding.expires = suspicion.finding.expires.map(whole_seconds);
-        suspicion.finding.stale = frozen || line.contradicted;
-        let key = suspicion.key;
-        let finding = tagging::tag(suspicion, context, index);
+        let since = earlier.map(|it| it.since).or_else(|| self.episodes.since(suspect.key, began));
+        let key = suspect.key;
+        let finding = Finding {
+            since: since.unwrap_or(began),
+            stale: frozen || line.contradicted,
+            ..suspicion.render(surroundings)
+        };
 
         let arrival = before.as_ref().map_or((now.steady, finding.since), |it| it.rank.arrival);
         let firing = Firing {
@@ -148,17 +155,18 @@ impl Ledger {
             }
         }
     }
+}
 
+impl Ledger {
     /// It gets no line, so its episode ends with this sweep.
-    fn record_expired(&mut self, mut suspicion: Suspicion, context: &Context, index: &Index) {
-        let (key, began) =
-            (suspicion.key, whole_seconds(suspicion.began.unwrap_or(context.now.wall)));
+    fn record_expired(&mut self, suspicion: &Suspicion, surroundings: &Surroundings) {
+        let (Suspect { key, began, .. }, context) = (&suspicion.suspect, &surroundings.context);
+        let (key, began) = (*key, whole_seconds(began.unwrap_or(context.now.wall)));
         if self.lines.contains_key(&key) {
             return;
         }
-        suspicion.finding.since = self.episodes.since(key, began).unwrap_or(began);
-        suspicion.finding.expires = suspicion.finding.expires.map(whole_seconds);
-        let finding = tagging::tag(suspicion, context, index);
+        let since = self.episodes.since(key, began).unwrap_or(began);
+        let finding = Finding { since, ..suspicion.render(surroundings) };
         if finding.ignored_because.is_none() {
             self.episodes.see(key, &Arc::new(finding), &[], context);
         }
@@ -236,6 +244,12 @@ impl Ledger {
         };
         let standing = |key| self.lines.get(&key).map_or(Standing::Absent, Line::standing);
         self.episodes.end_sweep(standing, can_judge, context);
+    }
+
+    /// Changes when an incident, a storm or a caller starts, ends or counts on.
+    pub fn digest(&self) -> u64 {
+        let lines = self.lines.iter().filter(|(_, line)| !line.is_condition);
+        lines.fold(0, |sum, (key, line)| (key | 1).wrapping_mul(line.count).wrapping_add(sum))
     }
 
     /// The id and count of everything suspect, firing or not.
@@ -330,14 +344,13 @@ fn is_undiscovered(basis: &[(Name, Name)], context: &Context) -> bool {
     groups.any(|group| failing.iter().any(|failing| failing.group == group))
 }
 
-fn in_scope(suspicion: &Suspicion, context: &Context) -> bool {
+fn in_scope(suspect: &Suspect, context: &Context) -> bool {
     let wanted = &context.scope.namespaces;
-    let finding = &suspicion.finding;
     // A cluster-scoped object concerns the namespaces of the objects that it is tied to.
-    let tied_to = finding.related.iter().filter(|_| finding.namespace.is_empty());
-    let mut concerned = tied_to.map(|related| &related.object.namespace).chain(&finding.namespaces);
+    let tied_to = suspect.related.iter().filter(|_| suspect.namespace.is_empty());
+    let mut concerned = tied_to.map(|related| &related.object.namespace).chain(&suspect.namespaces);
     wanted.is_empty()
-        || (suspicion.cluster_wide && finding.namespaces.is_empty())
+        || (suspect.cluster_wide && suspect.namespaces.is_empty())
         || concerned.any(|namespace| wanted.iter().any(|name| name == namespace))
 }
 

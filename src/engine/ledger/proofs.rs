@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::checks::Proof;
-use crate::checks::reads::Reads;
+use crate::evidence::reads::Reads;
 use crate::model::time::Steady;
+use crate::sweep::Proof;
 
 const CONFIRM_EVERY: Duration = Duration::from_secs(120);
 

@@ -14,12 +14,12 @@ use hashbrown::HashSet;
 use serde::Serialize;
 
 use crate::checks::Sweep;
-use crate::checks::dump_advice::adapt_fix;
 use crate::finding::ObjectRef;
 use crate::model::cluster::{NODES, PODS};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
+use crate::sweep::dump_advice::adapt_fix;
 pub use blockers::Blockers;
 pub use delete_impact::{DeleteImpact, Remark};
 use scene::Scene;

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::{file, table, update};
 use crate::checks::descriptors;
 use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
-use crate::tests::source::in_repository;
 
 fn nature(check: &Descriptor) -> &'static str {
     match check.nature {
@@ -138,18 +137,6 @@ fn rule_test(check: &Descriptor, namespace: &str, severity: &str) -> String {
       - {{eval_time: 2m, alertname: {alert}}}
 "#
     )
-}
-
-#[test]
-fn rustfmts_list_is_current() {
-    let entries = in_repository("src/checks").read_dir().unwrap().map(|entry| entry.unwrap());
-    let mut folders: Vec<String> = entries
-        .filter(|entry| entry.path().join("mod.rs").exists())
-        .map(|entry| entry.file_name().into_string().unwrap())
-        .collect();
-    folders.sort();
-    let declare = |folder: &String| format!("#[path = \"{folder}/mod.rs\"]\nmod {folder};\n");
-    file("src/checks/for_rustfmt.rs", "//", &folders.iter().map(declare).collect::<String>());
 }
 
 #[test]

@@ -17,10 +17,12 @@ const LAYERS: &[&str] = &[
     "model",
     "finding",
     "config",
+    "context",
     "checkpoint",
     "activity",
     "evidence",
     "waits",
+    "sweep",
     "checks",
     "engine",
     "decode",
@@ -33,7 +35,7 @@ const LAYERS: &[&str] = &[
 
 /// Here `mod.rs` holds a type or a descriptor that the files beside it implement parts of, so they
 /// and it may use each other. Those files still may not form a circle among themselves.
-const ONE_UNIT: &[&str] = &["checks", "engine"];
+const ONE_UNIT: &[&str] = &["sweep", "checks", "engine"];
 
 fn this_crate() -> Graph {
     let code = product_code();
@@ -70,6 +72,7 @@ fn the_engine_and_all_below_it_do_no_io_and_read_no_clock() {
         "activity",
         "evidence",
         "waits",
+        "sweep",
         "checks",
         "engine",
         "decode",

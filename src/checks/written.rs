@@ -1,124 +1,64 @@
-//! One pass over the model, and what a check reports in it.
+//! For the checks that still write their findings themselves.
+#![allow(dead_code, reason = "it goes with the last of them")]
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hashbrown::HashSet;
-
 use super::advice::related;
-use super::reads::Reads;
-use super::{Context, Proof, dump_advice};
-use crate::evidence::{Investigation, Store, Testimony};
+use crate::evidence::Investigation;
 use crate::finding::descriptor::Descriptor;
-use crate::finding::snapshot::Counters;
+use crate::finding::explanation::{Citations, Explanation};
 use crate::finding::{Finding, ObjectRef, Role};
+use crate::model::Name;
 use crate::model::catalog::ApiType;
 use crate::model::cluster::{Cluster, NAMESPACES};
-use crate::model::coverage::{Gap, GapReason};
-use crate::model::facts::Unreadable;
 use crate::model::object::SharedMeta;
-use crate::model::ownership::Index;
 use crate::model::table::Entry;
-use crate::model::time::{Steady, Wall};
+use crate::model::time::Wall;
 use crate::model::uid::Uid;
-use crate::model::{Name, stable_hash};
+use crate::sweep::{self, Proof, Suspect, Sweep, Symptom, Timing, key_of};
 
-/// Where suspicions go, one at a time, so that a flood of them is never held whole.
-pub type Sink<'s> = dyn FnMut(Suspicion, &Context, &Index, &mut Reads) + 's;
-
-pub struct Sweep<'a, 's> {
-    pub context: Context<'a>,
-    pub index: &'s Index<'a>,
-    pub counters: &'s mut Counters,
-    pub reads: &'s mut Reads,
-    evidence: &'s Store,
-    /// Workloads whose events a rollout storm explains.
-    pub storming: HashSet<Uid>,
-    /// Events that a finding cites as its evidence, by their object and reason.
-    pub cited_events: HashSet<(Uid, Name)>,
-    /// By the resource whose reads were missing for a verdict.
-    pub gaps: BTreeMap<Name, Gap>,
-    sink: &'s mut Sink<'s>,
-    wake: Option<Steady>,
-}
-
-impl<'a, 's> Sweep<'a, 's> {
-    pub fn new(
-        context: Context<'a>,
-        index: &'s Index<'a>,
-        counters: &'s mut Counters,
-        reads: &'s mut Reads,
-        evidence: &'s Store,
-        sink: &'s mut Sink<'s>,
-    ) -> Self {
-        Self {
-            context,
-            index,
-            counters,
-            reads,
-            evidence,
-            storming: HashSet::new(),
-            cited_events: HashSet::new(),
-            gaps: BTreeMap::new(),
-            sink,
-            wake: None,
-        }
-    }
-
-    /// One for each suspicion, which takes it back with [`Suspicion::conclude`]. Each look-up may
-    /// cost a request, so open it only for what is already overdue.
-    pub fn investigate(&self) -> Investigation<'a, 's> {
-        let Context { cluster, config, now, .. } = self.context;
-        Investigation::new(self.evidence, cluster, self.index, config, now.steady)
-    }
-
-    pub fn report(&mut self, mut suspicion: Suspicion) {
-        let Explained { events, storming } = std::mem::take(&mut suspicion.explains);
-        if !(events.is_empty() && storming.is_empty() || self.is_ignored(&suspicion)) {
-            self.cited_events.extend(events);
-            self.storming.extend(storming);
-        }
-        let finding = &mut suspicion.finding;
+impl Sweep<'_, '_> {
+    pub fn report_written(&mut self, old: Suspicion) -> bool {
+        let mut finding = old.finding;
         finding.namespaces.insert(finding.namespace.clone());
         finding.namespaces.remove("");
-        if self.context.is_offline() {
-            dump_advice::adapt(finding, &self.context, self.index, self.evidence);
-        }
-        (self.sink)(suspicion, &self.context, self.index, self.reads);
-    }
-
-    /// For an investigation that led to no suspicion. If a read failed, that is no proof of health,
-    /// and opens a gap. `subjects` is a plural such as `webhooks`. Returns whether it did.
-    pub fn note_unjudged(&mut self, subjects: &str, investigation: &Investigation) -> bool {
-        let Some((resource, why)) = investigation.failure() else { return false };
-        let reason = match why {
-            Unreadable::TooMany => GapReason::Capped,
-            Unreadable::Undecodable => GapReason::UndecodableObject,
-            _ => GapReason::Unavailable,
+        let timing = match finding.expires {
+            _ if old.has_expired => Timing::Expired(finding.expires.unwrap_or_default()),
+            _ if !old.settle.is_zero() => Timing::Settles(old.settle),
+            expires => Timing::Happened { expires },
         };
-        let detail =
-            format!("some could not be read, since {why}; so not all {subjects} are judged");
-        self.gaps.insert(resource.clone(), Gap::new(resource.as_str(), reason, detail));
-        true
-    }
-
-    /// Whether that moment has come. If not, there will be a sweep when it does.
-    pub fn has_passed(&mut self, moment: Steady) -> bool {
-        let passed = moment <= self.context.now.steady;
-        if !passed {
-            self.wake = Some(self.wake.map_or(moment, |earlier| earlier.min(moment)));
-        }
-        passed
-    }
-
-    /// Whether `span` has gone by since one of the server's timestamps.
-    pub fn is_older(&mut self, since: Wall, span: Duration) -> bool {
-        self.has_passed(self.context.now.steady_at(since).plus(span))
-    }
-
-    pub fn next_wake(&self) -> Option<Steady> {
-        self.wake
+        let suspect = Suspect {
+            check: finding.check,
+            key: old.key,
+            wider_key: old.wider_id.and_then(|id| u64::from_str_radix(&id, 16).ok()),
+            object: finding.object.clone(),
+            namespace: finding.namespace.clone(),
+            namespaces: finding.namespaces.clone(),
+            cluster_wide: old.cluster_wide,
+            count: finding.count,
+            related: finding.related.clone(),
+            file: None,
+            timing,
+            began: old.began,
+            ended: None,
+            may_start: old.may_start,
+            metas: old.metas,
+            basis: old.basis,
+            proofs: old.proofs,
+        };
+        let (severity, actors) = (finding.severity, finding.actors.clone());
+        let suspicion = sweep::Suspicion {
+            suspect,
+            reason: finding.reason,
+            explanation: Explanation { severity, actors, ..Explanation::default() },
+            citations: Citations { is_awaited: old.awaits_evidence, ..Citations::default() },
+            tags: Default::default(),
+            written: Some(Box::new(finding)),
+        };
+        let events = old.explains.events.into_iter().map(|(uid, why)| Symptom::Events(uid, why));
+        let churn = old.explains.storming.into_iter().map(Symptom::Churn);
+        self.hand_over(suspicion, events.chain(churn).collect())
     }
 }
 
@@ -158,10 +98,6 @@ pub struct Explained {
     pub events: Vec<(Uid, Name)>,
     /// For [`Sweep::storming`].
     pub storming: Vec<Uid>,
-}
-
-fn key_of(check: &str, identity: &[&str]) -> u64 {
-    stable_hash([&[check], identity].concat().join("\0").as_bytes())
 }
 
 impl Suspicion {
@@ -206,11 +142,6 @@ impl Suspicion {
         self.wider_id = Some(std::mem::replace(&mut self.finding.id, Finding::id_of(self.key)));
     }
 
-    /// Those by which a rule can name it.
-    pub fn ids(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(self.finding.id.as_str()).chain(self.wider_id.as_deref())
-    }
-
     /// A suspicion about an object in the model, which rests on that object's view.
     pub fn about(
         check: &Descriptor,
@@ -220,14 +151,17 @@ impl Suspicion {
         cluster: &Cluster,
     ) -> Self {
         let mut suspicion = Self::new(check, reason, identity, entry.into());
-        suspicion.metas = metas(cluster, entry.object);
+        suspicion.metas = cluster.metas_above(entry.object);
         suspicion.rests_on(entry.api, entry.object.namespace());
         suspicion
     }
 
     /// Takes over the evidence, and holds the finding back while more is about to arrive.
     pub fn conclude(&mut self, investigation: Investigation) {
-        let Testimony { evidence, unread, is_awaited } = investigation.finish();
+        let audience = investigation.context.audience();
+        let citations = investigation.finish();
+        let evidence = citations.render(audience);
+        let Citations { unread, is_awaited, .. } = citations;
         self.finding.evidence.extend(evidence);
         self.finding.evidence.sort_by_key(|evidence| evidence.source);
         self.finding.unread_evidence.extend(unread);
@@ -270,10 +204,4 @@ impl Suspicion {
             self.basis.push(view);
         }
     }
-}
-
-/// An object's metadata, then that of each controller above it.
-pub fn metas(cluster: &Cluster, object: &crate::model::object::Object) -> Vec<Arc<SharedMeta>> {
-    let above = cluster.controllers(object).map(|entry| entry.object);
-    std::iter::once(object).chain(above).map(|it| it.meta.clone()).collect()
 }

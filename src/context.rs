@@ -1,0 +1,66 @@
+//! What every check reads: the model, the config, the kind of input and the time.
+
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::finding::explanation::Audience;
+use crate::model::Name;
+use crate::model::api_use::Release;
+use crate::model::cluster::Cluster;
+use crate::model::time::Now;
+
+/// What kind of input the engine is fed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Live,
+    /// A live cluster, looked at once: Event counts are judged as in a dump, since none can rise.
+    OneLook,
+    /// Dumps and logs: time stands still, and nothing can be read again.
+    Offline,
+}
+
+/// What does not change while the engine runs.
+#[derive(Clone, Debug, Default)]
+pub struct RunScope {
+    pub mode: Mode,
+    /// Empty for all.
+    pub namespaces: Vec<Name>,
+    /// The dumps and logs, as they were named.
+    pub paths: Vec<String>,
+}
+
+/// Where requests are learnt from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RequestSources {
+    pub audit: bool,
+    pub admission: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub config: &'a Config,
+    pub scope: &'a RunScope,
+    pub sources: RequestSources,
+    pub now: Now,
+}
+
+impl Context<'_> {
+    pub fn is_offline(&self) -> bool {
+        self.scope.mode == Mode::Offline
+    }
+
+    pub fn audience(&self) -> Audience {
+        Audience { is_live: !self.is_offline(), gets_messages: self.config.evidence.messages }
+    }
+
+    pub fn settle(&self, default: Duration) -> Duration {
+        self.config.settle.unwrap_or(default)
+    }
+
+    /// The release to be ready for.
+    pub fn target(&self) -> Option<Release> {
+        self.config.target_version.or(self.cluster.catalog.server.map(Release::next))
+    }
+}

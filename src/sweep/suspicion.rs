@@ -1,0 +1,162 @@
+//! A suspect with its cause, and the one place where that becomes a finding.
+
+use std::hash::{Hash, Hasher};
+
+use chrono::SubsecRound;
+
+use super::tags::Tags;
+use super::{Surroundings, Suspect, Timing};
+use crate::config::IN_BASELINE;
+use crate::finding::explanation::{Citations, Explanation};
+use crate::finding::{EvidenceSource, Finding, ObjectRef};
+use crate::format::quote;
+use crate::model::Name;
+use crate::model::catalog::Resolution;
+use crate::model::cluster::API_REQUEST_COUNTS;
+use crate::model::table::Entry;
+use crate::model::time::Wall;
+use crate::model::uid::Uid;
+
+/// Something that a check holds to be wrong now. The ledger decides when it becomes a finding.
+pub struct Suspicion {
+    pub suspect: Suspect,
+    pub reason: &'static str,
+    pub explanation: Explanation,
+    pub citations: Citations,
+    pub tags: Tags,
+    /// Only while some checks still write their findings themselves.
+    pub written: Option<Box<Finding>>,
+}
+
+impl Suspicion {
+    /// Changes whenever [`Self::render`] would give another result under the same config.
+    pub fn fingerprint(&self) -> u64 {
+        let Suspect { object, namespace, namespaces, count, related, ended, .. } = &self.suspect;
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        (object, namespace, namespaces, count, related, ended, self.expires()).hash(&mut hasher);
+        (self.reason, &self.explanation, &self.citations, &self.tags).hash(&mut hasher);
+        self.written.as_ref().map(|finding| format!("{finding:?}")).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    fn expires(&self) -> Option<Wall> {
+        match self.suspect.timing {
+            Timing::Happened { expires: Some(at) } | Timing::Expired(at) => {
+                Some(at.trunc_subsecs(0))
+            }
+            _ => None,
+        }
+    }
+
+    /// All but what only the ledger knows: `since` and `stale`.
+    pub fn render(&self, surroundings: &Surroundings) -> Finding {
+        let mut finding = self.render_untagged(surroundings);
+        finding.labels = self.tags.labels.clone();
+        let is_accepted = |key| {
+            finding.id = Finding::id_of(key);
+            surroundings.context.config.baseline.accepts(&finding)
+        };
+        let is_accepted = self.suspect.keys().any(is_accepted);
+        finding.id = Finding::id_of(self.suspect.key);
+        finding.ignored_because = self
+            .tags
+            .ignored_because
+            .clone()
+            .or_else(|| is_accepted.then(|| IN_BASELINE.to_owned()));
+        finding
+    }
+
+    fn render_untagged(&self, surroundings: &Surroundings) -> Finding {
+        let Self { suspect, explanation, citations, .. } = self;
+        let audience = surroundings.context.audience();
+        let reader = audience.reader();
+        if let Some(written) = &self.written {
+            let expires = written.expires.map(|at| at.trunc_subsecs(0));
+            let mut finding = Finding { expires, ..(**written).clone() };
+            if !audience.is_live {
+                let entry = find(&finding.object, surroundings);
+                name_files(&mut finding, entry, surroundings);
+                let why = entry.and_then(|it| why_command(it, &surroundings.context.scope.paths));
+                super::dump_advice::adapt_fix(&mut finding.fix, why);
+            }
+            return finding;
+        }
+        let mut finding = Finding {
+            id: Finding::id_of(suspect.key),
+            check: suspect.check,
+            reason: self.reason,
+            severity: explanation.severity,
+            object: suspect.object.clone(),
+            namespace: suspect.namespace.clone(),
+            namespaces: suspect.namespaces.clone(),
+            file: suspect.file.as_ref().map(Name::to_string),
+            count: suspect.count,
+            expires: self.expires().filter(|_| audience.is_live),
+            ended: suspect.ended,
+            summary: explanation.summary.render(reader),
+            cause: explanation.cause.render(reader),
+            short_cause: explanation.short_cause.render(reader),
+            confidence: explanation.confidence,
+            related: suspect.related.clone(),
+            finalizer: explanation.finalizer.clone(),
+            actors: explanation.actors.clone(),
+            evidence: citations.render(audience),
+            unread_evidence: citations.unread.clone(),
+            fix: explanation.fix.render(audience),
+            blocks_release: explanation.blocks_release.map(|release| release.to_string()),
+            timeline: explanation.timeline.clone(),
+            ..Finding::default()
+        };
+        if !audience.is_live {
+            let entry = find(&finding.object, surroundings);
+            name_files(&mut finding, entry, surroundings);
+            let why = || why_command(entry?, &surroundings.context.scope.paths);
+            finding.fix.command = finding.fix.command.or_else(why);
+        }
+        finding
+    }
+}
+
+/// Says which of a dump's files hold the finding's object and its audit records.
+fn name_files(finding: &mut Finding, entry: Option<Entry>, surroundings: &Surroundings) {
+    let (Surroundings { store, index, .. }, name) = (surroundings, &finding.object.name);
+    let mut users = finding.actors.iter().filter_map(|actor| actor.user.as_deref());
+    let log = users.find_map(|user| store.file_of_request(user, name));
+    let file_of = |entry: Option<Entry>| store.file_of(entry?.object.uid);
+    let file = file_of(entry).or(log).or(file_of(index.named(API_REQUEST_COUNTS, "", name)));
+    for evidence in &mut finding.evidence {
+        if evidence.source == EvidenceSource::Audit && log.is_some() {
+            evidence.file = log.map(Name::to_string);
+        }
+    }
+    let cited = || finding.evidence.iter().find_map(|cited| cited.file.clone());
+    finding.file = finding.file.take().or(file.map(Name::to_string)).or_else(cited);
+}
+
+fn find<'a>(object: &ObjectRef, surroundings: &Surroundings<'a, '_>) -> Option<Entry<'a>> {
+    let cluster = surroundings.context.cluster;
+    if !object.uid.is_empty() {
+        return cluster.find_uid(Uid::of(&object.uid));
+    }
+    let Resolution::Served(api) = cluster.catalog.resolve(&object.api_version, &object.kind) else {
+        return None;
+    };
+    // One that has a uid is a later object of the same name.
+    let named = surroundings.index.named(&api.resource, &object.namespace, &object.name);
+    named.filter(|entry| entry.object.uid_text().is_empty())
+}
+
+/// `None` if the dump cannot be read a second time.
+fn why_command(entry: Entry, paths: &[String]) -> Option<String> {
+    let is_stream = |path: &String| path == "-" || path.starts_with("/dev/");
+    if paths.is_empty() || paths.iter().any(is_stream) {
+        return None;
+    }
+    let target = format!("{}/{}", entry.api.resource, entry.object.name);
+    let mut command = format!("plumbline why {}", quote(&target));
+    if !entry.object.namespace().is_empty() {
+        command += &format!(" -n {}", quote(entry.object.namespace()));
+    }
+    command.extend(paths.iter().map(|path| format!(" --from {}", quote(path))));
+    Some(command)
+}

@@ -1,0 +1,48 @@
+//! A suspect's team labels, and whether a rule or an annotation ignores it.
+
+use std::collections::BTreeMap;
+
+use super::{Surroundings, Suspect};
+use crate::config::Identifiers;
+use crate::finding::{Actor, Finding};
+use crate::model::cluster::NAMESPACES;
+
+#[derive(Debug, Default, Hash)]
+pub struct Tags {
+    pub labels: BTreeMap<String, String>,
+    /// A baseline is not asked here: the effects of a finding that it accepts are accepted with it.
+    pub ignored_because: Option<String>,
+}
+
+impl Tags {
+    pub fn of(suspect: &Suspect, reason: &str, actors: &[Actor], around: &Surroundings) -> Self {
+        let (config, today) = (around.context.config, around.context.now.wall.date_naive());
+        let Suspect { check, object, namespace, cluster_wide, .. } = suspect;
+        // The nearest comes first, so that a workload's label wins over its namespace's.
+        let home = around.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
+        let metas = || suspect.metas.iter().chain(home).filter(|_| !cluster_wide);
+        let label = |key: &str| metas().find_map(|meta| meta.label(key));
+
+        let mut rules = config.ignore.iter().filter(|it| !(*cluster_wide && it.names_objects()));
+        let rule = rules.find(|rule| {
+            suspect.keys().map(Finding::id_of).any(|id| {
+                let finding = Identifiers { id: &id, check, reason, namespace, object, actors };
+                rule.matches(&finding, today, label)
+            })
+        });
+        let names_check =
+            |value: &str| value.split(',').any(|it| ["all", check].contains(&it.trim()));
+        let is_annotated =
+            || metas().any(|it| it.extras().ignore.as_deref().is_some_and(names_check));
+        let ignored_because = match rule {
+            Some(rule) => Some(rule.because.as_deref().unwrap_or("an ignore rule")),
+            None if config.ignore_annotation && is_annotated() => {
+                Some("the plumbline/ignore annotation")
+            }
+            None => None,
+        };
+        let labels = (config.team_labels.iter())
+            .filter_map(|(name, key)| Some((name.clone(), label(key)?.to_string())));
+        Self { labels: labels.collect(), ignored_because: ignored_because.map(str::to_owned) }
+    }
+}
