@@ -24,8 +24,8 @@ impl ConfigError {
         let place = error.location().map(|at| (at.line() as usize, at.column() as usize));
         let line = place.map(|(line, _)| line);
         // Copied from a web page, it looks like a space and is none to YAML.
-        if line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).is_some_and(has_hard_space)
-        {
+        let content = line.and_then(|line| text.lines().nth(line.checked_sub(1)?));
+        if content.is_some_and(|content| has_outside_comment(content, '\u{a0}')) {
             return Self::new(line, "has a no-break space; replace it with a plain one");
         }
         if let serde_saphyr::Error::SerdeUnknownField { field, expected, .. } = error {
@@ -41,8 +41,8 @@ impl ConfigError {
     }
 }
 
-fn has_hard_space(line: &str) -> bool {
-    line.split('#').next().is_some_and(|it| it.contains('\u{a0}'))
+pub(super) fn has_outside_comment(line: &str, character: char) -> bool {
+    line.split('#').next().is_some_and(|it| it.contains(character))
 }
 
 /// The key at that place, or else the last one before it on its line.

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::error::ConfigError;
+use super::error::{ConfigError, has_outside_comment};
 use super::keys::Config;
 use super::validate;
 use crate::files;
@@ -28,19 +28,14 @@ impl Config {
 }
 
 fn read(path: &Path) -> Result<String, ConfigError> {
-    let bytes = files::read(path, MAX_FILE).map_err(|error| match error.kind() {
+    let text = files::read_text(path, MAX_FILE).map_err(|error| match error.kind() {
         ErrorKind::FileTooLarge => {
             ConfigError::new(None, "is larger than 1 MiB, so it is no config file")
         }
         _ => ConfigError::new(None, format!("cannot be read: {error}")),
     })?;
-    // Windows editors and PowerShell add a byte order mark, or write UTF-16.
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    let line = text.lines().position(|line| {
-        damaged && line.split('#').next().is_some_and(|it| it.contains('\u{fffd}'))
-    });
-    match line {
+    match text.lines().position(|line| has_outside_comment(line, char::REPLACEMENT_CHARACTER)) {
         Some(index) => Err(ConfigError::new(Some(index + 1), "is not UTF-8 or UTF-16")),
-        None => Ok(text.into_owned()),
+        None => Ok(text),
     }
 }

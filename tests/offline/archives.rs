@@ -63,3 +63,24 @@ fn input_beyond_the_limits_is_refused_by_name() {
 
     check(b"\xFD7zXZ\0\0\x04").assert_refused("xz -dc FILE | plumbline check -");
 }
+
+#[test]
+fn a_broken_archive_is_described_without_its_bytes() {
+    let first = vec![file("audit.log", audit_log())];
+    let (whole, second_header) =
+        (tar(&[first.clone(), files()].concat()), 512 + audit_log().len().next_multiple_of(512));
+    let mut bad_header = whole.clone();
+    bad_header[second_header + 148..][..7].copy_from_slice(b"hunter2");
+    let mut bad_checksum = gzip(tar(&first));
+    let checksum = bad_checksum.len() - 8;
+    bad_checksum[checksum] ^= 1;
+    for (bytes, expected) in [
+        (whole[..second_header + 100].to_vec(), "unreadable: it is cut off"),
+        (bad_header, "unreadable: it is damaged"),
+        (bad_checksum, "unreadable: it is damaged"),
+    ] {
+        let checked = check(bytes);
+        assert_eq!(checked.outline(), [FORCED, REMOVED]);
+        assert_eq!(checked.gap("input"), expected);
+    }
+}

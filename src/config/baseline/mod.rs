@@ -7,7 +7,6 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;
@@ -79,10 +78,8 @@ impl Baseline {
     fn read(file: File, checks: &[&'static Descriptor]) -> Result<Self, ConfigError> {
         let has_an_end = file.metadata().is_ok_and(|metadata| metadata.is_file());
         let file = files::limited(file, if has_an_end { u64::MAX } else { MAX_PIPED });
-        // PowerShell's `>` writes UTF-16.
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let Report { version, findings, ignored } =
-            serde_json::from_reader(BufReader::new(text)).map_err(describe)?;
+            serde_json::from_reader(BufReader::new(files::utf_8(file, None))).map_err(describe)?;
         if version != 1 {
             let message =
                 format!("is a report of version {version}, and this release reads version 1");

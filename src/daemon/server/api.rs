@@ -3,6 +3,7 @@
 use http::StatusCode;
 use serde::Serialize;
 
+use super::response::{self, Response, text, unavailable};
 use crate::finding::Finding;
 use crate::finding::snapshot::{Snapshot, Unlisted};
 use crate::outputs::filter::{Filter, State};
@@ -10,9 +11,6 @@ use crate::outputs::json::{self, Paging};
 use crate::outputs::record::{HistoryStatus, Record, Records};
 
 pub const FINDINGS: &str = "/api/v1/findings";
-
-/// The body is JSON; that of a refusal is a sentence.
-pub type Answer = Result<Vec<u8>, (StatusCode, String)>;
 
 #[derive(Serialize)]
 struct RecordDocument {
@@ -22,15 +20,18 @@ struct RecordDocument {
     history: Option<HistoryStatus>,
 }
 
-pub fn findings(snapshot: &Snapshot, records: &dyn Records, filter: &Filter) -> Answer {
+pub fn findings(snapshot: &Snapshot, records: &dyn Records, filter: &Filter) -> Response<Vec<u8>> {
     // What has ended is known while the cluster cannot be read.
     if !snapshot.ready && filter.state == State::Firing {
-        return Err(unavailable("not ready"));
+        return unavailable("not ready");
     }
     if *filter == Filter::default() {
-        return Ok(json::render(snapshot));
+        return response::json(json::render(snapshot));
     }
-    let listing = records.list(filter).map_err(unavailable)?;
+    let listing = match records.list(filter) {
+        Ok(listing) => listing,
+        Err(why) => return unavailable(why),
+    };
     let end = filter.offset + listing.findings.len();
     let paging = Paging {
         total: listing.total,
@@ -43,36 +44,34 @@ pub fn findings(snapshot: &Snapshot, records: &dyn Records, filter: &Filter) -> 
     picked.omitted.retain(|check, _| {
         filter.state != State::Ended && (filter.checks.is_empty() || filter.checks.contains(check))
     });
-    Ok(json::render_page(&picked, paging, records.status()))
+    response::json(json::render_page(&picked, paging, records.status()))
 }
 
-pub fn finding(snapshot: &Snapshot, records: &dyn Records, id: &str) -> Answer {
-    let (record, history) = (records.record(id).map_err(unavailable)?, records.status());
+pub fn finding(snapshot: &Snapshot, records: &dyn Records, id: &str) -> Response<Vec<u8>> {
+    let record = match records.record(id) {
+        Ok(record) => record,
+        Err(why) => return unavailable(why),
+    };
     let unlisted = snapshot.unlisted.iter().find(|unlisted| Finding::id_of(unlisted.key) == id);
     let is_open = |record: &Record| record.finding.ended.is_none();
     match (record, unlisted) {
         (Some(record), _) if unlisted.is_none() || is_open(&record) => {
-            Ok(json::pretty(&RecordDocument { record, history }))
+            response::json(json::pretty(&RecordDocument { record, history: records.status() }))
         }
-        (earlier, Some(Unlisted { check, severity, .. })) => Ok(json::pretty(&serde_json::json!({
-            "id": id,
-            "check": check,
-            "severity": severity,
-            "state": "firing",
-            "omitted": true,
-            "summary": "It is beyond limits.findingsPerCheck, so nothing more is kept of it.",
-            "episodes": earlier.map(|record| record.episodes).unwrap_or_default(),
-        }))),
-        _ if !snapshot.ready => Err(unavailable("not ready")),
-        _ => {
-            let why = "no finding with this id is firing or in the history";
-            Err((StatusCode::NOT_FOUND, why.to_owned()))
+        (earlier, Some(Unlisted { check, severity, .. })) => {
+            response::json(json::pretty(&serde_json::json!({
+                "id": id,
+                "check": check,
+                "severity": severity,
+                "state": "firing",
+                "omitted": true,
+                "summary": "It is beyond limits.findingsPerCheck, so nothing more is kept of it.",
+                "episodes": earlier.map(|record| record.episodes).unwrap_or_default(),
+            })))
         }
+        _ if !snapshot.ready => unavailable("not ready"),
+        _ => text(StatusCode::NOT_FOUND, "no finding with this id is firing or in the history"),
     }
-}
-
-fn unavailable(why: impl ToString) -> (StatusCode, String) {
-    (StatusCode::SERVICE_UNAVAILABLE, why.to_string())
 }
 
 #[cfg(test)]
@@ -91,11 +90,12 @@ mod tests {
         world.wait(8.0);
         let snapshot = &world.snapshot();
         let view = View { snapshot, history: None };
-        let parsed = |answer: Answer| serde_json::from_slice::<Value>(&answer.unwrap()).unwrap();
+        let parsed =
+            |answer: Response<Vec<u8>>| serde_json::from_slice::<Value>(answer.body()).unwrap();
 
         let known = parsed(finding(snapshot, &view, &Finding::id_of(snapshot.unlisted[0].key)));
         assert!(known["state"] == "firing" && known["check"] == "stuck-deletion", "{known}");
-        assert_eq!(finding(snapshot, &view, "unknown").unwrap_err().0, StatusCode::NOT_FOUND);
+        assert_eq!(finding(snapshot, &view, "unknown").status(), StatusCode::NOT_FOUND);
         for (check, omitted) in
             [("stuck-deletion", json!({"stuck-deletion": 1})), ("force-delete", json!({}))]
         {

@@ -1,19 +1,16 @@
 //! The probes, the metrics, the report and the page.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use http::header::{self, HeaderValue};
 use http::request::Parts;
-use http::{Method, Response, StatusCode};
-use http_body_util::Full;
+use http::{Method, StatusCode};
 use prometheus::{Registry, TextEncoder};
 use tokio::sync::{Mutex, watch};
 
 use super::api;
 use super::client::Client;
-use super::liveness::Liveness;
+use super::response::{Response, method_not_allowed, text, unavailable, with_type};
 use super::unsent::Unsent;
 use crate::checks;
 use crate::finding::snapshot::Snapshot;
@@ -26,12 +23,9 @@ pub const HEALTH: &str = "/healthz";
 pub const READINESS: &str = "/readyz";
 pub const METRICS: &str = "/metrics";
 
-const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-pub type SiteResponse = Response<Full<Bytes>>;
-/// A status, a content type and a body.
-type Rendered = (StatusCode, &'static str, Vec<u8>);
+/// The engine publishes every few seconds. A restart has a cost, so be slow to ask for one.
+const MAX_SILENCE: Duration = Duration::from_secs(60);
 
 pub struct Site {
     snapshots: watch::Receiver<Arc<Snapshot>>,
@@ -41,8 +35,8 @@ pub struct Site {
     /// Separate, so that no reader of reports holds up Prometheus.
     scrapes: Queue,
     reports: Queue,
-    /// The turn of the reports that may wait for the history.
-    turn_apart: Arc<Mutex<()>>,
+    /// Held by the one report at a time that may wait for the history.
+    thread_turn: Arc<Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -59,9 +53,9 @@ impl Site {
     ) -> prometheus::Result<Self> {
         let current = snapshots.clone();
         registry.register(Box::new(SnapshotCollector::new(move || current.borrow().clone())))?;
-        let (history, scrapes, reports, turn_apart) = Default::default();
+        let (history, scrapes, reports, thread_turn) = Default::default();
         let liveness = Liveness::new(snapshots.clone());
-        Ok(Self { snapshots, history, liveness, registry, scrapes, reports, turn_apart })
+        Ok(Self { snapshots, history, liveness, registry, scrapes, reports, thread_turn })
     }
 
     pub fn with_history(self, history: History) -> Self {
@@ -72,128 +66,127 @@ impl Site {
         Self::live(watch::channel(snapshot).1, Registry::new()).expect("the registry is empty")
     }
 
-    pub(super) async fn answer(&self, request: &Parts, client: Arc<Client>) -> SiteResponse {
+    pub(super) async fn answer(&self, request: &Parts, client: Arc<Client>) -> Response {
         if request.method != Method::GET && request.method != Method::HEAD {
-            let mut answer = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD\n");
-            answer.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-            return answer;
+            return method_not_allowed("GET, HEAD", "only GET and HEAD");
         }
         let (path, query) = (request.uri.path(), request.uri.query().unwrap_or_default());
         match path {
             HEALTH if self.liveness.is_stalled(Instant::now()) => {
-                unavailable("the engine has stopped\n")
+                unavailable("the engine has stopped")
             }
-            READINESS if !self.snapshots.borrow().ready => unavailable("not ready\n"),
-            HEALTH | READINESS => text(StatusCode::OK, "ok\n"),
-            METRICS => self.in_turn(&self.scrapes, client, |_| self.metrics()).await,
+            READINESS if !self.snapshots.borrow().ready => unavailable("not ready"),
+            HEALTH | READINESS => text(StatusCode::OK, "ok"),
+            METRICS => self.render_here(&self.scrapes, client, |_| self.metrics()).await,
             api::FINDINGS => self.findings(query, client).await,
             _ => {
                 let (path, query) = (path.to_owned(), query.to_owned());
-                self.apart(client, move |view| other_route(view, &path, &query)).await
+                self.render_on_thread(client, move |view| other_route(view, &path, &query)).await
             }
         }
     }
 
-    fn metrics(&self) -> Rendered {
+    fn metrics(&self) -> Response<Vec<u8>> {
         match TextEncoder::new().encode_to_string(&self.registry.gather()) {
-            Ok(page) => (StatusCode::OK, METRICS_TYPE, page.into_bytes()),
-            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string().into_bytes()),
+            Ok(page) => with_type(StatusCode::OK, METRICS_TYPE, page),
+            Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }
 
-    async fn findings(&self, query: &str, client: Arc<Client>) -> SiteResponse {
+    async fn findings(&self, query: &str, client: Arc<Client>) -> Response {
         let now = self.snapshots.borrow().generated_at;
         let filter = match Filter::parse(query, &checks::descriptors(), now) {
             Ok(filter) => filter,
-            Err(why) => {
-                return respond(StatusCode::BAD_REQUEST, TEXT, (printable(&why) + "\n").into());
-            }
+            Err(why) => return text(StatusCode::BAD_REQUEST, printable(&why)),
         };
         let needs_history = filter.state != State::Firing;
-        let render = move |view: &View| from_api(api::findings(view.snapshot, view, &filter));
+        let render = move |view: &View| api::findings(view.snapshot, view, &filter);
         if needs_history {
-            return self.apart(client, render).await;
+            return self.render_on_thread(client, render).await;
         }
-        self.in_turn(&self.reports, client, render).await
+        self.render_here(&self.reports, client, render).await
     }
 
     /// For what never waits for the history.
-    async fn in_turn(
+    async fn render_here(
         &self,
         queue: &Queue,
         client: Arc<Client>,
-        render: impl FnOnce(&View) -> Rendered,
-    ) -> SiteResponse {
+        render: impl FnOnce(&View) -> Response<Vec<u8>>,
+    ) -> Response {
         let _turn = queue.turn.lock().await;
         tokio::task::yield_now().await;
         queue.unsent.make_room().await;
         let snapshot = self.snapshots.borrow().clone();
-        let (status, content_type, body) =
-            render(&View { snapshot: &snapshot, history: self.history.as_ref() });
-        respond(status, content_type, queue.unsent.track(body, client))
+        let response = render(&View { snapshot: &snapshot, history: self.history.as_ref() });
+        response.map(|body| queue.unsent.track(body, client).into())
     }
 
-    /// On another thread, so that a slow disk holds up no probe and no scrape.
-    async fn apart(
+    /// So that a slow disk holds up no probe and no scrape.
+    async fn render_on_thread(
         &self,
         client: Arc<Client>,
-        render: impl FnOnce(&View) -> Rendered + Send + 'static,
-    ) -> SiteResponse {
-        let turn = self.turn_apart.clone().lock_owned().await;
+        render: impl FnOnce(&View) -> Response<Vec<u8>> + Send + 'static,
+    ) -> Response {
+        let turn = self.thread_turn.clone().lock_owned().await;
         self.reports.unsent.make_room().await;
         let (snapshot, history) = (self.snapshots.borrow().clone(), self.history.clone());
-        // It holds the turn, because the rendering goes on if the client leaves.
+        // The thread holds the turn, because the rendering goes on if the client leaves.
         let rendering = tokio::task::spawn_blocking(move || {
             (render(&View { snapshot: &snapshot, history: history.as_ref() }), turn)
         });
-        let Ok(((status, content_type, body), _turn)) = rendering.await else {
-            return text(StatusCode::INTERNAL_SERVER_ERROR, "this is a bug in Plumbline\n");
-        };
-        respond(status, content_type, self.reports.unsent.track(body, client))
+        match rendering.await {
+            Ok((response, _turn)) => {
+                response.map(|body| self.reports.unsent.track(body, client).into())
+            }
+            Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "this is a bug in Plumbline"),
+        }
     }
 }
 
-fn other_route(view: &View, path: &str, query: &str) -> Rendered {
+fn other_route(view: &View, path: &str, query: &str) -> Response<Vec<u8>> {
     if let Some(id) = path.strip_prefix(api::FINDINGS).and_then(|rest| rest.strip_prefix('/')) {
-        return from_api(api::finding(view.snapshot, view, id));
+        return api::finding(view.snapshot, view, id);
     }
     let Some(page) = page::route(view.snapshot, view, path, query) else {
-        return (StatusCode::NOT_FOUND, TEXT, b"not found\n".into());
+        return text(StatusCode::NOT_FOUND, "not found");
     };
-    let status = StatusCode::from_u16(page.status).unwrap_or_default();
-    (status, page.content_type, page.body.into_bytes())
+    with_type(StatusCode::from_u16(page.status).unwrap_or_default(), page.content_type, page.body)
 }
 
-fn from_api(answer: api::Answer) -> Rendered {
-    match answer {
-        Ok(body) => (StatusCode::OK, "application/json", body),
-        Err((status, why)) => (status, TEXT, (why + "\n").into_bytes()),
+/// Whether the engine still publishes snapshots. It counts silence from the first probe that
+/// found no new one, so that a process which was itself suspended is not taken for stuck.
+struct Liveness(std::sync::Mutex<(watch::Receiver<Arc<Snapshot>>, Option<Instant>)>);
+
+impl Liveness {
+    fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> Self {
+        Self(std::sync::Mutex::new((snapshots, None)))
+    }
+
+    fn is_stalled(&self, now: Instant) -> bool {
+        let (snapshots, silent_since) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // Without a sender the snapshot is a fixed one: a daemon exits when its engine dies.
+        if snapshots.has_changed().unwrap_or(true) {
+            snapshots.mark_unchanged();
+            *silent_since = None;
+            return false;
+        }
+        now.duration_since(*silent_since.get_or_insert(now)) > MAX_SILENCE
     }
 }
 
-pub fn text(status: StatusCode, body: impl Into<Bytes>) -> SiteResponse {
-    respond(status, TEXT, body.into())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn unavailable(why: &'static str) -> SiteResponse {
-    text(StatusCode::SERVICE_UNAVAILABLE, why)
-}
-
-fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> SiteResponse {
-    let mut answer = Response::new(Full::new(body));
-    *answer.status_mut() = status;
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        answer.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    #[test]
+    fn an_engine_that_publishes_nothing_for_a_minute_is_stalled_until_it_does() {
+        let (engine, snapshots) = watch::channel(Arc::default());
+        let (liveness, start) = (Liveness::new(snapshots), Instant::now());
+        assert!(!liveness.is_stalled(start));
+        assert!(!liveness.is_stalled(start + MAX_SILENCE / 2));
+        assert!(liveness.is_stalled(start + MAX_SILENCE * 2));
+        engine.send_replace(Arc::default());
+        assert!(!liveness.is_stalled(start + MAX_SILENCE * 3));
     }
-    let is_icon = content_type == page::ICON_TYPE;
-    for (name, value) in [
-        (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, if is_icon { "max-age=31536000" } else { "no-store" }),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, page::CONTENT_SECURITY_POLICY),
-        (header::REFERRER_POLICY, "no-referrer"),
-    ] {
-        answer.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    answer
 }

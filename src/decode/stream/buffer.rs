@@ -7,7 +7,8 @@ use super::junk::JunkLimit;
 
 /// Ten times what etcd stores, which leaves room for indentation.
 pub const MAX_VALUE: usize = 16 << 20;
-pub const BOM: &[u8] = b"\xEF\xBB\xBF";
+/// Files that were joined with `cat` have one at the start of each part.
+pub(super) const BOM: &[u8] = b"\xEF\xBB\xBF";
 pub const GZIP_MAGIC: &[u8] = b"\x1F\x8B";
 
 const FIRST_READ: usize = 8 << 10;

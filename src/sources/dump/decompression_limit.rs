@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use crate::files::too_large;
+
 /// Audit logs shrink to a fiftieth at best. One layer of gzip can reach a thousandth.
 const MAX_EXPANSION: u64 = 500;
 const ALWAYS_ALLOWED: u64 = 64 << 20;
@@ -33,7 +35,7 @@ impl DecompressionLimit {
         if self.unpacked.get().saturating_sub(ALWAYS_ALLOWED) > allowed {
             let limit =
                 format!("it unpacks to more than the limit of {MAX_EXPANSION} times its size");
-            return Err(io::Error::other(limit));
+            return Err(too_large(&limit));
         }
         Ok(())
     }
@@ -70,7 +72,7 @@ impl<R: Read> Read for ByteLimited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
         let left = self.left.get().checked_sub(count as u64);
-        self.left.set(left.ok_or_else(|| io::Error::other("a header in it is too long"))?);
+        self.left.set(left.ok_or_else(|| too_large("a header in it is too long"))?);
         Ok(count)
     }
 }

@@ -1,6 +1,6 @@
 //! Accounts for every file: it was read, it was broken, or it was skipped.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
 use crate::format;
 use crate::model::coverage::{Gap, GapReason};
@@ -81,15 +81,13 @@ impl Files {
     }
 }
 
-/// A library's error about a broken archive may quote its bytes.
+/// An archive library's own words may quote the input, and say little.
 pub fn describe(error: &io::Error) -> String {
-    let text = error.to_string();
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => "it is cut off".to_owned(),
-        _ if text.contains("EOF") || text.contains("entire block") => "it is cut off".to_owned(),
-        _ if text.contains("numeric field") || text.contains("checksum") => {
+        ErrorKind::UnexpectedEof => "it is cut off".to_owned(),
+        ErrorKind::InvalidData | ErrorKind::InvalidInput if error.raw_os_error().is_none() => {
             "it is damaged".to_owned()
         }
-        _ => text,
+        _ => error.to_string(),
     }
 }

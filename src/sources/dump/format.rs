@@ -1,15 +1,15 @@
-//! Detects a text file's encoding and format from its content, and runs the matching splitter.
+//! Detects a text file's format from its content, and runs the matching splitter.
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::document::Document;
 use super::inventory::Inventory;
 use super::layout::{DumpPath, Origin};
 use crate::decode::audit;
-use crate::decode::stream::buffer::{BOM, StreamBuffer};
+use crate::decode::stream::buffer::StreamBuffer;
 use crate::decode::stream::noise::is_noise;
 use crate::decode::stream::{split, yaml};
+use crate::files;
 use crate::model::coverage::{Gap, GapReason};
 
 const SAMPLE: usize = 256 << 10;
@@ -24,18 +24,15 @@ enum Format {
 }
 
 pub fn read(origin: Origin, buffer: &mut StreamBuffer, inventory: &mut Inventory) {
-    let Some(encoding) = utf_16(buffer.peek(4)) else {
-        return read_utf_8(origin, buffer, inventory);
-    };
-    let mut decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(buffer);
-    read_utf_8(origin, &mut StreamBuffer::new(&mut decoded), inventory);
+    let encoding = unmarked_utf_16(buffer.peek(4));
+    read_utf_8(origin, &mut StreamBuffer::new(&mut files::utf_8(buffer, encoding)), inventory);
 }
 
-/// PowerShell's `>` writes it.
-fn utf_16(start: &[u8]) -> Option<&'static Encoding> {
+/// `iconv -t UTF-16LE` writes no byte order mark. JSON and YAML begin with ASCII, which tells.
+fn unmarked_utf_16(start: &[u8]) -> Option<&'static Encoding> {
     match start {
-        [0xFF, 0xFE, ..] | [1..0x80, 0, 1..0x80, 0, ..] => Some(UTF_16LE),
-        [0xFE, 0xFF, ..] | [0, 1..0x80, 0, 1..0x80, ..] => Some(UTF_16BE),
+        [1..0x80, 0, 1..0x80, 0, ..] => Some(UTF_16LE),
+        [0, 1..0x80, 0, 1..0x80, ..] => Some(UTF_16BE),
         _ => None,
     }
 }
@@ -78,7 +75,6 @@ fn note_failed_collector(
 }
 
 fn recognise(sample: &[u8]) -> Option<Format> {
-    let sample = sample.strip_prefix(BOM).unwrap_or(sample);
     let mut leading_lines = 0;
     let mut rest = sample.trim_ascii_start();
     while !rest.is_empty() && leading_lines <= MAX_LEADING_LINES {

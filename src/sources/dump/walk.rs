@@ -2,16 +2,18 @@
 
 use std::cell::Cell;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::io::{self, BufReader, Cursor, ErrorKind, Read, Seek};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
+use zip::read::ZipFile;
 
 use super::decompression_limit::{ByteLimited, DecompressionLimit, ExactLength};
 use super::format;
 use super::inventory::Inventory;
 use super::layout::{DumpPath, Origin};
 use crate::decode::stream::buffer::{GZIP_MAGIC, StreamBuffer};
+use crate::files::limited;
 
 const MAX_DEPTH_OF_ARCHIVE: usize = 8;
 const MAX_DEPTH_OF_FOLDER: usize = 64;
@@ -127,31 +129,40 @@ impl Unpacker<'_, '_> {
         Ok(())
     }
 
-    fn member(&mut self, archive: Origin, path: &str, source: &mut dyn Read) -> io::Result<()> {
-        let name = format!("{}/{}", archive.name, path.replace('\\', "/").trim_start_matches("./"));
-        if DumpPath::of(&name).is_never_data() {
-            self.inventory.files.skip(&name);
+    fn member(&mut self, archive: Origin, path: &[u8], source: &mut dyn Read) -> io::Result<()> {
+        let path = String::from_utf8_lossy(path).replace('\\', "/");
+        let name = &format!("{}/{}", archive.name, path.trim_start_matches("./"));
+        if DumpPath::of(name).is_never_data() {
+            self.inventory.files.skip(name);
         } else {
-            self.read(
-                Origin {
-                    name: &name,
-                    is_named: false,
-                    depth: archive.depth + 1,
-                    may_be_endless: false,
-                },
-                source,
-            );
+            let depth = archive.depth + 1;
+            self.read(Origin { name, is_named: false, depth, may_be_endless: false }, source);
         }
         self.limit.check()
     }
 
-    fn tar(&mut self, origin: Origin, source: &mut dyn Read) -> io::Result<()> {
+    fn tar(&mut self, origin: Origin, source: &mut StreamBuffer) -> io::Result<()> {
+        if let Err(error) = self.tar_members(origin, source) {
+            // The tar crate gives all of its own errors this one kind.
+            return Err(match error.kind() {
+                ErrorKind::Other if source.peek(1).is_empty() => ErrorKind::UnexpectedEof.into(),
+                ErrorKind::Other => ErrorKind::InvalidData.into(),
+                _ => error,
+            });
+        }
+        // Read on, since gzip has its checksum at the very end.
+        let max = if origin.may_be_endless { MAX_TAR_PADDING } else { u64::MAX };
+        let too_long = "it goes on far beyond the end of its archive";
+        io::copy(&mut limited(source, max).with_message(too_long), &mut io::sink()).map(drop)
+    }
+
+    fn tar_members(&mut self, origin: Origin, source: &mut dyn Read) -> io::Result<()> {
         // The library reads a long name whole, at whatever length its header claims.
         let byte_limit = Cell::new(MAX_TAR_HEADER);
         let mut archive = tar::Archive::new(ByteLimited { source, left: &byte_limit });
         for entry in archive.entries()? {
             let entry = entry?;
-            let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let path = entry.path_bytes().into_owned();
             let kind = entry.header().entry_type();
             byte_limit.set(u64::MAX);
             let mut content =
@@ -162,25 +173,26 @@ impl Unpacker<'_, '_> {
             io::copy(&mut content, &mut io::sink())?;
             byte_limit.set(MAX_TAR_HEADER);
         }
-        // gzip has its checksum at the very end.
-        let padding = archive.into_inner().source;
-        let most = if origin.may_be_endless { MAX_TAR_PADDING } else { u64::MAX };
-        match io::copy(&mut padding.take(most), &mut io::sink())? {
-            length if length < most => Ok(()),
-            _ => Err(io::Error::other("it goes on far beyond the end of its archive")),
-        }
+        Ok(())
     }
 
     fn inner_zip(&mut self, origin: Origin, source: &mut dyn Read) -> io::Result<()> {
+        let max = if origin.may_be_endless { MAX_PIPED_ZIP } else { MAX_INNER_ZIP };
+        let limit = format!("a zip above the limit of {} MiB must be a file of its own", max >> 20);
         let mut bytes = Vec::new();
-        let most = if origin.may_be_endless { MAX_PIPED_ZIP } else { MAX_INNER_ZIP };
-        let outcome = source.take(most + 1).read_to_end(&mut bytes);
-        if bytes.len() as u64 > most {
-            let max = most >> 20;
-            let limit = format!("a zip above the limit of {max} MiB must be a file of its own");
-            return Err(io::Error::other(limit));
+        match limited(source, max).with_message(limit).read_to_end(&mut bytes) {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(error),
+            // What came before a cut is read too.
+            outcome => outcome.and(self.zip(origin, Cursor::new(bytes))),
         }
-        outcome.and(self.zip(origin, Cursor::new(bytes)))
+    }
+
+    fn zip_member(&mut self, archive: Origin, entry: ZipFile<impl Read>) -> io::Result<()> {
+        if !entry.is_file() {
+            return Ok(());
+        }
+        let path = entry.name_raw().to_vec();
+        self.member(archive, &path, &mut self.limit.unpacked(entry))
     }
 
     fn zip(&mut self, origin: Origin, mut source: impl Read + Seek) -> io::Result<()> {
@@ -190,11 +202,7 @@ impl Unpacker<'_, '_> {
         };
         for index in 0..archive.len() {
             match archive.by_index(index) {
-                Ok(entry) if !entry.is_file() => {}
-                Ok(entry) => {
-                    let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
-                    self.member(origin, &path, &mut self.limit.unpacked(entry))?;
-                }
+                Ok(entry) => self.zip_member(origin, entry)?,
                 Err(error) => {
                     let name = format!("{} (entry {})", origin.name, index + 1);
                     self.inventory.files.report_failure(&name, &error.into());
@@ -207,12 +215,9 @@ impl Unpacker<'_, '_> {
     /// The entries before the cut can still be read one after another.
     fn zip_without_index(&mut self, origin: Origin, mut source: impl Read) -> io::Result<()> {
         while let Ok(Some(entry)) = zip::read::read_zipfile_from_stream(&mut source) {
-            if entry.is_file() {
-                let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
-                self.member(origin, &path, &mut self.limit.unpacked(entry))?;
-            }
+            self.zip_member(origin, entry)?;
         }
-        Err(io::ErrorKind::UnexpectedEof.into())
+        Err(ErrorKind::UnexpectedEof.into())
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use crate::files::MAX_CREDENTIALS;
+use crate::files::{self, MAX_CREDENTIALS};
 
 const DOCKER_HUB: &str = "docker.io";
 /// The name under which credential helpers know Docker Hub.
@@ -70,18 +70,19 @@ pub fn certificate_authorities(registry: &str) -> Vec<Vec<u8>> {
         folders.flat_map(|folder| std::fs::read_dir(folder.join("certs.d").join(registry)));
     let files = listings.flatten().flatten().map(|entry| entry.path());
     let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "crt"));
-    let pems = Vec::from_iter(files.flat_map(|path| crate::files::read(&path, MAX_CREDENTIALS)));
-    let certificates = pems.iter().flat_map(|pem| CertificateDer::pem_slice_iter(pem)).flatten();
+    let pems = Vec::from_iter(files.flat_map(|path| files::read_text(&path, MAX_CREDENTIALS)));
+    let certificates =
+        pems.iter().flat_map(|pem| CertificateDer::pem_slice_iter(pem.as_bytes())).flatten();
     certificates.map(|der| der.to_vec()).collect()
 }
 
 fn read(path: &Path) -> Result<AuthFile, String> {
-    let bytes = match crate::files::read(path, MAX_CREDENTIALS) {
-        Ok(bytes) => bytes,
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+    let text = match files::read_text(path, MAX_CREDENTIALS) {
+        Ok(text) => text,
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         Err(error) => return Err(format!("{} cannot be read: {error}", path.display())),
     };
-    match encoding_rs::UTF_8.decode(&bytes).0.trim_end() {
+    match text.trim_end() {
         "" => Ok(AuthFile::default()),
         text => serde_json::from_str(text).map_err(|error| {
             format!("{}, line {}: not a registry auth file", path.display(), error.line())

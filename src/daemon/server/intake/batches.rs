@@ -3,7 +3,7 @@
 //! It has a thread of its own. The allocator keeps freed memory apart for each thread, so a pool's
 //! threads would each come to hold what the largest batch needs.
 
-use std::io::Read;
+use std::io::ErrorKind;
 
 use flate2::bufread::MultiGzDecoder;
 use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
 use super::body::BodyError;
 use crate::decode::audit::Tally;
 use crate::decode::stream::buffer::GZIP_MAGIC;
+use crate::files::limited;
 use crate::model::observation::Observation;
 
 const MAX_UNPACKED: u64 = 64 << 20;
@@ -52,14 +53,14 @@ fn decode(mut bytes: &[u8]) -> Decoded {
     let (mut requests, mut tally) = (Vec::new(), Tally::default());
     let mut keep = |request| requests.push(Observation::Request(Box::new(request)));
     let outcome = if bytes.starts_with(GZIP_MAGIC) {
-        let mut unpacked = MultiGzDecoder::new(bytes).take(MAX_UNPACKED + 1);
-        let outcome = tally.read_stream(&mut unpacked, &mut keep);
-        (unpacked.limit() > 0).then_some(outcome).ok_or(BodyError::TooLarge)?
+        tally.read_stream(&mut limited(MultiGzDecoder::new(bytes), MAX_UNPACKED), &mut keep)
     } else {
         tally.read_stream(&mut bytes, &mut keep)
     };
-    if outcome.is_err() {
-        tally.skipped = tally.skipped.max(1);
+    match outcome.map_err(|error| error.kind()) {
+        Ok(()) => {}
+        Err(ErrorKind::FileTooLarge) => return Err(BodyError::TooLarge),
+        Err(_) => tally.skipped = tally.skipped.max(1),
     }
     Ok((requests, tally))
 }

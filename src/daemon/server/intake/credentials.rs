@@ -11,7 +11,6 @@ use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::decode::stream::buffer::BOM;
 use crate::files::{self, MAX_CREDENTIALS};
 
 #[derive(Debug, thiserror::Error)]
@@ -27,9 +26,9 @@ fn fault(path: &Path, cause: impl ToString) -> CredentialError {
 
 async fn read(path: &Path) -> Result<Vec<u8>, CredentialError> {
     let file = path.to_owned();
-    let bytes = tokio::task::spawn_blocking(move || files::read(&file, MAX_CREDENTIALS)).await;
-    let bytes = bytes.map_err(|error| fault(path, error))?.map_err(|error| fault(path, error))?;
-    Ok(bytes.strip_prefix(BOM).unwrap_or(&bytes).trim_ascii().to_vec())
+    let text = tokio::task::spawn_blocking(move || files::read_text(&file, MAX_CREDENTIALS)).await;
+    let text = text.map_err(|error| fault(path, error))?.map_err(|error| fault(path, error))?;
+    Ok(text.trim_ascii().into())
 }
 
 pub struct TokenFile(pub PathBuf);
@@ -54,14 +53,14 @@ impl TokenFile {
 /// The text of the chain and of the key.
 type Pems = (Vec<u8>, Vec<u8>);
 
-pub struct Identity {
+pub struct ServingCertificate {
     chain: PathBuf,
     key: PathBuf,
     /// The last pair that was tried, if it could be read, and the last that worked.
     state: Mutex<(Option<Pems>, TlsAcceptor)>,
 }
 
-impl Identity {
+impl ServingCertificate {
     pub async fn load(chain: PathBuf, key: PathBuf) -> Result<Self, CredentialError> {
         let pems = (read(&chain).await?, read(&key).await?);
         let acceptor = build(&pems, &chain, &key)?;

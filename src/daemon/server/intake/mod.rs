@@ -18,7 +18,7 @@ use super::connections;
 use crate::model::observation::Observation;
 use body::REQUEST_TIMEOUT;
 pub use credentials::CredentialError;
-use credentials::{Identity, TokenFile};
+use credentials::{ServingCertificate, TokenFile};
 use routes::{Routes, WallClock};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
@@ -33,7 +33,7 @@ pub struct Options {
 
 pub struct Intake {
     routes: Arc<Routes>,
-    identity: Option<Arc<Identity>>,
+    certificate: Option<Arc<ServingCertificate>>,
 }
 
 impl Intake {
@@ -47,11 +47,14 @@ impl Intake {
         if let Some(token) = &token {
             token.read().await?;
         }
-        let identity = match options.tls_files {
-            Some((chain, key)) => Some(Arc::new(Identity::load(chain, key).await?)),
+        let certificate = match options.tls_files {
+            Some((chain, key)) => Some(Arc::new(ServingCertificate::load(chain, key).await?)),
             None => None,
         };
-        Ok(Self { routes: Arc::new(Routes::new(token, options.admission, inbox, clock)), identity })
+        Ok(Self {
+            routes: Arc::new(Routes::new(token, options.admission, inbox, clock)),
+            certificate,
+        })
     }
 
     #[cfg(fuzzing)]
@@ -67,7 +70,7 @@ impl Intake {
             async move { routes.answer(request).await }
         };
         let listening = async {
-            let Some(identity) = self.identity else {
+            let Some(certificate) = self.certificate else {
                 return connections::serve(
                     listener,
                     REQUEST_TIMEOUT,
@@ -77,8 +80,8 @@ impl Intake {
                 .await;
             };
             let handshake = move |stream| {
-                let identity = identity.clone();
-                async move { identity.acceptor().await.accept(stream).await }
+                let certificate = certificate.clone();
+                async move { certificate.acceptor().await.accept(stream).await }
             };
             connections::serve(listener, REQUEST_TIMEOUT, handshake, answer).await
         };

@@ -5,15 +5,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Full;
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::Body;
 use tokio::sync::mpsc::Sender;
 
 use super::batches::BatchDecoder;
 use super::body::{BodyError, MemoryBudget};
 use super::credentials::TokenFile;
+use crate::daemon::server::response::{Response, json, method_not_allowed, text, unavailable};
 use crate::decode::audit::{SKIPPED_LINES, admission};
 use crate::model::observation::Observation;
 use crate::model::time::Wall;
@@ -30,8 +30,6 @@ const AUDIT_ROUTE: &str = "/intake/audit";
 
 /// The API server's time of day, as near as it is known.
 pub type WallClock = Box<dyn Fn() -> Wall + Send + Sync>;
-
-type IntakeResponse = Response<Full<Bytes>>;
 
 pub struct Routes {
     token: Option<TokenFile>,
@@ -66,10 +64,7 @@ impl Routes {
         Self { token, admission, inbox, clock, batches, reviews, decoder, losses: Mutex::default() }
     }
 
-    pub async fn answer(
-        &self,
-        request: Request<impl Body<Data = Bytes> + Unpin>,
-    ) -> IntakeResponse {
+    pub async fn answer(&self, request: Request<impl Body<Data = Bytes> + Unpin>) -> Response {
         let offered = request.headers().get(AUTHORIZATION).cloned();
         let offered = offered.as_ref().map_or(&[][..], HeaderValue::as_bytes);
         match (request.uri().path(), &self.token) {
@@ -88,22 +83,22 @@ impl Routes {
                     Ok(false) => self.unauthorized(request.into_body()).await,
                     Err(error) => {
                         self.lose("audit-batches-refused", 1, &error.to_string());
-                        plain(StatusCode::SERVICE_UNAVAILABLE, "the token file cannot be read")
+                        unavailable("the token file cannot be read")
                     }
                 }
             }
-            (AUDIT_ROUTE, Some(_)) => plain(StatusCode::METHOD_NOT_ALLOWED, "use POST"),
-            _ => plain(StatusCode::NOT_FOUND, "no such route, or it is not switched on"),
+            (AUDIT_ROUTE, Some(_)) => method_not_allowed("POST", "use POST"),
+            _ => text(StatusCode::NOT_FOUND, "no such route, or it is not switched on"),
         }
     }
 
-    async fn unauthorized(&self, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
+    async fn unauthorized(&self, body: impl Body<Data = Bytes> + Unpin) -> Response {
         self.lose("audit-batches-unauthorized", 1, "a sender has no token, or the wrong one");
         MemoryBudget::new(0).receive(body).await;
-        plain(StatusCode::UNAUTHORIZED, "a valid bearer token is needed")
+        text(StatusCode::UNAUTHORIZED, "a valid bearer token is needed")
     }
 
-    async fn batch(&self, body: impl Body<Data = Bytes> + Unpin) -> IntakeResponse {
+    async fn batch(&self, body: impl Body<Data = Bytes> + Unpin) -> Response {
         let mut received = self.batches.receive(body).await;
         if let Some(error) = received.error {
             return self.refuse(error);
@@ -125,10 +120,10 @@ impl Routes {
         }
         let is_useless = tally.records == 0 && tally.skipped > 0;
         let status = if is_useless { StatusCode::BAD_REQUEST } else { StatusCode::OK };
-        plain(status, &format!("records: {}, skipped: {}", tally.records, tally.skipped))
+        text(status, format!("records: {}, skipped: {}", tally.records, tally.skipped))
     }
 
-    fn refuse(&self, error: BodyError) -> IntakeResponse {
+    fn refuse(&self, error: BodyError) -> Response {
         let (status, what, why) = match error {
             BodyError::TooLarge => (
                 StatusCode::PAYLOAD_TOO_LARGE,
@@ -151,15 +146,11 @@ impl Routes {
         if status == StatusCode::PAYLOAD_TOO_LARGE {
             self.losses().lost_records = Some(format!("a batch was refused; {why}"));
         }
-        plain(status, why)
+        text(status, why)
     }
 
     /// Always allows the request.
-    async fn review(
-        &self,
-        body: impl Body<Data = Bytes> + Unpin,
-        is_verified: bool,
-    ) -> IntakeResponse {
+    async fn review(&self, body: impl Body<Data = Bytes> + Unpin, is_verified: bool) -> Response {
         let review = admission::decode(&self.reviews.receive(body).await.bytes, (self.clock)());
         if !review.is_complete {
             self.lose("admission-reviews", 1, "a review was broken or too large");
@@ -180,7 +171,7 @@ impl Routes {
             "kind": "AdmissionReview",
             "response": {"uid": review.uid, "allowed": true},
         });
-        with_type(verdict.to_string(), "application/json")
+        json(verdict.to_string())
     }
 
     fn losses(&self) -> MutexGuard<'_, Losses> {
@@ -210,23 +201,4 @@ impl Routes {
             let _ = self.inbox.send(observations).await;
         }
     }
-}
-
-fn with_type(body: String, content_type: &'static str) -> IntakeResponse {
-    let mut answer = Response::new(Full::from(body));
-    answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    answer
-}
-
-fn plain(status: StatusCode, text: &str) -> IntakeResponse {
-    let mut answer = with_type(format!("{text}\n"), "text/plain; charset=utf-8");
-    *answer.status_mut() = status;
-    let (name, value) = match status {
-        StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
-        StatusCode::METHOD_NOT_ALLOWED => (ALLOW, "POST"),
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),
-        _ => return answer,
-    };
-    answer.headers_mut().insert(name, HeaderValue::from_static(value));
-    answer
 }

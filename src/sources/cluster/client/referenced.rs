@@ -24,21 +24,16 @@ pub fn data_or_file<T>(
     };
     let bytes = BASE64.decode(data.split_ascii_whitespace().collect::<String>());
     let bytes = bytes.map_err(|_| entry.error(&format!("{field}-data"), "is not base64"))?;
-    Ok(Some(text(&bytes)))
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 pub fn file<T>(entry: &Entry<T>, field: &str, path: &str) -> Result<String, ConnectError> {
     let resolved = entry.resolve(path);
-    let bytes = files::read(&resolved, MAX_CREDENTIALS).map_err(|error| {
+    files::read_text(&resolved, MAX_CREDENTIALS).map_err(|error| {
         let is_plain = PLAIN_FILE_ENDINGS.iter().any(|ending| path.ends_with(ending))
             && !path.contains(char::is_control);
         let file =
             if is_plain { format!("a file, {},", resolved.display()) } else { "a file".to_owned() };
         entry.error(field, &format!("names {file} that cannot be read: {}", error.kind()))
-    })?;
-    Ok(text(&bytes))
-}
-
-fn text(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+    })
 }

@@ -128,7 +128,9 @@ impl<T> Entry<T> {
     pub fn pem(&self, data: &Text, path: &Text) -> Option<Vec<u8>> {
         match data.get() {
             Some(data) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok(),
-            None => files::read(&self.resolve(path.get()?), MAX_CREDENTIALS).ok(),
+            None => {
+                files::read_text(&self.resolve(path.get()?), MAX_CREDENTIALS).ok().map(Vec::from)
+            }
         }
     }
 
@@ -143,7 +145,7 @@ impl<T> Entry<T> {
 
 pub fn read(path: &Path) -> Result<Vec<Document>, ConnectError> {
     let failed = |problem: &str| ConnectError(format!("kubeconfig {} {problem}", path.display()));
-    let bytes = files::read(path, MAX_CREDENTIALS).map_err(|error| {
+    let text = files::read_text(path, MAX_CREDENTIALS).map_err(|error| {
         if looks_like_content(path) {
             let advice = "KUBECONFIG and --kubeconfig take a file's path, not its content";
             return ConnectError(format!("the kubeconfig cannot be read: {advice}"));
@@ -151,7 +153,6 @@ pub fn read(path: &Path) -> Result<Vec<Document>, ConnectError> {
         failed(&format!("cannot be read: {error}"))
     })?;
     let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
     // The parser's own message would quote the file, tokens and all.
     serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
         failed(&match error.location() {
