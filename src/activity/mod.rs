@@ -3,7 +3,9 @@
 
 mod input;
 pub mod limits;
+mod series;
 mod table;
 
 pub use input::{Change, EventType, Input};
+pub use series::{Burst, Series, longest_window};
 pub use table::{Queue, Rank, Table};
