@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::finding::explanation::Audience;
+use crate::k8s::release::Release;
 use crate::model::Name;
-use crate::model::api_use::Release;
 use crate::model::cluster::Cluster;
 use crate::model::time::Now;
 

@@ -17,6 +17,7 @@ mod finding;
 mod format;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod k8s;
 mod metrics;
 mod model;
 mod outputs;

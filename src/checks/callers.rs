@@ -5,12 +5,13 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::Context;
-use super::identity::{Identity, program};
+use super::identity::Identity;
 use super::pod_finder::{PodFinder, PodKey};
 use crate::finding::{Actor, ObjectRef, Related, Role};
+use crate::k8s::control_plane::{program, service_account};
+use crate::k8s::resources::PODS;
 use crate::model::Name;
-use crate::model::cluster::PODS;
-use crate::model::request::{Caller, service_account};
+use crate::model::request::Caller;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 
@@ -80,7 +81,7 @@ fn look_up(caller: &Caller, finder: &mut PodFinder, context: &Context) -> Trace 
     let Some(&first) = pods.iter().min_by_key(|pod| pod.address()) else { return trace };
 
     // The account alone points to a workload only if no other one runs under it.
-    let workload_uid = |it: &Entry| cluster.workload_of(it.object).unwrap_or(*it).object.uid;
+    let workload_uid = |it: &Entry| cluster.workload_or_self(*it).object.uid;
     if pods.iter().any(|it| workload_uid(it) != workload_uid(&first)) {
         return trace;
     }

@@ -11,7 +11,7 @@ use crate::finding::descriptor::{
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl_on};
 use crate::finding::text::text;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::table::Entry;
 use crate::sweep::{Cause, Suspect, Sweep, Timing};
 

@@ -5,23 +5,11 @@
 use wildmatch::WildMatch;
 
 use crate::config::Config;
-use crate::model::request::{Caller, service_account};
+use crate::k8s::control_plane::{ADMIN, Component, is_node};
+use crate::model::request::Caller;
 
-/// The installer's administrator. OpenShift's first controllers run under it too.
-pub const ADMIN: &str = "system:admin";
 /// Kubernetes' own users, those of EKS and AKS, and Google Cloud's service accounts.
 const AUTOMATION: [&str; 4] = ["system:*", "eks:*", "aksService", "*.gserviceaccount.com"];
-/// Each is a user after `system:`, and a program in a user agent.
-const COMPONENTS: [&str; 5] = [
-    "apiserver",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "cluster-policy-controller",
-];
-/// These act on every resource, and are known even where the user agent is not.
-const GENERIC_CONTROLLERS: [&str; 3] =
-    ["generic-garbage-collector", "namespace-controller", "resourcequota-controller"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Identity {
@@ -38,10 +26,10 @@ impl Identity {
     }
 
     pub fn of_user(user: &str, agent: Option<&str>, config: &Config) -> Self {
-        if user.starts_with("system:node:") {
+        if is_node(user) {
             return Self::Node;
         }
-        if is_control_plane(user, program(agent)) {
+        if Component::calling(user, agent).is_some() {
             return Self::ControlPlane;
         }
         if config.people.iter().any(|pattern| pattern.matches(user)) {
@@ -54,24 +42,6 @@ impl Identity {
         } else {
             Self::Person
         }
-    }
-}
-
-/// The name that a user agent starts with.
-pub fn program(agent: Option<&str>) -> &str {
-    agent.and_then(|agent| agent.split(['/', ' ']).next()).unwrap_or_default()
-}
-
-/// A client chooses its user agent, so that counts only for accounts that the control plane uses.
-fn is_control_plane(user: &str, program: &str) -> bool {
-    let is_component = COMPONENTS.contains(&program);
-    match service_account(user) {
-        Some(("kube-system" | "openshift-infra", name)) => {
-            is_component || GENERIC_CONTROLLERS.contains(&name)
-        }
-        Some(_) => false,
-        None if user == ADMIN => is_component,
-        None => user.strip_prefix("system:").is_some_and(|name| COMPONENTS.contains(&name)),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Finds pods by name or by service account, without a pass over all pods for each of many callers.
 
 use super::Context;
-use crate::model::cluster::PODS;
-use crate::model::object::value_hash;
+use crate::k8s::resources::PODS;
+use crate::model::parts_hash;
 use crate::model::table::{Entry, Table};
 use crate::model::time::Steady;
 
@@ -61,7 +61,7 @@ impl PodKey {
 }
 
 fn hash(namespace: &str, value: &str) -> u32 {
-    value_hash(namespace).rotate_left(1) ^ value_hash(value)
+    parts_hash(&[namespace, value]) as u32
 }
 
 fn index_of(pods: &Table) -> Vec<(u32, u32)> {

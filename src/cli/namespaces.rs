@@ -4,8 +4,8 @@ use crate::cli::flags::{ClusterFlags, is_namespace};
 use crate::config::Config;
 use crate::daemon::session::{Session, SessionError};
 use crate::finding::snapshot::Snapshot;
+use crate::k8s::resources::NAMESPACES;
 use crate::model::Name;
-use crate::model::cluster::NAMESPACES;
 use crate::model::coverage::{Gap, GapReason};
 use crate::sources::cluster::Client;
 

@@ -8,9 +8,10 @@ use super::{Exit, Outcome, block_on, output};
 use crate::cli::flags::Rbac;
 use crate::config::Resources;
 use crate::daemon::logging;
+use crate::k8s::resources::SECRETS;
+use crate::k8s::role::{GRANTED_GROUPS, credential_group, is_granted_by_default, is_never_granted};
 use crate::model::Name;
 use crate::model::catalog::{Access, ApiType, Catalog};
-use crate::model::role::{BUILT_IN_GROUPS, credential_group, is_built_in, is_never_granted};
 use crate::sources::cluster::{Client, ConnectOptions, ServiceAccount};
 
 const API_GROUP: &str = "rbac.authorization.k8s.io";
@@ -56,7 +57,7 @@ impl<'a> Grant<'a> {
     fn new(catalog: &'a Catalog, resources: &Resources, cluster_wide: bool) -> Self {
         let is_withheld = |api: &ApiType| {
             is_never_granted(&api.resource)
-                || api.resource == "secrets" && !resources.watch_secrets
+                || api.resource == SECRETS && !resources.watch_secrets
                 || resources.skip.iter().any(|glob| glob.matches(&api.resource))
         };
         let mut groups: BTreeMap<&str, Vec<&ApiType>> = BTreeMap::new();
@@ -123,16 +124,16 @@ impl<'a> Grant<'a> {
     fn helm_values(&self, namespaces: &[Name]) -> String {
         let singles = || self.single_resources.values().flatten().map(|api| api.resource.as_str());
         // Events are read through the core group.
-        let is_extra = |group: &&str| !BUILT_IN_GROUPS.contains(group) && *group != "events.k8s.io";
+        let is_extra = |group: &&str| !GRANTED_GROUPS.contains(group) && *group != "events.k8s.io";
         let groups = self.whole_groups.iter().copied().filter(is_extra);
         let mut text = String::new();
         if !namespaces.is_empty() {
             text += &format!("namespaces:{}", list("  ", namespaces.iter().map(Name::as_str)));
         }
-        if singles().any(|resource| resource == "secrets") {
+        if singles().any(|resource| resource == SECRETS) {
             text += "config:\n  resources:\n    watchSecrets: true\n";
         }
-        let resources = singles().filter(|resource| !is_built_in(resource));
+        let resources = singles().filter(|resource| !is_granted_by_default(resource));
         format!(
             "{text}rbac:\n  extraApiGroups:{}  extraResources:{}",
             list("    ", groups),

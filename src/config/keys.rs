@@ -13,8 +13,8 @@ use super::history::History;
 use super::ignore::IgnoreRule;
 use super::publish::Publish;
 use super::values::{self, Glob, duration, minutes, or_default};
+use crate::k8s::release::Release;
 use crate::model::Name;
-use crate::model::api_use::Release;
 
 /// How many changes of one workload are remembered, and so the highest storm threshold.
 pub const MAX_CHANGES: u32 = 200;

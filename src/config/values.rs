@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::{Deserialize, Deserializer, Error};
 use wildmatch::WildMatch;
 
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
 
 /// A pattern in which `*` stands for any run of characters and `?` for one.
 #[derive(Clone, Debug, PartialEq, JsonSchema)]

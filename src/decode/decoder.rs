@@ -9,13 +9,14 @@ use super::kinds::{
 use super::metadata::{KeptLabels, Metadata};
 use super::protobuf::{Protobuf, ProtobufError, message};
 use super::{bounds, managed_fields, old_writes};
-use crate::model::catalog::ApiType;
-use crate::model::cluster::{
-    API_REQUEST_COUNTS, API_SERVICES, EVENTS, NAMESPACES, NODES, PODS, REVISIONS, WORKLOADS,
+use crate::k8s::resources::{
+    API_REQUEST_COUNTS, API_SERVICES, CONFIG_MAPS, CRDS, EVENTS, EVENTS_V1, MUTATING_WEBHOOKS,
+    NAMESPACES, NODES, PDBS, PODS, REPLICATION_CONTROLLERS, REVISIONS, SECRETS,
+    VALIDATING_WEBHOOKS, WORKLOADS,
 };
+use crate::model::catalog::ApiType;
 use crate::model::object::{Detail, Unread};
 use crate::model::observation::Item;
-use crate::model::webhook::{CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use crate::model::workload::Authorship;
 
 /// More than fit into the 1.5 MiB that etcd takes. Decoded, each may take a few hundred bytes.
@@ -104,14 +105,14 @@ impl Shape {
             PODS => Self::Pod,
             resource if WORKLOADS.contains(&resource) => Self::Workload,
             resource if REVISIONS.contains(&resource) => Self::Revision,
-            "replicationcontrollers" => Self::Revision,
-            "configmaps" | "secrets" => Self::Config,
-            EVENTS | "events.events.k8s.io" => Self::Event,
+            REPLICATION_CONTROLLERS => Self::Revision,
+            CONFIG_MAPS | SECRETS => Self::Config,
+            EVENTS | EVENTS_V1 => Self::Event,
             NAMESPACES => Self::Namespace,
             NODES => Self::Node,
             API_SERVICES => Self::ApiService,
             API_REQUEST_COUNTS => Self::ApiCounts,
-            "poddisruptionbudgets.policy" => Self::Pdb,
+            PDBS => Self::Pdb,
             MUTATING_WEBHOOKS | VALIDATING_WEBHOOKS => Self::Webhooks,
             CRDS => Self::Crd,
             _ => Self::Metadata,

@@ -11,34 +11,32 @@ use super::containers::container_facts;
 use super::json::{List, OrEmpty, RawJson, Text, name_of};
 use super::managed_fields::ManagedFields;
 use super::tree::Tree;
-use crate::model::Name;
+use crate::k8s::resources::{
+    ENDPOINT_SLICES, PODS, PVCS, PVS, SERVICES, STATEFUL_SETS, VOLUME_ATTACHMENTS, VOLUME_SNAPSHOTS,
+};
 use crate::model::catalog::ApiType;
-use crate::model::cluster::{ENDPOINT_SLICES, PODS, SERVICES, VOLUME_SNAPSHOTS};
 use crate::model::facts::{Field, ManagerWrite, ObjectFacts, StatusCondition, StatusError};
 use crate::model::message::Message;
-use crate::model::object::{Object, value_hash};
+use crate::model::object::Object;
 use crate::model::size::Size;
+use crate::model::{Name, value_hash};
 
 /// The only values that are kept from outside an object's conditions and phase: by resource, the
 /// field and its path. `*` stands for each item of a list. List only Kubernetes' own settings and
 /// the names of objects, never anything that a user fills freely.
 const FIELDS: &[(&str, Field, &[&str])] = &[
-    ("persistentvolumeclaims", Field::AccessMode, &["spec", "accessModes", "*"]),
-    ("statefulsets.apps", Field::UpdateRevision, &["status", "updateRevision"]),
+    (PVCS, Field::AccessMode, &["spec", "accessModes", "*"]),
+    (STATEFUL_SETS, Field::UpdateRevision, &["status", "updateRevision"]),
     (SERVICES, Field::ServiceType, &["spec", "type"]),
     (SERVICES, Field::ServicePort, &["spec", "ports", "*", "port"]),
     (ENDPOINT_SLICES, Field::ServiceName, &["metadata", "labels", "kubernetes.io/service-name"]),
     (ENDPOINT_SLICES, Field::EndpointAddress, &["endpoints", "*", "addresses", "*"]),
     (ENDPOINT_SLICES, Field::EndpointReady, &["endpoints", "*", "conditions", "ready"]),
     (ENDPOINT_SLICES, Field::EndpointTarget, &["endpoints", "*", "targetRef", "name"]),
-    ("persistentvolumes", Field::BoundClaimNamespace, &["spec", "claimRef", "namespace"]),
-    ("persistentvolumes", Field::BoundClaimName, &["spec", "claimRef", "name"]),
-    (
-        "volumeattachments.storage.k8s.io",
-        Field::AttachedVolume,
-        &["spec", "source", "persistentVolumeName"],
-    ),
-    ("volumeattachments.storage.k8s.io", Field::AttachedNode, &["spec", "nodeName"]),
+    (PVS, Field::BoundClaimNamespace, &["spec", "claimRef", "namespace"]),
+    (PVS, Field::BoundClaimName, &["spec", "claimRef", "name"]),
+    (VOLUME_ATTACHMENTS, Field::AttachedVolume, &["spec", "source", "persistentVolumeName"]),
+    (VOLUME_ATTACHMENTS, Field::AttachedNode, &["spec", "nodeName"]),
     (VOLUME_SNAPSHOTS, Field::SnapshotSource, &["spec", "source", "persistentVolumeClaimName"]),
     (VOLUME_SNAPSHOTS, Field::SnapshotReady, &["status", "readyToUse"]),
 ];

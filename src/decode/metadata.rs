@@ -9,16 +9,18 @@ use super::json::{List, OrEmpty, Stamp, Text, name_of};
 use super::managed_fields::ManagedFields;
 use super::maps::{Annotations, Labels};
 use super::protobuf::message;
-use crate::model::Name;
+use crate::k8s::control_plane::is_controller_manager;
+use crate::k8s::resources::{JOBS, PODS, REPLICA_SETS};
 use crate::model::catalog::ApiType;
 use crate::model::lists::OneOrMany;
 use crate::model::object::{
     ConfigWrite, Deletion, Detail, FormerController, MetaExtras, Object, OwnerRef, Relation,
-    SharedMeta, value_hash,
+    SharedMeta,
 };
 use crate::model::size::bounded;
 use crate::model::uid::Uid;
 use crate::model::write::{ManagerEntry, Write};
+use crate::model::{Name, value_hash};
 
 /// Finding the writer of one reference reads all of managedFields.
 const MAX_TRACED_OWNERS: usize = 1000;
@@ -124,9 +126,8 @@ impl Metadata<'_> {
         if self.owner_references.len() > MAX_TRACED_OWNERS {
             return None;
         }
-        let mut outsiders = (self.managed_fields.iter()).filter(|entry| {
-            entry.subresource.is_empty() && &*entry.manager != "kube-controller-manager"
-        });
+        let mut outsiders = (self.managed_fields.iter())
+            .filter(|entry| entry.subresource.is_empty() && !is_controller_manager(&entry.manager));
         outsiders.find(|entry| entry.fields.has_reference(&reference.uid))?.manager.name_if_any()
     }
 
@@ -183,13 +184,13 @@ impl Metadata<'_> {
     fn former_controller(&self, api: &ApiType) -> Option<FormerController> {
         let stem = |name: &str| name.rsplit_once('-').map(|(stem, _)| name_of(stem));
         let (kind, name) = match api.resource.as_str() {
-            "pods" => return self.former_controller_of_pod(),
-            "replicasets.apps" if !self.annotations.revision.is_empty() => {
+            PODS => return self.former_controller_of_pod(),
+            REPLICA_SETS if !self.annotations.revision.is_empty() => {
                 let labels = self.labels();
                 let hash = labels.get("pod-template-hash")?;
                 ("Deployment", name_of(self.name.strip_suffix(&**hash)?.strip_suffix('-')?))
             }
-            "jobs.batch" if !self.annotations.scheduled_by_cron_job.is_empty() => {
+            JOBS if !self.annotations.scheduled_by_cron_job.is_empty() => {
                 ("CronJob", stem(&self.name)?)
             }
             _ => return None,
@@ -225,12 +226,10 @@ impl Metadata<'_> {
             .then(|| FormerController { kind, name: job.map_or(name_of(name), Text::name) })
     }
 
-    /// k3s and its like run the controllers in one binary, whose name becomes the manager's.
     fn by_controller_manager(&self) -> impl Iterator<Item = &ManagedFields<'_>> {
-        let names = ["kube-controller-manager", "k3s", "kubelite", "microshift", "hyperkube"];
         self.managed_fields
             .iter()
-            .filter(move |entry| names.contains(&&*entry.manager) && entry.subresource.is_empty())
+            .filter(|entry| is_controller_manager(&entry.manager) && entry.subresource.is_empty())
     }
 }
 

@@ -7,27 +7,11 @@ use serde::Deserialize;
 use super::json::{Text, name_of};
 use super::managed_fields::ManagedFields;
 use super::maps::LastApplied;
+use crate::k8s::control_plane::is_upgraded_with_the_cluster;
+use crate::k8s::removals;
 use crate::model::catalog::{ApiType, split_api_version};
 use crate::model::old_apis::OldWrite;
-use crate::model::removals;
 
-/// These are upgraded with the cluster.
-const CONTROL_PLANE: [&str; 14] = [
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "kubelet",
-    "kubeadm",
-    "api-priority-and-fairness-config-producer-v1",
-    "api-priority-and-fairness-config-consumer-v1",
-    "k3s",
-    "kubelite",
-    "microshift",
-    "hyperkube",
-    "eks",
-    "cluster-policy-controller",
-    "cluster-version-operator",
-];
 /// The API server makes these entries up.
 const NO_CLIENT: [&str; 3] = ["before-first-apply", "ancient-changes", "kubectl-last-applied"];
 /// These take their version from discovery.
@@ -84,8 +68,10 @@ fn latest_of_each<'e, 'a>(
 
 fn is_client(entry: &ManagedFields) -> bool {
     let manager: &str = &entry.manager;
-    let mut left_out = CONTROL_PLANE.iter().chain(&NO_CLIENT).chain(&FOLLOWS_DISCOVERY);
-    !manager.is_empty() && !left_out.any(|name| *name == manager)
+    !(manager.is_empty()
+        || is_upgraded_with_the_cluster(manager)
+        || NO_CLIENT.contains(&manager)
+        || FOLLOWS_DISCOVERY.contains(&manager))
 }
 
 fn old_write(api: &ApiType, entry: &ManagedFields) -> Option<OldWrite> {

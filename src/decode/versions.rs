@@ -7,7 +7,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::json::RawJson;
 use super::tree::{Tree, in_any_order, in_order};
-use crate::model::catalog::{ApiType, is_custom_resource};
+use crate::k8s::resources::is_custom_resource;
+use crate::model::catalog::ApiType;
 use crate::model::size::bounded;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;

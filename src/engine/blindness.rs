@@ -7,13 +7,12 @@ use std::collections::BTreeMap;
 
 use super::Engine;
 use crate::finding::snapshot::{Blindness, Need, Snapshot};
-use crate::model::cluster::NAMESPACES;
+use crate::k8s::resources::{CRDS, NAMESPACES};
+use crate::k8s::role::is_granted_by_default;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::object::Detail;
 use crate::model::observation::DISCOVERY;
-use crate::model::role::is_built_in;
 use crate::model::table::Entry;
-use crate::model::webhook::CRDS;
 
 /// The namespaces in which each resource is forbidden; `None` for all.
 type Denied<'a> = BTreeMap<&'a str, Vec<Option<&'a str>>>;
@@ -64,7 +63,7 @@ impl Engine {
                 grants.insert(resource.to_owned(), need);
             }
         };
-        for resource in denied.keys().filter(|resource| is_built_in(resource)) {
+        for resource in denied.keys().filter(|resource| is_granted_by_default(resource)) {
             note(resource, "", Need::Checks);
         }
         for (resource, namespaces) in &self.unseen_owners {

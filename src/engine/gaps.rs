@@ -7,13 +7,13 @@ use super::Engine;
 use super::unseen_owners::is_unwatchable;
 use crate::checks::{self, Context};
 use crate::finding::snapshot::{CoverageReport, ResourceStatus, Scope};
+use crate::k8s::release::Release;
+use crate::k8s::removals;
+use crate::k8s::resources::API_REQUEST_COUNTS;
+use crate::k8s::role::is_never_granted;
 use crate::model::catalog::{ApiType, api_version};
-use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::coverage::{Gap, GapReason, SyncState, WatchStatus};
 use crate::model::observation::DISCOVERY;
-use crate::model::release::Release;
-use crate::model::removals;
-use crate::model::role::is_never_granted;
 use crate::model::time::{Now, Steady};
 
 impl Engine {

@@ -8,7 +8,7 @@ use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
 use crate::activity::{Change, EventType, Input};
 use crate::checks::Wake;
 use crate::context::{Context, Mode};
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
 use crate::model::object::Unread;

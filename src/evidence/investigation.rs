@@ -8,9 +8,9 @@ use crate::context::Context;
 use crate::finding::explanation::{Citation, Citations, FullyRead};
 use crate::finding::text::{Text, text};
 use crate::finding::{EvidenceSource, ObjectRef};
+use crate::k8s::resources::EVENTS;
 use crate::model::Name;
 use crate::model::catalog::ApiType;
-use crate::model::cluster::EVENTS;
 use crate::model::event::Event;
 use crate::model::facts::{
     Facts, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition, Unreadable,

@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use super::recent::keep_recent;
 use crate::model::event::Event;
 use crate::model::facts::{Facts, Query, Selector, Unreadable};
-use crate::model::stable_hash;
+use crate::model::parts_hash;
 use crate::model::time::Steady;
 
 /// A finding waits no longer than this for its evidence.
@@ -53,8 +53,7 @@ pub struct Live {
 
 /// An empty name stands for every object of the resource in that namespace.
 fn address(resource: &str, namespace: &str, name: &str) -> u64 {
-    let parts = [resource, namespace, name].map(|part| stable_hash(part.as_bytes()));
-    parts.into_iter().fold(0, |all, part| all.rotate_left(7) ^ part)
+    parts_hash(&[resource, namespace, name])
 }
 
 fn address_of(query: &Query) -> u64 {

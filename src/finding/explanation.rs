@@ -5,8 +5,8 @@ use super::text::{Reader, Text};
 use super::{
     Actor, Confidence, Evidence, EvidenceSource, HoldingFinalizer, Moment, ObjectRef, Severity,
 };
+use crate::k8s::release::Release;
 use crate::model::Name;
-use crate::model::release::Release;
 use crate::model::time::Wall;
 
 /// Each field becomes the finding's field of the same name.

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::finding::{Finding, ObjectRef, Severity};
+use crate::k8s::release::Release;
 use crate::model::Name;
-use crate::model::api_use::Release;
 use crate::model::coverage::Gap;
 use crate::model::time::{Steady, Wall};
 

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Name;
-pub use super::release::Release;
+use crate::k8s::release::Release;
+use crate::k8s::removals::{self, Removal};
 
 /// One version of one resource.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,6 +17,10 @@ pub struct ApiName {
 }
 
 impl ApiName {
+    pub fn removal(&self) -> Option<Removal> {
+        removals::find(&self.group, &self.version, &self.resource)
+    }
+
     /// From `resource.version.group`, the name of an APIRequestCount.
     pub fn parse(name: &str) -> Option<Self> {
         let mut parts = name.splitn(3, '.');

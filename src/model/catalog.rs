@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Name;
-use super::release::Release;
+use crate::k8s::release::Release;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiType {
@@ -74,13 +74,6 @@ impl ApiType {
 
 pub fn api_version(group: &str, version: &str) -> String {
     if group.is_empty() { version.to_owned() } else { [group, version].join("/") }
-}
-
-/// Whether a resource such as `widgets.example.com` lies outside Kubernetes' own groups.
-pub fn is_custom_resource(resource: &str) -> bool {
-    resource
-        .split_once('.')
-        .is_some_and(|(_, group)| group.contains('.') && !group.ends_with(".k8s.io"))
 }
 
 /// Group and version. With no slash it is all version, as Kubernetes reads it.

@@ -14,21 +14,7 @@ use super::old_apis::OldApis;
 use super::pool::Pool;
 use super::table::{Entry, Table};
 use super::uid::Uid;
-
-pub const API_REQUEST_COUNTS: &str = "apirequestcounts.apiserver.openshift.io";
-pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
-pub const CONTROLLER_REVISIONS: &str = "controllerrevisions.apps";
-pub const ENDPOINT_SLICES: &str = "endpointslices.discovery.k8s.io";
-pub const EVENTS: &str = "events";
-pub const NAMESPACES: &str = "namespaces";
-pub const NODES: &str = "nodes";
-pub const PODS: &str = "pods";
-/// With ReplicationControllers, which do the same job.
-pub const REPLICA_SETS: [&str; 2] = ["replicasets.apps", "replicationcontrollers"];
-pub const REVISIONS: [&str; 2] = ["replicasets.apps", CONTROLLER_REVISIONS];
-pub const SERVICES: &str = "services";
-pub const VOLUME_SNAPSHOTS: &str = "volumesnapshots.snapshot.storage.k8s.io";
-pub const WORKLOADS: [&str; 3] = ["deployments.apps", "statefulsets.apps", "daemonsets.apps"];
+use crate::k8s::resources::{EVENTS, PODS, WORKLOADS};
 
 /// With more resources than this, an index by uid is worth its memory.
 const MAX_SCANNED_TABLES: usize = 512;

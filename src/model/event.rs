@@ -7,7 +7,7 @@ use super::bounded::make_room_fairly;
 use super::message::Message;
 use super::time::Wall;
 use super::uid::Uid;
-use super::{Name, stable_hash};
+use super::{Name, value_hash};
 
 /// Above the busiest clusters' hour of Events, at about 25 bytes each.
 pub const MAX_COUNTED: usize = 200_000;
@@ -90,10 +90,6 @@ pub struct EventCounts {
     dropped_until: HashMap<u32, u32>,
 }
 
-fn hash_of(namespace: &str) -> u32 {
-    stable_hash(namespace.as_bytes()) as u32
-}
-
 fn seconds(time: Option<Wall>) -> u32 {
     time.and_then(|time| time.timestamp().try_into().ok()).unwrap_or(0)
 }
@@ -110,7 +106,7 @@ impl EventCounts {
                 *until = oldest.last.max(*until);
             }
         }
-        let namespace = hash_of(&event.namespace);
+        let namespace = value_hash(&event.namespace);
         let counted = Counted { count: event.count, last: seconds(event.last), namespace, epoch };
         // One that was dropped has been counted before, so only this write is sure to be new.
         let may_be_dropped =
@@ -125,7 +121,7 @@ impl EventCounts {
 
     /// An empty namespace stands for all.
     pub fn drop_unlisted(&mut self, namespace: &str, epoch: u32) {
-        let listed = (!namespace.is_empty()).then(|| hash_of(namespace));
+        let listed = (!namespace.is_empty()).then(|| value_hash(namespace));
         self.by_uid.retain(|_, counted| {
             counted.epoch == epoch || listed.is_some_and(|listed| listed != counted.namespace)
         });

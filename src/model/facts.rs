@@ -18,7 +18,7 @@ pub struct ObjectFacts {
     pub uid: Uid,
     pub namespace: Name,
     pub name: Name,
-    /// Keys and values as [`super::object::value_hash`]es, for selectors to be matched against.
+    /// Keys and values as [`super::value_hash`]es, for selectors to be matched against.
     pub labels: Vec<(u32, u32)>,
     pub phase: Option<Name>,
     pub conditions: Vec<StatusCondition>,

@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::Name;
 use super::masking::{Subject, masked_start};
-use super::role::is_never_granted;
+use crate::k8s::resources::SECRETS;
+use crate::k8s::role::is_never_granted;
 
 const MAX_BYTES: usize = 400;
 /// Of a longer message no more is read, so each costs little whatever its size.
@@ -24,7 +25,7 @@ impl Message {
 
     /// The API server's answer to a write to `resource`.
     pub fn about(resource: &str, text: &str) -> Self {
-        let holds_credentials = resource == "secrets" || is_never_granted(resource);
+        let holds_credentials = resource == SECRETS || is_never_granted(resource);
         Self::read(text, if holds_credentials { Subject::Credential } else { Subject::Unknown })
     }
 

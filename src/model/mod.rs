@@ -27,10 +27,7 @@ pub mod pdb;
 pub mod pod;
 mod pool;
 pub mod position;
-pub mod release;
-pub mod removals;
 pub mod request;
-pub mod role;
 pub mod size;
 pub mod table;
 pub mod template;
@@ -47,4 +44,19 @@ pub type Name = arcstr::ArcStr;
 /// A hash that is the same in every process and release, so that it can name things.
 pub fn stable_hash(bytes: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(bytes)
+}
+
+/// Stands in for a value that must be compared but never kept.
+pub fn value_hash(text: &str) -> u32 {
+    stable_hash(text.as_bytes()) as u32
+}
+
+/// A key for several strings, such as an object's resource, namespace and name. Checkpoints hold it.
+pub fn parts_hash(parts: &[&str]) -> u64 {
+    parts.iter().fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed))
+}
+
+/// The slower form of [`parts_hash`] that findings' ids, and the checkpoints of rollouts, are fixed to.
+pub fn id_hash(parts: &[&str]) -> u64 {
+    stable_hash(parts.join("\0").as_bytes())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arcstr::Substr;
 use serde::{Deserialize, Serialize};
 
+use super::Name;
 use super::api_use::{ApiCounts, CrdVersion};
 use super::lists::{Finalizers, OneOrMany};
 use super::message::Message;
@@ -16,7 +17,6 @@ use super::time::{Second, Wall};
 use super::uid::Uid;
 use super::webhook::WebhookSpec;
 use super::workload::{Revision, Workload};
-use super::{Name, stable_hash};
 
 /// Kept small on purpose: there is one for every object in the cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,7 @@ pub struct Object {
     /// A part of a string that it shares with its neighbours in the table.
     pub name: Substr,
     pub creation: Second,
-    /// [`value_hash`] of its earliest field manager; 0 if none is recorded, and for a pod.
+    /// [`super::value_hash`] of its earliest field manager; 0 if none is recorded, and for a pod.
     pub creator: u32,
     pub meta: Arc<SharedMeta>,
     pub deletion: Option<Box<Deletion>>,
@@ -186,7 +186,7 @@ pub struct NamespaceStatus {
 /// The last write to a ConfigMap or Secret. Never its content.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct ConfigWrite {
-    /// [`value_hash`] of the resourceVersion, which some operators copy into a pod template.
+    /// [`super::value_hash`] of the resourceVersion, which some operators copy into a pod template.
     pub version: u32,
     pub manager: Option<Name>,
     pub at: Second,
@@ -203,11 +203,6 @@ pub struct Node {
     pub ends_phase_first: bool,
     /// A virtual kubelet or a simulator stands behind it.
     pub is_virtual: bool,
-}
-
-/// Stands in for a value that must be compared but never kept.
-pub fn value_hash(text: &str) -> u32 {
-    stable_hash(text.as_bytes()) as u32
 }
 
 impl Object {

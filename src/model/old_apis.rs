@@ -9,6 +9,7 @@ use super::api_use::ApiName;
 use super::bounded::make_room;
 use super::time::Wall;
 use super::uid::Uid;
+use crate::k8s::resources::may_have_crd;
 
 pub const MAX_MANIFESTS: usize = 200_000;
 
@@ -39,7 +40,7 @@ pub struct Manifest {
 
 impl Manifest {
     fn is_of_removed_api(&self) -> bool {
-        super::removals::is_listed(&self.api.group, &self.api.version, &self.api.resource)
+        crate::k8s::removals::is_listed(&self.api.group, &self.api.version, &self.api.resource)
     }
 }
 
@@ -83,8 +84,7 @@ impl OldApis {
     /// Returns how many others had to make room. Most custom resources are of no old version.
     pub fn add_manifest(&mut self, manifest: Manifest) -> usize {
         self.has_seen_manifest = true;
-        let may_have_crd = manifest.api.group.contains('.');
-        if !may_have_crd && !manifest.is_of_removed_api() {
+        if !may_have_crd(&manifest.api.group) && !manifest.is_of_removed_api() {
             return 0;
         }
         let dropped = make_room(&mut self.manifests, MAX_MANIFESTS, |_, it| it.is_of_removed_api());

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet, HashTable};
 
 use super::catalog::{Access, ApiType, Extent, Resolution, split_api_version};
-use super::cluster::{Cluster, NODES};
+use super::cluster::Cluster;
 use super::object::{Detail, Node, Object, OwnerRef, SharedMeta};
+use super::parts_hash;
 use super::size::is_too_long;
-use super::stable_hash;
 use super::table::Entry;
 use super::uid::Uid;
+use crate::k8s::resources::{NODES, REPLICATORS};
 
 /// Real chains of controllers are three or four long; a cycle must end too.
 const MAX_CHAIN: usize = 8;
@@ -189,6 +190,30 @@ impl Cluster {
         let workload = self.controllers(object).find(|it| it.object.workload().is_some());
         workload.or_else(|| self.controllers(object).last())
     }
+
+    /// The workload that an object is or belongs to, or else the object itself.
+    pub fn workload_or_self<'a>(&'a self, entry: Entry<'a>) -> Entry<'a> {
+        if entry.object.workload().is_some() {
+            return entry;
+        }
+        self.workload_of(entry.object).unwrap_or(entry)
+    }
+
+    /// The uid of a pod's workload, or of its controller if the model lacks that.
+    pub fn workload_uid(&self, pod: &Object) -> Option<Uid> {
+        let controller = pod.controller()?.uid;
+        Some(self.workload_of(pod).map_or(controller, |workload| workload.object.uid))
+    }
+
+    /// The uid of whatever rolls a pod out: its ReplicaSet's controller, or else its own. Unlike
+    /// [`Self::workload_uid`], it stops at a custom workload that has a controller itself.
+    pub fn template_owner_uid(&self, pod: &Object) -> Option<Uid> {
+        let controller = pod.controller()?.uid;
+        match REPLICATORS.iter().find_map(|resource| self.get(resource, controller)) {
+            Some(replica_set) => Some(replica_set.object.controller()?.uid),
+            None => Some(controller),
+        }
+    }
 }
 
 /// The objects that name each of some uids as an owner, each with its reference.
@@ -210,20 +235,18 @@ impl<'a> Index<'a> {
 
     pub fn named(&self, resource: &str, namespace: &str, name: &str) -> Option<Entry<'a>> {
         let table = self.cluster.table(resource)?;
-        let hash = |namespace: &str, name: &str| {
-            stable_hash(namespace.as_bytes()).rotate_left(1) ^ stable_hash(name.as_bytes())
-        };
         let mut by_name = self.by_name.borrow_mut();
         let names = by_name.entry(&table.api.resource).or_insert_with(|| {
             let mut names = HashTable::with_capacity(table.len());
-            let hash_of = |it: &&Object| hash(it.namespace(), &it.name);
+            let hash_of = |it: &&Object| parts_hash(&[it.namespace(), &it.name]);
             for Entry { object, .. } in table.entries() {
                 names.insert_unique(hash_of(&object), object, hash_of);
             }
             names
         });
-        let found = names
-            .find(hash(namespace, name), |it| it.namespace() == namespace && &*it.name == name);
+        let found = names.find(parts_hash(&[namespace, name]), |it| {
+            it.namespace() == namespace && &*it.name == name
+        });
         found.map(|object| Entry { api: &table.api, object })
     }
 

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::Name;
-use super::api_use::{ApiName, Release};
+use super::api_use::ApiName;
 use super::message::Message;
 use super::time::Wall;
 use super::uid::Uid;
+use crate::k8s::control_plane::{Component, is_node, program};
+use crate::k8s::release::Release;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -132,7 +134,7 @@ pub enum Grace {
 pub struct ApiCall {
     pub api: ApiName,
     pub verb: Name,
-    /// From the server's annotation, or else from [`super::removals`]. `None` for an API that is
+    /// From the server's annotation, or else from [`crate::k8s::removals`]. `None` for an API that is
     /// deprecated with no removal planned.
     pub removed_in: Option<Release>,
     /// Answered 404 without the deprecation annotation, as an API that is gone is.
@@ -144,11 +146,25 @@ impl Caller {
     pub fn effective_user(&self) -> &Name {
         self.impersonating.as_ref().unwrap_or(&self.user)
     }
-}
 
-/// A service account's namespace and name.
-pub fn service_account(user: &str) -> Option<(&str, &str)> {
-    user.strip_prefix("system:serviceaccount:")?.split_once(':')
+    /// The start of the user agent, which is also the field manager unless the client names another.
+    pub fn program(&self) -> &str {
+        program(self.agent.as_deref())
+    }
+
+    /// The part of the control plane that it is, if any.
+    pub fn component(&self) -> Option<Component> {
+        Component::calling(self.effective_user(), self.agent.as_deref())
+    }
+
+    /// Whether it is one of Kubernetes' own controllers.
+    pub fn is_built_in_controller(&self) -> bool {
+        self.component().is_some_and(Component::runs_controllers)
+    }
+
+    pub fn is_kubelet(&self) -> bool {
+        is_node(self.effective_user())
+    }
 }
 
 /// Ties a finding to a request: who asked, and the name of the object or API that it was about.

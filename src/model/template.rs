@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Name;
+use crate::k8s::resources::{CONFIG_MAPS, SECRETS};
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Template {
@@ -80,8 +81,8 @@ impl ConfigKind {
 
     pub fn resource(self) -> &'static str {
         match self {
-            Self::ConfigMap => "configmaps",
-            Self::Secret => "secrets",
+            Self::ConfigMap => CONFIG_MAPS,
+            Self::Secret => SECRETS,
         }
     }
 }

@@ -2,11 +2,7 @@
 
 use super::Name;
 use super::time::Wall;
-
-pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
-pub const MUTATING_WEBHOOKS: &str = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
-pub const VALIDATING_WEBHOOKS: &str =
-    "validatingwebhookconfigurations.admissionregistration.k8s.io";
+use crate::k8s::selector::Requirement;
 
 /// A conversion webhook has no name, rules or selectors.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -22,8 +18,9 @@ pub struct WebhookSpec {
     pub matches_exact_version: bool,
     pub has_match_conditions: bool,
     pub rules: Box<[Rule]>,
-    pub namespace_selector: Box<[Requirement]>,
-    pub object_selector: Box<[Requirement]>,
+    /// Keys and values are hashed, as an object's labels are.
+    pub namespace_selector: Box<[Requirement<u32>]>,
+    pub object_selector: Box<[Requirement<u32>]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -43,23 +40,4 @@ pub struct Rule {
     pub resources: Box<[Name]>,
     /// `Cluster`, `Namespaced`, or anything else for both.
     pub scope: Name,
-}
-
-/// One term of a label selector. Its key and values are hashed, as an object's labels are.
-#[derive(Clone, Debug, PartialEq, Hash)]
-pub struct Requirement {
-    pub key: u32,
-    /// Empty for `Exists` and `DoesNotExist`.
-    pub values: Box<[u32]>,
-    /// `NotIn` or `DoesNotExist`.
-    pub is_negated: bool,
-}
-
-impl Requirement {
-    /// `value` is that of the label with this key, if the object has one.
-    pub fn accepts(&self, value: Option<u32>) -> bool {
-        let is_met =
-            value.is_some_and(|value| self.values.is_empty() || self.values.contains(&value));
-        is_met != self.is_negated
-    }
 }

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, SubsecRound, TimeDelta};
+use chrono::{DateTime, SubsecRound};
 
 use crate::config::unknown;
 use crate::config::values::parse_duration;
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{Finding, Severity};
+use crate::k8s::clock::CLOCK_SKEW;
 use crate::model::time::Wall;
 
 /// As a `namespace`, it picks the findings about cluster-scoped objects. No namespace has this name.
@@ -18,8 +19,6 @@ const MAX_VALUES: usize = 100;
 const MAX_WORDS: usize = 20;
 const KEYS: [&str; 10] =
     ["namespace", "check", "severity", "label", "q", "state", "since", "until", "limit", "offset"];
-/// The caller's clock may be a little ahead of the snapshot's.
-const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
@@ -68,7 +67,7 @@ impl Filter {
         if filter.since.zip(filter.until).is_some_and(|(since, until)| until < since) {
             return Err("until: it is earlier than since".to_owned());
         }
-        filter.is_in_future = filter.since.is_some_and(|since| since > now + CLOCK_SLACK);
+        filter.is_in_future = filter.since.is_some_and(|since| since > now + CLOCK_SKEW);
         Ok(filter)
     }
 

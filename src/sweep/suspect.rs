@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use super::Proof;
 use crate::finding::{MAX_RELATED, ObjectRef, Related, Role};
+use crate::k8s::resources::NAMESPACES;
 use crate::model::catalog::ApiType;
-use crate::model::cluster::NAMESPACES;
 use crate::model::object::SharedMeta;
 use crate::model::observation::DISCOVERY;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
-use crate::model::{Name, stable_hash};
+use crate::model::{Name, id_hash};
 
 /// A resource, with a namespace or none.
 pub type View = (Name, Name);
@@ -67,7 +67,7 @@ pub struct Suspect {
 
 /// `identity` must name the fault the same way in every process and release.
 pub fn key_of(check: &str, identity: &[&str]) -> u64 {
-    stable_hash([&[check], identity].concat().join("\0").as_bytes())
+    id_hash(&[&[check], identity].concat())
 }
 
 impl Suspect {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Surroundings, Suspect};
 use crate::config::Identifiers;
 use crate::finding::{Actor, Finding};
-use crate::model::cluster::NAMESPACES;
+use crate::k8s::resources::NAMESPACES;
 
 #[derive(Debug, Default, Hash)]
 pub struct Tags {

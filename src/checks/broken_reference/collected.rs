@@ -14,6 +14,7 @@ use crate::checks::references::can_own;
 use crate::checks::{Change, CheckEvent, Context, EventType, Suspicion, Sweep};
 use crate::finding::snapshot::Counters;
 use crate::finding::{Confidence, ObjectRef};
+use crate::k8s::resources::{ENDPOINT_SLICES, JOBS, PODS, SERVICES};
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::catalog::Resolution;
@@ -79,7 +80,7 @@ impl Collected {
             self.has_changed |= self.never_met.remove(&new.uid).is_some();
         }
         if event_type == EventType::Deleted
-            && (matches!(api.group.as_str(), "apps" | "batch") || api.resource == "services")
+            && (matches!(api.group.as_str(), "apps" | "batch") || api.resource == SERVICES)
         {
             self.departed.truncate(MAX_DEPARTED);
             self.departed.push_front(new.uid);
@@ -199,8 +200,8 @@ impl Collected {
 }
 
 fn is_built_in_child(resource: &str) -> bool {
-    ["pods", "jobs.batch", "endpointslices.discovery.k8s.io"].contains(&resource)
-        || crate::model::cluster::REVISIONS.contains(&resource)
+    [PODS, JOBS, ENDPOINT_SLICES].contains(&resource)
+        || crate::k8s::resources::REVISIONS.contains(&resource)
 }
 
 fn is_known_gone(child: &ObjectRef, uid: Uid, context: &Context) -> bool {

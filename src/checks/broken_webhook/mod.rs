@@ -17,7 +17,7 @@ use crate::evidence::Investigation;
 use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
-use crate::model::cluster::{ENDPOINT_SLICES, SERVICES};
+use crate::k8s::resources::{ENDPOINT_SLICES, SERVICES};
 use crate::model::facts::Selector;
 use crate::model::time::Wall;
 

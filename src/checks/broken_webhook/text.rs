@@ -8,9 +8,9 @@ use crate::checks::advice::related;
 use crate::checks::webhooks::{Fault, Webhook};
 use crate::finding::{Finding, ObjectRef, Role, Severity};
 use crate::format::{and_others, list};
+use crate::k8s::resources::PODS;
 use crate::model::Name;
 use crate::model::catalog::Catalog;
-use crate::model::cluster::PODS;
 use crate::model::table::Entry;
 use crate::model::webhook::Rule;
 

@@ -6,7 +6,7 @@ use crate::checks::webhooks::{Fault, Webhook};
 use crate::checks::{Context, Sweep};
 use crate::config::minutes;
 use crate::evidence::Investigation;
-use crate::model::cluster::{ENDPOINT_SLICES, PODS, SERVICES};
+use crate::k8s::resources::{ENDPOINT_SLICES, PODS, SERVICES};
 use crate::model::facts::{ObjectFacts, Selector};
 use crate::model::object::Object;
 use crate::model::pod::Phase;

@@ -20,9 +20,9 @@ use crate::config::minutes;
 use crate::finding::snapshot::Counters;
 use crate::finding::{Actor, ObjectRef};
 use crate::format::{count, span};
+use crate::k8s::resources::EVENTS;
 use crate::model::Name;
 use crate::model::bounded::make_room_fairly;
-use crate::model::cluster::EVENTS;
 use crate::model::event::{Event, Regarding};
 use crate::model::own::MAX_OWN_EVENTS_PER_MINUTE;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::checks::Context;
 use crate::config::minutes;
-use crate::model::cluster::REVISIONS;
+use crate::k8s::resources::REVISIONS;
 use crate::model::event::{Event, Regarding};
 use crate::model::table::Entry;
 use crate::model::time::Wall;

@@ -8,7 +8,7 @@ use crate::checks::advice::{fix, kubectl, related};
 use crate::checks::{Context, Suspicion, Sweep};
 use crate::finding::{Actor, Confidence, Finding, Role, Severity};
 use crate::format::{and_others, count, span, time};
-use crate::model::cluster::EVENTS;
+use crate::k8s::resources::EVENTS;
 use crate::model::event::Event;
 use crate::model::object::SharedMeta;
 use crate::model::size::is_too_long;

@@ -1,14 +1,15 @@
 //! One force delete, as the watch or a log shows it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::checks::{Change, Context, EventType, Sweep};
 use crate::finding::{ObjectRef, Related, Role};
+use crate::k8s::clock::TIMESTAMP_ERROR;
+use crate::k8s::resources::NODES;
 use crate::model::Name;
-use crate::model::cluster::{Cluster, NODES};
+use crate::model::cluster::Cluster;
 use crate::model::object::SharedMeta;
 use crate::model::pod::Disruption;
 use crate::model::request::PodDelete;
@@ -108,7 +109,7 @@ impl Forced {
         // The timestamp is exact to a second, and right even if the watch lagged. An old server
         // sets it back on an escalation.
         let is_late =
-            reason != Reason::Escalated && now.age_of(deletion.deadline) > Duration::from_secs(2);
+            reason != Reason::Escalated && now.age_of(deletion.deadline) > TIMESTAMP_ERROR;
         Some(Self {
             pod: Entry { api, object: new }.into(),
             uid: new.uid,
@@ -193,18 +194,10 @@ impl Forced {
     }
 }
 
-/// The workload that this owner of pods is, or belongs to.
-pub fn workload_above<'a>(owner: Entry<'a>, cluster: &'a Cluster) -> Entry<'a> {
-    if owner.object.workload().is_some() {
-        return owner;
-    }
-    cluster.workload_of(owner.object).unwrap_or(owner)
-}
-
 fn owner_of(pod: &SharedMeta, cluster: &Cluster) -> Option<Related> {
     let reference = pod.owners.iter().find(|owner| owner.controller).or(pod.owners.first())?;
     let owner = match cluster.owner(&pod.namespace, reference) {
-        Some(owner) if reference.controller => workload_above(owner, cluster).into(),
+        Some(owner) if reference.controller => cluster.workload_or_self(owner).into(),
         Some(owner) => cluster.workload_of(owner.object).unwrap_or(owner).into(),
         None => ObjectRef::named_by(reference, &pod.namespace),
     };

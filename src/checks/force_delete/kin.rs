@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::forced::{Forced, Reason, workload_above};
+use super::forced::{Forced, Reason};
 use crate::finding::{ObjectRef, Role};
-use crate::model::cluster::{Cluster, PODS};
+use crate::k8s::resources::{
+    DAEMON_SETS, JOBS, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS,
+};
+use crate::model::cluster::Cluster;
 use crate::model::ownership::Index;
 use crate::model::request::PodDelete;
 use crate::model::table::Entry;
@@ -18,7 +21,7 @@ use crate::model::table::Entry;
 const GENERATED: &str = "bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX: usize = 5;
 const GENERATING_CONTROLLERS: [&str; 4] =
-    ["replicasets.apps", "daemonsets.apps", "jobs.batch", "replicationcontrollers"];
+    [REPLICA_SETS, DAEMON_SETS, JOBS, REPLICATION_CONTROLLERS];
 
 pub struct Kin<'a> {
     cluster: &'a Cluster,
@@ -63,7 +66,7 @@ impl<'a> Kin<'a> {
                 forced.reason = Reason::ZeroInSpec;
             }
         } else if let Some(controller) = controller_named_in(&namespace, &name, index) {
-            let workload = ObjectRef::from(workload_above(controller, self.cluster));
+            let workload = ObjectRef::from(self.cluster.workload_or_self(controller));
             forced.owner = Some(Arc::new(workload.in_role(Role::Workload)));
             forced.metas = self.cluster.metas_above(controller.object);
             forced.stateful = controller.api.kind == "StatefulSet";
@@ -73,7 +76,7 @@ impl<'a> Kin<'a> {
 
 fn controller_named_in<'a>(namespace: &str, pod: &str, index: &Index<'a>) -> Option<Entry<'a>> {
     let (name, suffix) = pod.rsplit_once('-')?;
-    let stateful = || index.named("statefulsets.apps", namespace, name);
+    let stateful = || index.named(STATEFUL_SETS, namespace, name);
     let generating = || {
         let mut resources = GENERATING_CONTROLLERS.into_iter();
         resources.find_map(|resource| index.named(resource, namespace, name))

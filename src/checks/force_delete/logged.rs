@@ -16,9 +16,9 @@ use super::requests::{Delete, DeleteId, Deletes, forces_by_design};
 use crate::checks::{Context, Mode, Sweep};
 use crate::config::minutes;
 use crate::finding::snapshot::Counters;
+use crate::k8s::resources::PODS;
 use crate::model::Name;
 use crate::model::bounded::make_room;
-use crate::model::cluster::PODS;
 use crate::model::position::Unwatched;
 use crate::model::request::{Grace, WriteRequest};
 use crate::model::time::Wall;
@@ -70,8 +70,7 @@ impl Logged {
         context: &Context,
         counters: &mut Counters,
     ) -> bool {
-        let (delete, is_by_design) =
-            (&request.delete, forces_by_design(&request.caller, context.config));
+        let (delete, is_by_design) = (&request.delete, forces_by_design(&request.caller));
         if delete.grace == Grace::NotZero && delete.name.is_some() && delete.was_live != Some(false)
         {
             make_room(&mut self.graceful, MAX_GRACEFUL, |_, at| *at);

@@ -35,7 +35,7 @@ use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::pod::Phase;
 use crate::model::request::{Action, Grace, PodDelete, Request};
 use crate::model::time::{Steady, Wall};
@@ -279,7 +279,7 @@ fn waits(forced: &Forced, span: Duration, sweep: &mut Sweep) -> bool {
 
 /// Whether this caller's delete is no fault.
 fn is_excused(forced: &Forced, request: &Delete, context: &Context) -> bool {
-    forces_by_design(&request.caller, context.config)
+    forces_by_design(&request.caller)
         || (forced.may_be_virtual_kubelet
             && Identity::of(&request.caller, context.config) != Identity::Person)
 }

@@ -7,15 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::book::Blame;
 use super::forced::Forced;
-use crate::checks::identity::{ADMIN, Identity};
-use crate::config::Config;
+use crate::k8s::clock::SOURCE_SKEW;
+use crate::k8s::control_plane::may_be_pod_collector;
 use crate::model::Name;
 use crate::model::request::{Caller, DeleteRoute, Grace, PodDelete, Request};
 use crate::model::time::{Steady, Wall};
 
 const MAX_KEPT: usize = 20_000;
-/// Between the server's clock and ours, and a timestamp's whole seconds.
-const SLACK: Duration = Duration::from_secs(5);
 /// A request that is seen to ask for 0 on that very pod needs no close match in time.
 const SLACK_WHEN_ZERO: Duration = Duration::from_secs(30);
 
@@ -62,16 +60,9 @@ impl Delete {
     }
 }
 
-/// A node ends every delete with grace 0, and pod collection forces by design. Where the controllers
-/// share one user, pod collection cannot be told from the others.
-pub fn forces_by_design(caller: &Caller, config: &Config) -> bool {
-    let identity = Identity::of(caller, config);
-    match caller.effective_user().as_str() {
-        "system:serviceaccount:kube-system:pod-garbage-collector"
-        | "system:kube-controller-manager" => true,
-        ADMIN => identity == Identity::ControlPlane,
-        _ => identity == Identity::Node,
-    }
+/// A node ends every delete with grace 0, and pod collection forces by design.
+pub fn forces_by_design(caller: &Caller) -> bool {
+    caller.is_kubelet() || may_be_pod_collector(caller.effective_user(), caller.agent.as_deref())
 }
 
 #[derive(Default)]
@@ -139,7 +130,7 @@ impl Deletes {
             counts(it)
                 && it.delete.uid.is_none_or(|uid| uid == forced.uid)
                 && forced.created.is_none_or(|created| it.completed >= created)
-                && it.distance(forced.at) <= if is_explicit { SLACK_WHEN_ZERO } else { SLACK }
+                && it.distance(forced.at) <= if is_explicit { SLACK_WHEN_ZERO } else { SOURCE_SKEW }
         };
         let mut candidates: Vec<&Delete> =
             of(&forced.pod.name).chain(of("")).filter(fits).collect();
@@ -157,7 +148,7 @@ impl Deletes {
         let strength = |it: &Delete| {
             // After a direct force delete the node may still send its own; after a graceful one,
             // a node's successful delete is the one that ended it.
-            let is_node = it.caller.effective_user().starts_with("system:node:");
+            let is_node = it.caller.is_kubelet();
             let unlikely_role = is_node
                 != (forced.graceful_at.is_some()
                     && forced.needs_actor

@@ -11,7 +11,7 @@ use super::diagnosis::severity;
 use super::requests::Delete;
 use crate::checkpoint::{Restorer, Saver};
 use crate::checks::Context;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 
 const INCIDENTS: &str = "force-delete/incidents";
 const HOLDERS: &str = "force-delete/holders";

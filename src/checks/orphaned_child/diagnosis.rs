@@ -6,7 +6,7 @@ use crate::checks::Sweep;
 use crate::checks::references::can_own;
 use crate::checks::repairs::{MAX_CHANGED, Repairs};
 use crate::evidence::Investigation;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::{PODS, REPLICA_SETS};
 use crate::model::ownership::{Flaw, Verdict};
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
@@ -107,7 +107,7 @@ fn can_delete(orphans: &Orphans, sweep: &Sweep, investigation: &mut Investigatio
 
 /// Whether it is known to hold neither data nor live work. Of most kinds that cannot be known.
 fn is_spent(entry: Entry, sweep: &Sweep) -> bool {
-    if entry.api.resource != "replicasets.apps" {
+    if entry.api.resource != REPLICA_SETS {
         return entry.object.pod().is_some_and(|pod| pod.phase == Phase::Finished);
     }
     sweep.context.cluster.coverage.is_listed(PODS, entry.object.namespace())

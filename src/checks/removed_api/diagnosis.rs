@@ -6,10 +6,10 @@ use super::usage::{Use, Uses};
 use crate::checks::Context;
 use crate::checks::callers::Trace;
 use crate::finding::Severity;
-use crate::model::api_use::Release;
-use crate::model::cluster::API_REQUEST_COUNTS;
+use crate::k8s::release::Release;
+use crate::k8s::removals;
+use crate::k8s::resources::API_REQUEST_COUNTS;
 use crate::model::object::Detail;
-use crate::model::removals;
 
 /// No program is written against this many deprecated APIs; it reads whatever discovery offers.
 const SURELY_FOLLOWS_DISCOVERY: usize = 5;

@@ -1,10 +1,11 @@
 //! What becomes of an API version, going by the removals table and the cluster's CRDs.
 
 use crate::checks::Sweep;
-use crate::model::api_use::{ApiName, CrdVersion, Release};
+use crate::k8s::release::Release;
+use crate::k8s::removals;
+use crate::k8s::resources::CRDS;
+use crate::model::api_use::{ApiName, CrdVersion};
 use crate::model::object::Crd;
-use crate::model::removals;
-use crate::model::webhook::CRDS;
 
 const TO_ANY_OTHER: &str = "to use a version of this resource that stays";
 
@@ -25,7 +26,7 @@ pub enum Replacement {
 impl Fate {
     /// `None` for a version that stays.
     pub fn of(api: &ApiName, sweep: &Sweep) -> Option<Self> {
-        if let Some(removal) = removals::of(api) {
+        if let Some(removal) = api.removal() {
             let replacement = match removal.replacement {
                 Some(version) => Replacement::Version(version.to_owned()),
                 None if removal.removed_in > removals::AS_OF => Replacement::NoneYet,

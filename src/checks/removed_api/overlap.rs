@@ -6,7 +6,8 @@ use chrono::TimeDelta;
 
 use super::usage::{Source, Use, Uses};
 use super::writers::Writes;
-use crate::checks::identity::program;
+use crate::k8s::clock::TIMESTAMP_PRECISION;
+use crate::k8s::control_plane::program;
 use crate::model::Name;
 use crate::model::api_use::ApiName;
 use crate::model::time::Wall;
@@ -74,5 +75,5 @@ fn writes_objects(used: &Use) -> bool {
 /// A record's time is in whole seconds, and an APIRequestCount's in whole hours.
 fn was_writing_at(used: &Use, at: Wall) -> bool {
     let late = if used.source == Source::Audit { TimeDelta::zero() } else { TimeDelta::hours(1) };
-    writes_objects(used) && used.first - at < TimeDelta::seconds(1) && at - used.last <= late
+    writes_objects(used) && used.first < at + TIMESTAMP_PRECISION && at - used.last <= late
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::tests::{BUDGETS, call, counts};
-use crate::model::api_use::{ApiName, Release, ServerCount};
+use crate::k8s::release::Release;
+use crate::model::api_use::{ApiName, ServerCount};
 use crate::model::catalog::{ApiType, Catalog, Extent};
 use crate::model::observation::Observation;
 use crate::tests::objects::*;

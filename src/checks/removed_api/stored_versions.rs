@@ -8,10 +8,10 @@ use crate::checks::{Suspicion, Sweep};
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{EvidenceSource, Finding, Fix, Severity};
 use crate::format::{agree, list};
+use crate::k8s::resources::CRDS;
 use crate::model::api_use::CrdVersion;
 use crate::model::object::Crd;
 use crate::model::table::Entry;
-use crate::model::webhook::CRDS;
 
 pub fn report(check: &Descriptor, sweep: &mut Sweep) {
     let cluster = sweep.context.cluster;

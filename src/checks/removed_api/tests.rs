@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::model::api_use::{ApiName, Release, ServerCount};
+use crate::k8s::release::Release;
+use crate::model::api_use::{ApiName, ServerCount};
 use crate::model::observation::Observation;
 use crate::model::request::{Action, ApiCall, Caller, Request};
 use crate::tests::objects::*;
@@ -29,7 +30,7 @@ pub(super) fn call(
     unserved: bool,
 ) {
     let api = ApiName::parse(api).unwrap();
-    let removed_in = crate::model::removals::of(&api).map(|removal| removal.removed_in);
+    let removed_in = api.removal().map(|removal| removal.removed_in);
     let caller = Caller {
         user: user.into(),
         agent: Some(agent.into()),

@@ -6,8 +6,9 @@ use crate::checks::advice::{fix, kubectl};
 use crate::checks::callers::Trace;
 use crate::finding::{Confidence, Finding, Fix};
 use crate::format::{count, list, time};
-use crate::model::api_use::{ApiName, Release};
-use crate::model::request::service_account;
+use crate::k8s::control_plane::service_account;
+use crate::k8s::release::Release;
+use crate::model::api_use::ApiName;
 
 /// `policy/v1beta1 poddisruptionbudgets, which Kubernetes 1.25 removes`.
 pub fn api_and_fate(api: &ApiName, removed_in: Option<Release>, removal: Removal) -> String {

@@ -8,15 +8,17 @@ use chrono::{DurationRound, TimeDelta, Timelike};
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Context;
-use crate::checks::identity::{Identity, program};
+use crate::checks::identity::Identity;
 use crate::config::Config;
 use crate::finding::snapshot::Counters;
+use crate::k8s::control_plane::{program, service_account};
+use crate::k8s::release::Release;
+use crate::k8s::resources::API_REQUEST_COUNTS;
 use crate::model::Name;
-use crate::model::api_use::{ApiCounts, ApiName, Release, ServerCount};
+use crate::model::api_use::{ApiCounts, ApiName, ServerCount};
 use crate::model::bounded::make_room;
-use crate::model::cluster::API_REQUEST_COUNTS;
 use crate::model::object::Detail;
-use crate::model::request::{ApiCall, Caller, Request, service_account};
+use crate::model::request::{ApiCall, Caller, Request};
 use crate::model::time::Wall;
 
 pub const MAX_USES: usize = 5000;

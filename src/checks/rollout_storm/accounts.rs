@@ -6,18 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use chrono::TimeDelta;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::config::MAX_CHANGES;
+use crate::k8s::clock::{TIMESTAMP_ERROR, WATCH_DELAY};
+use crate::model::id_hash;
 use crate::model::request::{Caller, Request, WriteRequest};
-use crate::model::stable_hash;
 use crate::model::time::{Steady, Wall};
 
-/// How long after a write its watch event may arrive.
-const WATCH_DELAY: TimeDelta = TimeDelta::seconds(10);
-const CLOCK_ERROR: TimeDelta = TimeDelta::seconds(2);
 /// How long a record waits for the change that it made.
 const PENDING_FOR: Duration = Duration::from_secs(30);
 const MAX_PENDING: usize = 10_000;
@@ -49,11 +46,11 @@ pub struct Account<'a> {
 }
 
 pub fn address(resource: &str, namespace: &str, name: &str) -> u64 {
-    stable_hash([resource, namespace, name].join("\0").as_bytes())
+    id_hash(&[resource, namespace, name])
 }
 
 fn fits(write: &AuditedWrite, change: Wall) -> bool {
-    change - write.at <= WATCH_DELAY && write.at - change <= CLOCK_ERROR
+    change <= write.at + WATCH_DELAY && write.at <= change + TIMESTAMP_ERROR
 }
 
 impl Account<'_> {
@@ -89,7 +86,7 @@ impl Accounts {
         for (address, times) in changes {
             let earliest = times.iter().min().copied().unwrap_or_default();
             let writes = self.kept.entry(*address).or_default();
-            writes.retain(|write| earliest - write.at <= WATCH_DELAY);
+            writes.retain(|write| earliest <= write.at + WATCH_DELAY);
         }
         let mut total: usize = self.kept.values().map(Vec::len).sum();
         let mut dropped = 0;
@@ -152,7 +149,7 @@ fn pair_up<'a>(writes: &[&'a AuditedWrite], changes: &[Wall]) -> Option<Account<
     let mut writes = writes.iter().copied().peekable();
     let mut paired = Vec::new();
     for change in changes {
-        while writes.next_if(|write| *change - write.at > WATCH_DELAY).is_some() {}
+        while writes.next_if(|write| *change > write.at + WATCH_DELAY).is_some() {}
         paired.extend(writes.next_if(|write| fits(write, *change)));
     }
     let last = *paired.last()?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::model::object::value_hash;
 use crate::model::template::{Field, FieldRole, Fields, Leaf, Template};
+use crate::model::value_hash;
 
 /// A change of many fields at once is an upgrade; a storm repeats a few.
 const MAX_TOUCHED: usize = 8;

@@ -10,10 +10,11 @@ use super::history::{CustomOwner, Failure, History, Rollout, Scaling, Timing};
 use super::pods;
 use crate::checks::{Change, Context, EventType};
 use crate::finding::snapshot::Counters;
+use crate::k8s::resources::REPLICATORS;
 use crate::model::Name;
 use crate::model::bounded::make_room;
 use crate::model::catalog::{Resolution, split_api_version};
-use crate::model::cluster::{Cluster, REPLICA_SETS};
+use crate::model::cluster::Cluster;
 use crate::model::object::{Object, OwnerRef};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
@@ -157,7 +158,7 @@ impl Histories {
         context: &Context,
         counters: &mut Counters,
     ) {
-        let is_replica_set = REPLICA_SETS.contains(&change.api.resource.as_str());
+        let is_replica_set = REPLICATORS.contains(&change.api.resource.as_str());
         let Some(owner) = custom_owner(change.new).filter(|_| is_replica_set) else { return };
         let old_number = change.old.and_then(Object::revision).map(|old| old.number);
         let returned = old_number.is_some_and(|old| old > 0 && new.number > old);

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use super::history::Rollout;
 use super::trigger::{Link, Trigger};
 use crate::checks::Sweep;
+use crate::k8s::clock::WATCH_REORDERING;
 use crate::model::cluster::Cluster;
 use crate::model::object::{ConfigWrite, Detail};
 use crate::model::table::Entry;
@@ -17,8 +18,6 @@ use crate::model::time::Steady;
 
 /// How long an operator may take to react to a change.
 const REACTS_WITHIN: Duration = Duration::from_secs(60);
-/// The two watches share no order, so the cause may be seen after its effect.
-pub const SEEN_LATE: Duration = Duration::from_secs(2);
 const MAX_WRITES: usize = 10_000;
 
 struct Write {
@@ -98,7 +97,7 @@ impl Recent<'_> {
         let fits = |write: &&&Write| {
             previous.is_none_or(|previous| write.at >= previous)
                 && rollout.at.since(write.at) <= REACTS_WITHIN
-                && write.at <= rollout.at.plus(SEEN_LATE)
+                && write.at <= rollout.at.plus(WATCH_REORDERING)
         };
         used.filter(fits)
             .min_by_key(|write| (write.at.since(rollout.at), rollout.at.since(write.at)))
@@ -152,7 +151,7 @@ impl<'a> LastWrites<'a> {
                 .map(|at| context.now.steady_at(at));
             let link = link_to(entry, write, changed, exact);
             let just_before = changed.is_some_and(|at| {
-                rollout.at.since(at) <= REACTS_WITHIN && at <= rollout.at.plus(SEEN_LATE)
+                rollout.at.since(at) <= REACTS_WITHIN && at <= rollout.at.plus(WATCH_REORDERING)
             });
             (exact || (just_before && template.configs.contains(&link.trigger.config)))
                 .then_some(link)

@@ -35,7 +35,8 @@ use super::{Change, Check, CheckEvent, Context, EventType, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
-use crate::model::cluster::{REPLICA_SETS, WORKLOADS};
+use crate::k8s::clock::WATCH_REORDERING;
+use crate::k8s::resources::{CONFIG_MAPS, REPLICATORS, SECRETS, WORKLOADS};
 use crate::model::object::Detail;
 use crate::model::request::{Action, WriteRequest, WriteVerb};
 use crate::model::table::Entry;
@@ -123,7 +124,7 @@ impl Check for RolloutStorm {
     }
 
     fn has_input(&self, context: &Context) -> bool {
-        WORKLOADS.iter().chain(&REPLICA_SETS).any(|resource| context.cluster.has_any(resource))
+        WORKLOADS.iter().chain(&REPLICATORS).any(|resource| context.cluster.has_any(resource))
     }
 
     fn save(&mut self, saver: &mut Saver, _: &Context) {
@@ -227,8 +228,8 @@ impl RolloutStorm {
     fn may_roll(&self, write: &WriteRequest, context: &Context) -> bool {
         let resource = write.resource.as_str();
         let is_followed = WORKLOADS.contains(&resource)
-            || resource == "configmaps"
-            || (resource == "secrets" && context.config.resources.watch_secrets)
+            || resource == CONFIG_MAPS
+            || (resource == SECRETS && context.config.resources.watch_secrets)
             || self.histories.custom_resources.contains(resource);
         is_followed
             && write.succeeded()
@@ -299,7 +300,7 @@ impl RolloutStorm {
                 }
                 previous = Some(rollout.at);
             }
-            previous.is_some_and(|latest| context.now.steady <= latest.plus(links::SEEN_LATE))
+            previous.is_some_and(|latest| context.now.steady <= latest.plus(WATCH_REORDERING))
         });
     }
 

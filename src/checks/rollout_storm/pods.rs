@@ -7,12 +7,13 @@ use hashbrown::HashMap;
 use super::history::{Failure, History, Rollout};
 use crate::checks::{Change, Context, EventType};
 use crate::finding::snapshot::Counters;
-use crate::model::Name;
-use crate::model::cluster::{Cluster, PODS, REPLICA_SETS};
+use crate::k8s::clock::TIMESTAMP_ERROR;
+use crate::k8s::resources::PODS;
 use crate::model::event::Event;
-use crate::model::object::{Object, value_hash};
+use crate::model::object::Object;
 use crate::model::pod::{Pod, Readiness};
 use crate::model::uid::Uid;
+use crate::model::{Name, value_hash};
 
 /// Beside the reasons that a container or the scheduler gives.
 pub const NEVER_READY: Name = arcstr::literal!("NeverReady");
@@ -20,8 +21,6 @@ pub const REFUSED: Name = arcstr::literal!("FailedCreate");
 
 /// A pod that is deleted sooner than this may only have lacked the time to get ready.
 const TIME_TO_GET_READY: Duration = Duration::from_secs(30);
-/// Creation times are in whole seconds, and so is what we know of the server's clock.
-const CLOCK_ERROR: Duration = Duration::from_secs(2);
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
 /// Returns whether a history may have changed.
@@ -42,7 +41,7 @@ pub fn follow(
     {
         return false;
     }
-    let Some(uid) = workload_uid(change.new, context.cluster) else { return false };
+    let Some(uid) = context.cluster.template_owner_uid(change.new) else { return false };
     let Some(history) = histories.get_mut(&uid) else { return false };
     history.has_lost_pod |= change.starts_deletion();
     if before.is_none()
@@ -77,18 +76,10 @@ pub fn note_warning(histories: &mut HashMap<Uid, History>, event: &Event, contex
         && let Some(pod) = event.regarding.uid.and_then(|uid| context.cluster.get(PODS, uid))
         && pod.object.pod().is_some_and(|pod| pod.readiness != Readiness::Ready)
         && pod.object.deletion.is_none()
-        && let Some(uid) = workload_uid(pod.object, context.cluster)
+        && let Some(uid) = context.cluster.template_owner_uid(pod.object)
         && let Some(history) = histories.get_mut(&uid)
     {
         history.pod_warning = Some(Box::new(event.clone()));
-    }
-}
-
-fn workload_uid(pod: &Object, cluster: &Cluster) -> Option<Uid> {
-    let controller = pod.controller()?.uid;
-    match REPLICA_SETS.iter().find_map(|resource| cluster.get(resource, controller)) {
-        Some(replica_set) => Some(replica_set.object.controller()?.uid),
-        None => Some(controller),
     }
 }
 
@@ -98,7 +89,7 @@ fn rollout_of<'h>(
     object: &Object,
     context: &Context,
 ) -> Option<&'h mut Rollout> {
-    let created = context.now.steady_at(object.created()?).plus(CLOCK_ERROR);
+    let created = context.now.steady_at(object.created()?).plus(TIMESTAMP_ERROR);
     let images: Vec<u32> =
         object.pod()?.common.images.iter().map(|image| value_hash(image)).collect();
     history.rollouts.iter_mut().rev().find(|rollout| {

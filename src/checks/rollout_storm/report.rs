@@ -15,8 +15,8 @@ use crate::evidence::Investigation;
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{Actor, Evidence, EvidenceSource, Fix, MAX_RELATED, Moment, ObjectRef};
 use crate::format::count;
+use crate::k8s::resources::REPLICATORS;
 use crate::model::Name;
-use crate::model::cluster::REPLICA_SETS;
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
@@ -102,7 +102,7 @@ impl<'a, 's> Draft<'a, 's> {
             {
                 let object = ObjectRef::named_by(&custom.reference, &custom.namespace);
                 let mut suspicion = Suspicion::new(check, "", &[&object.uid.clone()], object);
-                for resource in REPLICA_SETS {
+                for resource in REPLICATORS {
                     if context.cluster.count(resource) > 0 {
                         suspicion.rests_on_resource(resource, &custom.namespace);
                     }

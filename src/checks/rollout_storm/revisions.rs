@@ -7,7 +7,9 @@ use hashbrown::{HashMap, HashSet};
 
 use super::history::{History, Rollout, Timing};
 use crate::checks::Context;
-use crate::model::cluster::{CONTROLLER_REVISIONS, Cluster, REPLICA_SETS};
+use crate::k8s::clock::TIMESTAMP_ERROR;
+use crate::k8s::resources::{CONTROLLER_REVISIONS, REPLICATORS};
+use crate::model::cluster::Cluster;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
@@ -17,7 +19,6 @@ use crate::model::workload::Workload;
 const FIRST_REVISION_WITHIN: TimeDelta = TimeDelta::seconds(60);
 /// After the change of the template that it stands for.
 const REVISION_FOLLOWS_WITHIN: Duration = Duration::from_secs(10);
-const CLOCK_ERROR: Duration = Duration::from_secs(2);
 
 /// 0 if unknown.
 fn number(entry: &Entry) -> u32 {
@@ -27,7 +28,7 @@ fn number(entry: &Entry) -> u32 {
 /// The revisions of these workloads, oldest first.
 pub fn by_workload<'a>(cluster: &'a Cluster, uids: &HashSet<Uid>) -> HashMap<Uid, Vec<Entry<'a>>> {
     let mut all: HashMap<Uid, Vec<Entry>> = HashMap::new();
-    let resources = REPLICA_SETS.into_iter().chain([CONTROLLER_REVISIONS]);
+    let resources = REPLICATORS.into_iter().chain([CONTROLLER_REVISIONS]);
     for entry in resources.flat_map(|resource| cluster.entries(resource)) {
         let Some(owner) = entry.object.controller() else { continue };
         // A custom owner may keep anything in a ControllerRevision.
@@ -81,7 +82,7 @@ pub fn bridge(
     });
     let mut made: Vec<Rollout> = (revisions.iter().skip(keeps_first.into()))
         .filter_map(|revision| made_by(revision, context))
-        .filter(|rollout| until.is_none_or(|until| rollout.at.plus(CLOCK_ERROR) < until))
+        .filter(|rollout| until.is_none_or(|until| rollout.at.plus(TIMESTAMP_ERROR) < until))
         .collect();
     // A restore brings all old revisions back at once, but starts the generation afresh.
     let writes = usize::try_from(workload.generation.saturating_sub(1)).unwrap_or(0);

@@ -7,11 +7,10 @@ use super::piles::Pile;
 use crate::checks::Context;
 use crate::checks::callers::{Callers, Trace};
 use crate::finding::snapshot::Counters;
-use crate::model::Name;
 use crate::model::bounded::make_room;
-use crate::model::object::value_hash;
 use crate::model::request::{Caller, Request, WriteRequest};
 use crate::model::time::Wall;
+use crate::model::{Name, value_hash};
 
 const MAX_TALLIES: usize = 4096;
 pub const NAMES_KEPT: usize = 8;

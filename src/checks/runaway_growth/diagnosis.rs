@@ -7,7 +7,8 @@ use hashbrown::HashMap;
 
 use super::piles::Pile;
 use crate::checks::Sweep;
-use crate::model::cluster::{Cluster, NODES, PODS, REPLICA_SETS};
+use crate::k8s::resources::{CSRS, NODES, PODS, PVCS, PVS, REPLICATORS, VOLUME_ATTACHMENTS};
+use crate::model::cluster::Cluster;
 use crate::model::object::Object;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
@@ -53,7 +54,7 @@ pub fn diagnose(pile: &Pile, neighbours: &Neighbours, sweep: &Sweep) -> Option<C
     let owner = cluster.owner(pile.namespace(), reference).map(|owner| owner.object);
     let came_with_owner =
         pile.spurt.is_burst && owner.is_some_and(|owner| is_of_batch(owner, pile));
-    if REPLICA_SETS.contains(&pile.api().resource.as_str()) {
+    if REPLICATORS.contains(&pile.api().resource.as_str()) {
         let workload = owner.and_then(Object::workload);
         if let Some(workload) = workload.filter(|workload| workload.has_collided(gained)) {
             return Some(Cause::Collisions(workload.collisions));
@@ -95,11 +96,11 @@ fn follows_pods_or_nodes(pile: &Pile, neighbours: &Neighbours) -> bool {
     let (cluster, gained) = (neighbours.cluster, pile.gained().len());
     match pile.api().resource.as_str() {
         NODES => true,
-        "certificatesigningrequests.certificates.k8s.io" => {
+        CSRS => {
             let joined = cluster.entries(NODES).filter(|node| is_of_batch(node.object, pile));
             joined.count() * CSRS_PER_NODE >= gained
         }
-        "persistentvolumeclaims" | "persistentvolumes" | "volumeattachments.storage.k8s.io" => {
+        PVCS | PVS | VOLUME_ATTACHMENTS => {
             let claims = neighbours.pods().claims.get(pile.namespace().as_str());
             claims.is_some_and(|claims| claims * 2 >= gained)
         }

@@ -9,9 +9,8 @@ use crate::checks::{Suspicion, Sweep};
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{EvidenceSource, ObjectRef, Role};
 use crate::format::count;
+use crate::k8s::resources::{NODES, PODS};
 use crate::model::Name;
-use crate::model::cluster::{Cluster, NODES, PODS};
-use crate::model::object::Object;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
 
@@ -59,11 +58,6 @@ impl Cause {
     }
 }
 
-fn workload_uid(pod: &Object, cluster: &Cluster) -> Option<Uid> {
-    let controller = pod.controller()?.uid;
-    Some(cluster.workload_of(pod).map_or(controller, |workload| workload.object.uid))
-}
-
 pub fn find(check: &Descriptor, sweep: &mut Sweep) -> Vec<Suspicion> {
     let (cluster, growth) = (sweep.context.cluster, &sweep.context.config.thresholds.growth);
     let Some(pods) = cluster.table(PODS) else { return Vec::new() };
@@ -75,12 +69,12 @@ pub fn find(check: &Descriptor, sweep: &mut Sweep) -> Vec<Suspicion> {
             .failure
             .as_ref()
             .filter(|_| entry.object.deletion.is_none())?;
-        Some((workload_uid(entry.object, cluster)?, reason))
+        Some((cluster.workload_uid(entry.object)?, reason))
     });
     let without_reason = piles.keys().filter(|(_, reason)| reason.is_empty());
     let mut sizes: BTreeMap<Uid, usize> = without_reason.map(|(uid, _)| (*uid, 0)).collect();
     if !sizes.is_empty() {
-        for uid in pods.entries().filter_map(|pod| workload_uid(pod.object, cluster)) {
+        for uid in pods.entries().filter_map(|pod| cluster.workload_uid(pod.object)) {
             sizes.entry(uid).and_modify(|size| *size += 1);
         }
     }

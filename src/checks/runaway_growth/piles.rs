@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::crowds::crowds;
 use crate::checks::Context;
 use crate::format::{count, span};
+use crate::k8s::resources::{PODS, REPLICATORS};
 use crate::model::Name;
 use crate::model::catalog::{ApiType, split_api_version};
-use crate::model::cluster::{PODS, REPLICA_SETS};
 use crate::model::object::{Object, OwnerRef};
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
@@ -59,7 +59,7 @@ pub fn find<'a>(context: &Context<'a>) -> Vec<Pile<'a>> {
     for table in context.cluster.tables().filter(|table| table.api.resource != PODS) {
         let general = (growth.objects as usize, growth.within);
         let of_replica_sets = (growth.replica_sets as usize, growth.replica_sets_within);
-        let is_replica_sets = REPLICA_SETS.contains(&table.api.resource.as_str());
+        let is_replica_sets = REPLICATORS.contains(&table.api.resource.as_str());
         let lowest = if is_replica_sets { general.0.min(of_replica_sets.0) } else { general.0 };
         for ((_, origin), group) in crowds(table, lowest, origin) {
             let times: Vec<Wall> =

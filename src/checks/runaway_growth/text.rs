@@ -14,11 +14,11 @@ use crate::evidence::Investigation;
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{Actor, Confidence, EvidenceSource, Finding, ObjectRef, Role, Severity};
 use crate::format::{and_others, list, time};
-use crate::model::Name;
+use crate::k8s::resources::MUTATING_WEBHOOKS;
 use crate::model::cluster::Cluster;
-use crate::model::object::{Detail, value_hash};
+use crate::model::object::Detail;
 use crate::model::table::Entry;
-use crate::model::webhook::MUTATING_WEBHOOKS;
+use crate::model::{Name, value_hash};
 
 /// How many piles of a finding are cited.
 const MAX_CITED: usize = 4;

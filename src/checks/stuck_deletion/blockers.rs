@@ -7,25 +7,21 @@ use hashbrown::HashMap;
 use super::namespace::{self, Holds};
 use super::volumes::{self, Volume};
 use crate::checks::Sweep;
+use crate::k8s::finalizers::{
+    CRD_CLEANUP, FOREGROUND, JOB_TRACKING, ORPHAN, PV_PROTECTION, PVC_PROTECTION,
+};
+use crate::k8s::resources::{
+    CRDS, NAMESPACES, NODES, PVS, VOLUME_SNAPSHOT_CONTENTS, VOLUME_SNAPSHOTS,
+};
 use crate::model::Name;
 use crate::model::catalog::Extent;
-use crate::model::cluster::{Cluster, NAMESPACES, NODES};
+use crate::model::cluster::Cluster;
 use crate::model::message::Message;
 use crate::model::object::{NamespaceStatus, OwnerRef};
 use crate::model::ownership::{Children, Index, Verdict};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
-use crate::model::webhook::CRDS;
-
-const SNAPSHOTS: &str = "volumesnapshots.snapshot.storage.k8s.io";
-const SNAPSHOT_CONTENTS: &str = "volumesnapshotcontents.snapshot.storage.k8s.io";
-
-const FOREGROUND: &str = "foregroundDeletion";
-pub const ORPHAN: &str = "orphan";
-const CRD_CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
-/// The Job controller removes it once the kubelet has ended the pod.
-pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Blocker<'a> {
@@ -136,8 +132,8 @@ impl<'a, 's> DeletionBlockers<'a, 's> {
         }
         let mut blockers = match entry.api.resource.as_str() {
             NAMESPACES => self.namespace(entry),
-            volumes::PVS => self.volume(entry),
-            SNAPSHOTS => self.snapshot(entry),
+            PVS => self.volume(entry),
+            VOLUME_SNAPSHOTS => self.snapshot(entry),
             _ => Vec::new(),
         };
         // A volume's other finalizers wait until it is unbound and detached, and so do a snapshot's
@@ -150,7 +146,7 @@ impl<'a, 's> DeletionBlockers<'a, 's> {
                 FOREGROUND => self.blocking_children(entry),
                 ORPHAN => vec![Blocker::End(Hold::Collector { child: None })],
                 CRD_CLEANUP => self.instances(entry),
-                volumes::PVC_PROTECTION if !self.users_of(entry).is_empty() => self.pvc(entry),
+                PVC_PROTECTION if !self.users_of(entry).is_empty() => self.pvc(entry),
                 JOB_TRACKING if kubelet.is_some() => Vec::new(),
                 _ => vec![Blocker::End(Hold::Finalizer(name))],
             });
@@ -278,7 +274,7 @@ impl<'a, 's> DeletionBlockers<'a, 's> {
             Some(Volume::Attached(finalizer, attachments)) => (attachments.iter())
                 .map(|&attachment| through(attachment, Hold::Attached { finalizer, attachment }))
                 .collect(),
-            Some(Volume::Bound(None)) | None if pv.object.has_finalizer(volumes::PV_PROTECTION) => {
+            Some(Volume::Bound(None)) | None if pv.object.has_finalizer(PV_PROTECTION) => {
                 vec![Blocker::End(Hold::Bound { pvc: None })]
             }
             _ => Vec::new(),
@@ -288,7 +284,7 @@ impl<'a, 's> DeletionBlockers<'a, 's> {
     /// The snapshot controller names a content after its snapshot.
     fn snapshot(&self, snapshot: Entry<'a>) -> Vec<Blocker<'a>> {
         let name = format!("snapcontent-{}", snapshot.object.uid_text());
-        let content = self.index.named(SNAPSHOT_CONTENTS, "", &name);
+        let content = self.index.named(VOLUME_SNAPSHOT_CONTENTS, "", &name);
         content
             .filter(|content| content.object.deletion.is_some())
             .map(Blocker::WaitsFor)

@@ -3,10 +3,9 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::blockers::{Blocker, Hold};
-use crate::model::cluster::NAMESPACES;
+use crate::k8s::resources::{CRDS, NAMESPACES};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::model::webhook::CRDS;
 
 /// A terminating object, and something that holds it directly.
 pub type End<'a> = (Entry<'a>, Hold<'a>);

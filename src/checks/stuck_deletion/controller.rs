@@ -1,114 +1,10 @@
 //! Whose a finalizer is.
 
-use super::blockers::JOB_TRACKING;
-use super::volumes::{ATTACHER, PV_PROTECTION, PVC_PROTECTION};
+use crate::k8s::finalizers::{Builtin, is_client_tool};
+use crate::k8s::resources::may_have_crd;
 use crate::model::Name;
 use crate::model::facts::ObjectFacts;
 use crate::model::table::Entry;
-
-pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
-
-/// Programs that people run. They write a finalizer because a manifest has it, and never remove it.
-const CLIENT_TOOLS: &[&str] = &[
-    "kubectl",
-    "oc",
-    "helm",
-    "kustomize",
-    "k9s",
-    "curl",
-    "mozilla",
-    "hashicorp",
-    "terraform",
-    "pulumi",
-    "before-first-apply",
-];
-
-/// One of Kubernetes' own finalizers.
-#[derive(Debug)]
-pub struct Builtin {
-    prefix: &'static str,
-    pub controller: &'static str,
-    /// Completes "It is removed when".
-    pub removed_when: &'static str,
-}
-
-const BUILTIN: &[Builtin] = &[
-    Builtin {
-        prefix: PVC_PROTECTION,
-        controller: CONTROLLER_MANAGER,
-        removed_when: "no scheduled pod uses the PVC",
-    },
-    Builtin {
-        prefix: PV_PROTECTION,
-        controller: CONTROLLER_MANAGER,
-        removed_when: "the volume is no longer bound",
-    },
-    Builtin {
-        prefix: JOB_TRACKING,
-        controller: CONTROLLER_MANAGER,
-        removed_when: "the Job controller has counted the pod",
-    },
-    Builtin {
-        prefix: "kubernetes.io/pv-controller",
-        controller: CONTROLLER_MANAGER,
-        removed_when: "the disk behind the volume is deleted",
-    },
-    Builtin {
-        prefix: "external-provisioner.volume.kubernetes.io/",
-        controller: "the CSI driver's external-provisioner",
-        removed_when: "the disk behind the volume is deleted",
-    },
-    Builtin {
-        prefix: ATTACHER,
-        controller: "the CSI driver's external-attacher",
-        removed_when: "the volume is detached from every node",
-    },
-    Builtin {
-        prefix: "service.kubernetes.io/load-balancer-cleanup",
-        controller: "cloud-controller-manager",
-        removed_when: "the load balancer is deleted",
-    },
-    Builtin {
-        prefix: "snapshot.storage.kubernetes.io/pvc-as-source",
-        controller: "the snapshot controller",
-        removed_when: "every VolumeSnapshot of the PVC is ready or gone",
-    },
-    Builtin {
-        prefix: "snapshot.storage.kubernetes.io/volumesnapshot-as-source",
-        controller: "the snapshot controller",
-        removed_when: "no PVC is being restored from the snapshot",
-    },
-    Builtin {
-        prefix: "snapshot.storage.kubernetes.io/volumesnapshot-bound",
-        controller: "the snapshot controller",
-        removed_when: "its VolumeSnapshotContent is deleted",
-    },
-    Builtin {
-        prefix: "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound",
-        controller: "the CSI driver's external-snapshotter",
-        removed_when: "its VolumeSnapshot is deleted, and the storage system has deleted the snapshot",
-    },
-    Builtin {
-        prefix: "provisioner.storage.kubernetes.io/cloning-protection",
-        controller: "the CSI driver's external-provisioner",
-        removed_when: "no PVC is being cloned from this one",
-    },
-    Builtin {
-        prefix: "networking.k8s.io/service-cidr-finalizer",
-        controller: CONTROLLER_MANAGER,
-        removed_when: "no Service has an address in the range",
-    },
-    Builtin {
-        prefix: "resource.kubernetes.io/delete-protection",
-        controller: CONTROLLER_MANAGER,
-        removed_when: "no pod has the claim reserved",
-    },
-    Builtin {
-        prefix: "gateway-exists-finalizer.gateway.networking.k8s.io",
-        controller: "the controller that the GatewayClass names",
-        removed_when: "no Gateway uses the class",
-    },
-];
 
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -131,7 +27,7 @@ pub struct Controller {
 
 impl Controller {
     pub fn of(held: Entry, finalizer: &str, facts: Option<&ObjectFacts>) -> Self {
-        let builtin = BUILTIN.iter().find(|builtin| finalizer.starts_with(builtin.prefix));
+        let builtin = Builtin::of(finalizer);
         if builtin.is_some() {
             return Self { origin: Origin::Unrecorded, manager: None, builtin };
         }
@@ -159,38 +55,7 @@ impl Controller {
     }
 }
 
-pub fn is_client_tool(manager: &str) -> bool {
-    let manager = manager.to_lowercase();
-    let mut rests = CLIENT_TOOLS.iter().filter_map(|tool| manager.strip_prefix(tool));
-    rests.any(|rest| {
-        (rest.is_empty() || rest.starts_with(['-', '.']))
-            && !rest.ends_with("controller")
-            && !rest.ends_with("operator")
-    })
-}
-
 /// Kubernetes' own controllers write the status of its core kinds, whoever's finalizer they carry.
 pub fn has_builtin_status(entry: Entry) -> bool {
-    !entry.api.group.contains('.') || entry.api.group == "apiextensions.k8s.io"
-}
-
-/// `example.com` of `example.com/cleanup`, and the whole of a name without a path.
-pub fn domain(finalizer: &str) -> &str {
-    finalizer.split_once('/').map_or(finalizer, |(domain, _)| domain)
-}
-
-/// Its name says that it keeps something from being lost, or Kubernetes reserves its domain.
-pub fn is_guard(finalizer: &str) -> bool {
-    let name = finalizer.to_lowercase();
-    let domain = format!(".{}", domain(&name));
-    [".kubernetes.io", ".k8s.io"].iter().any(|reserved| domain.ends_with(reserved))
-        || ["protect", "in-use", "inuse", "guard", "prevent", "do-not-delete"]
-            .iter()
-            .any(|word| name.contains(word))
-}
-
-/// The controller manager acts under its own name, or under a service account for each controller.
-pub fn is_controller_manager(user: &str) -> bool {
-    user == "system:kube-controller-manager"
-        || user.starts_with("system:serviceaccount:kube-system:")
+    !may_have_crd(&entry.api.group) || entry.api.group == "apiextensions.k8s.io"
 }

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use super::blockers::{Blocker, DeletionBlockers, Hold};
-use super::controller::{Controller, Origin, has_builtin_status, is_controller_manager, is_guard};
+use super::controller::{Controller, Origin, has_builtin_status};
 use super::refusals::{Refusal, Refusals};
 use super::signs::{Activity, Signs, requested};
 use super::vocabulary::shares_word;
-use super::volumes::{ATTACHER, PVCS, PVS};
 use super::words::Words;
 use crate::checks::Sweep;
 use crate::checks::webhooks::Webhook;
 use crate::evidence::Investigation;
 use crate::finding::EvidenceSource;
+use crate::k8s::finalizers::{ATTACHER, is_guard};
+use crate::k8s::release::Release;
+use crate::k8s::resources::{PVCS, PVS};
 use crate::model::Name;
-use crate::model::api_use::Release;
 use crate::model::facts::ObjectFacts;
 use crate::model::request::WriteVerb;
 use crate::model::table::Entry;
@@ -82,7 +83,7 @@ pub fn diagnose<'a>(
         // Anyone else who lacks a permission shows nothing about this controller.
         (_, builtin) => {
             !refusal.message.before_reason().contains(" cannot ")
-                && (builtin.is_some() || !is_controller_manager(&refusal.user))
+                && (builtin.is_some() || !refusal.is_by_controller_manager)
         }
     };
     let refusal = refusals

@@ -33,7 +33,7 @@ use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
 use crate::finding::snapshot::Counters;
-use crate::model::cluster::NAMESPACES;
+use crate::k8s::resources::NAMESPACES;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;

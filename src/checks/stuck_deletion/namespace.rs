@@ -1,13 +1,12 @@
 //! What holds a namespace, beside the finalizers in its metadata.
 
+use crate::k8s::finalizers::NAMESPACE_CONTENT;
+use crate::k8s::resources::API_SERVICES;
 use crate::model::Name;
-use crate::model::cluster::{API_SERVICES, Cluster};
+use crate::model::cluster::Cluster;
 use crate::model::message::Message;
 use crate::model::object::{Detail, NamespaceStatus};
 use crate::model::table::Entry;
-
-/// The namespace controller's own entry in `spec.finalizers`.
-const CONTROLLER_FINALIZER: &str = "kubernetes";
 
 #[derive(Default)]
 pub struct Holds<'a> {
@@ -22,7 +21,7 @@ pub struct Holds<'a> {
 
 pub fn holds<'a>(cluster: &'a Cluster, namespace: Entry<'a>, content: &[Entry<'a>]) -> Holds<'a> {
     let Detail::Namespace(status) = &namespace.object.detail else { return Holds::default() };
-    let foreign = status.spec_finalizers.iter().filter(|name| *name != CONTROLLER_FINALIZER);
+    let foreign = status.spec_finalizers.iter().filter(|name| *name != NAMESPACE_CONTENT);
     let spec_finalizers: Vec<_> = foreign.collect();
     // Once its controller has finished, neither its content nor its conditions hold it.
     let is_emptied = spec_finalizers.len() == status.spec_finalizers.len()

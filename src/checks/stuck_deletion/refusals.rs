@@ -2,7 +2,8 @@
 
 use hashbrown::HashMap;
 
-use super::controller::is_client_tool;
+use crate::k8s::control_plane::Component;
+use crate::k8s::finalizers::is_client_tool;
 use crate::model::Name;
 use crate::model::message::Message;
 use crate::model::request::{Action, Request, WriteVerb};
@@ -17,6 +18,7 @@ pub struct Refusal {
     pub user: Name,
     /// The start of the user agent, which is also the client's default field manager.
     pub program: Name,
+    pub is_by_controller_manager: bool,
     pub verb: WriteVerb,
     pub message: Message,
     pub at: Wall,
@@ -60,6 +62,8 @@ impl Refusals {
         let refusal = Refusal {
             user: user.clone(),
             program: program.into(),
+            is_by_controller_manager: request.caller.component()
+                == Some(Component::ControllerManager),
             verb: write.verb,
             message,
             at: request.completed,

@@ -5,10 +5,12 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::blockers::deadline;
-use super::controller::{Controller, has_builtin_status, is_client_tool};
+use super::controller::{Controller, has_builtin_status};
 use super::refusals::Refusal;
 use super::vocabulary::{names_reconciliation, shares_word};
 use super::words::Words;
+use crate::k8s::clock::CLOCK_SKEW;
+use crate::k8s::finalizers::is_client_tool;
 use crate::model::event::Event;
 use crate::model::facts::{ManagerWrite, ObjectFacts};
 use crate::model::message::Message;
@@ -38,8 +40,6 @@ const BYSTANDERS: &[&str] = &[
 const RETRIES_WITHIN: TimeDelta = TimeDelta::minutes(20);
 /// How long an Event is kept. A failure that is not repeated by then shows no living controller.
 const EVENTS_LAST: TimeDelta = TimeDelta::hours(1);
-/// Between the API servers that stamp a write and a deletion.
-const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Clone, Debug)]
 pub enum Activity {
@@ -127,7 +127,7 @@ impl Signs<'_> {
             self.facts.iter().flat_map(|facts| &facts.writes).filter(|write| write.wrote_status);
         let status_written = status_writes.filter_map(|write| write.at).max();
         let is_status_dated = status_written.is_some();
-        let is_status_old = status_written.is_some_and(|at| since - at > CLOCK_SKEW);
+        let is_status_old = status_written.is_some_and(|at| since > at + CLOCK_SKEW);
         let is_current = |words: &Words| {
             // Times are in whole seconds, so only a failure is given the benefit of a tie.
             let is_later =

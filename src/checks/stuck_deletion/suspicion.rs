@@ -12,9 +12,9 @@ use crate::checks::{Proof, Suspicion, Sweep};
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{MAX_RELATED, ObjectRef, Role, Severity};
 use crate::format::{agree, and_others, count, time};
+use crate::k8s::resources::CRDS;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::model::webhook::CRDS;
 
 /// How many of a finding's objects are investigated, and so how many its command can cover.
 const MAX_INVESTIGATED: usize = 10;

@@ -4,6 +4,7 @@
 use hashbrown::HashMap;
 
 use super::words::Words;
+use crate::k8s::resources::may_have_crd;
 use crate::model::Name;
 use crate::model::catalog::{ApiType, split_api_version};
 use crate::model::event::Event;
@@ -22,7 +23,7 @@ impl UnseenWarnings {
         let about = &event.regarding;
         let (group, _) = split_api_version(&about.api_version);
         if !event.warning
-            || !group.contains('.')
+            || !may_have_crd(group)
             || !Words::Event(event.clone()).is_about_deletion()
         {
             return false;

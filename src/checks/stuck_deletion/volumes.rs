@@ -3,22 +3,14 @@
 use hashbrown::HashMap;
 
 use crate::evidence::Investigation;
+use crate::k8s::finalizers::{ATTACHER, PV_PROTECTION, PVC_PROTECTION};
+use crate::k8s::resources::{PODS, PVCS, PVS, VOLUME_ATTACHMENTS, VOLUME_SNAPSHOTS};
 use crate::model::Name;
-use crate::model::cluster::{Cluster, PODS, VOLUME_SNAPSHOTS};
+use crate::model::cluster::Cluster;
 use crate::model::facts::{Field, Selector, StatusError};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-
-pub const ATTACHMENTS: &str = "volumeattachments.storage.k8s.io";
-pub const PVCS: &str = "persistentvolumeclaims";
-pub const PVS: &str = "persistentvolumes";
-
-pub const PVC_PROTECTION: &str = "kubernetes.io/pvc-protection";
-pub const PV_PROTECTION: &str = "kubernetes.io/pv-protection";
-pub const SNAPSHOT_SOURCE: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
-/// The driver's name follows.
-pub const ATTACHER: &str = "external-attacher/";
 
 /// Each costs a read. The rest are judged by their finalizers alone.
 const MAX_VOLUMES: usize = 500;
@@ -58,12 +50,12 @@ pub fn volume<'a>(
     }
     let finalizer = pv.object.meta.finalizers.iter().find(|name| name.starts_with(ATTACHER));
     let Some(finalizer) = finalizer else { return Some(Volume::Unused) };
-    let all = investigation.objects(ATTACHMENTS, "", Selector::All).unwrap_or_default();
+    let all = investigation.objects(VOLUME_ATTACHMENTS, "", Selector::All).unwrap_or_default();
     let own = all.iter().filter(|facts| {
         facts.field(Field::AttachedVolume).is_some_and(|name| **name == *pv.object.name)
     });
     let mut attachments: Vec<_> =
-        own.filter_map(|facts| index.named(ATTACHMENTS, "", &facts.name)).collect();
+        own.filter_map(|facts| index.named(VOLUME_ATTACHMENTS, "", &facts.name)).collect();
     attachments.sort_unstable_by_key(|attachment| attachment.address());
     Some(if attachments.is_empty() {
         Volume::Unused

@@ -1,7 +1,7 @@
 //! A controller that keeps making ReplicaSets is at work, though it never notes the generation.
 
 use crate::checks::Sweep;
-use crate::model::cluster::REVISIONS;
+use crate::k8s::resources::REVISIONS;
 use crate::model::table::Entry;
 use crate::model::workload::Workload;
 

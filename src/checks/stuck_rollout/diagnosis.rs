@@ -12,18 +12,17 @@ use super::suspects::{Rollout, is_ready};
 use crate::checks::Sweep;
 use crate::evidence::Investigation;
 use crate::finding::EvidenceSource;
-use crate::model::Name;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::event::Event;
 use crate::model::facts::{Field, StatusCondition};
 use crate::model::message::Message;
-use crate::model::object::value_hash;
 use crate::model::ownership::Index;
 use crate::model::pod::{Phase, Readiness};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
 use crate::model::workload::{Trouble, Workload, WorkloadKind};
+use crate::model::{Name, value_hash};
 
 const FAILED_CREATE: &str = "FailedCreate";
 /// How many of a workload's pods are read in search of a crash loop.

@@ -4,16 +4,14 @@ use super::suspects::Rollout;
 use crate::checks::Sweep;
 use crate::evidence::Investigation;
 use crate::finding::EvidenceSource;
+use crate::k8s::resources::{NODES, PVCS};
 use crate::model::Name;
-use crate::model::cluster::NODES;
 use crate::model::event::Event;
 use crate::model::facts::{ContainerFacts, Field, ObjectFacts, StatusCondition};
 use crate::model::message::Message;
 use crate::model::ownership::Index;
 use crate::model::pod::{Phase, Pod};
 use crate::model::table::Entry;
-
-const PVCS: &str = "persistentvolumeclaims";
 
 pub enum Hold<'a> {
     NodeDown(Entry<'a>),

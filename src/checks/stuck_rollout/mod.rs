@@ -23,7 +23,7 @@ use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
 use crate::finding::snapshot::Counters;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::table::Entry;
 use diagnosis::{Cause, Stall};
 use progress::{Progress, has_not_moved};

@@ -3,7 +3,7 @@
 use crate::checks::Sweep;
 use crate::checks::webhooks::{self, Call, Fault, Match, Mention, Operation, Webhook};
 use crate::evidence::Investigation;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::message::Message;
 
 pub enum Refusal<'a> {

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::progress::{Progress, Track, is_unfinished, is_unobserved};
 use crate::checks::Sweep;
 use crate::config::minutes;
+use crate::k8s::resources::REPLICATORS;
 use crate::model::cluster::Cluster;
 use crate::model::object::{Detail, Object};
 use crate::model::ownership::Children;
@@ -15,8 +16,6 @@ use crate::model::table::Entry;
 use crate::model::uid::Uid;
 use crate::model::workload::{Pace, Workload};
 
-/// What keeps the pods of one revision, for a Deployment and for controllers like it.
-const POD_SETS: [&str; 2] = ["replicasets.apps", "replicationcontrollers"];
 /// An owner with no pods has failed to make any, or is scaled to zero. Only a read can tell, which
 /// is worth it while its latest revision is this young.
 const RECENT_REVISION: Duration = minutes(24 * 60);
@@ -97,13 +96,13 @@ pub fn is_ready(object: &Object) -> bool {
 }
 
 fn is_pod_set(entry: Entry) -> bool {
-    POD_SETS.contains(&entry.api.resource.as_str())
+    REPLICATORS.contains(&entry.api.resource.as_str())
 }
 
 /// Whatever controls ReplicaSets or ReplicationControllers, Deployments apart.
 fn other_owners(cluster: &Cluster) -> Vec<Entry<'_>> {
     let mut owners: HashMap<Uid, Option<Entry>> = HashMap::new();
-    for set in POD_SETS.into_iter().flat_map(|resource| cluster.entries(resource)) {
+    for set in REPLICATORS.into_iter().flat_map(|resource| cluster.entries(resource)) {
         let Some(owner) = set.object.controller() else { continue };
         if owner.kind != "Deployment" || owner.api_version != "apps/v1" {
             owners.entry(owner.uid).or_insert_with(|| cluster.owner(set.object.namespace(), owner));

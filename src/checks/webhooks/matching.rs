@@ -3,12 +3,12 @@
 use super::{Webhook, admission};
 use crate::checks::Sweep;
 use crate::evidence::Investigation;
-use crate::model::Name;
+use crate::k8s::resources::NAMESPACES;
+use crate::k8s::selector::Requirement;
 use crate::model::catalog::{ApiType, Catalog, Extent};
-use crate::model::cluster::NAMESPACES;
-use crate::model::object::value_hash;
 use crate::model::table::Entry;
-use crate::model::webhook::{Requirement, Rule};
+use crate::model::webhook::Rule;
+use crate::model::{Name, value_hash};
 
 /// The API server gives every namespace this label.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -146,7 +146,7 @@ impl Webhook<'_> {
         }
         let (by_name, by_labels): (Vec<_>, Vec<_>) =
             selector.iter().cloned().partition(|term| term.key == value_hash(NAME_LABEL));
-        if !by_name.iter().all(|term| term.accepts(Some(value_hash(call.namespace)))) {
+        if !by_name.iter().all(|term| term.accepts(Some(&value_hash(call.namespace)))) {
             return Match::No;
         }
         selects(&by_labels, sweep.index.named(NAMESPACES, "", call.namespace), investigation)
@@ -154,7 +154,7 @@ impl Webhook<'_> {
 }
 
 fn selects(
-    selector: &[Requirement],
+    selector: &[Requirement<u32>],
     object: Option<Entry>,
     investigation: &mut Investigation,
 ) -> Match {
@@ -164,7 +164,7 @@ fn selects(
     let Some(facts) = object.and_then(|object| investigation.object(object)) else {
         return Match::Maybe;
     };
-    selector.iter().all(|term| term.accepts(facts.label(term.key))).into()
+    selector.iter().all(|term| term.accepts(facts.label(term.key).as_ref())).into()
 }
 
 fn may_be_served(rule: &Rule, pattern: &str, catalog: &Catalog) -> bool {

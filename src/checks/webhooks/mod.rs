@@ -10,10 +10,11 @@ mod tests;
 use std::fmt;
 
 use crate::finding::ObjectRef;
+use crate::k8s::resources::{CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use crate::model::cluster::Cluster;
 use crate::model::object::Detail;
 use crate::model::table::Entry;
-use crate::model::webhook::{CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, WebhookSpec};
+use crate::model::webhook::WebhookSpec;
 pub use health::Fault;
 pub use matching::{Call, Match, Operation, matching};
 pub use mention::{Mention, named_in};

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Match, Mention, Operation, matching, named_in};
 use crate::checks::Mode;
-use crate::model::cluster::{NAMESPACES, NODES, PODS};
+use crate::k8s::resources::{NAMESPACES, NODES, PODS};
 use crate::model::message::Message;
 use crate::tests::objects::*;
 use crate::tests::webhooks::*;

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use super::attribution::STATUS;
 use super::bounded::{Bounded, MAX_SIGHTINGS, MAX_SUSPECTS};
-use super::control_plane::{is_controller_manager, program};
 use super::log::{AT_ONCE, Log, Logged, Part};
 use super::rate;
-use super::suspect::{Address, Deed, Suspect, key};
+use super::suspect::{Address, Deed, Suspect};
 use super::updates::{NOTABLE, Updates};
 use crate::checks::{Context, Mode};
 use crate::config::{Thresholds, minutes};
 use crate::finding::snapshot::Counters;
-use crate::model::catalog::is_custom_resource;
+use crate::k8s::resources::is_custom_resource;
+use crate::model::parts_hash;
 use crate::model::request::{Caller, WriteRequest};
 use crate::model::time::Steady;
 
@@ -57,7 +57,7 @@ impl Audit {
     ) -> bool {
         let thresholds = &context.config.thresholds;
         let is_saved = context.scope.mode != Mode::Live;
-        let key = key(&[&write.resource, &write.namespace, &write.name]);
+        let key = parts_hash(&[&write.resource, &write.namespace, &write.name]);
         let logged = logged(write, caller, at);
         if !self.followed.contains_key(&key) {
             let Some(earlier) = self.sight(key, logged, updates.is_contested(key), thresholds)
@@ -181,7 +181,7 @@ impl Audit {
 fn logged(write: &WriteRequest, caller: &Caller, at: Steady) -> Logged {
     Logged {
         at,
-        client: key(&[&caller.user, program(caller)]) as u32,
+        client: parts_hash(&[&caller.user, caller.program()]) as u32,
         resource_version: write.resource_version.unwrap_or_default(),
         code: write.code,
         verb: write.verb,
@@ -190,7 +190,7 @@ fn logged(write: &WriteRequest, caller: &Caller, at: Steady) -> Logged {
             STATUS => Part::Status,
             _ => Part::Other,
         },
-        is_routine: is_controller_manager(caller) && !is_custom_resource(&write.resource),
+        is_routine: caller.is_built_in_controller() && !is_custom_resource(&write.resource),
         changed_nothing: false,
     }
 }

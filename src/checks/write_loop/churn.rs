@@ -9,27 +9,25 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::bounded::{Bounded, MAX_SUSPECTS};
-use super::control_plane::is_kubelet;
 use super::rate::{burst, trim};
-use super::suspect::{Address, Client, Deed, Source, Suspect, Symptom, commonest, key};
+use super::suspect::{Address, Client, Deed, Source, Suspect, Symptom, commonest};
 use crate::checks::{Change, Context, Sweep};
 use crate::config::{Rate, minutes};
 use crate::finding::snapshot::Counters;
-use crate::model::Name;
-use crate::model::cluster::{NODES, PODS};
+use crate::k8s::clock::SOURCE_SKEW;
+use crate::k8s::resources::{NODES, PODS};
 use crate::model::object::{Object, OwnerRef};
 use crate::model::pod::{Disruption, Phase};
 use crate::model::request::{Caller, WriteRequest, WriteVerb};
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
+use crate::model::{Name, parts_hash};
 
 const CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet"];
 /// So many lost pods are enough for a workload of any size.
 const MAX_LOSSES: usize = 1000;
 const MAX_REQUESTS: usize = 1024;
-/// How far apart two watches, or a watch and an audit log, can put one moment.
-const SKEW: Duration = Duration::from_secs(5);
 /// An audit webhook sends its batches every 30 s.
 const WAIT_FOR_REQUEST: Duration = minutes(2);
 
@@ -121,7 +119,7 @@ impl Churn {
             replaced: Vec::new(),
         });
         let is_eviction = pod.disruption == Disruption::Eviction;
-        if !is_eviction && losses.changed.is_some_and(|changed| now.since(changed) <= SKEW) {
+        if !is_eviction && losses.changed.is_some_and(|changed| now.since(changed) <= SOURCE_SKEW) {
             return;
         }
         let node = pod.node.clone();
@@ -170,20 +168,20 @@ impl Churn {
         if is_changed {
             losses.changed = Some(now);
             losses.unreplaced.retain(|loss| loss.is_eviction);
-            losses.replaced.retain(|loss| loss.is_eviction || now.since(loss.at) > SKEW);
+            losses.replaced.retain(|loss| loss.is_eviction || now.since(loss.at) > SOURCE_SKEW);
         }
     }
 
     pub fn note_request(&mut self, write: &WriteRequest, caller: &Caller, at: Steady) {
         let is_eviction = write.subresource == "eviction";
         let deletes = write.resource == PODS && (is_eviction || write.verb == WriteVerb::Delete);
-        if !deletes || !write.succeeded() || is_kubelet(caller) {
+        if !deletes || !write.succeeded() || caller.is_kubelet() {
             return;
         }
         if self.requests.len() >= MAX_REQUESTS {
             self.requests.pop_front();
         }
-        let pod = key(&[PODS, &write.namespace, &write.name]);
+        let pod = parts_hash(&[PODS, &write.namespace, &write.name]);
         self.requests.push_back(DeleteRequest { at, pod, is_eviction, caller: caller.clone() });
     }
 
@@ -221,7 +219,7 @@ impl Churn {
 impl Loss {
     /// The first of the requests at that time is the one that began the deletion.
     fn find_request(&mut self, requests: &VecDeque<DeleteRequest>) {
-        let is_near = |at: Steady| at.since(self.at).max(self.at.since(at)) <= SKEW;
+        let is_near = |at: Steady| at.since(self.at).max(self.at.since(at)) <= SOURCE_SKEW;
         let near = requests.iter().filter(|request| request.pod == self.pod && is_near(request.at));
         if let Some(request) = near.min_by_key(|request| request.at) {
             self.is_eviction |= request.is_eviction;

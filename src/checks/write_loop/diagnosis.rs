@@ -5,9 +5,8 @@ use std::time::Duration;
 use super::control_plane::LEADER_ANNOTATION;
 use super::suspect::{FightShape, Suspect, Symptom};
 use crate::config::minutes;
+use crate::k8s::resources::{WORKLOADS, is_custom_resource};
 use crate::model::Name;
-use crate::model::catalog::is_custom_resource;
-use crate::model::cluster::WORKLOADS;
 use crate::model::request::WriteVerb;
 use crate::model::versions::{ChangeKind, ChangedField, VersionDiff};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::attribution::{SCALE, STATUS, Step};
-use super::control_plane::is_component;
 use super::rate::{Burst, burst, trim};
 use super::suspect::{FightShape, commonest};
 use crate::config::{MAX_CHANGES, Rate};
+use crate::k8s::control_plane::is_component;
 use crate::model::Name;
 use crate::model::time::Steady;
 

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::control_plane::{JOBS, is_controller_manager, is_kubelet};
 use super::rate::{self, Burst};
 use super::recreations;
 use super::suspect::{Address, Client, Deed, FightShape, Source, Suspect, Symptom, commonest};
 use crate::config::{Rate, Thresholds};
+use crate::k8s::resources::{JOBS, PODS};
 use crate::model::Name;
-use crate::model::cluster::PODS;
 use crate::model::request::{Caller, WriteVerb};
 use crate::model::time::Steady;
 
@@ -185,7 +184,7 @@ impl Log {
             let burst = rate::burst(&times(run.iter().copied()), rate)?;
             let clients = self.clients_among(run.iter().copied(), burst, Deed::Wrote);
             let is_kubernetes = |client: &Client| {
-                is_controller_manager(&client.caller) || is_kubelet(&client.caller)
+                client.caller.is_built_in_controller() || client.caller.is_kubelet()
             };
             let symptom =
                 Symptom::Fight { shape: FightShape::Turns, is_status: part == Part::Status };
@@ -202,7 +201,7 @@ impl Log {
         let has_rival = recreations::has_rival(&clients);
         let resource = self.address.resource.as_str();
         let is_own_doing = clients.iter().any(|client| client.deed == Deed::Deleted)
-            && !clients.iter().any(|client| is_controller_manager(&client.caller))
+            && !clients.iter().any(|client| client.caller.is_built_in_controller())
             && resource != PODS;
         let is_loop = resource != JOBS && (has_rival || is_own_doing);
         is_loop.then(|| self.suspect(recreations::symptom(burst, has_rival), burst, clients))

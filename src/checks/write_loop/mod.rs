@@ -36,11 +36,11 @@ use super::{Change, Check, CheckEvent, Context, EventType, Mode, Sweep};
 use crate::checkpoint::{Restorer, Saver};
 use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
+use crate::k8s::resources::LEASES;
 use crate::model::Name;
 use crate::model::coverage::SyncState;
 use crate::model::request::{Action, Request, WriteRequest};
 use crate::model::time::Steady;
-use control_plane::LEASES;
 use suspect::{Address, Suspect, Symptom, key_of};
 
 pub const CHECK: Descriptor = Descriptor {

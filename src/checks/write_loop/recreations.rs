@@ -6,15 +6,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::bounded::{Bounded, MAX_SIGHTINGS, MAX_SUSPECTS};
-use super::control_plane::{JOBS, follows_the_cluster, is_controller_manager, is_kubelet, program};
+use super::control_plane::follows_the_cluster;
 use super::rate::{Burst, burst, trim};
 use super::suspect::{Address, Client, Deed, Source, Suspect, Symptom};
 use super::updates::USUAL_DELAY;
 use crate::checks::{Change, Context, Sweep};
 use crate::config::{MAX_CHANGES, Rate};
 use crate::finding::snapshot::Counters;
+use crate::k8s::clock::TIMESTAMP_PRECISION;
+use crate::k8s::resources::{JOBS, NAMESPACES};
 use crate::model::Name;
-use crate::model::cluster::NAMESPACES;
 use crate::model::object::{Object, SharedMeta};
 use crate::model::pod::Phase;
 use crate::model::time::Steady;
@@ -124,9 +125,8 @@ impl Recreations {
             let born = namespace
                 .and_then(|entry| entry.object.created())
                 .map(|at| sweep.context.now.steady_at(at));
-            let earlier = creations.partition_point(|at| {
-                born.is_some_and(|born| at.plus(Duration::from_secs(1)) < born)
-            });
+            let earlier = creations
+                .partition_point(|at| born.is_some_and(|born| at.plus(TIMESTAMP_PRECISION) < born));
             let burst = burst(&creations[earlier..], rate)?;
             let clients = clients(address, burst);
             let has_rival = has_rival(&clients);
@@ -165,12 +165,12 @@ pub fn has_rival(clients: &[Client]) -> bool {
     let (creators, deleters): (Vec<&Client>, Vec<&Client>) =
         clients.iter().partition(|client| client.deed == Deed::Created);
     let is_same = |one: &Client, other: &Client| {
-        one.caller.user == other.caller.user && program(&one.caller) == program(&other.caller)
+        one.caller.user == other.caller.user && one.caller.program() == other.caller.program()
     };
     !creators.is_empty()
         && deleters.iter().any(|deleter| {
             let is_kubernetes =
-                is_controller_manager(&deleter.caller) || is_kubelet(&deleter.caller);
+                deleter.caller.is_built_in_controller() || deleter.caller.is_kubelet();
             !is_kubernetes && !creators.iter().any(|creator| is_same(creator, deleter))
         })
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use chrono::SubsecRound;
 use hashbrown::{HashMap, HashSet};
 
-use super::control_plane::{has_derived_status, program};
 use super::diagnosis::{Diagnosis, ENOUGH_VERSIONS, diagnose};
 use super::suspect::{Address, Deed, Source, Suspect, Symptom};
 use super::text::{Case, how_often, past_tense};
@@ -19,6 +18,7 @@ use crate::evidence::Investigation;
 use crate::finding::descriptor::Descriptor;
 use crate::finding::{Actor, Evidence, EvidenceSource, Finding, ObjectRef, Role, Severity};
 use crate::format::{count, list};
+use crate::k8s::resources::has_derived_status;
 use crate::model::catalog::{ApiType, api_version};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
@@ -265,7 +265,7 @@ fn cite(lead: &Diagnosed, context: &Context, finding: &mut Finding) {
     for client in &suspect.clients {
         let (user, times) = (&client.caller.user, count(client.count as u64, "time"));
         let what = if matches!(diagnosis, Diagnosis::Churn { .. }) { "its pods" } else { "it" };
-        let agent = Some(program(&client.caller)).filter(|program| !program.is_empty());
+        let agent = Some(client.caller.program()).filter(|program| !program.is_empty());
         let agent = agent.map(|program| format!(" ({program})")).unwrap_or_default();
         add(
             EvidenceSource::Audit,
@@ -324,7 +324,7 @@ fn actors(suspect: &Suspect, traces: &[Trace]) -> Vec<Actor> {
     for manager in &suspect.managers {
         let named = candidates
             .iter()
-            .find(|position| program(&suspect.clients[**position].caller) == *manager);
+            .find(|position| suspect.clients[**position].caller.program() == *manager);
         let is_only = suspect.managers.len() == 1
             && candidates.len() == 1
             && !matches!(suspect.symptom, Symptom::Fight { .. });

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::rate::Burst;
 use crate::checks::Change;
-use crate::model::Name;
 use crate::model::object::SharedMeta;
 use crate::model::request::{Caller, WriteVerb};
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
+use crate::model::{Name, parts_hash};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
@@ -28,17 +27,13 @@ impl Address {
     }
 
     pub fn key(&self) -> u64 {
-        key(&[&self.resource, &self.namespace, &self.name])
+        parts_hash(&[&self.resource, &self.namespace, &self.name])
     }
-}
-
-pub fn key(parts: &[&str]) -> u64 {
-    parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part.as_bytes(), seed))
 }
 
 /// The key of the changed object's [`Address`].
 pub fn key_of(change: &Change) -> u64 {
-    key(&[&change.api.resource, change.new.namespace(), &change.new.name])
+    parts_hash(&[&change.api.resource, change.new.namespace(), &change.new.name])
 }
 
 #[derive(Clone, Debug)]

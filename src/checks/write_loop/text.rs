@@ -7,8 +7,10 @@ use crate::checks::advice::{fix, kubectl};
 use crate::checks::callers::Trace;
 use crate::finding::{Confidence, Finding, Fix, Severity};
 use crate::format::{count, list, span};
+use crate::k8s::control_plane::service_account;
+use crate::k8s::resources::SECRETS;
 use crate::model::Name;
-use crate::model::request::{WriteVerb, service_account};
+use crate::model::request::WriteVerb;
 
 pub struct Case<'a> {
     pub suspect: &'a Suspect,
@@ -325,7 +327,7 @@ impl Case<'_> {
                 namespace,
                 &["get", resource, &selector, "--watch", "--output-watch-events"],
             ),
-            _ if resource == "secrets" => kubectl(namespace, &["get", &target, "--watch"]),
+            _ if resource == SECRETS => kubectl(namespace, &["get", &target, "--watch"]),
             _ => kubectl(
                 namespace,
                 &["get", &target, "--watch", "-o", "yaml", "--show-managed-fields"],

@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::attribution::{STATUS, Step};
 use super::bounded::{Bounded, MAX_SIGHTINGS, MAX_SUSPECTS};
-use super::control_plane::{follows_the_cluster, has_derived_status};
+use super::control_plane::follows_the_cluster;
 use super::fight::Contest;
 use super::rate::{self, Burst};
 use super::suspect::{Address, Source, Suspect, Symptom, commonest};
 use crate::checks::{Change, Context};
 use crate::config::{Thresholds, minutes};
 use crate::finding::snapshot::Counters;
+use crate::k8s::resources::has_derived_status;
 use crate::model::Name;
 use crate::model::time::{Now, Steady};
 use crate::model::uid::Uid;

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::bounded::Bounded;
-use super::suspect::key;
 use crate::config::minutes;
 use crate::finding::snapshot::{Counters, WriteCount};
-use crate::model::Name;
 use crate::model::time::Steady;
+use crate::model::{Name, parts_hash};
 
 const MAX_SERIES: usize = 200;
 /// With every series taken, a writer needs this many writes to take over one that is idle.
@@ -31,7 +30,7 @@ impl Writers {
         counters: &mut Counters,
     ) {
         let manager = manager.unwrap_or(UNKNOWN);
-        let key = key(&[resource, &manager]);
+        let key = parts_hash(&[resource, &manager]);
         if !counters.writes.contains_key(&key) && !self.finds_room(key, now, counters) {
             counters.other_writes += 1;
             return;

@@ -11,8 +11,8 @@ use crate::config::values::parse_duration;
 use crate::config::{Baseline, Config, ConfigError};
 use crate::daemon::logging::LogFormat;
 use crate::finding::Severity;
+use crate::k8s::release::Release;
 use crate::model::Name;
-use crate::model::api_use::Release;
 use crate::sources::cluster::ConnectOptions;
 
 /// For a command that someone waits for.

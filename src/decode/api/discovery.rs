@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 
 use super::list_page::{ItemReader, leading};
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
 use crate::model::catalog::{Access, ApiType};
 
 /// One version of one group.

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::k8s::control_plane::Component;
+use crate::k8s::release::Release;
+use crate::k8s::removals::is_unstable;
 use crate::model::Name;
-use crate::model::api_use::{ApiName, Release, ServerCount};
+use crate::model::api_use::{ApiName, ServerCount};
 
 /// Several times what a large cluster serves.
 const MAX_APIS: usize = 5000;
@@ -31,9 +34,12 @@ impl ServerMetrics {
         let version = sample.label("version")?;
         // OpenShift's label, for the controllers that call whatever discovery offers.
         let follows_discovery = sample.label("system_client").is_some_and(|client| {
-            matches!(client, "kube-controller-manager" | "cluster-policy-controller")
+            matches!(
+                Component::named(client),
+                Some(Component::ControllerManager | Component::PolicyController)
+            )
         });
-        if follows_discovery || !(version.contains("beta") || version.contains("alpha")) {
+        if follows_discovery || !is_unstable(version) {
             return None;
         }
         let api = sample.api()?;

@@ -6,12 +6,13 @@ use super::deletion::{DeleteOptions, Eviction, Pod};
 use super::field::{Lazy, is_absent, parse};
 use super::write;
 use crate::decode::json::{OrEmpty, name_of};
+use crate::k8s::removals;
 use crate::model::api_use::ApiName;
 use crate::model::request::{
     Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
 };
+use crate::model::stable_hash;
 use crate::model::time::Wall;
-use crate::model::{removals, stable_hash};
 
 /// From the admission policy in `manifests`, whose verdict is logged even at Metadata level.
 const POLICY_MESSAGE: &str = "must not delete a running pod with grace period 0";

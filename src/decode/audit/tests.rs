@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::log::RECORD_START;
 use super::*;
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
 use crate::model::request::{
     Action, ApiCall, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
 };
@@ -291,7 +291,7 @@ fn every_write_is_passed_on_at_metadata_level() {
         name: "a".into(),
         code: 409,
         refusal: None,
-        resource_version: Some(crate::model::object::value_hash("7")),
+        resource_version: Some(crate::model::value_hash("7")),
     };
     assert_eq!(write(refused), Some(expected));
     for verb in ["create", "update", "patch", "delete", "deletecollection"] {

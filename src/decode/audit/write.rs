@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::field::{Lazy, parse};
 use crate::model::message::Message;
-use crate::model::object::value_hash;
+use crate::model::value_hash;
 
 /// Judges by the verb and the URI alone, so that the bulk of a log is never parsed further.
 pub fn may_be_stored(verb: &str, uri: &str) -> bool {

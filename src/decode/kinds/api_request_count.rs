@@ -6,9 +6,10 @@ use serde::Deserialize;
 
 use crate::decode::json::{List, OrEmpty, Text};
 use crate::decode::metadata::Metadata;
+use crate::k8s::removals;
+use crate::model::Name;
 use crate::model::api_use::{ApiCounts, ApiName, CountedCaller};
 use crate::model::object::Detail;
-use crate::model::{Name, removals};
 
 const HOURS: usize = 24;
 
@@ -70,7 +71,7 @@ impl<'a> RawCounts<'a> {
 
 impl Status<'_> {
     fn counts(&self, api: ApiName) -> Option<ApiCounts> {
-        let listed = || removals::of(&api).map(|removal| removal.removed_in);
+        let listed = || api.removal().map(|removal| removal.removed_in);
         let removed_in = self.removed_in_release.parse().ok().or_else(listed);
         // A CRD may deprecate any version, but keeping the counts of every stable API costs too much.
         let may_be_deprecated = removals::is_unstable(&api.version)

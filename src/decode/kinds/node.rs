@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::decode::json::{List, OrEmpty, RawCondition, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::message;
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
 use crate::model::object::{Detail, Node};
 
 /// From this release on a kubelet reports a terminal phase before its final delete.

@@ -6,9 +6,10 @@ use serde::Deserialize;
 
 use crate::decode::json::{List, OrEmpty, Text, name_of};
 use crate::decode::metadata::Metadata;
+use crate::k8s::selector::Requirement;
 use crate::model::Name;
 use crate::model::object::Detail;
-use crate::model::pdb::{Pdb, Requirement};
+use crate::model::pdb::Pdb;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -69,18 +70,13 @@ impl<'a> RawPdb<'a> {
 }
 
 impl Selector<'_> {
-    fn requirements(&self) -> Box<[Requirement]> {
-        let labels = self.match_labels.iter().map(|(key, value)| Requirement {
-            key: name_of(key),
-            values: Some([name_of(value)].into()),
-            negated: false,
-        });
-        let expressions = self.match_expressions.iter().map(|expression| Requirement {
-            key: expression.key.name(),
-            values: matches!(&*expression.operator, "In" | "NotIn")
-                .then(|| expression.values.iter().map(Text::name).collect()),
-            negated: matches!(&*expression.operator, "NotIn" | "DoesNotExist"),
-        });
+    fn requirements(&self) -> Box<[Requirement<Name>]> {
+        let labels = (self.match_labels.iter())
+            .map(|(key, value)| Requirement::label(name_of(key), name_of(value)));
+        let expressions =
+            self.match_expressions.iter().map(|Expression { key, operator, values }| {
+                Requirement::expression(key.name(), operator, values.iter().map(Text::name))
+            });
         labels.chain(expressions).collect()
     }
 }

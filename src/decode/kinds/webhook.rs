@@ -8,9 +8,10 @@ use crate::decode::json::{List, OrEmpty, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::message;
 use crate::decode::tree::Tree;
-use crate::model::Name;
-use crate::model::object::{Detail, value_hash};
-use crate::model::webhook::{Requirement, Rule, ServiceRef, WebhookSpec};
+use crate::k8s::selector::Requirement;
+use crate::model::object::Detail;
+use crate::model::webhook::{Rule, ServiceRef, WebhookSpec};
+use crate::model::{Name, value_hash};
 
 const DEFAULT_PORT: i64 = 443;
 
@@ -134,17 +135,16 @@ fn names(list: &[Text]) -> Box<[Name]> {
 }
 
 impl Selector<'_> {
-    fn requirements(&self) -> Box<[Requirement]> {
+    fn requirements(&self) -> Box<[Requirement<u32>]> {
         let hash = |value: &Tree| value_hash(value.scalar().unwrap_or_default());
-        let labels = self.match_labels.entries().iter().map(|(key, value)| Requirement {
-            key: value_hash(key),
-            values: [hash(value)].into(),
-            is_negated: false,
-        });
-        let expressions = self.match_expressions.iter().map(|expression| Requirement {
-            key: value_hash(&expression.key),
-            values: expression.values.items().iter().map(hash).collect(),
-            is_negated: matches!(&*expression.operator, "NotIn" | "DoesNotExist"),
+        let labels = (self.match_labels.entries().iter())
+            .map(|(key, value)| Requirement::label(value_hash(key), hash(value)));
+        let expressions = self.match_expressions.iter().map(|term| {
+            Requirement::expression(
+                value_hash(&term.key),
+                &term.operator,
+                term.values.items().iter().map(hash),
+            )
         });
         labels.chain(expressions).collect()
     }

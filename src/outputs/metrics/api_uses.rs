@@ -54,7 +54,7 @@ mod tests {
     use super::*;
     use crate::finding::Finding;
     use crate::finding::snapshot::{BlockedRelease, TallyKey};
-    use crate::model::release::Release;
+    use crate::k8s::release::Release;
 
     #[test]
     fn the_series_are_bounded_and_their_sum_is_exact() {

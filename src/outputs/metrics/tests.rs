@@ -7,8 +7,8 @@ use super::SnapshotCollector;
 use super::series::SERIES_BUDGET;
 use crate::finding::snapshot::{BlockedRelease, Snapshot, TallyKey, Unlisted};
 use crate::finding::{Finding, Fix, ObjectRef, Severity};
+use crate::k8s::release::Release;
 use crate::model::coverage::{Gap, GapReason};
-use crate::model::release::Release;
 
 fn finding(check: &'static str, name: &str, since: i64) -> Finding {
     Finding {

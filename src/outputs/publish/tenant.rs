@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 
 use crate::checks;
 use crate::finding::{EvidenceSource, Finding, ObjectRef, Role};
-use crate::model::request::service_account;
+use crate::k8s::control_plane::service_account;
 
 const OUTSIDER: &str = "account from outside this namespace";
 const WITHHELD: &str =

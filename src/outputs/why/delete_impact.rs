@@ -9,13 +9,12 @@ use super::scene::Scene;
 use super::tree;
 use crate::finding::ObjectRef;
 use crate::format;
-use crate::model::cluster::{Cluster, NAMESPACES};
+use crate::k8s::finalizers::is_removed_by_kubernetes;
+use crate::k8s::resources::{CRDS, NAMESPACES, PVCS};
+use crate::model::cluster::Cluster;
 use crate::model::ownership::Verdict;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-
-pub(super) const PVCS: &str = "persistentvolumeclaims";
-const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -138,14 +137,7 @@ fn further_loss(entry: Entry) -> Option<Remark> {
 /// Kubernetes removes its own without being asked.
 fn foreign_finalizers(entry: Entry) -> Option<String> {
     let all = entry.object.meta.finalizers.iter();
-    let foreign: Vec<_> = all.filter(|finalizer| !is_built_in(finalizer)).collect();
+    let foreign: Vec<_> = all.filter(|finalizer| !is_removed_by_kubernetes(finalizer)).collect();
     let noun = format::agree(foreign.len() as u64, "finalizer", "finalizers");
     (!foreign.is_empty()).then(|| format!("{noun} {}", format::list(foreign)))
-}
-
-fn is_built_in(finalizer: &str) -> bool {
-    let domain = finalizer.split('/').next().unwrap_or_default();
-    matches!(domain, "kubernetes.io" | "batch.kubernetes.io")
-        || matches!(finalizer, "kubernetes" | "orphan" | "foregroundDeletion")
-        || domain.ends_with(".apiextensions.k8s.io")
 }

@@ -8,7 +8,10 @@ use serde::Serialize;
 
 use crate::finding::ObjectRef;
 use crate::format;
-use crate::model::cluster::{Cluster, PODS};
+use crate::k8s::resources::{
+    DAEMON_SETS, JOBS, PDBS, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS,
+};
+use crate::model::cluster::Cluster;
 use crate::model::object::Detail;
 use crate::model::ownership::{Index, Owner, Verdict};
 use crate::model::pdb::Pdb;
@@ -16,8 +19,6 @@ use crate::model::pod::{Phase, Pod, Readiness};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
 
-const PDBS: &str = "poddisruptionbudgets.policy";
-const DAEMON_SETS: &str = "daemonsets.apps";
 const FORCE: &str = "--force";
 const IGNORE_DAEMON_SETS: &str = "--ignore-daemonsets";
 const DELETE_EMPTY_DIR: &str = "--delete-emptydir-data";
@@ -161,13 +162,11 @@ impl Drain<'_, '_> {
                 (Some(false), "is being deleted")
             }
             Verdict::Present(owner) => match owner.api.resource.as_str() {
-                "statefulsets.apps" if stays => {
-                    (Some(false), "makes no new one until this one is gone")
-                }
-                "statefulsets.apps" | "replicasets.apps" | "replicationcontrollers" => {
+                STATEFUL_SETS if stays => (Some(false), "makes no new one until this one is gone"),
+                STATEFUL_SETS | REPLICA_SETS | REPLICATION_CONTROLLERS => {
                     (Some(true), "makes a new one")
                 }
-                "jobs.batch" => (Some(true), "makes a new one, if its backoff limit allows"),
+                JOBS => (Some(true), "makes a new one, if its backoff limit allows"),
                 _ => (None, "controls it, and may or may not make a new one"),
             },
             Verdict::Absent(_) | Verdict::Frozen(_, Owner::Gone(_)) => (Some(false), "is gone"),

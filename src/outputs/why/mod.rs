@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use crate::checks::Sweep;
 use crate::finding::ObjectRef;
-use crate::model::cluster::{NODES, PODS};
+use crate::k8s::resources::{NODES, PODS};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;

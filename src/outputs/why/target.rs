@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::k8s::resources::is_custom_resource;
 use crate::model::catalog::{ApiType, Catalog, api_version};
 
 /// From `deploy/web`, or `deploy` and `web`: the resource and the name.
@@ -27,7 +28,7 @@ pub fn resolve<'a>(catalog: &'a Catalog, word: &str) -> Result<&'a Arc<ApiType>,
     // Of several, kubectl takes the first in discovery, where the built-in groups lead.
     let ranked = catalog.answering_to(name).filter_map(|api| {
         let by_short_name = api.plural != name && !api.kind.eq_ignore_ascii_case(name);
-        let custom = api.group.contains('.') && !api.group.ends_with(".k8s.io");
+        let custom = is_custom_resource(&api.resource);
         let rank = (distance(api, qualifier)?, by_short_name, !api.group.is_empty(), custom);
         Some((rank, api))
     });

@@ -3,9 +3,9 @@
 use hashbrown::HashSet;
 use serde::Serialize;
 
-use super::delete_impact::{PVCS, Remark};
+use super::delete_impact::Remark;
 use super::scene::Scene;
-use crate::model::cluster::PODS;
+use crate::k8s::resources::{CONFIG_MAPS, PODS, PVCS, SECRETS};
 use crate::model::facts::Field;
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
@@ -23,8 +23,8 @@ pub struct Users {
 /// pods are read for it.
 pub fn field_for(resource: &str) -> Option<Field> {
     match resource {
-        "configmaps" => Some(Field::UsedConfigMap),
-        "secrets" => Some(Field::UsedSecret),
+        CONFIG_MAPS => Some(Field::UsedConfigMap),
+        SECRETS => Some(Field::UsedSecret),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@ use crate::config::Connection;
 use crate::decode::Encoding;
 use crate::decode::api::list_page::{ItemReader, ListPage};
 use crate::decode::api::protobuf_page::ProtobufPage;
-use crate::model::release::Release;
+use crate::k8s::release::Release;
 
 /// Spares the server, above all when every watch starts over at once.
 pub const LISTS_AT_ONCE: usize = 3;

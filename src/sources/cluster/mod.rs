@@ -31,9 +31,10 @@ use std::sync::atomic::Ordering;
 use tokio::sync::mpsc;
 
 use crate::config::Config;
+use crate::k8s::resources::{REPLICATORS, may_have_crd};
 use crate::model::Name;
 use crate::model::catalog::{Catalog, Resolution};
-use crate::model::cluster::{Cluster, REPLICA_SETS};
+use crate::model::cluster::Cluster;
 use crate::model::coverage::Gap;
 use crate::model::facts::{Facts, Query, Unreadable};
 use crate::model::observation::{Answer, Observation, SourceRequest};
@@ -98,13 +99,13 @@ impl Sources {
 
     /// Has the owners of ReplicaSets and ReplicationControllers watched, even deprecated ones.
     pub fn follow_custom_workloads(&self, cluster: &Cluster) {
-        let replica_sets = REPLICA_SETS.into_iter().flat_map(|resource| cluster.entries(resource));
+        let replica_sets = REPLICATORS.into_iter().flat_map(|resource| cluster.entries(resource));
         let owners = replica_sets.filter_map(|entry| entry.object.controller());
         for owner in owners.filter(|owner| owner.kind != "Deployment") {
             // No deprecated API of Kubernetes' own is ever called, and their groups have no dot.
             if let Resolution::Served(api) =
                 cluster.catalog.resolve(&owner.api_version, &owner.kind)
-                && api.group.contains('.')
+                && may_have_crd(&api.group)
             {
                 self.shared
                     .custom_workloads

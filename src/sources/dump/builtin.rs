@@ -1,6 +1,6 @@
 //! The kinds that Kubernetes itself serves, for dumps that have no discovery data.
 
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
 use crate::model::catalog::{Access, ApiType};
 
 /// The newest release that this table has been compared with.

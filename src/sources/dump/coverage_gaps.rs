@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::inventory::Inventory;
 use super::kind::Kind;
 use crate::format;
+use crate::k8s::resources::{EVENTS, NAMESPACES, PODS, REVISIONS, WORKLOADS};
 use crate::model::catalog::{Catalog, Resolution};
-use crate::model::cluster::{EVENTS, NAMESPACES, PODS, REVISIONS, WORKLOADS};
 use crate::model::coverage::{Gap, GapReason};
 
 const MAX_OWNER_KINDS: usize = 20;

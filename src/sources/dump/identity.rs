@@ -7,7 +7,6 @@ use hashbrown::HashSet;
 use super::probe::Metadata;
 use crate::model::catalog::ApiType;
 use crate::model::observation::Item;
-use crate::model::stable_hash;
 use crate::model::uid::Uid;
 
 /// The copy of an object that was passed on.
@@ -33,11 +32,6 @@ pub fn uid_of(item: &Item) -> Uid {
         Item::Object(object, _) => object.uid,
         Item::Event(event) => event.uid,
     }
-}
-
-pub fn address_hash(metadata: &Metadata) -> u64 {
-    stable_hash(metadata.namespace.as_bytes()).rotate_left(1)
-        ^ stable_hash(metadata.name.as_bytes())
 }
 
 /// For an object whose uid another one has taken.

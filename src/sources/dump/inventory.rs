@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::clock::Clock;
 use super::files::Files;
-use super::identity::{Scrubbing, Seen, address_hash, identify_by_address, uid_of};
+use super::identity::{Scrubbing, Seen, identify_by_address, uid_of};
 use super::kind::{Kind, watch_target};
 use super::probe::Probe;
 use super::saved_object::saved_object;
@@ -15,11 +15,11 @@ use super::served_types::{OwnerType, ServedTypes, TypeName};
 use crate::decode::audit::{SKIPPED_LINES, Tally};
 use crate::decode::facts::object_facts;
 use crate::decode::{Arrival, DecodeError, Decoder};
-use crate::model::Name;
 use crate::model::catalog::{ApiType, Catalog};
 use crate::model::observation::{Item, Observation, RequestSource, WatchUpdate};
 use crate::model::request::{Action, Grace, Request, subject_key};
 use crate::model::time::Wall;
+use crate::model::{Name, parts_hash};
 
 /// Ten times the largest clusters.
 const MAX_OBJECTS: usize = 10_000_000;
@@ -194,7 +194,7 @@ impl<'a> Inventory<'a> {
             || kind.target.api.kind != name.kind;
 
         let version = decoded.resource_version.parse().unwrap_or(0);
-        let address = address_hash(metadata);
+        let address = parts_hash(&[&metadata.namespace, &metadata.name]);
         let stated_uid = uid_of(&decoded.item);
         let is_shared = !metadata.uid.is_empty()
             && self

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::clock::{Reading, Sign, TOLERANCE};
 use crate::decode::json::{List, OrEmpty, Text};
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
 use crate::model::time::Wall;
 
 type Lazy<'a> = Option<&'a RawValue>;

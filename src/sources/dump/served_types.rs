@@ -13,11 +13,13 @@ use super::builtin;
 use super::probe::{DumpFacts, Probe};
 use crate::decode::api::discovery::ResourceList;
 use crate::decode::json::{OrEmpty, name_of};
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
+use crate::k8s::removals;
+use crate::k8s::resources::may_have_crd;
+use crate::model::Name;
 use crate::model::catalog::{
     ApiType, Catalog, Extent, Resolution, Undiscovered, split_api_version,
 };
-use crate::model::{Name, removals};
 
 const MAX_TYPES: usize = 20_000;
 
@@ -180,7 +182,7 @@ impl ServedTypes {
         let definition = spec.and_then(|spec| serde_json::from_str(spec.get()).ok());
         if let Some(CrdSpec { group, names, scope, versions }) = definition
             && !versions.is_empty()
-            && group.contains('.')
+            && may_have_crd(&group)
         {
             self.defined.add(ApiType {
                 versions: versions

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::{file, table};
-use crate::model::role::{BUILT_IN_GROUPS, CREDENTIAL_GROUPS};
+use crate::k8s::role::{CREDENTIAL_GROUPS, GRANTED_GROUPS};
 
 #[test]
 fn the_charts_groups_are_current() {
     let mut yaml = String::from("builtIn:\n");
-    for group in BUILT_IN_GROUPS {
+    for group in GRANTED_GROUPS {
         yaml += &format!("  - {group}\n");
     }
     yaml += "withCredentials:\n";

@@ -7,7 +7,6 @@ use serde_json::json;
 use crate::model::api_use::{ApiName, ServerCount};
 use crate::model::observation::{Observation, RequestSource, WatchUpdate};
 use crate::model::position::Bookmark;
-use crate::model::removals;
 use crate::model::request::{
     Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
 };
@@ -116,7 +115,7 @@ fn ownership(world: &mut World) {
 
 pub fn api_calls(world: &mut World) {
     let api = ApiName::parse("poddisruptionbudgets.v1beta1.policy").unwrap();
-    let removed_in = removals::of(&api).unwrap().removed_in;
+    let removed_in = api.removal().unwrap().removed_in;
     for verb in ["get", "list"] {
         let call = ApiCall {
             api: api.clone(),

@@ -6,7 +6,7 @@ use crate::checks::stuck_deletion::signs::requested;
 use crate::checks::stuck_deletion::webhook::{self, Obstacle};
 use crate::checks::stuck_deletion::words::Words;
 use crate::checks::webhooks::{Call, Operation};
-use crate::model::cluster::NAMESPACES;
+use crate::k8s::resources::NAMESPACES;
 
 impl<'a> Inquiry<'_, 'a, '_> {
     pub fn instances(&mut self) -> Cause<'a> {

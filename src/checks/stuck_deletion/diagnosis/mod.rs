@@ -3,14 +3,13 @@
 mod contents;
 mod storage;
 
-use super::blockers::{DeletionBlockers, Hold, ORPHAN, deadline};
+use super::blockers::{DeletionBlockers, Hold, deadline};
 use super::cause::{Cause, Need};
-use super::controller::{CONTROLLER_MANAGER, is_controller_manager};
 use super::finalizer::{self, Objection};
 use super::refusals::Refusals;
 use super::signs::{Activity, requested};
 use super::unseen::UnseenWarnings;
-use super::volumes::{self, ATTACHER, ATTACHMENTS, PVS, SNAPSHOT_SOURCE};
+use super::volumes::{self};
 use super::webhook::{self, Obstacle};
 use super::words::Words;
 use crate::checks::Sweep;
@@ -18,11 +17,12 @@ use crate::checks::webhooks::{self, Call, Mention, Operation};
 use crate::evidence::Investigation;
 use crate::finding::{EvidenceSource, ObjectRef};
 use crate::format::list;
+use crate::k8s::control_plane::CONTROLLER_MANAGER;
+use crate::k8s::finalizers::{ATTACHER, ORPHAN, SNAPSHOT_SOURCE};
+use crate::k8s::resources::{CRDS, NAMESPACES, PVS, VOLUME_ATTACHMENTS};
 use crate::model::Name;
-use crate::model::cluster::NAMESPACES;
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
-use crate::model::webhook::CRDS;
 
 /// The kubelet's Events about a pod that it cannot stop or clean up after.
 const KUBELET_FAILURES: &[&str] =
@@ -80,7 +80,7 @@ impl<'a> Inquiry<'_, 'a, '_> {
         }
         Some(match hold {
             Hold::Finalizer(name)
-                if held.api.resource == ATTACHMENTS && name.starts_with(ATTACHER) =>
+                if held.api.resource == VOLUME_ATTACHMENTS && name.starts_with(ATTACHER) =>
             {
                 self.attached(held)
             }
@@ -213,7 +213,7 @@ impl<'a> Inquiry<'_, 'a, '_> {
             .heard
             .refusals
             .of(target, requested(held))
-            .filter(|refusal| is_controller_manager(&refusal.user));
+            .filter(|refusal| refusal.is_by_controller_manager);
         let Some(refusal) = refusal else {
             return match self.in_the_way(call) {
                 Some(obstacle) => Cause::Webhook { obstacle, need, report: None },

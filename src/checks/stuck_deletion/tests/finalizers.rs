@@ -349,7 +349,7 @@ fn before_1_25_an_old_status_time_is_no_sign_that_its_controller_has_gone() {
     let db = with_status_write(&with_conditions(&held("a/db"), &healthy), -900);
     for (minor, is_removed) in [(24, false), (25, true)] {
         let mut world = world("");
-        world.catalog.server = Some(crate::model::api_use::Release::v1(minor));
+        world.catalog.server = Some(crate::k8s::release::Release::v1(minor));
         world.restart();
         assert_eq!(found_in(world, &[&db], SILENT).fix.destructive, is_removed, "1.{minor}");
     }

@@ -145,12 +145,15 @@ fn a_webhook_can_stop_the_collector_the_kubelet_or_a_controllers_clean_up() {
 fn an_audit_record_shows_who_is_refused_and_by_what() {
     const DENIED: &str = r#"admission webhook "gate.example.com" denied the request: it cannot go"#;
     const FORBIDDEN: &str = r#"widgets.example.com "db" is forbidden: User "robot" cannot patch"#;
-    for (agent, error, brief) in [
-        ("widget-operator/v1", DENIED, "warning webhook db ×1"),
-        ("widget-operator/v1", FORBIDDEN, "warning controller-waiting db ×1"),
-        ("bystander/v1", DENIED, "warning webhook db ×1"),
-        ("kubectl/v1.34", DENIED, "warning finalizer db ×1"),
-        ("bystander/v1", FORBIDDEN, "warning finalizer db ×1"),
+    const IN_KUBE_SYSTEM: &str = "system:serviceaccount:kube-system:robot";
+    for (user, agent, error, brief) in [
+        (IN_KUBE_SYSTEM, "bystander/v1", DENIED, "warning webhook db ×1"),
+        (IN_KUBE_SYSTEM, "kube-controller-manager/v1.34", DENIED, "warning finalizer db ×1"),
+        ("robot", "widget-operator/v1", DENIED, "warning webhook db ×1"),
+        ("robot", "widget-operator/v1", FORBIDDEN, "warning controller-waiting db ×1"),
+        ("robot", "bystander/v1", DENIED, "warning webhook db ×1"),
+        ("robot", "kubectl/v1.34", DENIED, "warning finalizer db ×1"),
+        ("robot", "bystander/v1", FORBIDDEN, "warning finalizer db ×1"),
     ] {
         let mut world = world("");
         world.put(&held("a/db"));
@@ -165,8 +168,7 @@ fn an_audit_record_shows_who_is_refused_and_by_what() {
             refusal: Some(Message::new(error)),
             resource_version: None,
         };
-        let caller =
-            Caller { user: "robot".into(), agent: Some(agent.into()), ..Caller::default() };
+        let caller = Caller { user: user.into(), agent: Some(agent.into()), ..Caller::default() };
         let now = world.now().wall;
         let request = Request {
             id: None,
@@ -178,6 +180,9 @@ fn an_audit_record_shows_who_is_refused_and_by_what() {
         world.apply(Observation::Request(request.into()));
         world.wait(6.0);
         let finding = world.expect(&[brief]);
-        assert_eq!(finding.cause.contains("refused patch by robot"), finding.reason != "finalizer");
+        assert_eq!(
+            finding.cause.contains(&format!("refused patch by {user}")),
+            finding.reason != "finalizer"
+        );
     }
 }

@@ -4,13 +4,14 @@ use super::explanation::{Explanation, describe, told};
 use crate::checks::Sweep;
 use crate::checks::advice::{destructive_fix, fix, kubectl_on};
 use crate::checks::stuck_deletion::commands::remove_finalizer;
-use crate::checks::stuck_deletion::controller::{Origin, domain};
+use crate::checks::stuck_deletion::controller::Origin;
 use crate::checks::stuck_deletion::finalizer::{Finalizer, Objection};
 use crate::checks::stuck_deletion::signs::Activity;
 use crate::evidence::Investigation;
 use crate::finding::{Actor, Fix, HoldingFinalizer, ObjectRef, Severity};
 use crate::format::{list, time};
-use crate::model::cluster::NAMESPACES;
+use crate::k8s::finalizers::domain;
+use crate::k8s::resources::NAMESPACES;
 use crate::model::table::Entry;
 
 const IF_STARTED: &str = "A controller that is started again carries out the deletion, with all the clean-up that the finalizer stands for: it may delete what the object manages, in the cluster and outside. Make sure first that this is wanted.";

@@ -3,12 +3,12 @@
 use super::explanation::{Explanation, describe, quoted, told};
 use crate::checks::advice::{destructive_fix, fix, kubectl};
 use crate::checks::stuck_deletion::commands;
-use crate::checks::stuck_deletion::controller::domain;
 use crate::checks::stuck_deletion::namespace::remaining;
 use crate::checks::stuck_deletion::words::Words;
 use crate::evidence::Investigation;
 use crate::finding::{HoldingFinalizer, ObjectRef};
 use crate::format::list;
+use crate::k8s::finalizers::domain;
 use crate::model::Name;
 use crate::model::catalog::split_api_version;
 use crate::model::event::Event;

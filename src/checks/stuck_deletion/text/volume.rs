@@ -9,8 +9,8 @@ use crate::checks::stuck_deletion::words::Words;
 use crate::evidence::Investigation;
 use crate::finding::ObjectRef;
 use crate::format::{agree, and_others, list};
+use crate::k8s::resources::NODES;
 use crate::model::Name;
-use crate::model::cluster::NODES;
 use crate::model::table::Entry;
 
 const DATA_GOES: &str =

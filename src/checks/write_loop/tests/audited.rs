@@ -127,6 +127,17 @@ fn a_log_alone_shows_each_kind_of_loop() {
 }
 
 #[test]
+fn only_the_real_controllers_writes_to_built_in_kinds_are_routine() {
+    let log =
+        |client, resource| log_of(600, 0.1, &[(client, request(Update, resource, "batch", 409))]);
+    assert!(found(&log("kube-controller-manager", "jobs.batch/status")).is_empty());
+    // An account outside kube-system, with the user agent of k3s.
+    assert_eq!(found(&log("k3s", "jobs.batch/status")).len(), 1);
+    let gateways = "gateways.gateway.networking.k8s.io/status";
+    assert_eq!(found(&log("kube-controller-manager", gateways)).len(), 1);
+}
+
+#[test]
 fn a_healthy_log_shows_none() {
     let controllers = "kube-controller-manager";
     let logs = [

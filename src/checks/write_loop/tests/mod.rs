@@ -89,7 +89,10 @@ fn request(verb: WriteVerb, resource: &str, name: &str, code: u16) -> WriteReque
 }
 
 fn account(name: &str) -> String {
-    format!("system:serviceaccount:ops:{name}")
+    match name {
+        "kube-controller-manager" => "system:serviceaccount:kube-system:job-controller".to_owned(),
+        _ => format!("system:serviceaccount:ops:{name}"),
+    }
 }
 
 /// From the service account and the program of that name.

@@ -15,6 +15,7 @@ use crate::daemon::session::SessionError;
 use crate::finding::Finding;
 use crate::finding::snapshot::Snapshot;
 use crate::format;
+use crate::k8s::clock::TIMESTAMP_ERROR;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::Wall;
 use crate::sources::cluster::{
@@ -22,8 +23,6 @@ use crate::sources::cluster::{
 };
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
-/// Timestamps and the `Date` header have whole seconds.
-const CLOCK_SLACK: Duration = Duration::from_secs(2);
 /// A cluster that outlives its context by more was not being deleted when the context went.
 const MAX_TEARDOWN: Duration = Duration::from_secs(120);
 const IN_TEARDOWN: &str = "arose while the cluster was being deleted";
@@ -152,7 +151,7 @@ async fn attempt(stage: &Stage<'_>, cluster: u64, is_ours: &mut bool) -> Result<
 
 fn is_younger_than_command(stage: &Stage, client: &Client, identity: Option<&Identity>) -> bool {
     let age = identity.map(|identity| client.clock().now().age_of(identity.created));
-    age.is_some_and(|age| age <= stage.started.elapsed() + CLOCK_SLACK)
+    age.is_some_and(|age| age <= stage.started.elapsed() + TIMESTAMP_ERROR)
 }
 
 async fn observe(

@@ -8,6 +8,7 @@ use kube::core::params::{ListParams, VersionMatch, WatchParams};
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Resource};
 
 use crate::decode::reads_whole_protobuf;
+use crate::k8s::resources::{CONFIG_MAPS, SECRETS};
 use crate::model::catalog::ApiType;
 
 pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
@@ -70,7 +71,7 @@ impl Request {
 
     /// Whole objects as JSON. Of Secrets and ConfigMaps the metadata says all that a fact may.
     pub fn list_for_facts(api: &ApiType, namespace: &str) -> Self {
-        let holds_data = ["secrets", "configmaps"].contains(&api.resource.as_str());
+        let holds_data = [SECRETS, CONFIG_MAPS].contains(&api.resource.as_str());
         Self {
             accept: if holds_data { METADATA_JSON } else { JSON },
             ..Self::list(api, namespace, true)

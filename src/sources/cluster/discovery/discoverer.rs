@@ -9,9 +9,9 @@ use futures_util::{StreamExt, stream};
 use super::versions::Versions;
 use crate::config::Config;
 use crate::decode::api::discovery::{GroupVersion, Offer, ResourceList, Root, ServerVersion};
+use crate::k8s::resources::CRDS;
 use crate::model::Name;
 use crate::model::catalog::{ApiType, Catalog, Extent, Undiscovered};
-use crate::model::webhook::CRDS;
 use crate::sources::cluster::client::{Client, Failure, Request};
 
 const LEGACY_REQUESTS_AT_ONCE: usize = 8;

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use tokio::sync::Notify;
 
+use crate::k8s::resources::{API_SERVICES, CRDS};
 use crate::model::Name;
 use crate::model::catalog::ApiType;
-use crate::model::webhook::CRDS;
 use crate::sources::cluster::lock::lock;
 
 /// Discovery empties these sets, so only one that keeps failing lets them grow.
@@ -35,7 +35,7 @@ impl Triggers {
 
     pub fn note_change(&self, api: &ApiType, name: &str) {
         match api.resource.as_str() {
-            CRDS | "apiservices.apiregistration.k8s.io" => {
+            CRDS | API_SERVICES => {
                 let changed = &mut lock(&self.notes).changed;
                 changed.extend((changed.len() < MAX_NOTES).then(|| name.into()));
                 self.discover();

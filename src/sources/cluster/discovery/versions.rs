@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::triggers::Notes;
 use crate::config::Connection;
 use crate::decode::api::discovery::{DefinedVersion, Definition, Definitions};
-use crate::model::api_use::Release;
+use crate::k8s::release::Release;
+use crate::k8s::removals;
+use crate::k8s::resources::{CRDS, may_have_crd};
+use crate::model::Name;
 use crate::model::catalog::ApiType;
-use crate::model::webhook::CRDS;
-use crate::model::{Name, removals};
 use crate::sources::cluster::client::{Client, Failure, Request};
 use crate::sources::cluster::list::{List, MAX_CRDS_IN_PAGE};
 
@@ -43,9 +44,8 @@ impl Versions {
         self.defined.retain(|resource, _| types.contains_key(resource));
         self.warned.retain(|(resource, _)| types.contains_key(resource));
         let Some(api) = types.get(CRDS) else { return Ok(()) };
-        // A CRD's group must have a dot.
         let is_new =
-            |it: &&ApiType| it.group.contains('.') && !self.defined.contains_key(&it.resource);
+            |it: &&ApiType| may_have_crd(&it.group) && !self.defined.contains_key(&it.resource);
         let new: Vec<&Name> = types.values().filter(is_new).map(|it| &it.resource).collect();
         let all = Request::list_for_facts(api, "");
         let requests = match new.len() {

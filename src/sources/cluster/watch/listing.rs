@@ -9,10 +9,10 @@ use super::restores::last_change;
 use super::state::RELISTING;
 use crate::decode::api::list_page::Objects;
 use crate::decode::needs_whole_object;
+use crate::k8s::resources::CRDS;
 use crate::model::coverage::GapReason;
 use crate::model::observation::WatchUpdate;
 use crate::model::position::LastChange;
-use crate::model::webhook::CRDS;
 use crate::sources::cluster::client::{Failure, Request};
 use crate::sources::cluster::list::{List, MAX_CRDS_IN_PAGE};
 

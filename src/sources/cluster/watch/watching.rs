@@ -10,7 +10,7 @@ use super::state::{Event, SHORT_WATCH};
 use super::view::View;
 use crate::decode::api::watch_event::{WatchEvent, WatchStream};
 use crate::decode::{Decoded, needs_whole_object};
-use crate::model::cluster::PODS;
+use crate::k8s::resources::PODS;
 use crate::model::coverage::GapReason;
 use crate::model::observation::{Item, WatchUpdate};
 use crate::sources::cluster::backoff::jitter;

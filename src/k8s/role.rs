@@ -2,8 +2,10 @@
 //!
 //! `scripts/generate` copies both lists into the chart.
 
+use super::resources::split;
+
 /// Granted whole. The core group is granted resource by resource, because of Secrets.
-pub const BUILT_IN_GROUPS: [&str; 20] = [
+pub const GRANTED_GROUPS: [&str; 20] = [
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
     "apiregistration.k8s.io",
@@ -215,15 +217,10 @@ pub const CREDENTIAL_GROUPS: [CredentialGroup; 19] = [
     },
 ];
 
-/// The plural and the group of a resource such as `deployments.apps`.
-fn split(resource: &str) -> (&str, &str) {
-    resource.split_once('.').unwrap_or((resource, ""))
-}
-
 /// Whether a default install may read it, Secrets apart.
-pub fn is_built_in(resource: &str) -> bool {
+pub fn is_granted_by_default(resource: &str) -> bool {
     let (_, group) = split(resource);
-    group.is_empty() || BUILT_IN_GROUPS.contains(&group)
+    group.is_empty() || GRANTED_GROUPS.contains(&group)
 }
 
 pub fn credential_group(group: &str) -> Option<&'static CredentialGroup> {

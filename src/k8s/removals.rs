@@ -6,7 +6,7 @@
 //! The releases are those in k8s.io/api's `zz_generated.prerelease-lifecycle.go` files, as of
 //! v0.37.0-beta.0. Where an alpha type was deleted sooner than planned, it is the first release without it.
 
-use super::api_use::{ApiName, Release};
+use super::release::Release;
 
 /// The last release for which any removal is planned. Of a later one the table can say nothing.
 pub const LAST_RELEASE: Release = Release::v1(43);
@@ -166,10 +166,6 @@ pub fn find(group: &str, version: &str, resource: &str) -> Option<Removal> {
     all().find(|row| {
         row.version == version && row.group == group && row.resources.contains(&resource)
     })
-}
-
-pub fn of(api: &ApiName) -> Option<Removal> {
-    find(&api.group, &api.version, &api.resource)
 }
 
 #[cfg(test)]
