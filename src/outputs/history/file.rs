@@ -82,7 +82,7 @@ pub fn compact(folder: &mut Folder, database: Connection) -> Result<()> {
         if schema::number(&database, "PRAGMA wal_checkpoint(TRUNCATE)")? != 0 {
             return Err(StoreError::Failed("another program is reading it".to_owned()));
         }
-        schema::fold_log_on_close(&database, true)
+        schema::merge_wal_on_close(&database, true)
     };
     let copied = copy();
     drop(database);

@@ -3,6 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::error::OpenError;
 use crate::model::time::Wall;
@@ -12,6 +13,8 @@ const FILE: &str = "history.db";
 const DRAFT: &str = "history.new";
 /// SQLite's own files. The database goes last, so that a new one never meets the old one's log.
 const SUFFIXES: [&str; 4] = ["-wal", "-shm", "-journal", ""];
+/// Someone may delete the files that were set aside.
+const MEASURE_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Folder {
     path: PathBuf,
@@ -19,6 +22,8 @@ pub struct Folder {
     lock: Option<File>,
     /// Whether it should have a history by now.
     pub was_used: bool,
+    /// The size of the files that were set aside, and when it was measured.
+    measured: Option<(i64, Instant)>,
 }
 
 impl Folder {
@@ -27,7 +32,7 @@ impl Folder {
         let unwritable = |error: io::Error| OpenError::Unwritable(path.into(), error.to_string());
         // Absolute, because SQLite takes a name that starts with `file:` for a URI.
         let absolute = std::path::absolute(path).map_err(unwritable)?;
-        let mut folder = Self { path: absolute, lock: None, was_used: false };
+        let mut folder = Self { path: absolute, lock: None, was_used: false, measured: None };
         let Err(error) = folder.lock() else { return Ok(folder) };
         match error.kind() {
             ErrorKind::WouldBlock => Err(OpenError::InUse(path.into())),
@@ -98,7 +103,8 @@ impl Folder {
     }
 
     /// Gives the file a name that nothing has yet, and returns it. Close the database first.
-    pub fn set_aside(&self, label: &str, now: Wall) -> io::Result<String> {
+    pub fn set_aside(&mut self, label: &str, now: Wall) -> io::Result<String> {
+        self.measured = None;
         let stem = format!("{FILE}.{label}-{}", now.format("%Y%m%dT%H%M%SZ"));
         let mut name = stem.clone();
         for number in 2.. {
@@ -116,11 +122,19 @@ impl Folder {
         Ok(name)
     }
 
-    pub fn bytes_set_aside(&self) -> i64 {
-        let prefix = format!("{FILE}.");
-        let files = fs::read_dir(&self.path).into_iter().flatten().flatten();
-        let aside = files.filter(|file| file.file_name().to_string_lossy().starts_with(&prefix));
-        aside.filter_map(|file| Some(file.metadata().ok()?.len() as i64)).sum()
+    pub fn bytes_set_aside(&mut self) -> i64 {
+        let measure = || {
+            let prefix = format!("{FILE}.");
+            let files = fs::read_dir(&self.path).into_iter().flatten().flatten();
+            let aside =
+                files.filter(|file| file.file_name().to_string_lossy().starts_with(&prefix));
+            (
+                aside.filter_map(|file| Some(file.metadata().ok()?.len() as i64)).sum(),
+                Instant::now(),
+            )
+        };
+        self.measured.take_if(|(_, at)| at.elapsed() >= MEASURE_EVERY);
+        self.measured.get_or_insert_with(measure).0
     }
 }
 

@@ -1,30 +1,35 @@
 //! The history as the rest of the daemon uses it. What the engine calls never waits for the disk.
 
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, mpsc};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use chrono::{SubsecRound, TimeDelta, Utc};
+use prometheus::IntGauge;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::MetricFamily;
 use tokio::sync::oneshot;
 
 use super::error::{OpenError, Result, StoreError};
-use super::queue::{Checkpoint, Loss, Queue};
+use super::queue::{Dropped, Queue};
 use super::read::{Reading, Restored};
 use super::store::Store;
 use super::summary::Summary;
 use super::write::Bounds;
 use super::writer::{self, Shared, State};
+use crate::checkpoint::Parts;
 use crate::config::Config;
 use crate::engine::ledger::Transition;
-use crate::format;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::identity::ClusterIdentity;
 use crate::model::time::{Now, Wall};
+use crate::outputs::metrics::Scrape;
 use crate::outputs::record::{HistoryStatus, Unavailable};
+use crate::{format, metrics};
 
 /// The name of its gap.
 const GAP: &str = "history";
-/// A gap tells of a loss for this long. The status does for as long as that time is kept.
+/// How long a loss is a gap. The status mentions it for as long as the history reaches back to it.
 const GAP_LASTS: TimeDelta = TimeDelta::hours(1);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -48,7 +53,7 @@ impl History {
         let store = Store::open(folder, clock())?;
         let (is_durable, is_claimed) = (folder.is_some(), store.cluster.is_some());
         let mut queue = Queue::default();
-        queue.loss = store.loss;
+        queue.dropped = store.dropped;
         let state = Mutex::new(State {
             queue,
             jobs: Default::default(),
@@ -96,7 +101,7 @@ impl History {
 
     /// The parts are written in one transaction, and never ahead of the transitions recorded before
     /// them. A part that is not named keeps its value, and of those that wait the newest wins.
-    pub fn checkpoint(&self, parts: Checkpoint) {
+    pub fn checkpoint(&self, parts: Parts) {
         self.change(|state| state.queue.add_checkpoint(parts, Instant::now()));
     }
 
@@ -147,8 +152,8 @@ impl History {
         let failing = state.failure.as_ref().map(|why| format!("it cannot be written ({why})"));
         let is_behind = state.queue.is_behind(Instant::now());
         let behind = || is_behind.then(|| "the disk is too slow to keep up".to_owned());
-        let loss = state.queue.loss.filter(|loss| Some(loss.until) >= since);
-        let lost = loss.map(|Loss { from, until, changes }| {
+        let dropped = state.queue.dropped.filter(|dropped| Some(dropped.until) >= since);
+        let lost = dropped.map(|Dropped { from, until, changes }| {
             let (from, until) = (format::time(from), format::time(until));
             format!("it lacks {} between {from} and {until}", format::count(changes, "change"))
         });
@@ -160,7 +165,7 @@ impl History {
     /// With the number of changes that this process has dropped, or found damaged.
     pub(super) fn summary(&self) -> (Summary, u64) {
         let state = self.shared.lock();
-        (state.summary.clone(), state.queue.dropped + state.summary.records_lost)
+        (state.summary.clone(), state.queue.dropped_count + state.summary.records_lost)
     }
 
     /// Blocks until the writer has answered, so keep it off the engine's and the probes' threads.
@@ -208,6 +213,26 @@ impl History {
     fn change(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.shared.lock());
         self.shared.wake.notify_one();
+    }
+}
+
+/// A scrape reads what the writer last reported, and never waits for it.
+impl Collector for History {
+    /// A registry tells collectors apart by these, and already has one that declares none.
+    fn desc(&self) -> Vec<&Desc> {
+        static COMPLETE: LazyLock<Option<IntGauge>> =
+            LazyLock::new(|| IntGauge::with_opts(metrics::HISTORY_COMPLETE.options()).ok());
+        COMPLETE.iter().flat_map(Collector::desc).collect()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let (Summary { counts, bytes, .. }, lost) = self.summary();
+        let mut scrape = Scrape::default();
+        scrape.flag(&metrics::HISTORY_COMPLETE, &[], self.gap().is_none());
+        scrape.set(&metrics::HISTORY_FINDINGS, &[], (counts.open + counts.ended) as f64);
+        scrape.set(&metrics::HISTORY_BYTES, &[], bytes as f64);
+        scrape.count(&metrics::HISTORY_LOST, &[], lost);
+        scrape.into_families()
     }
 }
 

@@ -6,21 +6,15 @@
 //! outputs ──▶ view
 //! ```
 
-mod damage;
 mod error;
 mod file;
 mod folder;
 mod handle;
-mod identity;
-mod messages;
-mod metrics;
 mod queue;
 mod read;
-mod retention;
 mod rows;
 mod salvage;
 mod schema;
-mod seal;
 mod store;
 mod summary;
 #[cfg(test)]

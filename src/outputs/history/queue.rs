@@ -1,25 +1,22 @@
 //! What waits for the writer. Adding to it never blocks, and it cannot grow without bound.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::Parts;
 use crate::engine::ledger::Transition;
 use crate::finding::EndReason;
 use crate::model::time::Wall;
 
 /// Room for every finding to start in one sweep.
 const MAX_ENTRIES: usize = 30_000;
-/// Once the writer is behind, the findings that wait are mostly ones that nothing else holds.
+/// Once the writer is behind, the queue alone keeps most of its findings in memory.
 const MAX_ENTRIES_WHILE_BEHIND: usize = 2000;
 const BEHIND_AFTER: Duration = Duration::from_secs(5);
 
-/// What a restart cannot rebuild, in named parts.
-pub type Checkpoint = BTreeMap<String, Vec<u8>>;
-
 pub enum Entry {
-    Whole(Transition),
+    Transition(Transition),
     /// All that is kept of an end when there is no room, so that the finding does not stay open.
     End {
         id: String,
@@ -33,12 +30,12 @@ pub enum Entry {
 #[derive(Default)]
 pub struct Batch {
     pub entries: Vec<Entry>,
-    pub checkpoint: Checkpoint,
+    pub checkpoint: Parts,
 }
 
-/// Changes that were dropped.
+/// The changes for which the queue had no room.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Loss {
+pub struct Dropped {
     pub from: Wall,
     pub until: Wall,
     pub changes: u64,
@@ -51,9 +48,10 @@ pub struct Queue {
     /// The size and the age of the batch that the writer has taken.
     in_flight: usize,
     in_flight_since: Option<Instant>,
-    pub loss: Option<Loss>,
-    /// By this process.
-    pub dropped: u64,
+    /// Including what earlier processes dropped.
+    pub dropped: Option<Dropped>,
+    /// By this process alone.
+    pub dropped_count: u64,
 }
 
 impl Queue {
@@ -63,7 +61,7 @@ impl Queue {
             self.waiting_since.get_or_insert(now);
             let held = self.waiting.entries.len() + self.in_flight;
             if held < room {
-                self.waiting.entries.push(Entry::Whole(transition));
+                self.waiting.entries.push(Entry::Transition(transition));
                 continue;
             }
             let (finding, at) = (&transition.tracked.finding, transition.at);
@@ -73,15 +71,16 @@ impl Queue {
                 self.waiting.entries.push(Entry::End { id, at, because, detail });
             }
             if transition.kind.is_some() {
-                let loss = self.loss.get_or_insert(Loss { from: at, until: at, changes: 0 });
-                loss.until = loss.until.max(at);
-                loss.changes += 1;
-                self.dropped += 1;
+                let dropped =
+                    self.dropped.get_or_insert(Dropped { from: at, until: at, changes: 0 });
+                dropped.until = dropped.until.max(at);
+                dropped.changes += 1;
+                self.dropped_count += 1;
             }
         }
     }
 
-    pub fn add_checkpoint(&mut self, parts: Checkpoint, now: Instant) {
+    pub fn add_checkpoint(&mut self, parts: Parts, now: Instant) {
         self.waiting_since.get_or_insert(now);
         self.waiting.checkpoint.extend(parts);
     }

@@ -8,24 +8,25 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
 
 use super::error::Result;
-use super::messages;
-use super::queue::Checkpoint;
 use super::rows::{self, QUOTES_UNMASKED, RowId};
 use super::schema::member;
+use crate::checkpoint::Parts;
 use crate::engine::ledger::Tracked;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Evidence, Finding, Severity};
 use crate::outputs::filter::{CLUSTER_SCOPED, Filter, State, searched_words};
 use crate::outputs::record::{Episode, Listing, Record};
 
 /// In one record.
 const MAX_EPISODES: i64 = 200;
 const MAX_CHANGES: usize = 200;
+const WITHHELD: &str =
+    "The full cause is withheld: it was recorded before evidence.messages was false.";
 
 /// What the last process left.
 #[derive(Default)]
 pub struct Restored {
     /// Empty for a new file, and for one that cannot be read.
-    pub checkpoint: Checkpoint,
+    pub checkpoint: Parts,
     pub firing: Vec<Tracked>,
 }
 
@@ -148,10 +149,12 @@ impl Reading<'_> {
             return Ok(None);
         };
         let mut finding = Arc::unwrap_or_clone(finding);
-        // Only the snapshot can vouch for a finding that has not ended.
+        // Only the snapshot knows whether a finding that has not ended is still firing.
         finding.stale |= finding.ended.is_none();
         if may_quote && !self.shows_messages {
-            messages::withhold(&mut finding);
+            finding.cause.clone_from(&finding.short_cause);
+            finding.evidence.iter_mut().for_each(cut_message);
+            finding.unread_evidence.push(WITHHELD.to_owned());
         }
         Ok(Some(finding))
     }
@@ -196,12 +199,18 @@ impl Reading<'_> {
                 continue;
             };
             if may_quote && !self.shows_messages {
-                messages::withhold_from_change(&mut change);
+                change.cause.clear();
+                change.evidence.iter_mut().for_each(cut_message);
             }
             record.changes.push(change);
         }
         Ok(())
     }
+}
+
+/// For a record that was stored while `evidence.messages` allowed them. A message follows a colon.
+fn cut_message(evidence: &mut Evidence) {
+    evidence.text.truncate(evidence.text.find(": ").unwrap_or(evidence.text.len()));
 }
 
 /// [`Filter::matches`] in SQL, apart from the words.
@@ -237,7 +246,7 @@ impl Conditions {
         Ok(all)
     }
 
-    /// No choice at all is no condition.
+    /// Adds no condition if there are no choices.
     fn any_of(&mut self, choices: impl IntoIterator<Item = (&'static str, Value)>) {
         let (clauses, values): (Vec<&str>, Vec<Value>) = choices.into_iter().unzip();
         if !clauses.is_empty() {

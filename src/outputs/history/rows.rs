@@ -4,15 +4,14 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::error::Result;
-use super::messages;
-use super::schema::member;
-use super::seal::{Unsealed, seal, unseal};
+use super::schema::{Unsealed, member, seal, unseal};
 use crate::engine::ledger::Tracked;
-use crate::finding::Finding;
+use crate::finding::{Evidence, Finding};
+use crate::model::masking::masked;
 use crate::outputs::filter::searched_words;
 use crate::outputs::record::Change;
 
-/// Values of `may_quote` beside 0. Only earlier releases write the first.
+/// The values of `may_quote` other than 0. Only release 0.1.0 wrote the first.
 pub const QUOTES_UNMASKED: i64 = 1;
 const QUOTES_MASKED: i64 = 2;
 
@@ -34,7 +33,7 @@ pub fn finding(database: &Connection, episode: i64) -> Result<Option<Tracked>> {
         let Unsealed::<Finding> { value: mut finding, lacks_checksum } =
             unseal(bytes(0)?, &context(episode, bytes(1)?))?;
         if lacks_checksum {
-            messages::mask(&mut finding);
+            mask([&mut finding.summary, &mut finding.cause], &mut finding.evidence);
         }
         let is_in_place = finding.id.as_bytes() == bytes(3)?;
         let (basis, may_quote) = (serde_json::from_slice(bytes(1)?).ok()?, row.get(2).ok()?);
@@ -80,10 +79,10 @@ pub fn put_finding(
 
 /// `None` if it is damaged.
 pub fn change(episode: i64, stored: ValueRef) -> Option<Change> {
-    let Unsealed { value: mut change, lacks_checksum } =
+    let Unsealed::<Change> { value: mut change, lacks_checksum } =
         unseal(stored.as_bytes().ok()?, &context(episode, &[]))?;
     if lacks_checksum {
-        messages::mask_change(&mut change);
+        mask([&mut change.summary, &mut change.cause], &mut change.evidence);
     }
     Some(change)
 }
@@ -102,4 +101,11 @@ pub fn put_change(
 
 fn context(episode: i64, basis: &[u8]) -> Vec<u8> {
     [&episode.to_le_bytes(), basis].concat()
+}
+
+/// Masks the credentials in a record of a release that did not.
+fn mask(texts: [&mut String; 2], evidence: &mut [Evidence]) {
+    for text in texts.into_iter().chain(evidence.iter_mut().map(|evidence| &mut evidence.text)) {
+        *text = masked(text);
+    }
 }

@@ -12,9 +12,10 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::error::{Result, StoreError};
-use super::seal::{seal, unseal};
+use crate::model::stable_hash;
 use crate::model::time::Wall;
 
 pub const FORMAT: i64 = 1;
@@ -28,7 +29,7 @@ const MAX_CHECKED_BYTES: u64 = 32 << 20;
 /// Keys of `meta`.
 pub const KEPT_SINCE: &str = "keptSince";
 pub const CLUSTER: &str = "cluster";
-pub const LOSS: &str = "loss";
+pub const DROPPED: &str = "loss";
 pub const DAMAGE: &str = "damage";
 pub const RETENTION_TIME: &str = "retentionTime";
 
@@ -84,11 +85,11 @@ pub fn create_file(path: &Path) -> Result<Connection> {
 pub fn open_file(path: &Path) -> Result<Connection> {
     // SQLite opens a file that it cannot write as read-only, and says so only at a write.
     let size = size_if_database(&File::options().read(true).write(true).open(path)?)?;
-    if size % PAGE_SIZE != 0 && !has_log(path) {
+    if size % PAGE_SIZE != 0 && !has_wal(path) {
         return Err(StoreError::Damaged("it is cut short".to_owned()));
     }
     let database = Connection::open(path)?;
-    fold_log_on_close(&database, false)?;
+    merge_wal_on_close(&database, false)?;
     database.execute_batch(SETTINGS)?;
     verify(&database)?;
     let check = || database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
@@ -96,7 +97,7 @@ pub fn open_file(path: &Path) -> Result<Connection> {
         return Err(StoreError::Damaged("it fails SQLite's integrity check".to_owned()));
     }
     make_private(path);
-    // A commit survives the end of the process at once, and a power cut after the next fold.
+    // A commit survives the end of the process at once, and a power cut once the WAL is merged.
     database.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
          PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 2097152;",
@@ -114,22 +115,23 @@ pub fn open_read_only(path: &Path) -> Result<Connection> {
 /// Needs no room on the disk and no right to write: SQLite then keeps the log's index in memory.
 pub fn open_unchanged(path: &Path) -> Result<Connection> {
     size_if_database(&File::open(path)?)?;
-    let options = if has_log(path) { "vfs=unix-none" } else { "immutable=1" };
+    let options = if has_wal(path) { "vfs=unix-none" } else { "immutable=1" };
     let path = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     let database = Connection::open_with_flags(format!("file:{path}?{options}"), flags)?;
-    fold_log_on_close(&database, false)?;
+    merge_wal_on_close(&database, false)?;
     database.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     Ok(database)
 }
 
-fn has_log(path: &Path) -> bool {
+fn has_wal(path: &Path) -> bool {
     path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0)
 }
 
-/// Off until a clean stop, so that closing a file to set it aside does not write to it.
-pub fn fold_log_on_close(database: &Connection, folds: bool) -> Result<()> {
-    database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !folds)?;
+/// Whether closing merges the write-ahead log into the file. Off until a clean stop,
+/// so that closing a file to set it aside does not write to it.
+pub fn merge_wal_on_close(database: &Connection, merges: bool) -> Result<()> {
+    database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !merges)?;
     Ok(())
 }
 
@@ -189,7 +191,7 @@ pub fn time(database: &Connection, query: &str) -> Result<Option<Wall>> {
 #[derive(Default)]
 pub struct Meta {
     values: BTreeMap<Vec<u8>, serde_json::Value>,
-    /// How many of its rows are.
+    /// How many of its rows are damaged.
     pub damaged: u64,
 }
 
@@ -224,7 +226,45 @@ pub fn set_meta(database: &Connection, key: &str, value: Option<impl Serialize>)
     Ok(())
 }
 
-/// One member of `namespaces` or `labels`. JSON holds no line break, so it matches only itself.
+/// One item in the column `namespaces` or `labels`. JSON holds no line break, so a search for it
+/// matches only itself.
 pub fn member(value: impl Serialize) -> Result<String> {
     Ok(format!("\n{}\n", serde_json::to_string(&value)?))
+}
+
+/// A stored record is a JSON object whose first field is a checksum, since SQLite does not notice a
+/// changed byte. Release 0.1.0 wrote none.
+const CHECKSUM_START: &str = r#"{"checksum":""#;
+/// Sixteen hex digits, a quote and a comma.
+const CHECKSUM_LENGTH: usize = 18;
+
+pub struct Unsealed<T> {
+    pub value: T,
+    /// If so, an earlier release wrote it, and its messages are not masked.
+    pub lacks_checksum: bool,
+}
+
+/// Encodes a record with its checksum. That also covers `context`, which is stored elsewhere.
+pub fn seal(value: &impl Serialize, context: &[u8]) -> Result<String> {
+    let json = serde_json::to_string(value)?;
+    Ok(match json.strip_prefix('{') {
+        Some(fields) => [CHECKSUM_START, &checksum(fields.as_bytes(), context), fields].concat(),
+        None => json,
+    })
+}
+
+/// `None` if it is damaged.
+pub fn unseal<T: DeserializeOwned>(stored: &[u8], context: &[u8]) -> Option<Unsealed<T>> {
+    let sealed = stored.strip_prefix(CHECKSUM_START.as_bytes());
+    if let Some(sealed) = sealed {
+        let (claimed, fields) = sealed.split_at_checked(CHECKSUM_LENGTH)?;
+        if claimed != checksum(fields, context).as_bytes() {
+            return None;
+        }
+    }
+    Some(Unsealed { value: serde_json::from_slice(stored).ok()?, lacks_checksum: sealed.is_none() })
+}
+
+fn checksum(fields: &[u8], context: &[u8]) -> String {
+    format!("{:016x}\",", xxh3_64_with_seed(fields, stable_hash(context)))
 }

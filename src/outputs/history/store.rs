@@ -12,11 +12,10 @@ use rusqlite::Connection;
 use super::error::{OpenError, Result, StoreError};
 use super::file::{self, Unwanted};
 use super::folder::Folder;
-use super::identity::{is_same_cluster, merged};
-use super::queue::{Batch, Loss};
+use super::queue::{Batch, Dropped};
 use super::read::{Reading, Restored};
 use super::rows::RowId;
-use super::schema::{self, CLUSTER, DAMAGE, FORMAT, KEPT_SINCE, LOSS, RETENTION_TIME};
+use super::schema::{self, CLUSTER, DAMAGE, DROPPED, FORMAT, KEPT_SINCE, RETENTION_TIME};
 use super::summary::{Counts, Summary};
 use super::write::{self, Bounds, Writing};
 use crate::model::identity::ClusterIdentity;
@@ -26,28 +25,63 @@ use crate::model::time::Now;
 const PAUSE_PER_COST: u32 = 10;
 
 #[derive(Default)]
+enum Database {
+    #[default]
+    Closed,
+    ReadOnly(Connection),
+    Writable(Connection),
+    /// Until a new file could be made. The connection can read the old one even if it was deleted.
+    Unwanted(Unwanted, Option<Connection>),
+}
+
+/// What is known of the cluster that is being watched.
+#[derive(Default)]
+enum Claim {
+    #[default]
+    NotMade,
+    /// The file could not be read at the start, so it may not be used before the claim is made.
+    Awaited,
+    Made(ClusterIdentity),
+}
+
+impl Database {
+    fn connection(&self) -> Option<&Connection> {
+        match self {
+            Self::ReadOnly(connection) | Self::Writable(connection) => Some(connection),
+            Self::Closed | Self::Unwanted(..) => None,
+        }
+    }
+
+    /// An unwanted file stays unwanted.
+    fn take_connection(&mut self) -> Option<Connection> {
+        if let Self::Unwanted(_, connection) = self {
+            return connection.take();
+        }
+        match std::mem::take(self) {
+            Self::ReadOnly(connection) | Self::Writable(connection) => Some(connection),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct Store {
-    database: Option<Connection>,
-    is_writable: bool,
+    database: Database,
     /// `None` in memory.
     folder: Option<Folder>,
-    /// Set until a new file could be made.
-    unwanted: Option<Unwanted>,
-    /// Why it could not be opened for writing, and until when that answer stands.
+    /// Why it could not be opened for writing, and when that is next tried.
     failure: Option<(StoreError, Instant)>,
     has_been_read: bool,
-    /// The file could not be read at the start, so nobody has checked yet whose it is.
-    awaits_claim: bool,
     /// The engine had to start without what the file holds.
     has_missed_restore: bool,
-    /// The cluster at hand, and the one that the file names.
-    seen: Option<ClusterIdentity>,
+    claim: Claim,
+    /// The cluster that the file names.
     pub cluster: Option<ClusterIdentity>,
     /// The next write removes them.
     damaged_rows: BTreeSet<RowId>,
     /// The last episode that was searched for an earlier release's messages. `None` once all were.
     masked_up_to: Option<i64>,
-    pub loss: Option<Loss>,
+    pub dropped: Option<Dropped>,
     pub summary: Summary,
 }
 
@@ -61,7 +95,8 @@ impl Store {
                 Err(OpenError::Newer { file: folder.file(), found, known: FORMAT })
             }
             (Err(error), None) => Err(OpenError::Start(error.to_string())),
-            _ => Ok(Self { awaits_claim: !store.has_been_read, ..store }),
+            _ if store.has_been_read => Ok(store),
+            _ => Ok(Self { claim: Claim::Awaited, ..store }),
         }
     }
 
@@ -74,9 +109,13 @@ impl Store {
         self.failure.as_ref().map(|(error, _)| error.to_string())
     }
 
+    fn is_writable(&self) -> bool {
+        matches!(self.database, Database::Writable(_))
+    }
+
     /// Opens it for writing. If that fails, it may still be open for reading.
     fn connect(&mut self) -> Result<()> {
-        if self.is_writable {
+        if self.is_writable() {
             return Ok(());
         }
         let began = Instant::now();
@@ -84,31 +123,30 @@ impl Store {
         if let Some((error, _)) = &self.failure {
             return Err(error.clone());
         }
-        let was_wanted = self.unwanted.is_none();
+        let is_unwanted = |store: &Self| matches!(store.database, Database::Unwanted(..));
+        let was_unwanted = is_unwanted(self);
         let mut opened = self.open_for_writing();
-        if was_wanted && self.unwanted.is_some() {
+        if is_unwanted(self) && !was_unwanted {
             opened = self.open_for_writing();
         }
         let Err(mut error) = opened else { return Ok(()) };
-        match &self.unwanted {
-            Some(unwanted) => {
-                error =
-                    StoreError::Failed(format!("{unwanted}, and no new file can be made: {error}"))
-            }
-            None => self.open_for_reading(),
+        if let Database::Unwanted(why, _) = &self.database {
+            error = StoreError::Failed(format!("{why}, and no new file can be made: {error}"));
+        } else if let Some(folder) = &self.folder {
+            let _ = self.load(schema::open_read_only(&folder.file()), false);
         }
         self.failure = Some((error.clone(), Instant::now() + began.elapsed() * PAUSE_PER_COST));
         Err(error)
     }
 
     fn open_for_writing(&mut self) -> Result<()> {
-        let old = self.database.take();
+        let old = self.database.take_connection();
         let Some(folder) = &mut self.folder else {
-            self.unwanted = None;
+            self.database = Database::Closed;
             return self.load(schema::open_in_memory(), true);
         };
         folder.lock()?;
-        if let Some(unwanted) = &self.unwanted {
+        if let Database::Unwanted(unwanted, _) = &self.database {
             let why = file::replace(folder, old, unwanted, self.summary.clock.server_time())?;
             tracing::warn!(file = %folder.file().display(), why, "starting a new history");
             self.summary.damage.note_file(why);
@@ -116,19 +154,13 @@ impl Store {
             if matches!(unwanted, Unwanted::OtherCluster) {
                 self.cluster = None;
             }
-            (self.unwanted, self.masked_up_to) = (None, Some(0));
+            (self.database, self.masked_up_to) = (Database::Closed, Some(0));
             self.damaged_rows.clear();
         } else {
             drop(old);
         }
         let database = file::open(folder);
         self.load(database, true)
-    }
-
-    fn open_for_reading(&mut self) {
-        if let Some(folder) = &self.folder {
-            let _ = self.load(schema::open_read_only(&folder.file()), false);
-        }
     }
 
     /// Takes the database into use, unless it turns out to be unwanted.
@@ -142,10 +174,11 @@ impl Store {
             self.discard(Unwanted::OtherCluster);
             return Err(StoreError::Failed(Unwanted::OtherCluster.to_string()));
         }
-        if self.awaits_claim && self.seen.is_none() && self.cluster.is_some() {
+        if matches!(self.claim, Claim::Awaited) && self.cluster.is_some() {
             return Err(StoreError::Failed("the cluster has yet to say who it is".to_owned()));
         }
-        (self.database, self.is_writable) = (Some(database), is_writable);
+        self.database =
+            if is_writable { Database::Writable(database) } else { Database::ReadOnly(database) };
         Ok(())
     }
 
@@ -162,7 +195,7 @@ impl Store {
             let reached = meta.get(RETENTION_TIME).or(last_end);
             summary.clock.reached = reached.or(summary.clock.reached);
             summary.damage.inherit(meta.get(DAMAGE).unwrap_or_default());
-            self.loss = meta.get(LOSS);
+            self.dropped = meta.get(DROPPED);
             self.has_been_read = true;
             summary.count_lost(meta.damaged);
         }
@@ -170,35 +203,30 @@ impl Store {
     }
 
     fn is_another_clusters(&self) -> bool {
-        let both = self.cluster.as_ref().zip(self.seen.as_ref());
-        both.is_some_and(|(stored, seen)| !is_same_cluster(stored, seen))
+        let (Some(stored), Claim::Made(seen)) = (&self.cluster, &self.claim) else { return false };
+        !stored.is_same_cluster(seen)
     }
 
     fn known_cluster(&self) -> Option<ClusterIdentity> {
         let stored = self.cluster.clone();
-        let Some(seen) = self.seen.clone() else { return stored };
-        Some(merged(stored.unwrap_or_default(), seen))
+        let Claim::Made(seen) = &self.claim else { return stored };
+        Some(seen.clone().completed_by(stored.unwrap_or_default()))
     }
 
     /// The next use replaces the file.
-    fn discard(&mut self, unwanted: Unwanted) {
-        (self.unwanted, self.is_writable, self.failure) = (Some(unwanted), false, None);
+    fn discard(&mut self, why: Unwanted) {
+        self.database = Database::Unwanted(why, self.database.take_connection());
+        self.failure = None;
     }
 
     /// If the work finds the file damaged, it is done again on a new one.
     pub fn with<T>(&mut self, mut work: impl FnMut(&Connection, &Self) -> Result<T>) -> Result<T> {
         let mut remedies = [Unwanted::Damaged, Unwanted::BeyondRepair].into_iter();
         loop {
-            let connected = if self.database.is_none() || self.unwanted.is_some() {
-                self.connect()
-            } else {
-                Ok(())
-            };
-            let database = self.database.as_ref().filter(|_| self.unwanted.is_none());
-            let Some(database) = database else {
-                return Err(connected
-                    .err()
-                    .unwrap_or(StoreError::Failed("it is closed".to_owned())));
+            let error =
+                self.database.connection().is_none().then(|| self.connect().err()).flatten();
+            let Some(database) = self.database.connection() else {
+                return Err(error.unwrap_or(StoreError::Failed("it is closed".to_owned())));
             };
             match (work(database, self), remedies.next()) {
                 (Err(StoreError::Damaged(why)), Some(remedy)) => self.discard(remedy(why)),
@@ -224,7 +252,7 @@ impl Store {
 
     /// Makes it the history of this cluster, now or as soon as the disk allows.
     pub fn claim(&mut self, seen: ClusterIdentity) {
-        self.seen = Some(seen);
+        self.claim = Claim::Made(seen);
         if self.is_another_clusters() {
             self.discard(Unwanted::OtherCluster);
         }
@@ -239,14 +267,19 @@ impl Store {
     }
 
     /// In one transaction. Returns whether there is more to remove or to mask.
-    pub fn write(&mut self, batch: &Batch, loss: Option<Loss>, bounds: Bounds) -> Result<bool> {
-        if self.is_writable && self.folder.as_ref().is_some_and(Folder::lacks_file) {
+    pub fn write(
+        &mut self,
+        batch: &Batch,
+        dropped: Option<Dropped>,
+        bounds: Bounds,
+    ) -> Result<bool> {
+        if self.is_writable() && self.folder.as_ref().is_some_and(Folder::lacks_file) {
             self.discard(Unwanted::Damaged("it is missing".to_owned()));
         }
         self.connect()?;
-        let bounds = bounds.beside(self.folder.as_ref().map_or(0, Folder::bytes_set_aside));
+        let bounds = bounds.beside(self.folder.as_mut().map_or(0, Folder::bytes_set_aside));
         let (summary, masked_up_to, has_pruned) =
-            self.with(|database, store| store.commit(database, batch, loss, bounds))?;
+            self.with(|database, store| store.commit(database, batch, dropped, bounds))?;
         self.cluster = self.known_cluster();
         (self.summary, self.masked_up_to, self.has_missed_restore) = (summary, masked_up_to, false);
         self.damaged_rows.clear();
@@ -261,7 +294,7 @@ impl Store {
         &self,
         database: &Connection,
         batch: &Batch,
-        loss: Option<Loss>,
+        dropped: Option<Dropped>,
         bounds: Bounds,
     ) -> Result<(Summary, Option<i64>, bool)> {
         let transaction = database.unchecked_transaction()?;
@@ -285,21 +318,19 @@ impl Store {
         schema::set_meta(database, CLUSTER, self.known_cluster())?;
         schema::set_meta(database, KEPT_SINCE, summary.kept_since)?;
         schema::set_meta(database, RETENTION_TIME, reached)?;
-        schema::set_meta(database, LOSS, loss.or(self.loss))?;
+        schema::set_meta(database, DROPPED, dropped.or(self.dropped))?;
         schema::set_meta(database, DAMAGE, Some(&summary.damage))?;
         transaction.commit()?;
         if summary.bytes < self.summary.bytes {
-            // The file shrinks only when the log is folded into it. The next fold will do too.
+            // The file shrinks only when the WAL is merged into it. If this fails, the next merge does it.
             let _ = database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
         }
         Ok((summary, masked_up_to.flatten(), has_pruned))
     }
 
     fn compact(&mut self) {
-        let Some((folder, database)) = self.folder.as_mut().zip(self.database.take()) else {
-            return;
-        };
-        self.is_writable = false;
+        let Some(folder) = &mut self.folder else { return };
+        let Some(database) = self.database.take_connection() else { return };
         if let Err(error) = file::compact(folder, database) {
             let cause = error.to_string();
             tracing::warn!(cause, "unmasked messages may be left in the history's free space");
@@ -308,8 +339,8 @@ impl Store {
 
     /// Leaves one file that holds everything, and frees the folder.
     pub fn close(self) {
-        if let Some(database) = self.database.as_ref().filter(|_| self.is_writable) {
-            let _ = schema::fold_log_on_close(database, true);
+        if let Database::Writable(database) = &self.database {
+            let _ = schema::merge_wal_on_close(database, true);
         }
     }
 }

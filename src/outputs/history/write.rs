@@ -29,7 +29,7 @@ pub struct Bounds {
     pub keep_for: Duration,
     max_ended: i64,
     max_changes: i64,
-    /// The snapshot holds these too, so memory spares itself a copy. They are stored when they end.
+    /// The snapshot has the firing findings too, so a history in memory stores most only at their end.
     max_open: i64,
     max_bytes: i64,
     /// However large the firing findings are, this many that ended are kept.
@@ -61,7 +61,7 @@ impl Bounds {
         }
     }
 
-    /// Files that were set aside may take as much room as the history. Beyond that it yields.
+    /// Files that were set aside may take as much room as the history. Any excess is taken from it.
     pub fn beside(self, bytes_set_aside: i64) -> Self {
         let excess = (bytes_set_aside - self.max_bytes).max(0);
         Self { max_bytes: (self.max_bytes - excess).max(self.max_bytes / 10), ..self }
@@ -79,7 +79,7 @@ impl Writing<'_> {
     pub fn batch(&mut self, batch: &Batch) -> Result<()> {
         for entry in &batch.entries {
             match entry {
-                Entry::Whole(transition) => self.transition(transition)?,
+                Entry::Transition(transition) => self.transition(transition)?,
                 Entry::End { id, at, because, detail } => {
                     if let Some((episode, _)) = self.open_episode(id)? {
                         self.close(episode, *at, *because, detail.clone())?;
@@ -93,7 +93,7 @@ impl Writing<'_> {
         Ok(())
     }
 
-    /// Any transition can open an episode, so one that was dropped costs nothing but itself.
+    /// Any transition can open an episode, so the later ones do not depend on one that was dropped.
     fn transition(&mut self, Transition { kind, at, tracked }: &Transition) -> Result<()> {
         let finding = &tracked.finding;
         let mut open = self.open_episode(&finding.id)?;
@@ -183,9 +183,16 @@ impl Writing<'_> {
 
     /// Masks some episodes of an earlier release, and gives the last. `None` if there are no more.
     pub fn mask_after(&mut self, last: i64) -> Result<Option<i64>> {
-        let query = "SELECT episode FROM episodes WHERE episode > ? AND may_quote = ?
-            ORDER BY episode LIMIT ?";
-        let episodes = self.numbers(query, (last, QUOTES_UNMASKED, MAX_MASKED))?;
+        // The index is empty once all are masked, so only the first start reads the whole table.
+        let is_unmasked = format!("may_quote = {QUOTES_UNMASKED}");
+        self.database.execute_batch(&format!(
+            "CREATE INDEX IF NOT EXISTS unmasked ON episodes (episode) WHERE {is_unmasked}"
+        ))?;
+        let query = format!(
+            "SELECT episode FROM episodes INDEXED BY unmasked WHERE episode > ? AND {is_unmasked}
+             ORDER BY episode LIMIT ?"
+        );
+        let episodes = self.numbers(&query, (last, MAX_MASKED))?;
         for episode in &episodes {
             if let Some(tracked) = self.stored(*episode)? {
                 let ended = tracked.finding.ended.map(|ended| ended.timestamp());
@@ -279,20 +286,20 @@ impl Writing<'_> {
         let mut oldest = self.database.prepare(
             "SELECT episode, ended FROM episodes WHERE ended IS NOT NULL ORDER BY ended LIMIT ?",
         )?;
-        let mut doomed: Vec<(i64, i64)> = Vec::new();
+        let mut removed: Vec<(i64, i64)> = Vec::new();
         for row in oldest.query_map([MAX_REMOVED], |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (episode, ended) = row?;
-            if ended >= too_old && doomed.len() as i64 >= excess {
+            if ended >= too_old && removed.len() as i64 >= excess {
                 break;
             }
-            doomed.push((episode, ended));
+            removed.push((episode, ended));
         }
-        let Some((_, last_end)) = doomed.last() else { return Ok(false) };
+        let Some((_, last_end)) = removed.last() else { return Ok(false) };
         let mut remove = self.database.prepare("DELETE FROM episodes WHERE episode = ?")?;
-        for (episode, _) in &doomed {
+        for (episode, _) in &removed {
             remove.execute([episode])?;
         }
-        self.summary.counts.ended -= doomed.len() as i64;
+        self.summary.counts.ended -= removed.len() as i64;
         let last_end = DateTime::from_timestamp_secs(*last_end);
         self.summary.kept_since = self.summary.kept_since.max(last_end);
         // It gives back one page with each row.

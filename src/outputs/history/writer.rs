@@ -50,10 +50,10 @@ impl Shared {
 }
 
 pub fn run(shared: &Shared, mut store: Store) {
-    let mut dropped = 0;
+    let mut dropped_before = 0;
     loop {
         let mut state = shared.lock();
-        let (batch, loss, bounds) = (state.queue.take(), state.queue.loss, state.bounds);
+        let (batch, dropped, bounds) = (state.queue.take(), state.queue.dropped, state.bounds);
         let (job, stop) = (state.jobs.pop_front(), state.stop.take());
         state.has_new_bounds = false;
         state.busy_since = Some(Instant::now());
@@ -61,15 +61,15 @@ pub fn run(shared: &Shared, mut store: Store) {
 
         let now = (shared.clock)();
         store.set_time(now);
-        let written = store.write(&batch, loss, bounds);
+        let written = store.write(&batch, dropped, bounds);
         let mut state = shared.lock();
         let failure = written.as_ref().err().map(ToString::to_string);
         if failure.is_some() {
             state.queue.put_back(batch);
         } else {
             state.queue.written();
-            state.lacks_open_findings |= dropped < state.queue.dropped;
-            dropped = state.queue.dropped;
+            state.lacks_open_findings |= dropped_before < state.queue.dropped_count;
+            dropped_before = state.queue.dropped_count;
             drop(batch);
         }
         state.failure = failure;

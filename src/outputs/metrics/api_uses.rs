@@ -1,8 +1,8 @@
-//! Who stands in the way of which Kubernetes release.
+//! The uses of APIs that each Kubernetes release removes.
 
 use std::collections::BTreeMap;
 
-use super::series::Scrape;
+use super::series::{OTHER, Scrape};
 use crate::finding::snapshot::Snapshot;
 use crate::metrics;
 
@@ -10,7 +10,6 @@ use crate::metrics;
 const MAX_SERIES: usize = 500;
 /// However little room the scrape has left.
 const MIN_SERIES: usize = 10;
-const OTHER: &str = "(other)";
 
 /// The earliest releases come first, and so keep their labels. The sums are exact at any size.
 /// No alert ends when one of these series does, so they take the room that the others left.

@@ -1,25 +1,34 @@
 //! The series of findings: exact counts, a capped number by name, and one series for each group
 //! that the cap left out, which alerts in their place.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::groups::{self, Counts, Room};
 use super::naming::{Choice, Naming};
-use super::series::{Labels, Scrape};
+use super::series::{Labels, OTHER, Scrape};
 use crate::finding::snapshot::{Snapshot, TallyKey};
 use crate::finding::{Finding, Severity};
 use crate::metrics;
 use crate::model::time::Wall;
 use crate::outputs::shown;
 
-const ROOM_FOR_COUNTS: Room = Room { namespaces: 250, teams: 40 };
+const MAX_COUNTED: MaxGroups = MaxGroups { namespaces: 250, teams: 40 };
 /// Less, because each of these groups is an alert and up to three series.
-const ROOM_FOR_OMITTED: Room = Room { namespaces: 60, teams: 20 };
+const MAX_OMITTED: MaxGroups = MaxGroups { namespaces: 60, teams: 20 };
 
 /// Some hosted Prometheus services refuse a label value of a kibibyte.
 const MAX_ADVICE_BYTES: usize = 960;
+
+type Counts = BTreeMap<TallyKey, u64>;
+
+/// How many groups keep their namespace, and how many more keep their team labels.
+#[derive(Clone, Copy)]
+struct MaxGroups {
+    namespaces: usize,
+    teams: usize,
+}
 
 /// What earlier scrapes held. An alert ends when its series does, so they keep their places.
 #[derive(Default)]
@@ -43,7 +52,7 @@ pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot, started: Wall, earlier:
     counts(scrape, snapshot, &named_groups);
 
     omitted.retain(|_, count| *count > 0);
-    let omitted = groups::fold(&omitted, ROOM_FOR_OMITTED, &earlier.omitted_groups);
+    let omitted = fold(&omitted, MAX_OMITTED, &earlier.omitted_groups);
     groups_left_out(scrape, &omitted, &choice.unnamed, started);
     earlier.omitted_groups = omitted.into_keys().collect();
     still_firing(scrape, &choice, started);
@@ -104,7 +113,7 @@ fn still_firing(scrape: &mut Scrape, choice: &Choice, started: Wall) {
 }
 
 fn counts(scrape: &mut Scrape, snapshot: &Snapshot, named_groups: &BTreeSet<TallyKey>) {
-    for (group, count) in &groups::fold(&snapshot.tally, ROOM_FOR_COUNTS, named_groups) {
+    for (group, count) in &fold(&snapshot.tally, MAX_COUNTED, named_groups) {
         scrape.count(&metrics::FINDINGS, &labels(group, &[]), *count);
     }
     for &check in &snapshot.checks {
@@ -169,4 +178,40 @@ fn labels<'a>(group: &'a TallyKey, own: &[(&'a str, &'a str)]) -> Vec<(&'a str, 
     ];
     let teams = group.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     shared.into_iter().chain(own.iter().copied()).chain(teams).collect()
+}
+
+/// Bounds the series of a count, and keeps its totals exact. The `preferred` groups keep their labels
+/// first, and then the most severe. Check and severity always stay.
+fn fold(counts: &Counts, max: MaxGroups, preferred: &BTreeSet<TallyKey>) -> Counts {
+    let (mut folded, by_team) =
+        split(counts, max.namespaces, preferred, |group| group.namespace = OTHER.to_owned());
+    let (teams, by_check) = split(&by_team, max.teams, preferred, |group| {
+        group.labels.values_mut().for_each(|value| *value = OTHER.to_owned());
+    });
+    for (group, count) in teams.into_iter().chain(by_check) {
+        *folded.entry(group).or_default() += count;
+    }
+    folded
+}
+
+/// The groups that fit, and the sums of the others under the keys that `coarsen` gives them.
+fn split(
+    counts: &Counts,
+    room: usize,
+    preferred: &BTreeSet<TallyKey>,
+    coarsen: fn(&mut TallyKey),
+) -> (Counts, Counts) {
+    let mut groups: Vec<_> = counts.iter().collect();
+    groups.sort_by_cached_key(|(group, _)| (!preferred.contains(*group), Reverse(group.severity)));
+    let (mut kept, mut rest) = (Counts::new(), Counts::new());
+    for (group, count) in groups {
+        let mut group = group.clone();
+        if kept.len() < room {
+            kept.insert(group, *count);
+            continue;
+        }
+        coarsen(&mut group);
+        *rest.entry(group).or_default() += count;
+    }
+    (kept, rest)
 }

@@ -3,7 +3,6 @@
 
 mod api_uses;
 mod findings;
-mod groups;
 mod naming;
 mod series;
 #[cfg(test)]
@@ -15,7 +14,8 @@ use chrono::Utc;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 
-use self::series::Scrape;
+use self::series::OTHER;
+pub use self::series::Scrape;
 use crate::finding::snapshot::{Counters, Snapshot};
 use crate::metrics;
 use crate::model::time::Wall;
@@ -111,8 +111,7 @@ fn totals(scrape: &mut Scrape, counters: &Counters) {
     }
     let writes =
         counters.writes.values().map(|series| (&*series.resource, &*series.manager, series.count));
-    for (resource, manager, count) in writes.chain([("(other)", "(other)", counters.other_writes)])
-    {
+    for (resource, manager, count) in writes.chain([(OTHER, OTHER, counters.other_writes)]) {
         scrape.count(&metrics::WRITES, &[("resource", resource), ("manager", manager)], count);
     }
     scrape.count(&metrics::EVENTS, &[("type", "Normal")], counters.normal_events);

@@ -9,6 +9,8 @@ use crate::metrics::{Metric, TEAM_LABELS};
 use crate::model::time::Wall;
 use crate::outputs::shown;
 
+/// Stands for the label values that have no series. No namespace or label value can be this.
+pub const OTHER: &str = "(other)";
 /// The longest name that most kinds of object can have.
 const MAX_VALUE: usize = 253;
 

@@ -7,7 +7,6 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::identity::ClusterIdentity;
-use crate::outputs::history::identity::is_same_cluster;
 use crate::outputs::history::queue::{Entry, Queue};
 use crate::tests::world::says;
 
@@ -142,7 +141,7 @@ fn the_best_evidence_that_both_sides_have_tells_clusters_apart() {
         (cluster("k", "", "a"), cluster("", "x", "a"), true),
         (cluster("", "", "a"), cluster("k", "", "b"), false),
     ] {
-        assert_eq!(is_same_cluster(&stored, &seen), is_same, "{stored:?} {seen:?}");
+        assert_eq!(stored.is_same_cluster(&seen), is_same, "{stored:?} {seen:?}");
     }
 }
 
@@ -178,13 +177,13 @@ fn a_queue_that_is_behind_drops_changes_but_keeps_the_fact_of_an_end() {
     queue.add(vec![started.clone(); 3000], start);
     let failed = queue.take();
     queue.put_back(failed);
-    assert!(queue.loss.is_none() && !queue.is_behind(start));
+    assert!(queue.dropped.is_none() && !queue.is_behind(start));
 
     let later = start + Duration::from_secs(6);
     queue.add(vec![started, transition(ChangeKind::Ended, ended(finding(1), 10))], later);
     assert!(queue.is_behind(later));
-    let loss = queue.loss.unwrap();
-    assert_eq!((loss.from, loss.until, loss.changes), (at(0), at(10), 2));
+    let dropped = queue.dropped.unwrap();
+    assert_eq!((dropped.from, dropped.until, dropped.changes), (at(0), at(10), 2));
     let entries = queue.take().entries;
     assert!(entries.len() == 3001 && matches!(entries[3000], Entry::End { .. }));
 }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::error::OpenError;
-use super::queue::Checkpoint;
 use super::{History, Restored, View};
+use crate::checkpoint::Parts;
 use crate::checks::descriptors;
 use crate::engine::ledger::{Tracked, Transition};
 use crate::finding::ChangeKind;
@@ -77,7 +77,7 @@ fn transition(kind: ChangeKind, finding: Finding) -> Transition {
     }
 }
 
-fn parts(parts: &[(&str, &str)]) -> Checkpoint {
+fn parts(parts: &[(&str, &str)]) -> Parts {
     parts.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect()
 }
 
