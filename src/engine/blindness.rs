@@ -22,11 +22,7 @@ impl Engine {
     pub(super) fn blindness(&self, snapshot: &Snapshot) -> Blindness {
         let mut blindness = Blindness::default();
         let mut denied = Denied::new();
-        for gap in snapshot.coverage.gaps.iter().filter(|gap| gap.reason.is_blindness()) {
-            // Any tenant can make such an object, and the alert must stay free for real blindness.
-            if gap.reason == GapReason::UndecodableObject {
-                continue;
-            }
+        for gap in snapshot.coverage.gaps.iter().filter(|gap| gap.reason.hides_resource()) {
             if self.lacks_permission(gap) {
                 denied.entry(&gap.resource).or_default().push(gap.namespace.as_deref());
                 continue;

@@ -76,6 +76,12 @@ impl GapReason {
             )
     }
 
+    /// Blindness that is not limited to single objects. Any tenant can make an object that cannot
+    /// be read, and that must not raise an alert or keep other findings from ending.
+    pub fn hides_resource(self) -> bool {
+        self.is_blindness() && self != Self::UndecodableObject
+    }
+
     /// Whether it says how the API server answers, and so can apply to every resource at once.
     pub fn is_from_api_server(self) -> bool {
         matches!(self, Self::Forbidden | Self::Unauthorized | Self::Unavailable | Self::Syncing)

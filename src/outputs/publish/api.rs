@@ -30,7 +30,7 @@ pub struct Connection {
 
 /// Why a request failed. It never quotes the server, whose message can quote an object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum RequestError {
     #[error("the API server answered 409 Conflict")]
     Conflict,
     #[error("the API server answered 404 Not Found")]
@@ -43,7 +43,7 @@ pub enum Refusal {
     Other(String),
 }
 
-impl From<kube::Error> for Refusal {
+impl From<kube::Error> for RequestError {
     fn from(error: kube::Error) -> Self {
         let status = match error {
             kube::Error::Api(status) => status,
@@ -94,12 +94,12 @@ impl Connection {
     pub async fn paced<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, RequestError> {
         let outcome = match timeout(self.settings.request_timeout, request).await {
-            Ok(outcome) => outcome.map_err(Refusal::from),
-            Err(_) => Err(Refusal::Other("no answer came".to_owned())),
+            Ok(outcome) => outcome.map_err(RequestError::from),
+            Err(_) => Err(RequestError::Other("no answer came".to_owned())),
         };
-        let has_failed = matches!(outcome, Err(Refusal::Forbidden | Refusal::Other(_)));
+        let has_failed = matches!(outcome, Err(RequestError::Forbidden | RequestError::Other(_)));
         sleep(if has_failed { PAUSE_AFTER_FAILURE } else { PAUSE_AFTER_WRITE }).await;
         outcome
     }
@@ -142,7 +142,7 @@ impl AccessCheck {
     }
 
     /// After a 403.
-    pub fn doubt(&mut self) {
+    pub fn ask_again(&mut self) {
         self.again_at.get_or_insert_with(Instant::now);
     }
 }
@@ -150,7 +150,7 @@ impl AccessCheck {
 async fn first_missing(
     connection: &Connection,
     needed: &[Permission],
-) -> Result<Option<String>, Refusal> {
+) -> Result<Option<String>, RequestError> {
     let reviews: Api<SelfSubjectAccessReview> = Api::all(connection.kube());
     for Permission { verbs, group, plural, namespace } in needed {
         let mut denied = Vec::new();

@@ -10,7 +10,7 @@ use kube_runtime::events::{Event, EventType, Recorder, Reporter};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::api::{AccessCheck, Connection, MAX_WRITES_PER_ROUND, Permission, Refusal};
+use super::api::{AccessCheck, Connection, MAX_WRITES_PER_ROUND, Permission, RequestError};
 use super::plan::{MAX_EVENTS, MAX_EVENTS_PER_NAMESPACE, Plan, PlannedEvent};
 use super::report::reference;
 use crate::format::{agree, count};
@@ -33,10 +33,10 @@ struct Progress {
     /// How often the finding has started under this name.
     starts: u32,
     ended: Option<Instant>,
-    /// The period in which the Event was last written. `None` until this start has been told.
+    /// The period in which the Event was last written. `None` until it is written for this start.
     period: Option<i64>,
     first_written: Option<Instant>,
-    failed: Option<(Instant, Refusal)>,
+    failed: Option<(Instant, RequestError)>,
 }
 
 impl Events {
@@ -56,16 +56,16 @@ impl Events {
             let Some(progress) = self.progress.get_mut(&event.key) else { continue };
             match send(connection, event, progress, period).await {
                 // If the namespace is going, so is the object.
-                Ok(()) | Err(Refusal::Terminating | Refusal::NotFound) => {
+                Ok(()) | Err(RequestError::Terminating | RequestError::NotFound) => {
                     progress.period = Some(period);
                     progress.first_written.get_or_insert_with(Instant::now);
                     progress.failed = None;
                 }
-                Err(refusal) => {
-                    if refusal == Refusal::Forbidden {
-                        self.access.doubt();
+                Err(error) => {
+                    if error == RequestError::Forbidden {
+                        self.access.ask_again();
                     }
-                    progress.failed = Some((Instant::now(), refusal));
+                    progress.failed = Some((Instant::now(), error));
                     break;
                 }
             }
@@ -97,7 +97,7 @@ impl Events {
         });
     }
 
-    /// New findings before renewals, and what has failed last of all.
+    /// New findings come first, then renewals, then the writes that have failed.
     fn due<'p>(&self, plan: &'p Plan, period: i64, retry_after: Duration) -> Vec<&'p PlannedEvent> {
         let turn = |event: &'p PlannedEvent| {
             let progress = self.progress.get(&event.key)?;
@@ -115,8 +115,8 @@ impl Events {
 
     fn failure(&self, plan: &Plan) -> Option<String> {
         plan.events.iter().find_map(|event| {
-            let (_, refusal) = self.progress.get(&event.key)?.failed.as_ref()?;
-            Some(format!("the Event for {} cannot be written: {refusal}", event.regarding))
+            let (_, error) = self.progress.get(&event.key)?.failed.as_ref()?;
+            Some(format!("the Event for {} cannot be written: {error}", event.regarding))
         })
     }
 }
@@ -148,16 +148,16 @@ async fn send(
     event: &PlannedEvent,
     progress: &Progress,
     period: i64,
-) -> Result<(), Refusal> {
+) -> Result<(), RequestError> {
     if progress.period.is_some() {
         match renew(connection, event, period, None).await {
-            Err(Refusal::NotFound) => {}
+            Err(RequestError::NotFound) => {}
             outcome => return outcome,
         }
     }
     match create(connection, event).await {
         // Another replica was first, or the finding was here before. That Event may be about to expire.
-        Err(Refusal::Conflict) => {
+        Err(RequestError::Conflict) => {
             renew(connection, event, period, Some(progress.starts).filter(|starts| *starts > 1))
                 .await
         }
@@ -165,7 +165,7 @@ async fn send(
     }
 }
 
-async fn create(connection: &Connection, event: &PlannedEvent) -> Result<(), Refusal> {
+async fn create(connection: &Connection, event: &PlannedEvent) -> Result<(), RequestError> {
     // The Recorder names an Event after its object and the time. Each replica would make one of its
     // own, and the server refuses such a name for an object like `system:node`.
     let name = event.name.clone();
@@ -192,7 +192,7 @@ async fn renew(
     event: &PlannedEvent,
     period: i64,
     starts: Option<u32>,
-) -> Result<(), Refusal> {
+) -> Result<(), RequestError> {
     let mut patch = json!({"metadata": {"annotations": {"plumbline/renewal": period.to_string()}}});
     if let Some(starts) = starts {
         let now = connection.now().to_rfc3339_opts(SecondsFormat::Micros, true);

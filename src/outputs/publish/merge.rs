@@ -8,7 +8,7 @@
 use chrono::{DurationRound, TimeDelta};
 use hashbrown::{HashMap, HashSet};
 
-use super::plan::{MAX_RESULTS, Sight};
+use super::plan::{MAX_RESULTS, Visibility};
 use super::report::{OMITTED, ReportResult};
 use crate::format::time;
 use crate::model::stable_hash;
@@ -25,7 +25,7 @@ pub const MAX_MERGED: usize = 2 * MAX_RESULTS;
 
 /// What this replica has done to one report.
 #[derive(Clone, Default)]
-pub struct Authorship {
+pub struct OwnResults {
     written: HashMap<String, Written>,
     /// The results that were there at the start, and that this process has not found again.
     inherited: HashSet<String>,
@@ -38,7 +38,7 @@ struct Written {
     missing_since: Option<Wall>,
 }
 
-impl Authorship {
+impl OwnResults {
     pub fn inheriting(results: &[ReportResult]) -> Self {
         let inherited = results.iter().map(|result| result.id().to_owned()).collect();
         Self { inherited, ..Self::default() }
@@ -49,7 +49,7 @@ impl Authorship {
         &self,
         stored: &[ReportResult],
         wanted: &[ReportResult],
-        sight: &Sight,
+        visibility: &Visibility,
         now: Wall,
     ) -> (Vec<ReportResult>, Self) {
         let mut others: HashMap<&str, &ReportResult> =
@@ -57,13 +57,13 @@ impl Authorship {
         let mut next = Self::default();
         let mut results = Vec::new();
         for own in wanted {
-            let (result, written) = self.keep_up(own, others.remove(own.id()), now);
+            let (result, written) = self.update(own, others.remove(own.id()), now);
             results.extend(result);
             next.written.insert(own.id().to_owned(), written);
         }
 
         let mut others: Vec<_> = others.into_values().collect();
-        others.retain(|result| !self.is_over(result, sight, now));
+        others.retain(|result| !self.is_over(result, visibility, now));
         others.sort_by_key(|result| order(result));
         for result in others.into_iter().take(MAX_MERGED.saturating_sub(results.len())) {
             next.written.extend(
@@ -77,7 +77,7 @@ impl Authorship {
     }
 
     /// What becomes of the result of a finding that this replica has.
-    fn keep_up(
+    fn update(
         &self,
         own: &ReportResult,
         stored: Option<&ReportResult>,
@@ -102,17 +102,17 @@ impl Authorship {
             }
             return (None, Written { missing_since: Some(missing_since), ..written });
         };
-        let is_news = own.severity != stored.severity || own.rule != stored.rule;
-        let may_rewrite = is_news || now - written.at >= REWRITE_AT_MOST_EVERY;
+        let is_urgent = own.severity != stored.severity || own.rule != stored.rule;
+        let may_rewrite = is_urgent || now - written.at >= REWRITE_AT_MOST_EVERY;
         if content != written.content && may_rewrite || stored.confirmed() < Some(hour) {
             return write();
         }
         (Some(stored.clone()), Written { missing_since: None, ..written })
     }
 
-    /// Whether a result goes, of which this replica has no finding.
-    fn is_over(&self, result: &ReportResult, sight: &Sight, now: Wall) -> bool {
-        if !sight.is_settled {
+    /// Whether to remove a result for which this replica has no finding.
+    fn is_over(&self, result: &ReportResult, visibility: &Visibility, now: Wall) -> bool {
+        if !visibility.is_settled {
             return false;
         }
         // The ledger ends no finding while it is blind to that finding's objects.
@@ -120,7 +120,7 @@ impl Authorship {
             return true;
         }
         let mut kinds = result.resources.iter().filter_map(|object| object.kind.as_ref());
-        if sight.is_blind || kinds.any(|kind| sight.unseen_kinds.contains(kind)) {
+        if visibility.is_blind || kinds.any(|kind| visibility.unseen_kinds.contains(kind)) {
             return false;
         }
         // A new process may be unable to find an incident again.

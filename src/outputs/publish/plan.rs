@@ -14,7 +14,6 @@ use crate::finding::{Finding, ObjectRef, Severity};
 use crate::k8s::resources::NAMESPACES;
 use crate::model::catalog::{Catalog, Resolution};
 use crate::model::cluster::Cluster;
-use crate::model::coverage::GapReason;
 use crate::model::own::{OWN_NAME, REPORT_APIS};
 use crate::model::ownership::Index;
 use crate::model::stable_hash;
@@ -39,7 +38,7 @@ pub struct Plan {
     /// The served report types. Findings go into those of the first group.
     pub(super) report_apis: Vec<ReportApi>,
     pub(super) terminating: BTreeSet<String>,
-    pub(super) sight: Sight,
+    pub(super) visibility: Visibility,
 }
 
 pub(super) struct PlannedEvent {
@@ -62,7 +61,7 @@ pub(super) struct ReportApi {
 
 /// How far the absence of a finding can be trusted.
 #[derive(Default)]
-pub(super) struct Sight {
+pub(super) struct Visibility {
     pub is_settled: bool,
     pub is_blind: bool,
     /// The kinds that cannot be listed, whether or not that alerts.
@@ -83,7 +82,7 @@ impl Plan {
                 scope: scope.unwrap_or_default(),
                 report_apis: report_apis(&cluster.catalog),
                 terminating: names(true).map(String::from).collect(),
-                sight: sight(snapshot, &cluster.catalog),
+                visibility: visibility(snapshot, &cluster.catalog),
                 ..Self::default()
             },
             cluster,
@@ -247,16 +246,16 @@ fn report_apis(catalog: &Catalog) -> Vec<ReportApi> {
     served
 }
 
-fn sight(snapshot: &Snapshot, catalog: &Catalog) -> Sight {
+fn visibility(snapshot: &Snapshot, catalog: &Catalog) -> Visibility {
     let gaps: HashSet<&str> = snapshot
         .coverage
         .gaps
         .iter()
-        .filter(|gap| gap.reason.is_blindness() && gap.reason != GapReason::UndecodableObject)
+        .filter(|gap| gap.reason.hides_resource())
         .map(|gap| gap.resource.as_str())
         .collect();
     let unseen = catalog.types().iter().filter(|api| gaps.contains(api.resource.as_str()));
-    Sight {
+    Visibility {
         is_settled: snapshot.settled,
         is_blind: snapshot.blindness.matters,
         unseen_kinds: unseen.map(|api| api.kind.to_string()).collect(),

@@ -14,8 +14,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::api::{AccessCheck, Connection, MAX_WRITES_PER_ROUND, Permission, Refusal};
-use super::merge::Authorship;
+use super::api::{AccessCheck, Connection, MAX_WRITES_PER_ROUND, Permission, RequestError};
+use super::merge::OwnResults;
 use super::plan::{Plan, ReportApi};
 use super::report::{Report, ReportResult};
 use crate::model::own::OWN_NAME;
@@ -38,7 +38,7 @@ struct Collection {
     api: ReportApi,
     namespace: String,
     store: Store<Report>,
-    list_failure: watch::Receiver<Option<Refusal>>,
+    list_failure: watch::Receiver<Option<RequestError>>,
     /// By namespace. `None` until the first list is in.
     progress: Option<HashMap<String, Progress>>,
     /// Dropping it ends the watch.
@@ -47,10 +47,10 @@ struct Collection {
 
 #[derive(Default)]
 struct Progress {
-    authorship: Authorship,
+    own_results: OwnResults,
     tried: Option<Instant>,
     lost_races: u32,
-    failure: Option<Refusal>,
+    failure: Option<RequestError>,
 }
 
 impl Reports {
@@ -73,7 +73,7 @@ impl Reports {
             let is_in_use = is_in_use(collection);
             let was_forbidden = collection.write(connection, plan, is_in_use).await;
             if was_forbidden && is_in_use {
-                self.access.doubt();
+                self.access.ask_again();
             }
             problem = problem.or_else(|| collection.failure().filter(|_| is_in_use));
         }
@@ -141,7 +141,7 @@ impl Collection {
 
         let progress = self.progress.get_or_insert_with(|| {
             let inherit = |report: &Report| Progress {
-                authorship: Authorship::inheriting(&report.results),
+                own_results: OwnResults::inheriting(&report.results),
                 ..Progress::default()
             };
             stored.iter().map(|report| (namespace_of(report), inherit(report))).collect()
@@ -171,17 +171,17 @@ impl Collection {
             }
             let before = stored.as_ref().map_or(&[][..], |report| &report.results);
             let wanted = wanted.map_or(&[][..], Vec::as_slice);
-            let (results, authorship) =
-                progress.authorship.merge(before, wanted, &plan.sight, connection.now());
+            let (results, own_results) =
+                progress.own_results.merge(before, wanted, &plan.visibility, connection.now());
             if results == before {
-                *progress = Progress { authorship, tried: progress.tried, ..Progress::default() };
+                *progress = Progress { own_results, tried: progress.tried, ..Progress::default() };
                 continue;
             }
             let outcome = store(connection, api, &namespace, stored.as_deref(), results).await;
-            progress.note(outcome.clone().map(|()| authorship));
+            progress.note(outcome.clone().map(|()| own_results));
             writes += 1;
             if writes >= MAX_WRITES_PER_ROUND || progress.failure.is_some() {
-                return outcome == Err(Refusal::Forbidden);
+                return outcome == Err(RequestError::Forbidden);
             }
         }
         false
@@ -189,34 +189,38 @@ impl Collection {
 
     fn failure(&self) -> Option<String> {
         let ApiResource { plural, group, .. } = &self.api.resource;
-        if let Some(refusal) = &*self.list_failure.borrow() {
-            return Some(format!("{plural}.{group} cannot be listed: {refusal}"));
+        if let Some(error) = &*self.list_failure.borrow() {
+            return Some(format!("{plural}.{group} cannot be listed: {error}"));
         }
         let failures = (self.progress.as_ref()?.iter())
             .filter_map(|(namespace, progress)| Some((namespace, progress.failure.as_ref()?)));
-        let (namespace, refusal) = failures.min_by_key(|(namespace, _)| *namespace)?;
+        let (namespace, error) = failures.min_by_key(|(namespace, _)| *namespace)?;
         let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
-        Some(match refusal {
-            Refusal::Conflict => format!(
+        Some(match error {
+            RequestError::Conflict => format!(
                 "{plural}.{group}/{OWN_NAME}{place} keeps changing, or is another tool's: it needs the label {MANAGED_BY}={OWN_NAME}"
             ),
-            _ => format!("{plural}.{group}/{OWN_NAME}{place} cannot be written: {refusal}"),
+            _ => format!("{plural}.{group}/{OWN_NAME}{place} cannot be written: {error}"),
         })
     }
 }
 
 impl Progress {
-    fn note(&mut self, outcome: Result<Authorship, Refusal>) {
+    fn note(&mut self, outcome: Result<OwnResults, RequestError>) {
         let tried = Some(Instant::now());
         self.tried = tried;
         match outcome {
-            Ok(authorship) => *self = Self { authorship, tried, ..Self::default() },
+            Ok(own_results) => *self = Self { own_results, tried, ..Self::default() },
             // Probably something has just changed or gone, and the watches will say so.
-            Err(refusal @ (Refusal::Conflict | Refusal::Terminating | Refusal::NotFound)) => {
+            Err(
+                error @ (RequestError::Conflict
+                | RequestError::Terminating
+                | RequestError::NotFound),
+            ) => {
                 self.lost_races += 1;
-                self.failure = (self.lost_races >= MAX_LOST_RACES).then_some(refusal);
+                self.failure = (self.lost_races >= MAX_LOST_RACES).then_some(error);
             }
-            Err(refusal) => self.failure = Some(refusal),
+            Err(error) => self.failure = Some(error),
         }
     }
 }
@@ -239,7 +243,7 @@ async fn store(
     namespace: &str,
     stored: Option<&Report>,
     results: Vec<ReportResult>,
-) -> Result<(), Refusal> {
+) -> Result<(), RequestError> {
     let (reports, params) = (reports_in(connection, api, namespace), PostParams::default());
     if let Some(stored) = stored {
         let report = Report::new(api, stored.metadata.clone(), results);
@@ -257,7 +261,7 @@ async fn store(
 async fn reflect(
     reports: Api<Report>,
     writer: Writer<Report>,
-    list_failure: watch::Sender<Option<Refusal>>,
+    list_failure: watch::Sender<Option<RequestError>>,
     longest_backoff: Duration,
 ) {
     let own = watcher::Config::default()

@@ -4,8 +4,8 @@ use chrono::TimeDelta;
 
 use crate::finding::{Finding, ObjectRef, Severity};
 use crate::model::time::Wall;
-use crate::outputs::publish::merge::{Authorship, MAX_MERGED};
-use crate::outputs::publish::plan::{MAX_RESULTS, Sight};
+use crate::outputs::publish::merge::{MAX_MERGED, OwnResults};
+use crate::outputs::publish::plan::{MAX_RESULTS, Visibility};
 use crate::outputs::publish::report::ReportResult;
 use crate::outputs::publish::tenant::Notice;
 
@@ -25,9 +25,9 @@ fn results(ids: &[&str]) -> Vec<ReportResult> {
 }
 
 struct Replica {
-    authorship: Authorship,
+    own_results: OwnResults,
     wanted: Vec<ReportResult>,
-    sight: Sight,
+    visibility: Visibility,
 }
 
 struct Stage {
@@ -45,18 +45,18 @@ impl Stage {
     }
 
     fn join(&mut self, wanted: Vec<ReportResult>) {
-        let sight = Sight { is_settled: true, ..Sight::default() };
+        let visibility = Visibility { is_settled: true, ..Visibility::default() };
         self.replicas.push(Replica {
-            authorship: Authorship::inheriting(&self.stored),
+            own_results: OwnResults::inheriting(&self.stored),
             wanted,
-            sight,
+            visibility,
         });
     }
 
-    fn restart(&mut self, wanted: Vec<ReportResult>) -> &mut Sight {
+    fn restart(&mut self, wanted: Vec<ReportResult>) -> &mut Visibility {
         self.replicas.clear();
         self.join(wanted);
-        &mut self.replicas[0].sight
+        &mut self.replicas[0].visibility
     }
 
     /// Returns the number of writes.
@@ -64,11 +64,11 @@ impl Stage {
         let mut writes = 0;
         for _ in 0..seconds / 5 {
             self.now += TimeDelta::seconds(5);
-            for Replica { authorship, wanted, sight } in &mut self.replicas {
-                let (results, next) = authorship.merge(&self.stored, wanted, sight, self.now);
+            for Replica { own_results, wanted, visibility } in &mut self.replicas {
+                let (results, next) = own_results.merge(&self.stored, wanted, visibility, self.now);
                 writes += usize::from(results != self.stored);
                 self.stored = results;
-                *authorship = next;
+                *own_results = next;
             }
         }
         writes
@@ -131,17 +131,17 @@ fn the_result_of_a_replica_that_has_gone_is_removed_in_the_end() {
 
 #[test]
 fn what_was_fixed_during_a_restart_goes_only_once_the_new_process_can_tell() {
-    let doubts: [fn(&mut Sight); 3] = [
-        |sight| sight.is_settled = false,
-        |sight| sight.is_blind = true,
-        |sight| sight.unseen_kinds = ["Widget".to_owned()].into(),
+    let doubts: [fn(&mut Visibility); 3] = [
+        |visibility| visibility.is_settled = false,
+        |visibility| visibility.is_blind = true,
+        |visibility| visibility.unseen_kinds = ["Widget".to_owned()].into(),
     ];
     for doubt in doubts {
         let mut stage = Stage::new([results(&["fixed", "lasting"])]);
         doubt(stage.restart(results(&["lasting"])));
         stage.run(4 * 3600);
         assert_eq!(stage.ids(), ["fixed", "lasting"]);
-        stage.replicas[0].sight = Sight { is_settled: true, ..Sight::default() };
+        stage.replicas[0].visibility = Visibility { is_settled: true, ..Visibility::default() };
         stage.run(5);
         assert_eq!(stage.ids(), ["lasting"]);
     }
