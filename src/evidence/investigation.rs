@@ -219,7 +219,8 @@ impl<'a, 's> Investigation<'a, 's> {
         None
     }
 
-    fn note_unread(&mut self, what: &dyn Display, why: Unreadable) {
+    /// For what the diagnosis needs, and knows without asking that it cannot read.
+    pub fn note_unread(&mut self, what: &dyn Display, why: Unreadable) {
         self.is_late |= why == Unreadable::Waiting;
         let sentence = format!("{what} could not be read: {why}.");
         if !self.citations.unread.contains(&sentence) {

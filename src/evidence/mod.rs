@@ -12,6 +12,8 @@ mod investigation;
 mod live;
 pub mod reads;
 mod recent;
+pub mod references;
+pub mod repairs;
 mod saved;
 mod store;
 #[cfg(test)]
