@@ -25,6 +25,7 @@ mod sources;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 /// Runs the `plumbline` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {

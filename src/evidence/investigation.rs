@@ -115,6 +115,11 @@ impl<'a, 's> Investigation<'a, 's> {
         self.fully_read().is_some()
     }
 
+    /// An answer is due within seconds.
+    pub fn is_awaited(&self) -> bool {
+        self.citations.is_awaited
+    }
+
     /// A read has outlasted a finding's wait, and has neither been answered nor failed.
     pub fn is_late(&self) -> bool {
         self.is_late

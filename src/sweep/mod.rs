@@ -22,7 +22,7 @@ use crate::evidence::reads::Reads;
 use crate::evidence::{Investigation, Store};
 use crate::finding::ObjectRef;
 use crate::finding::descriptor::{Descriptor, Tier};
-use crate::finding::explanation::Explanation;
+use crate::finding::explanation::{Citations, Explanation};
 use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
@@ -210,6 +210,19 @@ impl<'a, 's> Sweep<'a, 's> {
             },
             cause.explains(),
         )
+    }
+
+    /// For a suspect whose evidence cannot be read just now. It neither starts, changes nor ends.
+    pub fn leave_undecided(&mut self, suspect: Suspect, reason: impl Into<&'static str>) {
+        let suspicion = Suspicion {
+            suspect,
+            reason: reason.into(),
+            explanation: Explanation::default(),
+            citations: Citations { is_awaited: true, ..Citations::default() },
+            tags: Tags::default(),
+            written: None,
+        };
+        self.hand_over(suspicion, Vec::new());
     }
 
     pub(crate) fn hand_over(

@@ -1,33 +1,40 @@
 //! Admission and conversion webhooks that the API server cannot call.
 
+mod diagnose;
+mod explain;
 #[cfg(test)]
 mod tests;
-mod text;
-mod timing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use strum::VariantNames;
 
-use super::webhooks::{Fault, Webhook, admission, conversions, has_configurations};
-use super::{Check, Context, Proof, Suspicion, Sweep};
+use super::Check;
 use crate::config::minutes;
-use crate::evidence::Investigation;
+use crate::context::Context;
 use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
-use crate::k8s::resources::{ENDPOINT_SLICES, SERVICES};
-use crate::model::facts::Selector;
+use crate::finding::{ObjectRef, Role};
+use crate::k8s::resources::{
+    CRDS, ENDPOINT_SLICES, MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS,
+};
 use crate::model::time::Wall;
+use crate::sweep::{Proof, Suspect, Sweep, Timing};
+use crate::waits::webhooks::{Fault, Webhook, admission, conversions, has_configurations};
+use diagnose::{Broken, Outage, diagnose};
+use explain::Reason;
 
 pub const CHECK: Descriptor = Descriptor {
     name: "broken-webhook",
     alert: "PlumblineBrokenWebhook",
     title: "A webhook that the API server cannot call",
-    reasons: &["no-service", "no-endpoints", "expired-ca"],
+    reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::Since),
-    interests: &[Interest::Everything],
+    // Once there is a webhook it is investigated, so the check follows its Service too.
+    interests: &[Interest::Resources(&[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, CRDS])],
     tier: Tier::Cause,
     needs_time: None,
     reads_api_use: false,
@@ -52,11 +59,6 @@ pub struct BrokenWebhook {
     began: HashMap<String, Wall>,
 }
 
-struct Broken<'a> {
-    webhook: Webhook<'a>,
-    fault: Fault,
-}
-
 impl Check for BrokenWebhook {
     fn has_input(&self, context: &Context) -> bool {
         has_configurations(context.cluster)
@@ -78,10 +80,8 @@ impl Check for BrokenWebhook {
                 sweep.is_older(expiry, Duration::ZERO);
             }
             let began = began_before.get(&backend).copied();
-            let Some(suspicion) = judge(&backend, &webhooks, began, sweep) else { continue };
-            let dated = suspicion.began.filter(|_| !suspicion.awaits_evidence);
-            self.began.extend(began.or(dated).map(|began| (backend, began)));
-            sweep.report_written(suspicion);
+            let began = judge(&backend, &webhooks, began, sweep);
+            self.began.extend(began.map(|began| (backend, began)));
         }
     }
 }
@@ -91,90 +91,58 @@ fn backend(webhook: Webhook) -> String {
     webhook.service().map_or_else(|| webhook.entry.object.uid_text(), |service| service.to_string())
 }
 
-fn judge(
+/// Reports a backend's outage, if it has one, and returns when that began once that is known.
+fn judge<'a>(
     backend: &str,
-    webhooks: &[Webhook],
+    webhooks: &[Webhook<'a>],
     began: Option<Wall>,
-    sweep: &mut Sweep,
-) -> Option<Suspicion> {
+    sweep: &mut Sweep<'a, '_>,
+) -> Option<Wall> {
     let context = sweep.context;
     let mut investigation = sweep.investigate();
-    let broken = find_broken(webhooks, sweep, &mut investigation);
-    let Some(lead) = broken.first() else {
+    let Some(outage) = diagnose(webhooks, &mut investigation) else {
         let is_unjudged = sweep.note_unjudged("webhooks", &investigation);
-        return began
-            .and_then(|_| undecided(backend, webhooks, &context, investigation, is_unjudged));
+        // A finding stays while its Service cannot be read, or has just come back and is not read yet.
+        let began = began.filter(|_| is_unjudged || investigation.is_awaited())?;
+        let suspect = sweep.suspect(webhooks.first()?.entry, &[backend], Timing::Overdue);
+        sweep.leave_undecided(suspect, Reason::NoEndpoints);
+        return Some(began);
     };
-    let entry = lead.webhook.entry;
-    let dated = timing::unchanged_since(lead.webhook, &lead.fault, &context, &mut investigation);
-    let began = began.or(dated).unwrap_or(context.now.wall);
+    let since = began.or(outage.since).unwrap_or(context.now.wall);
     // The wait is kept here and not in the ledger, which dates only what the first sweep finds.
-    let has_settled = sweep.is_older(began, context.settle(SETTLE));
-    let is_due = has_settled && !timing::pods_are_rolling(lead.webhook, &lead.fault, sweep);
+    let is_due = sweep.is_older(since, context.settle(SETTLE))
+        && outage.rolling_until.is_none_or(|until| sweep.has_passed(until));
     if context.is_offline() && !is_due {
         return None;
     }
+    let mut suspect = suspect_of(backend, &outage, sweep);
+    suspect.began = Some(since);
+    suspect.may_start = is_due;
+    let is_dated = !investigation.is_awaited();
+    sweep.report(suspect, &outage, investigation);
+    began.or(is_dated.then_some(since))
+}
 
-    let reason = lead.fault.reason();
-    let mut suspicion = Suspicion::about(&CHECK, reason, &[backend], entry, context.cluster);
-    suspicion.began = Some(began);
-    suspicion.may_start = is_due;
-    suspicion.proofs =
-        vec![Proof::of_whole_object(entry, |known, fresh| known.detail == fresh.detail)];
-    if let Some(service) = &lead.webhook.spec.service {
-        suspicion.finding.namespace = service.namespace.to_string();
-        suspicion.rests_on_resource(SERVICES, &service.namespace);
-        if matches!(lead.fault, Fault::NoEndpoints(_)) {
-            suspicion.rests_on_resource(ENDPOINT_SLICES, &service.namespace);
+fn suspect_of(backend: &str, outage: &Outage, sweep: &Sweep) -> Suspect {
+    let Broken { webhook, fault, .. } = outage.first();
+    let mut suspect = sweep.suspect(webhook.entry, &[backend], Timing::Overdue);
+    suspect.count = outage.broken.len() as u64;
+    suspect.confirm_by(Proof::of_whole_object(webhook.entry, |known, fresh| {
+        known.detail == fresh.detail
+    }));
+    if let Some(service) = &webhook.spec.service {
+        suspect.namespace = service.namespace.to_string();
+        suspect.rests_on_resource(SERVICES, &service.namespace);
+        if matches!(fault, Fault::NoEndpoints(_)) {
+            suspect.rests_on_resource(ENDPOINT_SLICES, &service.namespace);
         }
     }
-    for Broken { webhook, fault } in &broken {
-        webhook.cite(fault, &mut investigation);
-    }
-    text::describe(&mut suspicion.finding, lead, &broken, sweep);
-    suspicion.conclude(investigation);
-    Some(suspicion)
-}
-
-/// Keeps a finding as it is while its Service cannot be read, or has just come back and is yet to be.
-fn undecided(
-    backend: &str,
-    webhooks: &[Webhook],
-    context: &Context,
-    investigation: Investigation,
-    is_unjudged: bool,
-) -> Option<Suspicion> {
-    let entry = webhooks.first()?.entry;
-    let mut suspicion =
-        Suspicion::about(&CHECK, "no-endpoints", &[backend], entry, context.cluster);
-    suspicion.conclude(investigation);
-    suspicion.awaits_evidence |= is_unjudged;
-    suspicion.awaits_evidence.then_some(suspicion)
-}
-
-/// Those that refuse requests come first.
-fn find_broken<'a>(
-    webhooks: &[Webhook<'a>],
-    sweep: &Sweep,
-    investigation: &mut Investigation,
-) -> Vec<Broken<'a>> {
-    let catalog = &sweep.context.cluster.catalog;
-    let mut broken = Vec::new();
-    for &webhook in webhooks {
-        let Some(fault) = webhook.health(sweep, investigation).fault() else { continue };
-        let is_called = webhook.is_conversion() || !webhook.rules_in_effect(catalog).is_empty();
-        if is_called && !(fault == Fault::NoService && finds_service(webhook, investigation)) {
-            broken.push(Broken { webhook, fault });
-        }
-    }
-    broken.sort_by_key(|broken| broken.webhook.spec.ignores_failure);
-    broken
-}
-
-/// A fresh read, in case the watch has missed the Service.
-fn finds_service(webhook: Webhook, investigation: &mut Investigation) -> bool {
-    let Some(service) = &webhook.spec.service else { return false };
-    let named = Selector::Named(service.name.clone());
-    let found = investigation.objects(SERVICES, &service.namespace, named);
-    found.is_some_and(|found| !found.is_empty())
+    let mut others: BTreeSet<ObjectRef> =
+        outage.broken.iter().map(|broken| broken.webhook.entry.into()).collect();
+    others.remove(&suspect.object);
+    suspect.mention(Role::Sibling, others);
+    let service = webhook.service().filter(|_| !matches!(fault, Fault::ExpiredCa(_)));
+    suspect.mention(Role::Blocker, service);
+    suspect.mention(Role::Blocker, outage.pods.iter().copied());
+    suspect
 }

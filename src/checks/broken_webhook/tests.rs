@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::tests::objects::*;
 use crate::tests::webhooks::*;
 use crate::tests::world::{World, says};

@@ -1,11 +1,11 @@
 //! Admission and conversion webhooks, as other checks need them: which ones a request meets, which
 //! one a message names, and whether each can be called. None is ever called from here.
 
+#![allow(dead_code, reason = "it goes once the last check uses `waits::webhooks`")]
+
 mod health;
 mod matching;
 mod mention;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{Call, Match, Mention, Operation, matching, named_in};
-use crate::checks::Mode;
+use super::{Call, Match, Mention, Obstacle, Operation, matching, named_in};
+use crate::context::Mode;
 use crate::k8s::resources::{NAMESPACES, NODES, PODS};
 use crate::model::message::Message;
 use crate::tests::objects::*;
@@ -28,7 +28,7 @@ fn verdict(configuration: &Obj, (resource, address, subresource): (&str, &str, &
         let (namespace, name) = address.split_once('/').unwrap_or(("", address));
         let entry = sweep.index.named(resource, namespace, name).unwrap();
         let call = Call { subresource, ..Call::on(Operation::Create, entry) };
-        let found = matching(call, sweep, &mut sweep.investigate());
+        let found = matching(call, &mut sweep.investigate());
         found.first().map_or(Match::No, |(_, verdict)| *verdict)
     })
 }
@@ -128,5 +128,32 @@ fn a_message_names_its_webhook_or_policy() {
         ("exceeded quota: small", None),
     ] {
         assert_eq!(named(text).as_deref(), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_broken_webhook_that_is_surely_called_comes_before_any_other_obstacle() {
+    let broken = |name| validating(name).with("/webhooks/0/clientConfig/service/name", "gone");
+    let lenient = broken("a-lenient").with("/webhooks/0/failurePolicy", "Ignore");
+    let conditional = broken("c-conditional").with("/webhooks/0/matchConditions", json!([{}]));
+    let mut objects = vec![backend(), endpoints(&[Some(true)])];
+    for (webhook, expected) in [
+        (lenient, None),
+        (validating("b-healthy"), Some("b-healthy may deny")),
+        (conditional, Some("c-conditional may fail")),
+        (broken("d-strict"), Some("d-strict fails")),
+    ] {
+        objects.push(webhook);
+        let found = world_with(&objects).in_sweep(|sweep| {
+            let call = Call::on(Operation::Create, sweep.index.named(PODS, "shop", "web")?);
+            let obstacle = Obstacle::to(call, &mut sweep.investigate())?;
+            let verdict = match obstacle {
+                Obstacle::Broken { is_certain: true, .. } => "fails",
+                Obstacle::Broken { .. } => "may fail",
+                _ => "may deny",
+            };
+            Some(format!("{} {verdict}", obstacle.webhook()?.entry.object.name))
+        });
+        assert_eq!(found.as_deref(), expected);
     }
 }

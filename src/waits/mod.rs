@@ -1,0 +1,3 @@
+//! What an object waits for.
+
+pub mod webhooks;
