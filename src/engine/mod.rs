@@ -23,6 +23,7 @@ use crate::context::{Context, Mode, RequestSources, RunScope};
 use crate::engine::ledger::{Ledger, Pending, Tracked, Transition};
 use crate::evidence::Store;
 use crate::evidence::reads::Reads;
+use crate::finding::descriptor::Interest;
 use crate::finding::snapshot::{Counters, Snapshot};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, SyncState};
@@ -163,7 +164,7 @@ impl Engine {
 
     fn sweep_due_checks(&mut self, now: Now, is_forced_full: bool) {
         self.last_sweep = Some(now.steady);
-        self.next_sweep = now.steady.plus(Duration::from_secs(60));
+        self.next_sweep = now.steady.plus(schedule::FULL_SWEEP_EVERY);
         let syncing =
             || self.cluster.coverage.iter().any(|(_, _, state)| state.sync == SyncState::Syncing);
         self.ready =
@@ -178,17 +179,20 @@ impl Engine {
         if self.reads.unlisted_since.is_some() {
             self.checks.wake_all();
         }
+        let is_full = self.checks.begin(now.steady, is_forced_full);
+        if self.cluster.review_owners(is_full) {
+            self.checks.wake(|interest| interest == Interest::Ownership);
+        }
         let objects: usize = self.cluster.tables().map(Table::len).sum();
         self.pause = Duration::from_secs((objects / OBJECTS_PER_SECOND_OF_PAUSE) as u64)
             .clamp(MIN_PAUSE, MAX_PAUSE);
         let Self { cluster, config, scope, ledger, reads, evidence, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let is_full = self.checks.begin(now.steady, is_forced_full);
         let surroundings = Surroundings { context, index: &index, store: evidence };
         let versions = std::mem::take(&mut self.checks.versions);
         let mut sweep = Sweep::new(surroundings, counters, reads, ledger, (versions, is_full));
-        let wake = Some(self.checks.run(&mut sweep, is_full));
+        let wake = self.checks.run(&mut sweep, is_full);
         (self.checks.versions, self.sweep_gaps) = sweep.finish();
         self.unseen_owners = unseen_owners::find(cluster);
         self.unread = UnreadObjects::find(cluster, &scope.namespaces);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::schedule::ModelChange;
 use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
 use crate::activity::{Change, EventType, Input};
 use crate::checks::Wake;
@@ -11,6 +10,7 @@ use crate::context::{Context, Mode};
 use crate::k8s::resources::PODS;
 use crate::model::coverage::{SyncState, WatchTarget};
 use crate::model::event::{Counted, Event};
+use crate::model::marks::Marks;
 use crate::model::object::Unread;
 use crate::model::observation::{DISCOVERY, Item, Observation, RequestSource, WatchUpdate};
 use crate::model::own::{OWN_NAME, is_own_change, is_own_report, own_write};
@@ -207,7 +207,7 @@ impl Engine {
             true => Wake::No,
             false => self.checks.observe(&Input::Object(change), &context, counters),
         };
-        let is_deletion = object.deletion.is_some() || old.is_some_and(|it| it.deletion.is_some());
+        let marks = Marks::of(&object) | cluster.marks(&target.api.resource, object.uid);
         if unread.is_some() && old.is_none_or(|old| old.unread().is_none()) {
             counters.skip("undecodable-objects", 1);
         }
@@ -223,14 +223,14 @@ impl Engine {
             cluster.remove(target, object.uid);
             true
         } else {
+            let is_doubtful = cluster.doubts(&object);
             let mut writes = authorship.map(|authorship| authorship.old_writes).unwrap_or_default();
             writes.retain(|write| !(is_report && write.manager.as_deref() == Some(OWN_NAME)));
             cluster.old_apis.set_writes(&target.api.resource, object.uid, writes)
-                | cluster.put(target, object)
+                | cluster.put(target, object, is_doubtful)
         };
         if changed {
-            let resource = &target.api.resource;
-            self.checks.note_change(&ModelChange { resource, is_deletion, casts_doubt: true });
+            self.checks.note_change(&target.api.resource, marks);
         }
         self.wake(wake.max(Wake::Later.only_if(changed || is_evidence)));
     }

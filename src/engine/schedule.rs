@@ -8,12 +8,13 @@ use crate::config::Config;
 use crate::context::Context;
 use crate::finding::descriptor::{Descriptor, Interest};
 use crate::finding::snapshot::Counters;
+use crate::model::marks::Marks;
 use crate::model::time::Steady;
 use crate::sweep::{Outcome, Sweep, Versions};
 
 /// A full sweep runs every check and keeps no finding unseen. It lets ignore rules expire and hourly
 /// counts age, and bounds the harm of an interest that a check has failed to declare.
-const FULL_SWEEP_EVERY: Duration = Duration::from_secs(60);
+pub const FULL_SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Schedule {
     /// In the order of [`checks::ALL`].
@@ -28,13 +29,6 @@ struct Slot {
     is_on: bool,
     is_woken: bool,
     last: Outcome,
-}
-
-/// A change of one object in the model.
-pub struct ModelChange<'a> {
-    pub resource: &'a str,
-    pub is_deletion: bool,
-    pub casts_doubt: bool,
 }
 
 impl Schedule {
@@ -78,15 +72,19 @@ impl Schedule {
         wakes.max().unwrap_or(Wake::No)
     }
 
-    pub fn note_change(&mut self, change: &ModelChange) {
-        let is_concerned = |interest: &Interest| match interest {
-            Interest::Resources(resources) => resources.contains(&change.resource),
-            Interest::Deletions => change.is_deletion,
-            Interest::Ownership => change.casts_doubt,
+    /// `marks` are those that the object had before the change, or has after it.
+    pub fn note_change(&mut self, resource: &str, marks: Marks) {
+        self.wake(|interest| match interest {
+            Interest::Resources(resources) => resources.contains(&resource),
+            Interest::Marked(mark) => marks.has(mark),
+            Interest::Ownership => false,
             Interest::Everything => true,
-        };
+        });
+    }
+
+    pub fn wake(&mut self, is_met: impl Fn(Interest) -> bool) {
         for slot in self.slots.iter_mut().filter(|slot| !slot.is_woken) {
-            slot.is_woken = slot.registration.descriptor.interests.iter().any(is_concerned);
+            slot.is_woken = slot.registration.descriptor.interests.iter().copied().any(&is_met);
         }
     }
 
@@ -94,6 +92,7 @@ impl Schedule {
     pub fn wake_all(&mut self) {
         self.slots.iter_mut().for_each(|slot| slot.is_woken = true);
         self.versions.clear();
+        self.next_full = Steady::default();
     }
 
     /// Whether this sweep is a full one. `is_forced` makes it so.
@@ -105,8 +104,8 @@ impl Schedule {
         is_full
     }
 
-    /// Returns when the next sweep is needed if nothing changes.
-    pub fn run(&mut self, sweep: &mut Sweep, is_full: bool) -> Steady {
+    /// Returns the earliest of the checks' deadlines.
+    pub fn run(&mut self, sweep: &mut Sweep, is_full: bool) -> Option<Steady> {
         let now = sweep.context.now.steady;
         let mut slots: Vec<&mut Slot> = self.slots.iter_mut().filter(|slot| slot.is_on).collect();
         slots.sort_by_key(|slot| slot.registration.descriptor.tier);
@@ -125,7 +124,7 @@ impl Schedule {
                 );
             }
         }
-        slots.iter().filter_map(|slot| slot.last.deadline).fold(self.next_full, Steady::min)
+        slots.iter().filter_map(|slot| slot.last.deadline).min()
     }
 }
 

@@ -7,6 +7,7 @@ use crate::format::count;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{Gap, GapReason};
+use crate::model::marks::Mark;
 use crate::model::object::Unread;
 
 const MAX_NAMED: usize = 10;
@@ -26,14 +27,11 @@ struct Objects {
 }
 
 impl UnreadObjects {
-    /// It reads the whole model, so a sweep does it and the snapshots in between reuse it.
+    /// A sweep does it, and the snapshots in between reuse it.
     /// `namespaces` is empty for all.
     pub fn find(cluster: &Cluster, namespaces: &[Name]) -> Self {
         let mut found = Self::default();
-        if cluster.metas().all(|meta| meta.extras().unread.is_none()) {
-            return found;
-        }
-        for entry in cluster.all_entries() {
+        for entry in cluster.marked(Mark::Unread) {
             let Some(why) = entry.object.unread() else { continue };
             let namespace = entry.object.namespace();
             if namespaces.is_empty() || namespace.is_empty() || namespaces.contains(namespace) {

@@ -23,6 +23,9 @@ pub fn find(cluster: &Cluster) -> UnseenOwners {
         |api: &ApiType| is_unwatchable(api, cluster) || forbidden.contains(&api.resource);
     let unseen = Vec::from_iter(cluster.catalog.types().iter().filter(|api| is_unseen(api)));
     let (mut found, mut may_be_unseen) = (UnseenOwners::new(), HashMap::new());
+    if !unseen.iter().any(|api| cluster.may_own(api)) {
+        return found;
+    }
     for meta in cluster.metas() {
         for owner in &meta.owners {
             let is_of_kind = || unseen.iter().any(|api| api.answers_to(&owner.kind));

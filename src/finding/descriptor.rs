@@ -1,6 +1,8 @@
 //! All that code outside `checks/` knows of a check. `scripts/generate` makes the alert rules,
 //! their tests, the dashboards and the manual's lists from it.
 
+use crate::model::marks::Mark;
+
 #[derive(Debug)]
 pub struct Descriptor {
     pub name: &'static str,
@@ -43,9 +45,9 @@ pub enum Nature {
 pub enum Interest {
     /// An object of one of these resources is added, changed or removed.
     Resources(&'static [&'static str]),
-    /// An object that is being deleted changes or goes.
-    Deletions,
-    /// An owner reference may have become faulty, or lost its owner.
+    /// The same for an object that has this mark, or had it.
+    Marked(Mark),
+    /// Some object has [`Mark::Doubtful`], so any change may alter the verdict on its references.
     Ownership,
     Everything,
 }

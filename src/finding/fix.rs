@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::explanation::{Audience, FullyRead};
-use super::text::{Reader, Text, text};
+use super::evidence::FullyRead;
+use super::text::{Audience, Reader, Text, text};
 use crate::format::quote;
 use crate::model::table::Entry;
 
@@ -99,7 +99,7 @@ pub fn kubectl_on(verb: &str, entry: Entry, arguments: &[&str]) -> Text {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::explanation::Citations;
+    use crate::finding::evidence::Citations;
     use crate::finding::text::When;
 
     #[test]

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::ObjectRef;
+use super::object::ObjectRef;
 use crate::format;
 use crate::model::Name;
 use crate::model::message::Message;
@@ -69,6 +69,22 @@ pub enum When {
     /// `evidence.messages` is true.
     WithMessages,
     WithoutMessages,
+}
+
+/// Whom a finding is rendered for.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Audience {
+    /// False for the reader of a dump.
+    pub is_live: bool,
+    /// `evidence.messages` lets controllers' own words be shown.
+    pub gets_messages: bool,
+}
+
+impl Audience {
+    pub fn reader(self) -> Reader {
+        let Self { is_live, gets_messages } = self;
+        Reader { is_live, gets_command: is_live, gets_messages }
+    }
 }
 
 /// What holds for one reader.

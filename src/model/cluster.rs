@@ -6,9 +6,10 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::Name;
-use super::catalog::Catalog;
+use super::catalog::{ApiType, Catalog};
 use super::coverage::{Coverage, WatchTarget};
 use super::event::{Counted, Event, EventCounts};
+use super::marks::{Mark, Marks};
 use super::object::{Object, SharedMeta};
 use super::old_apis::OldApis;
 use super::pool::Pool;
@@ -32,6 +33,8 @@ pub struct Cluster {
     resources: Option<HashMap<Uid, Name>>,
     pool: Pool,
     shared_after_tidying: usize,
+    /// No owner has gone since [`Mark::Doubtful`] was last given out.
+    pub(super) are_doubts_current: bool,
 }
 
 impl Cluster {
@@ -74,6 +77,29 @@ impl Cluster {
         self.tables().flat_map(Table::entries)
     }
 
+    /// It reads no other object.
+    pub fn marked(&self, mark: Mark) -> impl Iterator<Item = Entry<'_>> {
+        self.tables().flat_map(move |table| table.marked(mark))
+    }
+
+    pub fn marks(&self, resource: &str, uid: Uid) -> Marks {
+        self.table(resource).map_or(Marks::default(), |table| table.marks(uid))
+    }
+
+    /// Whether some owner reference may name an object of this type.
+    pub fn may_own(&self, api: &ApiType) -> bool {
+        self.pool.relations().any(|relation| api.answers_to(&relation.kind))
+    }
+
+    /// Marks the objects with exactly these sets of shared metadata as doubtful.
+    pub(super) fn mark_doubtful(&mut self, metas: &HashSet<*const SharedMeta>) {
+        let tables = self.tables.values_mut();
+        for table in tables.filter(|table| !metas.is_empty() || table.may_have(Mark::Doubtful)) {
+            table.mark_where(Mark::Doubtful, |object| metas.contains(&Arc::as_ptr(&object.meta)));
+        }
+        self.are_doubts_current = true;
+    }
+
     /// Each distinct set of shared metadata, once.
     pub fn metas(&self) -> impl Iterator<Item = &Arc<SharedMeta>> {
         self.pool.metas_in_use()
@@ -97,8 +123,9 @@ impl Cluster {
             || self.entries(PODS).any(|pod| self.workload_of(pod.object).is_some())
     }
 
-    /// Returns whether anything changed.
-    pub fn put(&mut self, target: &WatchTarget, mut object: Object) -> bool {
+    /// Returns whether anything changed. `is_doubtful` is what [`Cluster::doubts`] says of it.
+    pub fn put(&mut self, target: &WatchTarget, mut object: Object, is_doubtful: bool) -> bool {
+        let marks = Marks::of(&object).with(Mark::Doubtful, is_doubtful);
         let table = self.tables.entry(target.api.resource.clone());
         let table = table.or_insert_with(|| Table::new(target.api.clone()));
         if !Arc::ptr_eq(&table.api, &target.api) {
@@ -108,7 +135,7 @@ impl Cluster {
         if let Some(resources) = &mut self.resources {
             resources.insert(object.uid, target.api.resource.clone());
         }
-        let changed = table.put(object);
+        let changed = table.put(object, marks);
         let needs_index = self.resources.is_none() && self.tables.len() > MAX_SCANNED_TABLES;
         if needs_index || self.pool.len() > self.shared_after_tidying * 2 + 1024 {
             self.tidy();
@@ -122,6 +149,7 @@ impl Cluster {
     }
 
     pub fn remove(&mut self, target: &WatchTarget, uid: Uid) {
+        self.are_doubts_current = self.are_doubts_current && !self.may_own(&target.api);
         if let Some(table) = self.tables.get_mut(&target.api.resource) {
             table.remove(uid);
             self.old_apis.set_writes(&target.api.resource, uid, Vec::new());

@@ -16,6 +16,7 @@ pub mod event;
 pub mod facts;
 pub mod identity;
 pub mod lists;
+pub mod marks;
 pub mod masking;
 pub mod message;
 pub mod object;

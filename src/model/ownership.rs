@@ -7,10 +7,11 @@
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet, HashTable};
+use hashbrown::{HashMap, HashTable};
 
 use super::catalog::{Access, ApiType, Extent, Resolution, split_api_version};
 use super::cluster::Cluster;
+use super::marks::Mark;
 use super::object::{Detail, Node, Object, OwnerRef, SharedMeta};
 use super::parts_hash;
 use super::size::is_too_long;
@@ -146,6 +147,30 @@ impl Cluster {
         }
     }
 
+    fn is_in_doubt(&self, meta: &SharedMeta) -> bool {
+        let is_faulty = |owner| {
+            !matches!(self.verdict(&meta.namespace, owner), Verdict::Present(_) | Verdict::Unknown)
+        };
+        meta.extras().former_controller.is_some() || meta.owners.iter().any(is_faulty)
+    }
+
+    /// Whether an object that is about to be put needs [`Mark::Doubtful`]. False while a review is due
+    /// anyway, as it is during the first lists.
+    pub fn doubts(&self, object: &Object) -> bool {
+        self.are_doubts_current && self.is_in_doubt(&object.meta)
+    }
+
+    /// Judges every owner reference again if an owner may have gone, or `is_forced`. Returns whether
+    /// any object is doubtful.
+    pub fn review_owners(&mut self, is_forced: bool) -> bool {
+        if is_forced || !self.are_doubts_current {
+            // Siblings share their metadata, so each verdict is reached once for all of them.
+            let metas = self.metas().filter(|meta| self.is_in_doubt(meta));
+            self.mark_doubtful(&metas.map(Arc::as_ptr).collect());
+        }
+        self.marked(Mark::Doubtful).next().is_some()
+    }
+
     /// The living owner that a reference stands for, sound or not.
     pub fn owner(&self, namespace: &str, owner: &OwnerRef) -> Option<Entry<'_>> {
         match self.verdict(namespace, owner) {
@@ -265,26 +290,11 @@ impl<'a> Index<'a> {
     /// Workloads come first, since a person would open those first.
     pub fn unsound(&self) -> &[Entry<'a>] {
         self.unsound.get_or_init(|| {
-            let cluster = self.cluster;
-            // Siblings share their metadata, so each verdict is reached once for all of them.
-            let in_doubt = |meta: &&Arc<SharedMeta>| {
-                let faulty = |it| {
-                    !matches!(
-                        cluster.verdict(&meta.namespace, it),
-                        Verdict::Present(_) | Verdict::Unknown
-                    )
-                };
-                meta.extras().former_controller.is_some() || meta.owners.iter().any(faulty)
-            };
-            let metas: HashSet<*const SharedMeta> =
-                cluster.metas().filter(in_doubt).map(Arc::as_ptr).collect();
-            if metas.is_empty() {
-                return Vec::new();
-            }
             let is_unsound = |it: &Entry| {
-                it.object.deletion.is_none() && metas.contains(&Arc::as_ptr(&it.object.meta))
+                it.object.deletion.is_none() && self.cluster.is_in_doubt(&it.object.meta)
             };
-            let mut entries: Vec<Entry> = cluster.all_entries().filter(is_unsound).collect();
+            let mut entries: Vec<Entry> =
+                self.cluster.marked(Mark::Doubtful).filter(is_unsound).collect();
             entries.sort_unstable_by_key(|it| (it.object.workload().is_none(), it.address()));
             entries
         })

@@ -91,6 +91,11 @@ impl Pool {
         self.metas.iter().filter(|meta| Arc::strong_count(meta) > 1)
     }
 
+    /// Each distinct kind of owner reference, and perhaps some that are no longer in use.
+    pub fn relations(&self) -> impl Iterator<Item = &Relation> {
+        self.relations.iter().map(|relation| &**relation)
+    }
+
     pub fn len(&self) -> usize {
         let parts = self.names.0.len() + self.relations.len() + self.finalizers.len();
         parts + self.metas.len() + self.pods.len()

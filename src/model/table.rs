@@ -6,6 +6,7 @@ use arcstr::ArcStr;
 use hashbrown::HashTable;
 
 use super::catalog::ApiType;
+use super::marks::{Mark, Marks};
 use super::object::Object;
 use super::uid::Uid;
 
@@ -18,8 +19,10 @@ const OBJECTS_PER_TURNOVER: usize = 8;
 pub struct Table {
     pub api: Arc<ApiType>,
     objects: Vec<Object>,
-    /// For each object, whether a list has begun that has yet to name it.
-    unlisted: Vec<bool>,
+    /// A byte for each object, which is all that an index of the few costs.
+    marks: Vec<Marks>,
+    /// Every mark that an object has had since the last [`Table::mark_where`].
+    any_marks: Marks,
     /// Positions only: a map of whole records would leave up to half of its memory empty.
     index: HashTable<u32>,
     /// The objects added and removed since the names were packed.
@@ -45,7 +48,8 @@ impl Table {
         Self {
             api,
             objects: Vec::new(),
-            unlisted: Vec::new(),
+            marks: Vec::new(),
+            any_marks: Marks::default(),
             index: HashTable::new(),
             turnover: 0,
         }
@@ -64,6 +68,30 @@ impl Table {
         self.objects.iter().map(|object| Entry { api: &self.api, object })
     }
 
+    /// It reads no other object.
+    pub fn marked(&self, mark: Mark) -> impl Iterator<Item = Entry<'_>> {
+        let marks = if self.any_marks.has(mark) { self.marks.as_slice() } else { &[] };
+        let marked = marks.iter().zip(self.entries()).filter(move |(marks, _)| marks.has(mark));
+        marked.map(|(_, entry)| entry)
+    }
+
+    pub fn marks(&self, uid: Uid) -> Marks {
+        self.position(uid).map_or(Marks::default(), |at| self.marks[at])
+    }
+
+    pub fn may_have(&self, mark: Mark) -> bool {
+        self.any_marks.has(mark)
+    }
+
+    /// Gives the mark to exactly the objects that fit.
+    pub fn mark_where(&mut self, mark: Mark, fits: impl Fn(&Object) -> bool) {
+        self.any_marks = Marks::default();
+        for (object, marks) in self.objects.iter().zip(&mut self.marks) {
+            *marks = marks.with(mark, fits(object));
+            self.any_marks = self.any_marks | *marks;
+        }
+    }
+
     /// By its place in [`Table::entries`], which holds only until the table changes.
     pub fn at(&self, position: usize) -> Option<Entry<'_>> {
         Some(Entry { api: &self.api, object: self.objects.get(position)? })
@@ -79,9 +107,10 @@ impl Table {
     }
 
     /// Returns whether anything changed.
-    pub fn put(&mut self, mut object: Object) -> bool {
+    pub fn put(&mut self, mut object: Object, marks: Marks) -> bool {
+        self.any_marks = self.any_marks | marks;
         if let Some(at) = self.position(object.uid) {
-            self.unlisted[at] = false;
+            self.marks[at] = marks;
             let known = &mut self.objects[at];
             if known.name == object.name {
                 object.name = known.name.clone();
@@ -96,7 +125,7 @@ impl Table {
         let rehash = |&at: &u32| objects[at as usize].uid.short_hash();
         index.insert_unique(object.uid.short_hash(), objects.len() as u32, rehash);
         self.objects.push(object);
-        self.unlisted.push(false);
+        self.marks.push(marks);
         self.note_turnover();
         true
     }
@@ -107,7 +136,7 @@ impl Table {
             entry.remove();
         }
         self.objects.swap_remove(at);
-        self.unlisted.swap_remove(at);
+        self.marks.swap_remove(at);
         let was_at = self.objects.len();
         if let Some(moved) = self.objects.get(at)
             && let Some(slot) =
@@ -143,15 +172,17 @@ impl Table {
 
     /// An empty namespace stands for all.
     pub fn start_list(&mut self, namespace: &str) {
-        for (object, unlisted) in self.objects.iter().zip(&mut self.unlisted) {
-            *unlisted |= namespace.is_empty() || object.namespace() == namespace;
+        for (object, marks) in self.objects.iter().zip(&mut self.marks) {
+            if namespace.is_empty() || object.namespace() == namespace {
+                *marks = marks.with(Mark::Unlisted, true);
+            }
         }
     }
 
     /// Removes the objects that the list did not name.
     pub fn finish_list(&mut self, namespace: &str) {
         for at in (0..self.objects.len()).rev() {
-            if self.unlisted[at]
+            if self.marks[at].has(Mark::Unlisted)
                 && (namespace.is_empty() || self.objects[at].namespace() == namespace)
             {
                 self.remove(self.objects[at].uid);
@@ -191,7 +222,7 @@ mod tests {
         let mut table = Table::new(Arc::new(ApiType::new("", "v1", "Pod", "pods", true)));
         let (mut alive, mut random) = (Vec::new(), fastrand::Rng::with_seed(7));
         for number in 0..20_000 {
-            table.put(object(number));
+            table.put(object(number), Marks::default());
             alive.push(number);
             if alive.len() > 1000 {
                 table.remove(object(alive.swap_remove(random.usize(..alive.len()))).uid);
@@ -199,7 +230,7 @@ mod tests {
         }
         for number in alive {
             assert_eq!(table.get(object(number).uid).unwrap().object.name, name_of(number));
-            assert!(!table.put(object(number)));
+            assert!(!table.put(object(number), Marks::default()));
         }
         let strings = table.entries().map(|entry| entry.object.name.parent());
         let strings: hashbrown::HashMap<_, _> = strings.map(|it| (it.as_ptr(), it.len())).collect();

@@ -86,6 +86,18 @@ pub struct Writer {
 }
 
 impl Workload {
+    /// Its controller has not seen its latest change.
+    pub fn is_unobserved(&self) -> bool {
+        self.generation > self.observed_generation
+    }
+
+    /// A Deployment's controller keeps the time itself, and reports through conditions.
+    pub fn is_unfinished(&self) -> bool {
+        let lacks_pods = self.between_revisions || self.updated.min(self.ready) < self.desired;
+        self.is_unobserved()
+            || (self.kind != WorkloadKind::Deployment && self.desired > 0 && lacks_pods)
+    }
+
     /// Whether so many revisions come from hash collisions rather than from changed templates. Its
     /// controller then makes one after another, and gets no further.
     pub fn has_collided(&self, revisions: usize) -> bool {
