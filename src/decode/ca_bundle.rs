@@ -1,14 +1,13 @@
 //! The expiry of a webhook's CA bundle.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::DateTime;
+use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
-use rustls_pki_types::{CertificateDer, UnixTime};
 use serde::{Deserialize, Deserializer};
-use webpki::{EndEntityCert, Error, KeyUsage};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 
 use super::json::Text;
 use super::protobuf::{Field, Protobuf, ProtobufResult};
@@ -27,17 +26,9 @@ impl CaExpiry {
     }
 }
 
-/// webpki checks the dates before all else, and gives `notAfter` only in its error.
-fn not_after(der: &CertificateDer) -> Option<Wall> {
-    let end_of_time = UnixTime::since_unix_epoch(Duration::MAX);
-    let certificate = EndEntityCert::try_from(der).ok()?;
-    let usage = KeyUsage::server_auth();
-    match certificate.verify_for_usage(&[], &[], &[], end_of_time, usage, None, None) {
-        Err(Error::CertExpired { not_after, .. }) => {
-            DateTime::from_timestamp_secs(not_after.as_secs().try_into().ok()?)
-        }
-        _ => None,
-    }
+fn not_after(der: &[u8]) -> Option<Wall> {
+    let expiry = Certificate::from_der(der).ok()?.tbs_certificate().validity().not_after;
+    Some(DateTime::UNIX_EPOCH + expiry.to_unix_duration())
 }
 
 impl<'de> Deserialize<'de> for CaExpiry {

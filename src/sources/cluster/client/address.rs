@@ -1,4 +1,7 @@
 //! The URL of a server or a proxy, with the user and password taken out of it.
+//!
+//! The `url` crate would drop `:443` and put the host in lower case. The address as it was typed is
+//! part of a cluster's stored identity.
 
 use std::net::IpAddr;
 

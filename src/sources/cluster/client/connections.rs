@@ -15,6 +15,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::{Body, ConfigExt};
+use kube::config::{AuthInfo, Cluster};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
@@ -24,8 +25,8 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 use super::address::Address;
 use super::credentials::Credentials;
 use super::failure::{ConnectError, ProxyError};
-use super::kubeconfig::{Cluster, Entry, Selected, Text, User};
-use super::{proxy, referenced, tls};
+use super::kubeconfig::{Entry, Selected};
+use super::{proxy, tls};
 
 const AGENT: &str = concat!("plumbline/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,11 +49,12 @@ pub struct Connections {
 }
 
 pub fn server(cluster: &Entry<Cluster>) -> Result<Address, ConnectError> {
-    let text = cluster.value.server.get().ok_or_else(|| cluster.error("server", "is not set"))?;
+    let text =
+        cluster.value.server.as_ref().ok_or_else(|| cluster.error("server", "is not set"))?;
     let server = Address::parse(text).ok_or_else(|| cluster.error("server", "is not a URL"))?;
     let Cluster { certificate_authority: file, certificate_authority_data: data, .. } =
         &cluster.value;
-    let lacks_https = !text.contains("://") && file.get().or(data.get()).is_some();
+    let lacks_https = !text.contains("://") && (file.is_some() || data.is_some());
     if lacks_https || !matches!(server.scheme(), "http" | "https") {
         return Err(cluster.error("server", "must begin with https://"));
     }
@@ -69,21 +71,22 @@ pub async fn build(
     // A proxy injected into every pod is for the way out of the cluster.
     let environment = |name: &str| std::env::var(name).ok().filter(|_| context.is_some());
     let proxy = proxy::choose(&cluster, &server, environment)?;
-    let (data, file) = (&fields.certificate_authority_data, &fields.certificate_authority);
-    let ca_pem = referenced::data_or_file(&cluster, "certificate-authority", data, file)?;
-    let name = fields.tls_server_name.get().map(|name| ServerName::try_from(name.to_owned()));
-    let name =
-        name.transpose().map_err(|_| cluster.error("tls-server-name", "is not a host name"))?;
+    let ca_pem = cluster.ca_pem()?;
+    let name = fields.tls_server_name.clone().map(ServerName::try_from).transpose();
+    let name = name.map_err(|_| cluster.error("tls-server-name", "is not a host name"))?;
 
     // Plain HTTP gets credentials only on loopback, and where the kubeconfig spells the scheme out.
-    if !fields.server.0.contains("://") || (server.scheme() == "http" && !server.is_loopback()) {
-        user.value = User::default();
+    let has_scheme = fields.server.as_ref().is_some_and(|url| url.contains("://"));
+    if !has_scheme || (server.scheme() == "http" && !server.is_loopback()) {
+        user.value = AuthInfo::default();
     }
     if let Some((username, password)) = server.login.clone() {
-        user.value.username = Text(username);
-        user.value.password = Text(password);
+        user.value.username = Some(username).filter(|name| !name.is_empty());
+        user.value.password = Some(password.into());
     }
-    let config = request_config(&server, &user.value);
+    let mut config = kube::Config::new(server.url.clone());
+    config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
+    config.auth_info = user.value.clone();
     let headers = config.extra_headers_layer();
     let headers = headers.map_err(|_| user.error("an impersonation field", "has a line break"))?;
     let credentials = match kept {
@@ -113,16 +116,6 @@ pub async fn build(
     Ok(Connections { pooled: client(MAX_IDLE_CONNECTIONS), single_use: client(0), credentials })
 }
 
-fn request_config(server: &Address, user: &User) -> kube::Config {
-    let mut config = kube::Config::new(server.url.clone());
-    config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
-    config.auth_info.impersonate = user.r#as.get().map(String::from);
-    config.auth_info.impersonate_uid = user.as_uid.get().map(String::from);
-    config.auth_info.impersonate_groups = user.as_groups.clone();
-    config.auth_info.impersonate_user_extra = user.as_user_extra.clone();
-    config
-}
-
 fn secure<C>(
     inner: C,
     tls: &ClientConfig,
@@ -150,14 +143,14 @@ fn dialer(
     let place = format!("{}:{}", proxy.url.host().unwrap_or_default(), proxy.port());
     // hyper knows no default port for SOCKS.
     let url = format!("{}://{place}", proxy.scheme()).parse().unwrap_or(proxy.url.clone());
-    let blame = move |source: BoxError| BoxError::from(ProxyError { place, source });
+    let name_proxy = move |source: BoxError| BoxError::from(ProxyError { place, source });
     if proxy.scheme().starts_with("socks") {
         let mut socks = SocksV5::new(url, tcp);
         if let Some((user, password)) = proxy.login {
             socks = socks.with_auth(user, password);
         }
         let socks = socks.map_response(MaybeHttpsStream::Http);
-        return Dialer::new(socks.map_err(|error| blame(error.into())));
+        return Dialer::new(socks.map_err(|error| name_proxy(error.into())));
     }
     let mut tunnel = Tunnel::new(url, secure(tcp, tls, name));
     let login = proxy.login.map(|(user, password)| format!("{user}:{password}"));
@@ -165,5 +158,5 @@ fn dialer(
     if let Some(header) = header.and_then(|header| header.try_into().ok()) {
         tunnel = tunnel.with_auth(header);
     }
-    Dialer::new(tunnel.map_err(|error| blame(error.into())))
+    Dialer::new(tunnel.map_err(|error| name_proxy(error.into())))
 }

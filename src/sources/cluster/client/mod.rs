@@ -10,11 +10,9 @@ mod connections;
 mod credentials;
 mod exec_plugin;
 mod failure;
-mod forward;
 mod kubeconfig;
 mod meters;
 mod proxy;
-mod referenced;
 mod renewal;
 mod request;
 #[cfg(test)]
@@ -27,6 +25,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, WARNING};
+use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
@@ -93,47 +92,63 @@ impl Client {
         let _ = self.0.renewer.renew(Reason::Outage).await;
     }
 
-    /// Waits at most `timeout` for the reply to begin.
-    pub async fn send(&self, request: &Request, timeout: Duration) -> Result<Reply, Failure> {
-        let outcome = self.send_once(request, timeout).await;
-        if outcome.as_ref().is_err_and(|failure| failure.code() == Some(401)) {
-            let _ = tokio::time::timeout(timeout, self.0.renewer.renew(Reason::Rejected)).await;
-        }
-        outcome
-    }
-
-    /// For a request that kube has built.
+    /// For a request that kube has built. Only publishing makes such a one, and so this is the one
+    /// way by which a request other than a GET can leave. A refusal is a response like any other.
     pub async fn forward(
         &self,
         request: http::Request<Body>,
         timeout: Duration,
     ) -> Result<http::Response<Body>, Failure> {
-        forward::forward(&self.0.renewer, self.meters(), request, timeout).await
+        let verb = match *request.method() {
+            Method::POST => "create",
+            Method::PUT => "update",
+            Method::PATCH => "patch",
+            _ if request.uri().query().is_some_and(|query| query.contains("watch=true")) => "watch",
+            _ => "list",
+        };
+        self.exchange(verb, request, timeout).await
     }
 
-    async fn send_once(&self, request: &Request, timeout: Duration) -> Result<Reply, Failure> {
-        let message = request.message().ok_or(Failure::InvalidResponse)?;
-        let target = message.uri().to_string();
+    /// Sends and counts a request, and renews the credentials if the server rejects them.
+    async fn exchange(
+        &self,
+        verb: &'static str,
+        request: http::Request<Body>,
+        timeout: Duration,
+    ) -> Result<http::Response<Body>, Failure> {
+        let target = request.uri().to_string();
         let connections = tokio::time::timeout(timeout, self.0.renewer.connections()).await;
         let connections = connections
             .unwrap_or_else(|_| Err(ConnectError("the credential plugin is still running".into())))
             .map_err(|error| TransportError::new(Phase::Credentials, error))?;
-        let client = if request.is_watch() { &connections.single_use } else { &connections.pooled };
+        let client = if verb == "watch" { &connections.single_use } else { &connections.pooled };
         let sent = Instant::now();
-        let response = match tokio::time::timeout(timeout, client.send(message)).await {
+        let response = match tokio::time::timeout(timeout, client.send(request)).await {
             Ok(response) => response.map_err(Failure::from),
             Err(_) => Err(Failure::Silent(timeout)),
         };
         let status = response.as_ref().map(http::Response::status).ok();
-        let code = status.as_ref().map_or("none", |status| status.as_str());
-        self.meters().request(request.verb(), code);
-        tracing::debug!(verb = request.verb(), target, code, "request");
+        let code = status.as_ref().map_or("none", StatusCode::as_str);
+        self.meters().request(verb, code);
+        tracing::debug!(verb, target, code, "request");
 
-        let (head, body) = response?.into_parts();
+        let response = response?;
         // An aggregated API's reply has the date of another machine.
-        if let Some(date) = header(&head.headers, DATE).filter(|_| !target.starts_with("/apis/")) {
+        if let Some(date) =
+            header(response.headers(), DATE).filter(|_| !target.starts_with("/apis/"))
+        {
             self.clock().correct(date, sent.elapsed());
         }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let _ = tokio::time::timeout(timeout, self.0.renewer.renew(Reason::Rejected)).await;
+        }
+        Ok(response)
+    }
+
+    /// Waits at most `timeout` for the reply to begin.
+    pub async fn send(&self, request: &Request, timeout: Duration) -> Result<Reply, Failure> {
+        let message = request.message().ok_or(Failure::InvalidResponse)?;
+        let (head, body) = self.exchange(request.verb(), message, timeout).await?.into_parts();
         let mut warnings = head.headers.get_all(WARNING).iter().filter_map(|it| it.to_str().ok());
         let is_deprecated = warnings.any(|warning| warning.contains(" is deprecated"));
         let encoding = match header(&head.headers, CONTENT_TYPE) {
@@ -145,12 +160,13 @@ impl Client {
         if head.status.is_success() {
             return Ok(reply);
         }
-        let said = Status::read(&reply.whole(MAX_STATUS, timeout).await.unwrap_or_default());
+        let status =
+            Status::read(&reply.read_to_end(MAX_STATUS, timeout).await.unwrap_or_default());
         let asked = header(&head.headers, RETRY_AFTER).and_then(|it| it.parse().ok());
         Err(Failure::Refused(Status {
             code: head.status.as_u16(),
-            retry_after_seconds: asked.or(said.retry_after_seconds),
-            cause: said.cause,
+            retry_after_seconds: asked.or(status.retry_after_seconds),
+            cause: status.cause,
         }))
     }
 
@@ -159,7 +175,7 @@ impl Client {
         request: &Request,
         timeout: Duration,
     ) -> Result<T, Failure> {
-        let bytes = self.send(request, timeout).await?.whole(MAX_DOCUMENT, timeout).await?;
+        let bytes = self.send(request, timeout).await?.read_to_end(MAX_DOCUMENT, timeout).await?;
         serde_json::from_slice(&bytes).map_err(|_| Failure::InvalidResponse)
     }
 }
@@ -190,10 +206,14 @@ impl Reply {
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
-    async fn whole(mut self, most: usize, timeout: Duration) -> Result<Vec<u8>, Failure> {
+    async fn read_to_end(
+        mut self,
+        max_bytes: usize,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Failure> {
         let mut bytes = Vec::new();
         while let Some(piece) = self.piece(timeout).await? {
-            if bytes.len() + piece.len() > most {
+            if bytes.len() + piece.len() > max_bytes {
                 return Err(Failure::InvalidResponse);
             }
             bytes.extend_from_slice(&piece);

@@ -1,12 +1,16 @@
-//! Chooses a proxy by Go's rules, which kubectl follows and neither kube nor hyper does.
+//! Chooses a proxy by Go's rules, which kubectl follows.
+//!
+//! hyper-util's `Matcher` follows curl's: in `NO_PROXY` it knows no port and no `*.example.com`, and
+//! its `*` leaves out a server that is given by its address.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use kube::config::Cluster;
 
 use super::address::Address;
 use super::failure::ConnectError;
-use super::kubeconfig::{Cluster, Entry};
+use super::kubeconfig::Entry;
 
 const NOT_A_PROXY: &str = "is not a valid http, https or socks5 URL";
 
@@ -17,7 +21,7 @@ pub fn choose(
     environment: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<Address>, ConnectError> {
     // The kubeconfig's own proxy has no exceptions.
-    if let Some(url) = cluster.value.proxy_url.get() {
+    if let Some(url) = &cluster.value.proxy_url {
         return parse(url).map(Some).ok_or_else(|| cluster.error("proxy-url", NOT_A_PROXY));
     }
     let variable = |name: &str| {
@@ -77,7 +81,7 @@ mod tests {
 
     fn chosen(server: &str, proxy_url: &str, variables: &[(&str, &str)]) -> Option<String> {
         let mut cluster = Entry::<Cluster>::default();
-        cluster.value.proxy_url.0 = proxy_url.into();
+        cluster.value.proxy_url = (!proxy_url.is_empty()).then(|| proxy_url.into());
         let environment = |wanted: &str| {
             variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string())
         };

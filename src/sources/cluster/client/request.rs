@@ -140,10 +140,6 @@ impl Request {
         self
     }
 
-    pub(super) fn is_watch(&self) -> bool {
-        matches!(self.query, Query::Watch { .. })
-    }
-
     pub(super) fn verb(&self) -> &'static str {
         match self.query {
             Query::None => "get",

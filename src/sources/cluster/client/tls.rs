@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use kube::client::ConfigExt;
+use kube::config::Cluster;
 use tokio_rustls::rustls;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -20,7 +21,7 @@ use rustls::{
 };
 
 use super::failure::ConnectError;
-use super::kubeconfig::{Cluster, Entry};
+use super::kubeconfig::Entry;
 
 const CERTIFICATE: &str = "client certificate";
 const KEY: &str = "client key";

@@ -3,11 +3,13 @@
 mod file;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, NamedContext};
+use secrecy::ExposeSecret;
 
 use super::failure::ConnectError;
-pub use file::{AuthProvider, Cluster, Entry, Exec, Text, User};
-use file::{Context, Document, Named};
+pub use file::Entry;
 
 #[derive(Clone, Debug, Default)]
 pub struct ConnectOptions {
@@ -21,7 +23,7 @@ pub struct Selected {
     pub context: Option<String>,
     pub namespace: String,
     pub cluster: Entry<Cluster>,
-    pub user: Entry<User>,
+    pub user: Entry<AuthInfo>,
 }
 
 pub fn load(options: &ConnectOptions) -> Result<Selected, ConnectError> {
@@ -30,25 +32,24 @@ pub fn load(options: &ConnectOptions) -> Result<Selected, ConnectError> {
         return in_cluster(options);
     }
     let merged = Merged::read(&paths)?;
-    let Some(name) = options.context.as_deref().or(merged.current_context.get()) else {
+    let Some(name) = options.context.as_deref().or(merged.current_context()) else {
         let known = merged.known_contexts();
         let cause = format!("the kubeconfig has no current context; pass --context ({known})");
         return in_cluster(options).map_err(|_| ConnectError(cause));
     };
-    let Some(Entry { value: context, .. }) = find(&merged.contexts, name) else {
+    let Some(context) = merged.context(name) else {
         let known = merged.known_contexts();
         return Err(ConnectError(format!("the kubeconfig has no context {name:?} ({known})")));
     };
-    let Some(cluster) = find(&merged.clusters, &context.cluster.0) else {
-        let cause = format!("the kubeconfig has no cluster {:?}", context.cluster.0);
+    let Some(cluster) = merged.cluster(&context) else {
+        let cause = format!("the kubeconfig has no cluster {:?}", context.cluster);
         return Err(ConnectError(format!("context {name:?} cannot be used: {cause}")));
     };
     Ok(Selected {
         context: Some(name.to_owned()),
-        namespace: context.namespace.get().unwrap_or("default").to_owned(),
         cluster,
-        // kubectl too goes on without credentials.
-        user: find(&merged.users, &context.user.0).unwrap_or_default(),
+        user: merged.user(&context),
+        namespace: context.namespace.unwrap_or("default".to_owned()),
     })
 }
 
@@ -68,8 +69,8 @@ pub fn contexts(options: &ConnectOptions) -> Result<Vec<ContextDigest>, ConnectE
     paths.retain(|path| path.exists());
     let merged = Merged::read(&paths)?;
     let mut contexts: Vec<_> =
-        merged.contexts.iter().filter_map(|(name, _)| merged.digest(name)).collect();
-    contexts.sort_by_key(|context| context.name != merged.current_context.0);
+        merged.contexts().filter_map(|context| merged.digest(&context.name)).collect();
+    contexts.sort_by_key(|context| Some(&*context.name) != merged.current_context());
     Ok(contexts)
 }
 
@@ -93,66 +94,61 @@ fn paths(options: &ConnectOptions) -> Vec<PathBuf> {
     if present.is_empty() { vec![variable.into()] } else { present }
 }
 
-type Entries<T> = Vec<(String, Entry<T>)>;
-
-/// The first file to set a value or to define a name wins.
-#[derive(Default)]
-struct Merged {
-    current_context: Text,
-    clusters: Entries<Cluster>,
-    contexts: Entries<Context>,
-    users: Entries<User>,
-}
+/// The first document to set a value or to define a name wins. kube's own merging forgets the file
+/// that an entry came from.
+struct Merged(Vec<Entry<Kubeconfig>>);
 
 impl Merged {
     fn read(paths: &[PathBuf]) -> Result<Self, ConnectError> {
-        let mut merged = Self::default();
-        for path in paths {
-            file::read(path)?.into_iter().for_each(|document| merged.add(path, document));
-        }
-        Ok(merged)
+        let files: Result<Vec<_>, _> = paths.iter().map(|path| file::read(path)).collect();
+        Ok(Self(files?.concat()))
     }
 
-    fn digest(&self, name: &str) -> Option<ContextDigest> {
-        let context = find(&self.contexts, name)?.value;
-        let cluster = find(&self.clusters, &context.cluster.0)?;
-        let user = find(&self.users, &context.user.0).unwrap_or_default();
-        let server = cluster.value.server.get()?.trim_end_matches('/');
-        let ca = cluster
-            .pem(&cluster.value.certificate_authority_data, &cluster.value.certificate_authority);
-        let certificate =
-            user.pem(&user.value.client_certificate_data, &user.value.client_certificate);
-        Some(ContextDigest {
-            name: name.to_owned(),
-            cluster: hash((server, ca)),
-            credentials: hash((&user.value.token.0, certificate)),
+    fn current_context(&self) -> Option<&str> {
+        self.0.iter().find_map(|config| config.value.current_context.as_deref())
+    }
+
+    fn contexts(&self) -> impl Iterator<Item = &NamedContext> {
+        self.0.iter().flat_map(|config| &config.value.contexts)
+    }
+
+    fn context(&self, name: &str) -> Option<Context> {
+        Some(self.contexts().find(|named| named.name == name)?.context.clone().unwrap_or_default())
+    }
+
+    fn cluster(&self, context: &Context) -> Option<Entry<Cluster>> {
+        self.0.iter().find_map(|Entry { file, value }| {
+            let named = value.clusters.iter().find(|named| named.name == context.cluster)?;
+            Some(Entry { file: file.clone(), value: named.cluster.clone().unwrap_or_default() })
         })
     }
 
-    fn add(&mut self, file: &Path, document: Document) {
-        if self.current_context.get().is_none() {
-            self.current_context = document.current_context;
-        }
-        append(&mut self.clusters, file, document.clusters);
-        append(&mut self.contexts, file, document.contexts);
-        append(&mut self.users, file, document.users);
+    /// If it is not defined, kubectl too goes on without credentials.
+    fn user(&self, context: &Context) -> Entry<AuthInfo> {
+        let name = context.user.as_deref().unwrap_or_default();
+        let user = self.0.iter().find_map(|Entry { file, value }| {
+            let named = value.auth_infos.iter().find(|named| named.name == name)?;
+            Some(Entry { file: file.clone(), value: named.auth_info.clone().unwrap_or_default() })
+        });
+        user.unwrap_or_default()
+    }
+
+    fn digest(&self, name: &str) -> Option<ContextDigest> {
+        let context = self.context(name)?;
+        let (cluster, user) = (self.cluster(&context)?, self.user(&context));
+        let server = cluster.value.server.as_ref()?.trim_end_matches('/');
+        let token = user.value.token.as_ref().map(ExposeSecret::expose_secret);
+        Some(ContextDigest {
+            name: name.to_owned(),
+            cluster: hash((server, cluster.ca_pem().unwrap_or_default())),
+            credentials: hash((token, user.certificate_pem().unwrap_or_default())),
+        })
     }
 
     fn known_contexts(&self) -> String {
-        let names: Vec<String> =
-            self.contexts.iter().map(|(name, _)| name.escape_debug().to_string()).collect();
+        let names = Vec::from_iter(self.contexts().map(|it| it.name.escape_debug().to_string()));
         if names.is_empty() { "it has none".into() } else { format!("it has {}", names.join(", ")) }
     }
-}
-
-fn append<T: Default>(entries: &mut Entries<T>, file: &Path, more: Option<Vec<Named<T>>>) {
-    entries.extend(more.into_iter().flatten().map(|Named { name, value }| {
-        (name.0, Entry { file: file.to_owned(), value: value.unwrap_or_default() })
-    }));
-}
-
-fn find<T: Clone>(entries: &Entries<T>, wanted: &str) -> Option<Entry<T>> {
-    entries.iter().find(|(name, _)| name == wanted).map(|(_, entry)| entry.clone())
 }
 
 fn in_cluster(options: &ConnectOptions) -> Result<Selected, ConnectError> {
@@ -169,17 +165,15 @@ fn in_cluster(options: &ConnectOptions) -> Result<Selected, ConnectError> {
             "no kubeconfig was found, and the pod's account cannot be used: {error}"
         ))
     })?;
-    let ca_file = config.root_cert_file.unwrap_or_default();
     let cluster = Cluster {
-        server: Text(config.cluster_url.to_string()),
-        certificate_authority: Text(ca_file.to_string_lossy().into_owned()),
+        server: Some(config.cluster_url.to_string()),
+        certificate_authority: config.root_cert_file.map(|path| path.display().to_string()),
         ..Cluster::default()
     };
-    let token_file = Text(config.auth_info.token_file.unwrap_or_default());
     Ok(Selected {
         context: None,
         namespace: config.default_namespace,
         cluster: Entry { file: PathBuf::new(), value: cluster },
-        user: Entry { file: PathBuf::new(), value: User { token_file, ..User::default() } },
+        user: Entry { file: PathBuf::new(), value: config.auth_info },
     })
 }

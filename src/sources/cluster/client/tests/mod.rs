@@ -244,3 +244,33 @@ async fn plain_http_gets_credentials_only_on_loopback() {
         assert_eq!(connections.credentials.header.is_some(), has_credentials, "{server}");
     }
 }
+
+#[tokio::test]
+async fn unquoted_numbers_are_read_as_they_were_typed() {
+    let server = Server::start();
+    for token in ["123456", "007", "1_000"] {
+        let text = format!(
+            "current-context: 1
+contexts: [{{name: 1, context: {{cluster: 2, user: 3, namespace: 4}}}}]
+clusters: [{{name: 2, cluster: {{server: 'http://{}'}}}}]
+users: [{{name: 3, user: {{token: {token}}}}}]",
+            server.address
+        );
+        let client = connect(&server.folder, text).await.unwrap();
+        assert_eq!(client.default_namespace(), "4");
+        assert_eq!(server.authorization(&client).await, format!("Bearer {token}"));
+    }
+}
+
+#[tokio::test]
+async fn a_kubeconfig_that_is_not_valid_is_refused_with_the_place() {
+    for (text, expected) in [
+        ("users:\n- name: a\n  user: {token: 'hunter2", "is not valid at line 3"),
+        ("hunter2", "is not valid: it is not a YAML mapping"),
+        ("users: [{}, {user: {token: [hunter2]}}]", "is not valid: users[1].user.token has"),
+        ("users: [{user: {as-user-extra: {hunter2: x}}}]", " users[0].user.as-user-extra has"),
+    ] {
+        let error = connect(&folder(), text).await.err().unwrap().0;
+        assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+    }
+}
