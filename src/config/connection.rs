@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::values::{self, minutes};
+use super::values::{minutes, positive, wait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -71,19 +70,6 @@ impl Connection {
     /// A view is a gap once nothing has shown it to be current for this long.
     pub(crate) fn max_view_age(&self) -> Duration {
         self.watch_timeout + self.request_timeout
-    }
-}
-
-/// Anything shorter would hammer the server.
-pub(super) fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    let wait = values::duration(input)?;
-    if wait < Duration::from_secs(1) { Err(Error::custom("must be at least 1s")) } else { Ok(wait) }
-}
-
-fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    match usize::deserialize(input)? {
-        0 => Err(Error::custom("must be at least 1")),
-        number => Ok(number),
     }
 }
 

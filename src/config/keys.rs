@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
 use super::connection::Connection;
-use super::growth::Growth;
-use super::history::History;
 use super::ignore::IgnoreRule;
-use super::publish::Publish;
-use super::values::{self, Glob, duration, minutes, or_default};
+use super::values::{
+    Glob, Quantity, duration, minutes, optional_byte_limit, optional_duration, or_default, release,
+    wait,
+};
 use crate::k8s::release::Release;
 use crate::model::Name;
 
@@ -27,14 +27,14 @@ pub struct Config {
     pub version: u32,
     /// How long a suspicion must last before it is reported. If unset: 10s in `check` and `run`; in
     /// `watch`, each check's own time.
-    #[serde(deserialize_with = "values::optional_duration")]
+    #[serde(deserialize_with = "optional_duration")]
     pub settle: Option<Duration>,
     /// How long a deletion may be overdue, or a rollout may make no progress.
     #[serde(deserialize_with = "duration")]
     pub stuck_after: Duration,
     /// The Kubernetes release to be ready for, such as `"1.36"`. If unset, the one after the
     /// server's.
-    #[serde(deserialize_with = "values::release")]
+    #[serde(deserialize_with = "release")]
     #[schemars(with = "Option<String>")]
     pub target_version: Option<Release>,
     /// Check names, each with `false` to switch that check off. The others are on.
@@ -108,7 +108,7 @@ pub struct Thresholds {
     pub write_loop: Vec<Rate>,
     /// So is one that is written about once a second, without a break, for this long. If unset: 30s
     /// in `run`; never elsewhere.
-    #[serde(deserialize_with = "values::optional_duration")]
+    #[serde(deserialize_with = "optional_duration")]
     pub sustained_loop: Option<Duration>,
     /// Writers that undo each other at this rate are in a fight.
     pub fight: Rate,
@@ -250,5 +250,68 @@ impl Config {
         labels.sort();
         labels.dedup();
         labels
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Growth {
+    /// One owner's children of one kind, or one manager's ownerless objects in one namespace, are a
+    /// pile if this many were created within `within` and still exist.
+    pub objects: u32,
+    /// The window for `objects`.
+    #[serde(deserialize_with = "duration")]
+    pub within: Duration,
+    /// The same for one owner's ReplicaSets that no rollout explains.
+    pub replica_sets: u32,
+    /// The window for `replicaSets`.
+    #[serde(deserialize_with = "duration")]
+    pub replica_sets_within: Duration,
+    /// This many Failed pods of one workload, with one reason, are a pile.
+    pub failed_pods: u32,
+}
+
+impl Default for Growth {
+    fn default() -> Self {
+        Self {
+            objects: 1000,
+            within: minutes(60),
+            replica_sets: 20,
+            replica_sets_within: minutes(10),
+            failed_pods: 50,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct History {
+    /// How long a finding is kept after it has ended. If unset: 30d with `--state-dir`, 7d in memory.
+    #[serde(deserialize_with = "optional_duration")]
+    pub keep_for: Option<Duration>,
+    /// How many ended findings are kept. If unset: 100,000 with `--state-dir`, 1,000 in memory.
+    pub max_findings: Option<u32>,
+    /// How large the history may grow, such as `2Gi`. Its volume should hold twice that. If unset: 450Mi with `--state-dir`; in memory, 4Ki for each of `maxFindings`.
+    #[serde(deserialize_with = "optional_byte_limit")]
+    #[schemars(with = "Option<Quantity>")]
+    pub max_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Publish {
+    /// Put an Event on the object when a finding starts.
+    pub events: bool,
+    /// Keep a PolicyReport in each namespace that has findings.
+    pub policy_reports: bool,
+    /// How often a lasting finding's Event is renewed. Keep it below half the API server's
+    /// `--event-ttl`.
+    #[serde(deserialize_with = "wait")]
+    pub renew_events_every: Duration,
+}
+
+impl Default for Publish {
+    fn default() -> Self {
+        Self { events: false, policy_reports: false, renew_events_every: minutes(20) }
     }
 }

@@ -3,15 +3,10 @@
 mod baseline;
 mod connection;
 mod error;
-mod growth;
-mod history;
 pub mod ignore;
 mod keys;
 mod load;
-mod publish;
-mod quantity;
 mod schema;
-mod validate;
 pub mod values;
 
 pub use baseline::{Baseline, IN_BASELINE};
@@ -19,6 +14,5 @@ pub use connection::Connection;
 pub use error::{ConfigError, unknown};
 pub use ignore::Identifiers;
 pub use keys::{Config, MAX_CHANGES, Rate, Resources, Thresholds};
-pub use quantity::parse_byte_limit;
 pub use schema::schema;
-pub use values::minutes;
+pub use values::{minutes, parse_byte_limit};

@@ -9,7 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
-use super::validate::{MAX_WRITES, TAKEN_LABELS};
+use super::load::{MAX_WRITES, TAKEN_LABELS};
 use super::{Config, MAX_CHANGES};
 use crate::finding::descriptor::Descriptor;
 

@@ -7,57 +7,17 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::bounds::MAX_DETAIL_BYTES;
-use super::containers::container_facts;
 use super::json::{List, OrEmpty, RawJson, Text, name_of};
+use super::kinds::{self, pod::container_facts};
 use super::managed_fields::ManagedFields;
 use super::tree::Tree;
-use crate::k8s::resources::{
-    ENDPOINT_SLICES, PODS, PVCS, PVS, SERVICES, STATEFUL_SETS, VOLUME_ATTACHMENTS, VOLUME_SNAPSHOTS,
-};
+use crate::k8s::resources::PODS;
 use crate::model::catalog::ApiType;
 use crate::model::facts::{Field, ManagerWrite, ObjectFacts, StatusCondition, StatusError};
 use crate::model::message::Message;
 use crate::model::object::Object;
 use crate::model::size::Size;
 use crate::model::{Name, value_hash};
-
-/// The only values that are kept from outside an object's conditions and phase: by resource, the
-/// field and its path. `*` stands for each item of a list. List only Kubernetes' own settings and
-/// the names of objects, never anything that a user fills freely.
-const FIELDS: &[(&str, Field, &[&str])] = &[
-    (PVCS, Field::AccessMode, &["spec", "accessModes", "*"]),
-    (STATEFUL_SETS, Field::UpdateRevision, &["status", "updateRevision"]),
-    (SERVICES, Field::ServiceType, &["spec", "type"]),
-    (SERVICES, Field::ServicePort, &["spec", "ports", "*", "port"]),
-    (ENDPOINT_SLICES, Field::ServiceName, &["metadata", "labels", "kubernetes.io/service-name"]),
-    (ENDPOINT_SLICES, Field::EndpointAddress, &["endpoints", "*", "addresses", "*"]),
-    (ENDPOINT_SLICES, Field::EndpointReady, &["endpoints", "*", "conditions", "ready"]),
-    (ENDPOINT_SLICES, Field::EndpointTarget, &["endpoints", "*", "targetRef", "name"]),
-    (PVS, Field::BoundClaimNamespace, &["spec", "claimRef", "namespace"]),
-    (PVS, Field::BoundClaimName, &["spec", "claimRef", "name"]),
-    (VOLUME_ATTACHMENTS, Field::AttachedVolume, &["spec", "source", "persistentVolumeName"]),
-    (VOLUME_ATTACHMENTS, Field::AttachedNode, &["spec", "nodeName"]),
-    (VOLUME_SNAPSHOTS, Field::SnapshotSource, &["spec", "source", "persistentVolumeClaimName"]),
-    (VOLUME_SNAPSHOTS, Field::SnapshotReady, &["status", "readyToUse"]),
-];
-
-/// The same for the ConfigMaps and Secrets that a pod names.
-#[rustfmt::skip]
-const POD_REFERENCES: &[(&str, Field, &[&str])] = &[
-    (PODS, Field::UsedConfigMap, &["spec", "volumes", "*", "configMap", "name"]),
-    (PODS, Field::UsedConfigMap, &["spec", "volumes", "*", "projected", "sources", "*", "configMap", "name"]),
-    (PODS, Field::UsedConfigMap, &["spec", "containers", "*", "envFrom", "*", "configMapRef", "name"]),
-    (PODS, Field::UsedConfigMap, &["spec", "containers", "*", "env", "*", "valueFrom", "configMapKeyRef", "name"]),
-    (PODS, Field::UsedConfigMap, &["spec", "initContainers", "*", "envFrom", "*", "configMapRef", "name"]),
-    (PODS, Field::UsedConfigMap, &["spec", "initContainers", "*", "env", "*", "valueFrom", "configMapKeyRef", "name"]),
-    (PODS, Field::UsedSecret, &["spec", "imagePullSecrets", "*", "name"]),
-    (PODS, Field::UsedSecret, &["spec", "volumes", "*", "secret", "secretName"]),
-    (PODS, Field::UsedSecret, &["spec", "volumes", "*", "projected", "sources", "*", "secret", "name"]),
-    (PODS, Field::UsedSecret, &["spec", "containers", "*", "envFrom", "*", "secretRef", "name"]),
-    (PODS, Field::UsedSecret, &["spec", "containers", "*", "env", "*", "valueFrom", "secretKeyRef", "name"]),
-    (PODS, Field::UsedSecret, &["spec", "initContainers", "*", "envFrom", "*", "secretRef", "name"]),
-    (PODS, Field::UsedSecret, &["spec", "initContainers", "*", "env", "*", "valueFrom", "secretKeyRef", "name"]),
-];
 
 const MAX_CONDITIONS: usize = 32;
 const MAX_WRITES: usize = 16;
@@ -145,20 +105,21 @@ fn conditions(list: &Tree) -> Vec<StatusCondition> {
 }
 
 fn condition(tree: &Tree) -> Option<StatusCondition> {
-    let text =
-        |key| Text::lossy(tree.get(key).and_then(Tree::scalar).unwrap_or_default().as_bytes());
-    let status = match &*text("status") {
+    let status = match &*tree.text("status") {
         // YAML that a person has edited may have lost the quotes.
         "true" => "True".into(),
         "false" => "False".into(),
         other => name_of(other),
     };
     Some(StatusCondition {
-        kind: text("type").name_if_any()?,
+        kind: tree.text("type").name_if_any()?,
         status,
-        reason: text("reason").name(),
-        message: Message::new(&text("message")),
-        since: text("lastTransitionTime").time().or_else(|| text("lastUpdateTime").time()),
+        reason: tree.text("reason").name(),
+        message: Message::new(&tree.text("message")),
+        since: tree
+            .text("lastTransitionTime")
+            .time()
+            .or_else(|| tree.text("lastUpdateTime").time()),
     })
 }
 
@@ -166,7 +127,7 @@ fn condition(tree: &Tree) -> Option<StatusCondition> {
 fn error(status: &Status, phase: &str) -> Option<StatusError> {
     let has_failed =
         |state: &str| ["fail", "error"].iter().any(|word| state.to_lowercase().contains(word));
-    let operation = status.last_operation.get("state").and_then(Tree::scalar).unwrap_or_default();
+    let operation = status.last_operation.text("state");
     let places = [
         ("detachError", &status.detach_error),
         ("attachError", &status.attach_error),
@@ -177,21 +138,13 @@ fn error(status: &Status, phase: &str) -> Option<StatusError> {
     ];
     let mut places = (places.into_iter())
         .chain(status.last_errors.items().first().map(|first| ("lastErrors", first)))
-        .chain(has_failed(operation).then_some(("lastOperation", &status.last_operation)))
+        .chain(has_failed(&operation).then_some(("lastOperation", &status.last_operation)))
         .chain(has_failed(phase).then_some(("message", &status.message)));
     places.find_map(|(key, tree)| {
         let message = tree.get("message").or(tree.get("description")).unwrap_or(tree).scalar();
         let message = message.filter(|text| !matches!(*text, "" | "false" | "0"))?;
-        let time = tree
-            .get("time")
-            .or(tree.get("lastUpdateTime"))
-            .and_then(Tree::scalar)
-            .unwrap_or_default();
-        Some(StatusError {
-            key,
-            message: Message::new(message),
-            at: Text::lossy(time.as_bytes()).time(),
-        })
+        let at = tree.text("time").time().or_else(|| tree.text("lastUpdateTime").time());
+        Some(StatusError { key, message: Message::new(message), at })
     })
 }
 
@@ -211,19 +164,15 @@ fn writes(metadata: &Metadata) -> Vec<ManagerWrite> {
 }
 
 fn fields(api: &ApiType, json: &[u8]) -> Vec<(Field, Name)> {
-    let mut wanted = FIELDS
-        .iter()
-        .chain(POD_REFERENCES)
-        .filter(|(resource, ..)| api.resource == *resource)
-        .peekable();
-    if wanted.peek().is_none() {
+    let wanted = kinds::fact_fields(&api.resource);
+    if wanted.is_empty() {
         return Vec::new();
     }
     let tree: Tree = RawJson(json).parse().unwrap_or_default();
     let mut fields = Vec::new();
-    for (_, field, path) in wanted {
+    for (field, path) in wanted {
         let values = at_path(&tree, path).into_iter().filter_map(Tree::scalar);
-        fields.extend(values.take(MAX_VALUES).map(|value| (*field, name_of(value))));
+        fields.extend(values.take(MAX_VALUES).map(|value| (field, name_of(value))));
     }
     fields
 }

@@ -21,7 +21,7 @@ impl<'a> Text<'a> {
         if bytes.is_empty() {
             return Self(Cow::Borrowed(""));
         }
-        Self(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
+        Self(lossy(bytes))
     }
 
     pub fn name(&self) -> Name {
@@ -39,6 +39,12 @@ impl<'a> Text<'a> {
         }
         DateTime::parse_from_rfc3339(self).or_else(|_| self.parse()).ok().map(Wall::from)
     }
+}
+
+/// Several times as fast as `from_utf8_lossy` alone, on valid text.
+#[inline]
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 pub fn name_of(text: &str) -> Name {
@@ -64,8 +70,8 @@ impl Deref for Text<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Expect;
-        impl<'de> Visitor<'de> for Expect {
+        struct Visit;
+        impl<'de> Visitor<'de> for Visit {
             type Value = Text<'de>;
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -93,7 +99,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
                 Ok(Text::default())
             }
         }
-        input.deserialize_any(Expect)
+        input.deserialize_any(Visit)
     }
 }
 
@@ -112,6 +118,9 @@ impl<'de> Deserialize<'de> for Stamp {
         Ok(Self(Text::deserialize(input)?.time().map(|time| time.timestamp_micros())))
     }
 }
+
+/// A field that is parsed only if it turns out to matter.
+pub type Lazy<'a> = Option<&'a RawValue>;
 
 /// JSON that is parsed only if it is needed.
 #[derive(Clone, Copy, Default)]

@@ -83,8 +83,8 @@ impl<'a> Annotations<'a> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Expect;
-        impl<'de> Visitor<'de> for Expect {
+        struct Visit;
+        impl<'de> Visitor<'de> for Visit {
             type Value = Annotations<'de>;
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -106,7 +106,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {
                 Ok(annotations)
             }
         }
-        input.deserialize_map(Expect)
+        input.deserialize_map(Visit)
     }
 }
 

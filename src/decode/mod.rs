@@ -3,12 +3,9 @@
 //! Only named fields are read. Whatever may be secret (annotation values, env values, arguments,
 //! ConfigMap data) is skipped or hashed, and no error quotes its input.
 
-mod address;
 pub mod api;
 pub mod audit;
 mod bounds;
-mod ca_bundle;
-mod containers;
 mod decoder;
 #[cfg(test)]
 mod encoding_tests;
@@ -22,6 +19,7 @@ mod old_writes;
 mod protobuf;
 pub mod stream;
 mod tree;
+mod unread;
 pub mod versions;
 
 pub use decoder::{

@@ -38,6 +38,11 @@ impl<'a> Tree<'a> {
         if let Self::Scalar(text) = self { Some(text) } else { None }
     }
 
+    /// The scalar under a key. Empty if there is none.
+    pub fn text(&self, key: &str) -> Text<'_> {
+        Text::lossy(self.get(key).and_then(Self::scalar).unwrap_or_default().as_bytes())
+    }
+
     /// The same whatever the order of a map's keys, which differs between writers.
     pub fn digest(&self) -> u64 {
         match self {
@@ -61,13 +66,13 @@ pub fn in_any_order(digests: impl Iterator<Item = u64>) -> u64 {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Tree<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(Grow)
+        input.deserialize_any(TreeVisitor)
     }
 }
 
-struct Grow;
+struct TreeVisitor;
 
-impl<'de> Visitor<'de> for Grow {
+impl<'de> Visitor<'de> for TreeVisitor {
     type Value = Tree<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

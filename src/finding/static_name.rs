@@ -1,8 +1,8 @@
 //! Reads a check's or a reason's name back, also one that this release does not have.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use serde::de::{Deserialize, Deserializer, Error};
 
 /// Under its own name, serde would take it for a borrow of the input.
@@ -14,7 +14,7 @@ const MAX_LENGTH: usize = 100;
 pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<StaticName, D::Error> {
     static NAMES: Mutex<BTreeSet<StaticName>> = Mutex::new(BTreeSet::new());
     let name = String::deserialize(input)?;
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut names = NAMES.lock();
     if let Some(known) = names.get(name.as_str()) {
         return Ok(known);
     }

@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod control_plane;
 pub mod finalizers;
+pub mod refusals;
 pub mod release;
 pub mod removals;
 pub mod resources;

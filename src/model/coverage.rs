@@ -67,6 +67,11 @@ pub enum GapReason {
 }
 
 impl GapReason {
+    /// For skipped objects or lines.
+    pub fn undecodable(may_hide_finding: bool) -> Self {
+        if may_hide_finding { Self::UndecodableObject } else { Self::Undecodable }
+    }
+
     /// Whether something that should have been seen is not.
     pub fn is_blindness(self) -> bool {
         self.is_from_api_server()

@@ -80,7 +80,7 @@ pub struct ManagerWrite {
     pub at: Option<Wall>,
 }
 
-/// Fields of Kubernetes' own kinds that a diagnosis needs. `decode::facts` says where each is.
+/// Fields of Kubernetes' own kinds that a diagnosis needs. `decode::kinds` says where each is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
     AccessMode,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::Name;
 use super::masking::{Subject, masked_start};
+use crate::k8s::refusals;
 use crate::k8s::resources::SECRETS;
 use crate::k8s::role::is_never_granted;
 
@@ -53,9 +54,7 @@ impl Message {
 
     /// The same up to the reason for a refusal, which is free text and may say anything.
     pub fn before_reason(&self) -> &str {
-        let marks = ["denied the request", "denied request", "Invalid value"];
-        let end = marks.iter().filter_map(|mark| Some(self.0.find(mark)? + mark.len())).min();
-        &self.0[..end.unwrap_or(self.0.len())]
+        &self.0[..refusals::start_of_reason(&self.0).unwrap_or(self.0.len())]
     }
 
     /// The text, if the config lets messages be shown.

@@ -3,10 +3,11 @@
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -44,20 +45,16 @@ impl Client {
         Self { dialled, times, evicted: Notify::new() }
     }
 
-    fn times(&self) -> MutexGuard<'_, Times> {
-        self.times.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn last_active(&self) -> Instant {
-        self.times().active
+        self.times.lock().active
     }
 
     pub fn note_activity(&self) {
-        self.times().active = Instant::now();
+        self.times.lock().active = Instant::now();
     }
 
     pub fn note_request(&self) {
-        *self.times() = Times { asked: Instant::now(), active: Instant::now() };
+        *self.times.lock() = Times { asked: Instant::now(), active: Instant::now() };
     }
 
     /// Has its connection closed, to make room for others.
@@ -71,7 +68,7 @@ impl Client {
 
     /// Returns once its latest request is this old.
     pub async fn timed_out(&self, span: Duration) {
-        let deadline = || self.times().asked + span;
+        let deadline = || self.times.lock().asked + span;
         while Instant::now() < deadline() {
             sleep_until(deadline()).await;
         }

@@ -1,6 +1,6 @@
 //! The probes, the metrics, the report and the page.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::request::Parts;
@@ -156,15 +156,15 @@ fn other_route(view: &View, path: &str, query: &str) -> Response<Vec<u8>> {
 
 /// Whether the engine still publishes snapshots. It counts silence from the first probe that
 /// found no new one, so that a process which was itself suspended is not taken for stuck.
-struct Liveness(std::sync::Mutex<(watch::Receiver<Arc<Snapshot>>, Option<Instant>)>);
+struct Liveness(parking_lot::Mutex<(watch::Receiver<Arc<Snapshot>>, Option<Instant>)>);
 
 impl Liveness {
     fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> Self {
-        Self(std::sync::Mutex::new((snapshots, None)))
+        Self(parking_lot::Mutex::new((snapshots, None)))
     }
 
     fn is_stalled(&self, now: Instant) -> bool {
-        let (snapshots, silent_since) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (snapshots, silent_since) = &mut *self.0.lock();
         // Without a sender the snapshot is a fixed one: a daemon exits when its engine dies.
         if snapshots.has_changed().unwrap_or(true) {
             snapshots.mark_unchanged();

@@ -1,10 +1,11 @@
 //! Bounds the memory of responses that clients have yet to take, at the cost of the slowest clients.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::client::Client;
 
@@ -32,15 +33,11 @@ impl AsRef<[u8]> for Sending {
 }
 
 impl Unsent {
-    fn bodies(&self) -> MutexGuard<'_, Vec<Weak<Body>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn track(&self, mut bytes: Vec<u8>, client: Arc<Client>) -> Bytes {
         bytes.shrink_to_fit();
         client.note_activity();
         let body = Arc::new(Body { bytes, client });
-        let mut bodies = self.bodies();
+        let mut bodies = self.0.lock();
         bodies.retain(|body| body.strong_count() > 0);
         bodies.push(Arc::downgrade(&body));
         Bytes::from_owner(Sending(body))
@@ -61,7 +58,7 @@ impl Unsent {
 
     /// The clients whose bodies do not fit, if those that read most recently come first.
     fn idlest_beyond(&self, limit: usize) -> Vec<Arc<Client>> {
-        let mut bodies = Vec::from_iter(self.bodies().iter().filter_map(Weak::upgrade));
+        let mut bodies = Vec::from_iter(self.0.lock().iter().filter_map(Weak::upgrade));
         bodies.sort_by_cached_key(|body| Reverse(body.client.last_active()));
         let mut total = 0;
         let fitting = bodies.iter().take_while(|body| {

@@ -1,10 +1,16 @@
 //! Discovery documents, aggregated and legacy, and what a CRD says of its versions.
+//!
+//! kube's types for the aggregated form refuse `"verbs": null`, which the server writes for a
+//! resource that only holds subresources, as in the custom metrics API.
 
 use std::marker::PhantomData;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use k8s_openapi::apimachinery::pkg::version::Info;
 use serde::Deserialize;
 
 use super::list_page::{ItemReader, leading};
+use crate::decode::json::List;
 use crate::k8s::release::Release;
 use crate::model::catalog::{Access, ApiType};
 
@@ -12,15 +18,15 @@ use crate::model::catalog::{Access, ApiType};
 pub struct GroupVersion {
     pub group: String,
     pub version: String,
-    pub offer: Offer,
+    pub resources: Resources,
 }
 
-pub enum Offer {
-    Types(Vec<ApiType>),
+pub enum Resources {
+    Listed(Vec<ApiType>),
     /// The server cannot reach the API behind it.
     Stale,
-    /// A legacy document names only the version.
-    AskSeparately,
+    /// A legacy document names only the version, and the resources take a further request.
+    Unlisted,
 }
 
 /// `/api` or `/apis` in either form.
@@ -29,7 +35,7 @@ pub struct Root {
     kind: String,
     items: Option<Vec<AggregatedGroup>>,
     versions: Option<Vec<String>>,
-    groups: Option<Vec<LegacyGroup>>,
+    groups: Option<Vec<APIGroup>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,7 +48,7 @@ struct Named {
 #[serde(default)]
 struct AggregatedGroup {
     metadata: Named,
-    versions: Option<Vec<AggregatedVersion>>,
+    versions: List<AggregatedVersion>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,21 +56,7 @@ struct AggregatedGroup {
 struct AggregatedVersion {
     version: String,
     freshness: String,
-    resources: Option<Vec<Resource>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LegacyGroup {
-    name: String,
-    versions: Option<Vec<LegacyVersion>>,
-    preferred_version: LegacyVersion,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct LegacyVersion {
-    version: String,
+    resources: List<Resource>,
 }
 
 /// Has the fields of both forms.
@@ -92,30 +84,34 @@ struct ResponseKind {
 impl Root {
     /// Each group's versions come in order of preference. `None` if this is no such document.
     pub fn group_versions(self) -> Option<Vec<GroupVersion>> {
-        let unasked = |group: &str, version| GroupVersion {
-            group: group.to_owned(),
-            version,
-            offer: Offer::AskSeparately,
-        };
         let mut found = Vec::new();
+        let mut add = |group: &str, version, resources| {
+            found.push(GroupVersion { group: group.to_owned(), version, resources });
+        };
         match self.kind.as_str() {
             "APIGroupDiscoveryList" => {
                 for AggregatedGroup { metadata, versions } in self.items.into_iter().flatten() {
-                    found.extend(
-                        versions.into_iter().flatten().map(|version| version.of(&metadata.name)),
-                    );
+                    for AggregatedVersion { version, freshness, resources } in versions.0 {
+                        let resources = match freshness.as_str() {
+                            "Stale" => Resources::Stale,
+                            _ => Resources::Listed(types(resources.0, &metadata.name, &version)),
+                        };
+                        add(&metadata.name, version, resources);
+                    }
                 }
             }
             "APIVersions" => {
-                found.extend(self.versions?.into_iter().map(|version| unasked("", version)))
+                self.versions?
+                    .into_iter()
+                    .for_each(|version| add("", version, Resources::Unlisted));
             }
             "APIGroupList" => {
-                for group in self.groups.into_iter().flatten() {
-                    let mut versions = group.versions.unwrap_or_default();
-                    versions.sort_by_key(|version| *version != group.preferred_version);
-                    found.extend(
-                        versions.into_iter().map(|entry| unasked(&group.name, entry.version)),
-                    );
+                for mut group in self.groups.into_iter().flatten() {
+                    let preferred = group.preferred_version.unwrap_or_default().version;
+                    group.versions.sort_by_key(|entry| entry.version != preferred);
+                    for entry in group.versions {
+                        add(&group.name, entry.version, Resources::Unlisted);
+                    }
                 }
             }
             _ => return None,
@@ -124,33 +120,21 @@ impl Root {
     }
 }
 
-impl AggregatedVersion {
-    fn of(self, group: &str) -> GroupVersion {
-        let offer = match self.freshness.as_str() {
-            "Stale" => Offer::Stale,
-            _ => {
-                Offer::Types(ResourceList { resources: self.resources }.types(group, &self.version))
-            }
-        };
-        GroupVersion { group: group.to_owned(), version: self.version, offer }
-    }
-}
-
+/// Unlike k8s-openapi's type, this does not take any JSON object for an empty list.
 #[derive(Deserialize)]
 pub struct ResourceList {
-    // Unlike a bare `Option`, this refuses a document without the field.
-    #[serde(deserialize_with = "Option::deserialize")]
-    resources: Option<Vec<Resource>>,
+    #[serde(deserialize_with = "List::deserialize")]
+    resources: List<Resource>,
 }
 
 impl ResourceList {
     pub fn types(self, group: &str, version: &str) -> Vec<ApiType> {
-        self.resources
-            .into_iter()
-            .flatten()
-            .filter_map(|resource| resource.of(group, version))
-            .collect()
+        types(self.resources.0, group, version)
     }
+}
+
+fn types(resources: Vec<Resource>, group: &str, version: &str) -> Vec<ApiType> {
+    resources.into_iter().filter_map(|resource| resource.of(group, version)).collect()
 }
 
 impl Resource {
@@ -177,25 +161,12 @@ impl Resource {
     }
 }
 
-/// `/version`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ServerVersion {
-    git_version: String,
-    major: String,
-    minor: String,
-    emulation_major: String,
-    emulation_minor: String,
-}
-
-impl ServerVersion {
-    /// A server that emulates an older release serves that release's APIs.
-    pub fn release(&self) -> Option<Release> {
-        let emulated = format!("{}.{}", self.emulation_major, self.emulation_minor);
-        [&emulated, &format!("{}.{}", self.major, self.minor), &self.git_version]
-            .into_iter()
-            .find_map(|text| text.parse().ok().filter(|release: &Release| release.major > 0))
-    }
+/// From `/version`. A server that emulates an older release serves that release's APIs.
+pub fn server_release(info: Info) -> Option<Release> {
+    let emulated = [info.emulation_major, info.emulation_minor].map(Option::unwrap_or_default);
+    [emulated.join("."), [info.major, info.minor].join("."), info.git_version]
+        .into_iter()
+        .find_map(|text| text.parse().ok().filter(|release: &Release| release.major > 0))
 }
 
 /// What discovery leaves out of a CustomResourceDefinition.

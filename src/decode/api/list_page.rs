@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, IgnoredAny};
 
-use crate::decode::address::unread_object;
 use crate::decode::decoder::{Arrival, Decoded, Decoder, Encoding};
 use crate::decode::facts::object_facts;
 use crate::decode::json::Text;
 use crate::decode::protobuf::{Field, Protobuf, ProtobufResult};
 use crate::decode::stream::scan::Scanner;
+use crate::decode::unread::unread_object;
 use crate::model::catalog::ApiType;
 use crate::model::facts::ObjectFacts;
 use crate::model::object::Unread;

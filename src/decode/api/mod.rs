@@ -3,7 +3,6 @@
 pub mod discovery;
 pub mod list_page;
 pub mod protobuf_page;
-mod reply_frames;
 pub mod reply_lines;
 pub mod server_metrics;
 pub mod status;

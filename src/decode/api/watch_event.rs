@@ -3,12 +3,11 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::reply_frames::ReplyFrames;
-use super::reply_lines::ReplyLines;
+use super::reply_lines::{Part, ReplyLines};
 use super::status::Status;
-use crate::decode::address::unread_object;
 use crate::decode::decoder::{Arrival, Decoded, Decoder, Encoding, MetadataOnly};
 use crate::decode::protobuf::{self, Field, Protobuf, start_of};
+use crate::decode::unread::unread_object;
 use crate::model::catalog::ApiType;
 use crate::model::object::Unread;
 
@@ -136,6 +135,54 @@ fn split_as_go_writes_it(line: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((kind, rest.strip_prefix(br#"","object":"#)?))
 }
 
+/// Splits a reply that arrives in pieces into frames, each led by its length in four bytes. It holds
+/// only an unfinished frame, so that an idle watch costs no memory.
+pub struct ReplyFrames {
+    unfinished: Vec<u8>,
+    /// What is yet to come of a frame that is too long.
+    skipping: usize,
+    longest: usize,
+}
+
+impl ReplyFrames {
+    pub fn new(longest: usize) -> Self {
+        Self { unfinished: Vec::new(), skipping: 0, longest }
+    }
+
+    /// Calls `each` for every frame that ends in `piece`, and with the start of one that is too
+    /// long as an error.
+    pub fn push_bytes(&mut self, piece: &[u8], each: impl FnMut(Part)) {
+        if self.unfinished.is_empty() {
+            self.unfinished = self.split(piece, each).to_vec();
+        } else {
+            let mut joined = std::mem::take(&mut self.unfinished);
+            joined.extend_from_slice(piece);
+            let rest = self.split(&joined, each);
+            self.unfinished = if rest.len() == joined.len() { joined } else { rest.to_vec() };
+        }
+    }
+
+    /// Gives what is left over.
+    fn split<'a>(&mut self, mut bytes: &'a [u8], mut each: impl FnMut(Part)) -> &'a [u8] {
+        loop {
+            let skipped = self.skipping.min(bytes.len());
+            (self.skipping, bytes) = (self.skipping - skipped, &bytes[skipped..]);
+            let Some((length, rest)) = bytes.split_first_chunk() else { return bytes };
+            let length = u32::from_be_bytes(*length) as usize;
+            if length > self.longest {
+                let Some(start) = rest.get(..self.longest) else { return bytes };
+                each(Err(start));
+                (self.skipping, bytes) = (length, rest);
+            } else if let Some((frame, rest)) = rest.split_at_checked(length) {
+                each(Ok(frame));
+                bytes = rest;
+            } else {
+                return bytes;
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -164,5 +211,19 @@ mod tests {
         assert!(event(r#"{"type":"ADDED","object":{"metadata":7}}"#).is_none());
         let expired = event(r#"{"type":"ERROR","object":{"code":410}}"#);
         assert!(matches!(expired, Some(WatchEvent::Error(Status { code: 410, .. }))));
+    }
+
+    #[test]
+    fn a_long_frame_is_skipped_and_its_neighbours_are_kept_however_the_reply_is_cut() {
+        let reply = b"\0\0\0\x03one\0\0\0\x0cfar too long\0\0\0\x05three\0\0\0\x05une";
+        for size in 1..=reply.len() {
+            let (mut frames, mut seen) = (ReplyFrames::new(5), Vec::new());
+            for piece in reply.chunks(size) {
+                frames.push_bytes(piece, |frame| {
+                    seen.push(frame.map(<[u8]>::to_vec).map_err(<[u8]>::to_vec))
+                });
+            }
+            assert_eq!(seen, [Ok("one".into()), Err("far t".into()), Ok("three".into())]);
+        }
     }
 }

@@ -4,9 +4,8 @@ use serde::Deserialize;
 
 use super::deletion::{DeleteOptions, Eviction, Pod};
 use super::exchange::User;
-use super::field::{Lazy, parse};
-use crate::decode::json::{OrEmpty, Text, name_of};
-use crate::decode::stream::buffer::lossy;
+use super::field::parse;
+use crate::decode::json::{Lazy, OrEmpty, Text, lossy, name_of};
 use crate::model::Name;
 use crate::model::request::{Action, DeleteRoute, PodDelete, Request};
 use crate::model::time::Wall;
@@ -23,15 +22,15 @@ pub struct Review {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Envelope<'a> {
+struct AdmissionReview<'a> {
     #[serde(borrow)]
     api_version: Text<'a>,
-    request: Asked<'a>,
+    request: AdmissionRequest<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Asked<'a> {
+struct AdmissionRequest<'a> {
     #[serde(borrow)]
     uid: Text<'a>,
     operation: Text<'a>,
@@ -58,18 +57,23 @@ struct Resource<'a> {
 /// still extracted if it can be: without it the API server takes the response for a failure.
 pub fn decode(body: &[u8], now: Wall) -> Review {
     let body = lossy(body);
-    let Ok(Envelope { api_version, request: asked }) = serde_json::from_str(&body) else {
+    let Ok(AdmissionReview { api_version, request }) = serde_json::from_str(&body) else {
         let uid = body.split_once("\"uid\"").and_then(|(_, after)| after.split('"').nth(1));
         return Review { uid: name_of(uid.unwrap_or_default()), ..Review::default() };
     };
-    let request = asked.delete().map(|delete| {
-        let (caller, action) = (asked.user_info.caller(), Action::DeletePods(delete));
+    let delete = request.delete().map(|delete| {
+        let (caller, action) = (request.user_info.caller(), Action::DeletePods(delete));
         Request { id: None, received: now, completed: now, caller, action }
     });
-    Review { api_version: api_version.name(), uid: asked.uid.name(), request, is_complete: true }
+    Review {
+        api_version: api_version.name(),
+        uid: request.uid.name(),
+        request: delete,
+        is_complete: true,
+    }
 }
 
-impl Asked<'_> {
+impl AdmissionRequest<'_> {
     fn delete(&self) -> Option<PodDelete> {
         if *self.dry_run || !self.resource.group.is_empty() || &*self.resource.resource != "pods" {
             return None;

@@ -3,16 +3,17 @@
 use serde::Deserialize;
 
 use super::deletion::{DeleteOptions, Eviction, Pod};
-use super::field::{Lazy, is_absent, parse};
-use super::write;
-use crate::decode::json::{OrEmpty, name_of};
-use crate::k8s::removals;
+use super::field::{is_absent, parse};
+use crate::decode::json::{Lazy, OrEmpty, name_of};
+use crate::k8s::resources::NAMESPACES;
+use crate::k8s::{refusals, removals};
 use crate::model::api_use::ApiName;
+use crate::model::message::Message;
 use crate::model::request::{
     Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
 };
-use crate::model::stable_hash;
 use crate::model::time::Wall;
+use crate::model::{stable_hash, value_hash};
 
 /// From the admission policy in `manifests`, whose verdict is logged even at Metadata level.
 const POLICY_MESSAGE: &str = "must not delete a running pod with grace period 0";
@@ -118,15 +119,12 @@ impl Exchange<'_> {
         let Target { api_group, api_version, resource, subresource, namespace, name, .. } =
             &self.target;
         let verb = WriteVerb::parse(self.verb)?;
-        if self.code == 0
-            || !write::is_stored(api_group, resource, subresource)
-            || self.is_dry_run(verb)
-        {
+        if self.code == 0 || !is_stored(api_group, resource, subresource) || self.is_dry_run(verb) {
             return None;
         }
         let resource_version = match verb {
             WriteVerb::Update | WriteVerb::Patch => {
-                write::resource_version(self.response, &self.target.resource_version)
+                written_version(self.response, &self.target.resource_version)
             }
             _ => None,
         };
@@ -134,36 +132,37 @@ impl Exchange<'_> {
             "" => name_of(resource),
             group => name_of(&[resource.as_str(), group].join(".")),
         };
+        // The server logs a Namespace as being in itself.
+        let namespace = name_of(if qualified == NAMESPACES { "" } else { namespace });
         Some(WriteRequest {
             verb,
-            refusal: write::refusal(&qualified, self.code, self.status),
+            refusal: refusal(&qualified, self.code, self.status),
             resource: qualified,
             version: name_of(api_version),
             subresource: name_of(subresource),
-            // The server gives a Namespace as lying in itself.
-            namespace: name_of(if api_group.is_empty() && **resource == "namespaces" {
-                ""
-            } else {
-                namespace
-            }),
+            namespace,
             name: name_of(name),
             code: self.code,
             resource_version,
         })
     }
 
+    /// The body of a delete, or that part of an eviction's.
+    fn delete_options(&self) -> Option<DeleteOptions> {
+        match self.verb {
+            "create" => parse(self.request).map(|eviction: Eviction| eviction.delete_options.0),
+            _ => parse(self.request),
+        }
+    }
+
     fn is_dry_run(&self, verb: WriteVerb) -> bool {
-        let options = match verb {
-            WriteVerb::Delete | WriteVerb::DeleteCollection => parse::<DeleteOptions>(self.request),
-            WriteVerb::Create if *self.target.subresource == "eviction" => {
-                parse(self.request).map(|eviction: Eviction| eviction.delete_options.0)
-            }
-            _ => None,
-        };
+        let is_delete = matches!(verb, WriteVerb::Delete | WriteVerb::DeleteCollection)
+            || verb == WriteVerb::Create && *self.target.subresource == "eviction";
+        let options = is_delete.then(|| self.delete_options()).flatten();
         self.parameter("dryRun").is_some() || options.is_some_and(|options| options.is_dry_run())
     }
 
-    /// Only a watch's last record has the annotations, so the table shows it as it starts.
+    /// Only a watch's last record has the annotations, so the table of removals stands in until then.
     fn api_call(&self) -> Option<ApiCall> {
         let Target { api_group, api_version, resource, .. } = &self.target;
         if self.outcome == ResponseClass::Denied || resource.is_empty() {
@@ -194,12 +193,7 @@ impl Exchange<'_> {
             ("create", "eviction") => DeleteRoute::Eviction,
             _ => return Vec::new(),
         };
-        let body = match route {
-            DeleteRoute::Eviction => {
-                parse(self.request).map(|eviction: Eviction| eviction.delete_options.0)
-            }
-            _ => parse::<DeleteOptions>(self.request),
-        };
+        let body = self.delete_options();
         // A delete with any body has its query ignored. An eviction's query holds no grace period.
         let query_counts = body.is_none() || route == DeleteRoute::Eviction;
         if body.as_ref().is_some_and(DeleteOptions::is_dry_run)
@@ -239,4 +233,59 @@ impl Exchange<'_> {
     fn parameter(&self, name: &str) -> Option<&str> {
         self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
+}
+
+/// Judges by the verb and the URI alone, so that the bulk of a log is never parsed further.
+pub fn may_be_stored_write(verb: &str, uri: &str) -> bool {
+    if !matches!(verb, "create" | "update" | "patch") {
+        return false;
+    }
+    let group = uri.strip_prefix("/apis/").and_then(|rest| rest.split('/').next());
+    let is_event =
+        || uri.starts_with("/api/v1/namespaces/") && uri.split('/').nth(5) == Some("events");
+    !group.is_some_and(is_skipped_group) && !is_event()
+}
+
+fn is_stored(group: &str, resource: &str, subresource: &str) -> bool {
+    let is_event = group.is_empty() && resource == "events";
+    let stores_nothing =
+        matches!(subresource, "exec" | "attach" | "portforward" | "proxy" | "token");
+    !(resource.is_empty() || is_skipped_group(group) || is_event || stores_nothing)
+}
+
+/// Leases are renewed by design, Events have their own check, and reviews store nothing.
+fn is_skipped_group(group: &str) -> bool {
+    matches!(
+        group,
+        "coordination.k8s.io" | "events.k8s.io" | "authentication.k8s.io" | "authorization.k8s.io"
+    )
+}
+
+/// From the response, at RequestResponse level; else the one that the request named.
+fn written_version(response: Lazy, requested: &str) -> Option<u32> {
+    #[derive(Deserialize)]
+    struct Response {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    struct Metadata {
+        #[serde(rename = "resourceVersion")]
+        version: String,
+    }
+    let answered = parse::<Response>(response).map(|response| response.metadata.version);
+    let version = answered.as_deref().unwrap_or(requested);
+    (!version.is_empty()).then(|| value_hash(version))
+}
+
+/// Why the server refused a write to `resource`, if trying again would not help.
+fn refusal(resource: &str, code: u16, status: Lazy) -> Option<Message> {
+    #[derive(Deserialize)]
+    struct Status {
+        message: String,
+    }
+    if code < 400 {
+        return None;
+    }
+    let Status { message } = parse(status)?;
+    refusals::is_lasting(&message).then(|| Message::about(resource, &message))
 }

@@ -1,10 +1,8 @@
 //! Parses single fields of a record, in the forms that clouds and log shippers give them.
 
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 
-/// Parsed only if the record turns out to matter.
-pub type Lazy<'a> = Option<&'a RawValue>;
+use crate::decode::json::Lazy;
 
 /// AKS's command line gives a column's JSON as a string.
 pub fn parse<T: DeserializeOwned>(field: Lazy) -> Option<T> {

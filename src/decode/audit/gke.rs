@@ -3,9 +3,8 @@
 use serde::Deserialize;
 
 use super::exchange::{Exchange, RequestSink, ResponseClass, Target};
-use super::field::Lazy;
 use super::tally::Tally;
-use crate::decode::json::{OrEmpty, Text};
+use crate::decode::json::{Lazy, OrEmpty, Text};
 use crate::model::request::Caller;
 
 #[derive(Default, Deserialize)]

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use super::exchange::RequestSink;
 use super::record::{Records, has_mark};
 use super::tally::Tally;
-use crate::decode::stream::buffer::{StreamBuffer, lossy};
+use crate::decode::json::lossy;
+use crate::decode::stream::buffer::StreamBuffer;
 use crate::decode::stream::split::{Consumer, Piece, split};
 
 /// How the API server begins each line.

@@ -16,7 +16,6 @@ mod record;
 mod tally;
 #[cfg(test)]
 mod tests;
-mod write;
 
 pub use exchange::RequestSink;
 pub use record::has_mark;

@@ -4,12 +4,11 @@ use memchr::memmem;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::exchange::{Exchange, RequestSink, ResponseClass, User};
-use super::field::{Lazy, or_empty, parse, whole_number};
+use super::exchange::{Exchange, RequestSink, ResponseClass, User, may_be_stored_write};
+use super::field::{or_empty, parse, whole_number};
 use super::gke;
 use super::tally::Tally;
-use super::write;
-use crate::decode::json::Text;
+use crate::decode::json::{Lazy, Text};
 use crate::model::request::Caller;
 
 /// Every form of audit record has one of these words.
@@ -194,7 +193,7 @@ impl Record<'_> {
         let mentions = |field: Lazy, word| field.is_some_and(|raw| raw.get().contains(word));
         answered
             && (self.verb.starts_with("delete")
-                || write::may_be_stored(&self.verb, &self.uri)
+                || may_be_stored_write(&self.verb, &self.uri)
                 || mentions(self.object_ref, "beta")
                 || mentions(self.object_ref, "alpha")
                 || mentions(self.annotations, "k8s.io/deprecated")

@@ -35,7 +35,7 @@ impl Tally {
         let detail = format!("{skipped} cut off or malformed{}", first.unwrap_or_default());
         // A log that is copied while it is written ends in half a line, and lacks nothing before that.
         let is_inside = self.records_before_first_skip.is_some_and(|before| before < self.records);
-        let reason = if is_inside { GapReason::UndecodableObject } else { GapReason::Undecodable };
+        let reason = GapReason::undecodable(is_inside);
         Some(Gap::new(log, reason, detail))
     }
 }

@@ -1,19 +1,24 @@
-//! Pods.
+//! Pods: the record that is kept of each, and the facts that are read of a suspect.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::decode::json::{List, OrEmpty, RawCondition, Stamp, Text};
+use crate::decode::json::{List, OrEmpty, RawCondition, RawJson, Stamp, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::{Field, Protobuf, ProtobufResult, message};
+use crate::decode::tree::Tree;
 use crate::model::Name;
+use crate::model::facts::Field::{UsedConfigMap, UsedSecret};
+use crate::model::facts::{self, ContainerFacts, Exit};
+use crate::model::message::Message;
 use crate::model::object::Detail;
 use crate::model::pod::{Claim, Common, Disruption, Phase, Pod, Readiness};
 
 /// The kubelet writes the first Ready condition as it takes the pod on.
 const FIRST_STATUS_SECONDS: i64 = 5;
+const MAX_CONTAINERS: usize = 32;
 const READY: &str = "Ready";
 const SCHEDULED: &str = "PodScheduled";
 const DISRUPTION: &str = "DisruptionTarget";
@@ -206,4 +211,57 @@ impl Status<'_> {
             _ => Readiness::NeverReady,
         }
     }
+}
+
+/// Where a pod names ConfigMaps and Secrets.
+#[rustfmt::skip]
+pub const REFERENCES: &[(facts::Field, &[&str])] = &[
+    (UsedConfigMap, &["spec", "volumes", "*", "configMap", "name"]),
+    (UsedConfigMap, &["spec", "volumes", "*", "projected", "sources", "*", "configMap", "name"]),
+    (UsedConfigMap, &["spec", "containers", "*", "envFrom", "*", "configMapRef", "name"]),
+    (UsedConfigMap, &["spec", "containers", "*", "env", "*", "valueFrom", "configMapKeyRef", "name"]),
+    (UsedConfigMap, &["spec", "initContainers", "*", "envFrom", "*", "configMapRef", "name"]),
+    (UsedConfigMap, &["spec", "initContainers", "*", "env", "*", "valueFrom", "configMapKeyRef", "name"]),
+    (UsedSecret, &["spec", "imagePullSecrets", "*", "name"]),
+    (UsedSecret, &["spec", "volumes", "*", "secret", "secretName"]),
+    (UsedSecret, &["spec", "volumes", "*", "projected", "sources", "*", "secret", "name"]),
+    (UsedSecret, &["spec", "containers", "*", "envFrom", "*", "secretRef", "name"]),
+    (UsedSecret, &["spec", "containers", "*", "env", "*", "valueFrom", "secretKeyRef", "name"]),
+    (UsedSecret, &["spec", "initContainers", "*", "envFrom", "*", "secretRef", "name"]),
+    (UsedSecret, &["spec", "initContainers", "*", "env", "*", "valueFrom", "secretKeyRef", "name"]),
+];
+
+/// The states of its containers, the init containers first.
+pub fn container_facts(pod_status: RawJson) -> Vec<ContainerFacts> {
+    let status: Tree = pod_status.parse().unwrap_or_default();
+    let list = |key| status.get(key).map(Tree::items).unwrap_or_default().iter();
+    let init = list("initContainerStatuses").map(|status| container(status, true));
+    let main = list("containerStatuses").map(|status| container(status, false));
+    init.chain(main).take(MAX_CONTAINERS).collect()
+}
+
+fn container(status: &Tree, is_init: bool) -> ContainerFacts {
+    let state = |key| status.get("state")?.get(key);
+    let waiting = |key| state("waiting").map(|waiting| waiting.text(key)).unwrap_or_default();
+    let ended = state("terminated").or_else(|| status.get("lastState")?.get("terminated"));
+    ContainerFacts {
+        name: status.text("name").name(),
+        is_init,
+        is_running: state("running").is_some(),
+        is_ready: &*status.text("ready") == "true",
+        restarts: status.text("restartCount").parse().unwrap_or(0),
+        waiting: waiting("reason").name(),
+        message: Message::new(&waiting("message")),
+        last_exit: ended.and_then(exit),
+    }
+}
+
+/// Without its message, which can be the end of the container's log.
+fn exit(state: &Tree) -> Option<Exit> {
+    let times = state.text("startedAt").time().zip(state.text("finishedAt").time());
+    Some(Exit {
+        code: state.text("exitCode").parse().ok()?,
+        reason: state.text("reason").name(),
+        ran_for: times.and_then(|(started, finished)| (finished - started).to_std().ok()),
+    })
 }

@@ -1,15 +1,22 @@
 //! Validating and mutating webhook configurations.
 
-use serde::Deserialize;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use chrono::DateTime;
+use rustls_pki_types::CertificateDer;
+use rustls_pki_types::pem::PemObject;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
 
-use crate::decode::ca_bundle::CaExpiry;
 use crate::decode::json::{List, OrEmpty, Text};
 use crate::decode::metadata::Metadata;
-use crate::decode::protobuf::message;
+use crate::decode::protobuf::{Field, Protobuf, ProtobufResult, message};
 use crate::decode::tree::Tree;
 use crate::k8s::selector::Requirement;
 use crate::model::object::Detail;
+use crate::model::time::Wall;
 use crate::model::webhook::{Rule, ServiceRef, WebhookSpec};
 use crate::model::{Name, value_hash};
 
@@ -147,5 +154,39 @@ impl Selector<'_> {
             )
         });
         labels.chain(expressions).collect()
+    }
+}
+
+/// When the last certificate of a CA bundle expires. Unknown if it has none, or one that cannot be read.
+#[derive(Clone, Copy, Debug, Default)]
+struct CaExpiry(Option<Wall>);
+
+impl CaExpiry {
+    fn of(pem: &[u8]) -> Self {
+        let expiries: Option<Vec<Wall>> = CertificateDer::pem_slice_iter(pem)
+            .map(|certificate| not_after(&certificate.ok()?))
+            .collect();
+        Self(expiries.and_then(|expiries| expiries.into_iter().max()))
+    }
+}
+
+fn not_after(der: &[u8]) -> Option<Wall> {
+    let expiry = Certificate::from_der(der).ok()?.tbs_certificate().validity().not_after;
+    Some(DateTime::UNIX_EPOCH + expiry.to_unix_duration())
+}
+
+impl<'de> Deserialize<'de> for CaExpiry {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let pem = BASE64_STANDARD.decode(Text::deserialize(input)?.as_bytes());
+        Ok(pem.map(|pem| Self::of(&pem)).unwrap_or_default())
+    }
+}
+
+impl<'a> Protobuf<'a> for CaExpiry {
+    fn merge(&mut self, field: Field<'a>) -> ProtobufResult {
+        let mut pem: &[u8] = &[];
+        pem.merge(field)?;
+        *self = Self::of(pem);
+        Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! A bounded view onto a stream of text, which knows what line it is at.
 
-use std::borrow::Cow;
 use std::io::{self, Read};
 
 use super::junk::JunkLimit;
@@ -32,16 +31,15 @@ pub struct StreamBuffer<'a> {
 
 impl<'a> StreamBuffer<'a> {
     pub fn new(source: &'a mut dyn Read) -> Self {
-        let (buffer, failure) = (Vec::new(), None);
         Self {
             source,
-            buffer,
+            buffer: Vec::new(),
             start: 0,
             end: 0,
             line: 1,
             at_line_start: true,
             ended: false,
-            failure,
+            failure: None,
             junk: None,
         }
     }
@@ -177,9 +175,4 @@ impl Read for StreamBuffer<'_> {
             None => self.source.read(buffer),
         }
     }
-}
-
-/// Several times as fast as `from_utf8_lossy` alone, on valid text.
-pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

@@ -2,7 +2,6 @@
 
 pub mod buffer;
 pub mod junk;
-pub mod noise;
 pub mod scan;
 pub mod split;
 pub mod yaml;

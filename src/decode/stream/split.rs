@@ -24,11 +24,11 @@ pub enum Piece<'a> {
     /// The start of a line that is not data.
     Text(&'a [u8]),
     /// Ends the list, if one is open.
-    Broken(Flaw),
+    Broken(SplitError),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Flaw {
+pub enum SplitError {
     #[error("it is cut off")]
     CutOff,
     #[error("it is not valid JSON")]
@@ -46,7 +46,7 @@ pub trait Consumer {
 
 pub fn split(buffer: &mut StreamBuffer, consumer: &mut dyn Consumer) {
     let mut splitter =
-        Splitter { buffer, consumer, fields: Vec::new(), fields_end: 0, flaw_line: None };
+        Splitter { buffer, consumer, fields: Vec::new(), fields_end: 0, error_line: None };
     while splitter.step() {}
 }
 
@@ -58,7 +58,7 @@ struct Splitter<'a, 'w> {
     /// The line that `fields` has reached. It keeps its line ends, so that errors have their place.
     fields_end: u64,
     /// Where a value went wrong, if that came to light only later.
-    flaw_line: Option<u64>,
+    error_line: Option<u64>,
 }
 
 impl Splitter<'_, '_> {
@@ -79,9 +79,9 @@ impl Splitter<'_, '_> {
                 return true;
             }
         };
-        if let Err(flaw) = read {
-            let line = self.flaw_line.take().unwrap_or(self.buffer.line());
-            self.consumer.take(Piece::Broken(flaw), line);
+        if let Err(error) = read {
+            let line = self.error_line.take().unwrap_or(self.buffer.line());
+            self.consumer.take(Piece::Broken(error), line);
             self.find_next_value();
         }
         true
@@ -135,7 +135,7 @@ impl Splitter<'_, '_> {
     }
 
     /// The next byte that is not white space, which is left in place.
-    fn next(&mut self) -> Result<u8, Flaw> {
+    fn next(&mut self) -> Result<u8, SplitError> {
         loop {
             let rest = self.buffer.peek(1);
             let blanks = rest.len() - rest.trim_ascii_start().len();
@@ -143,21 +143,21 @@ impl Splitter<'_, '_> {
             self.buffer.consume(blanks);
             match next {
                 Some(byte) => return Ok(byte),
-                None if is_end => return Err(Flaw::CutOff),
+                None if is_end => return Err(SplitError::CutOff),
                 None => {}
             }
         }
     }
 
-    fn eat(&mut self, wanted: u8) -> Result<bool, Flaw> {
+    fn eat(&mut self, wanted: u8) -> Result<bool, SplitError> {
         Ok(self.next()? == wanted && self.skip(1))
     }
 
-    fn expect(&mut self, wanted: u8) -> Result<(), Flaw> {
-        self.eat(wanted)?.then_some(()).ok_or(Flaw::Syntax)
+    fn expect(&mut self, wanted: u8) -> Result<(), SplitError> {
+        self.eat(wanted)?.then_some(()).ok_or(SplitError::Syntax)
     }
 
-    fn object(&mut self) -> Result<(), Flaw> {
+    fn object(&mut self) -> Result<(), SplitError> {
         let line = self.buffer.line();
         let mut has_list = false;
         self.fields_end = line;
@@ -177,9 +177,9 @@ impl Splitter<'_, '_> {
     }
 
     /// Returns whether the field was a list.
-    fn field(&mut self, in_list: bool, line: u64) -> Result<bool, Flaw> {
+    fn field(&mut self, in_list: bool, line: u64) -> Result<bool, SplitError> {
         if self.next()? != b'"' {
-            return Err(Flaw::Syntax);
+            return Err(SplitError::Syntax);
         }
         let before = self.fields.len();
         if before > 1 {
@@ -204,11 +204,11 @@ impl Splitter<'_, '_> {
         self.items().map(|()| true)
     }
 
-    fn keep_value(&mut self) -> Result<(), Flaw> {
+    fn keep_value(&mut self) -> Result<(), SplitError> {
         let length = self.measure()?;
         if self.fields.len() + length > MAX_VALUE {
             self.buffer.consume(length);
-            return Err(Flaw::TooLarge);
+            return Err(SplitError::TooLarge);
         }
         self.fields.extend_from_slice(&self.buffer.rest()[..length]);
         self.buffer.consume(length);
@@ -216,7 +216,7 @@ impl Splitter<'_, '_> {
         Ok(())
     }
 
-    fn bare_list(&mut self) -> Result<(), Flaw> {
+    fn bare_list(&mut self) -> Result<(), SplitError> {
         let line = self.buffer.line();
         self.consumer.take(Piece::ListStart(b""), line);
         self.items()?;
@@ -224,7 +224,7 @@ impl Splitter<'_, '_> {
         Ok(())
     }
 
-    fn items(&mut self) -> Result<(), Flaw> {
+    fn items(&mut self) -> Result<(), SplitError> {
         self.buffer.consume(1);
         let mut is_first = true;
         while !self.eat(b']')? {
@@ -239,7 +239,7 @@ impl Splitter<'_, '_> {
     }
 
     /// The length of the value that comes next, all of which is then in the buffer.
-    fn measure(&mut self) -> Result<usize, Flaw> {
+    fn measure(&mut self) -> Result<usize, SplitError> {
         let first = self.next()?;
         let mut scanner = Scanner::default();
         let mut escaped = false;
@@ -252,29 +252,29 @@ impl Splitter<'_, '_> {
                 _ => fresh.iter().position(|byte| !is_part_of_word(*byte)),
             };
             match end.map(|end| measured + end) {
-                Some(0) => return Err(Flaw::Syntax),
+                Some(0) => return Err(SplitError::Syntax),
                 Some(length) => return Ok(length),
                 None => measured += fresh.len(),
             }
             if !self.buffer.grow() {
-                let flaw = self.diagnose();
+                let error = self.diagnose();
                 self.buffer.consume(measured);
-                return Err(flaw);
+                return Err(error);
             }
         }
     }
 
     /// A lost quote or bracket makes a value seem to have no end.
-    fn diagnose(&mut self) -> Flaw {
+    fn diagnose(&mut self) -> SplitError {
         match serde_json::from_slice::<serde::de::IgnoredAny>(self.buffer.rest()) {
             Err(error) if error.is_syntax() => {
                 // A line end within a string is reported at the start of the next line.
                 let within = error.line().saturating_sub(1 + usize::from(error.column() == 0));
-                self.flaw_line = Some(self.buffer.line() + within as u64);
-                Flaw::Syntax
+                self.error_line = Some(self.buffer.line() + within as u64);
+                SplitError::Syntax
             }
-            _ if self.buffer.is_full() => Flaw::TooLarge,
-            _ => Flaw::CutOff,
+            _ if self.buffer.is_full() => SplitError::TooLarge,
+            _ => SplitError::CutOff,
         }
     }
 }
@@ -283,10 +283,10 @@ fn is_part_of_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+-.".contains(&byte)
 }
 
-fn string_end(piece: &[u8], escaped: &mut bool) -> Result<Option<usize>, Flaw> {
+fn string_end(piece: &[u8], escaped: &mut bool) -> Result<Option<usize>, SplitError> {
     for (at, &byte) in piece.iter().enumerate() {
         match byte {
-            b'\n' => return Err(Flaw::CutOff),
+            b'\n' => return Err(SplitError::CutOff),
             b'"' if !*escaped => return Ok(Some(at + 1)),
             _ => *escaped = byte == b'\\' && !*escaped,
         }
@@ -314,7 +314,7 @@ mod tests {
                 Piece::Item(text) => ("item", text),
                 Piece::ListEnd(text) => ("end", text),
                 Piece::Text(text) => ("text", text),
-                Piece::Broken(flaw) => return self.0.push(format!("{line} {flaw:?}")),
+                Piece::Broken(error) => return self.0.push(format!("{line} {error:?}")),
             };
             self.0.push(format!("{line} {name} {}", String::from_utf8_lossy(text)));
         }

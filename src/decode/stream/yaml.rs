@@ -4,8 +4,8 @@
 //! a broken item costs only itself.
 
 use super::buffer::{BOM, MAX_VALUE, StreamBuffer};
-use super::noise::{is_noise, kubectl_error};
-use super::split::{Consumer, Flaw, Piece};
+use super::junk::{is_noise, kubectl_error};
+use super::split::{Consumer, Piece, SplitError};
 use super::yaml_to_json::Converter;
 
 /// Far more than any object has at its top.
@@ -43,7 +43,7 @@ pub fn split(buffer: &mut StreamBuffer, consumer: &mut dyn YamlConsumer) {
     }
     // What stands before a cut may be valid YAML, and yet lack its owner or its status.
     if buffer.failure.is_some() {
-        splitter.consumer.take(Piece::Broken(Flaw::CutOff), buffer.line());
+        splitter.consumer.take(Piece::Broken(SplitError::CutOff), buffer.line());
     } else {
         splitter.end_document();
     }
@@ -234,7 +234,7 @@ impl Splitter<'_> {
         let is_item = matches!(role, Role::Item | Role::FlowItem);
         let converted = match role {
             _ if is_too_large || self.at.fields.len() > MAX_VALUE => {
-                Err((Flaw::TooLarge.to_string(), 1))
+                Err((SplitError::TooLarge.to_string(), 1))
             }
             Role::None => return,
             _ => self.converter.convert(&text).map_err(|(why, within)| (why.to_string(), within)),
@@ -271,7 +271,7 @@ impl Splitter<'_> {
             || has_no_kind && matches!(part.role, Role::Item | Role::ListKey);
         if is_cut {
             let lines = memchr::memchr_iter(b'\n', part.text.trim_ascii_end()).count();
-            self.consumer.take(Piece::Broken(Flaw::CutOff), part.line + lines as u64);
+            self.consumer.take(Piece::Broken(SplitError::CutOff), part.line + lines as u64);
         } else {
             self.end_part();
             let (head, line) = (self.head(), self.at.line.max(1));

@@ -1,9 +1,8 @@
 //! Rewrites a piece of YAML as JSON, so that one decoder serves both.
 //!
-//! It uses serde-saphyr's parser but not its deserializer. That takes 1.6 to 2.1 times the
-//! instructions (cachegrind, optimised build, three Kubernetes documents of 6 to 17 kB). It also
-//! refuses an alias to an earlier list item, since items are parsed one at a time, and it turns an
-//! unquoted release such as `1.20` into the number 1.2.
+//! It uses serde-saphyr's parser but not its deserializer. Fields and list items are converted one
+//! at a time, so that a list of any size fits, and the deserializer would refuse an alias to an anchor
+//! in an earlier one. It would also turn an unquoted release such as `1.20` into the number 1.2.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +10,7 @@ use hashbrown::HashMap;
 use serde_json::value::RawValue;
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
-use super::buffer::lossy;
+use crate::decode::json::lossy;
 
 /// kubectl writes no alias at all, and other tools few.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
@@ -90,7 +89,7 @@ impl Converter {
         for step in Parser::new_from_str_with_options(yaml, options) {
             let (event, span) =
                 step.map_err(|error| (YamlError::Syntax, error.marker().line() as u64))?;
-            self.take(event, &mut output).map_err(|fault| (fault, span.start.line() as u64))?;
+            self.take(event, &mut output).map_err(|error| (error, span.start.line() as u64))?;
         }
         String::from_utf8(output.json).map_err(|_| (YamlError::Syntax, 1))
     }
@@ -125,19 +124,19 @@ impl Converter {
     }
 
     fn remember(&mut self, anchor: String, json: &[u8]) -> Result<(), YamlError> {
-        self.spend(anchor.len() + json.len() + size_of::<(String, String)>())?;
+        self.count_aliased(anchor.len() + json.len() + size_of::<(String, String)>())?;
         self.anchors.insert(anchor, lossy(json).into_owned());
         Ok(())
     }
 
     fn expand(&mut self, anchor: &str, output: &mut Output) -> Result<(), YamlError> {
-        self.spend(self.anchors.get(anchor).ok_or(YamlError::Syntax)?.len())?;
+        self.count_aliased(self.anchors.get(anchor).ok_or(YamlError::Syntax)?.len())?;
         output.separate();
         output.json.extend(self.anchors.get(anchor).map_or(&[][..], String::as_bytes));
         Ok(())
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), YamlError> {
+    fn count_aliased(&mut self, bytes: usize) -> Result<(), YamlError> {
         self.aliased_bytes = self.aliased_bytes.saturating_add(bytes);
         if self.aliased_bytes > MAX_ALIASED_BYTES { Err(YamlError::Aliases) } else { Ok(()) }
     }

@@ -2,6 +2,7 @@
 
 use super::keys::Key;
 use super::word::{Word, is_among, is_in_word};
+use crate::k8s::refusals::DENIALS;
 
 pub const LEFT_OUT: &str = " (details left out)";
 /// How far before a refusal the name of its object or field is looked for, and how far after.
@@ -20,7 +21,7 @@ pub fn would_quote_credential(word: &Word, subject: Subject) -> bool {
     let rejects_value =
         word.text == "value" && is_among(word.previous, "Invalid Unsupported Duplicate");
     let is_denial = word.text == "request"
-        && ["denied ", "denied the "].iter().any(|words| word.before.ends_with(words));
+        && DENIALS.iter().any(|denial| word.before.ends_with(denial.trim_end_matches("request")));
     let is_invalid =
         word.text == "invalid" && word.previous == "is" && subject == Subject::Credential;
     if !(rejects_value || is_denial || is_invalid)

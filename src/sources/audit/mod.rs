@@ -1,8 +1,7 @@
 //! Follows audit log files through rotation, compression and truncation.
 //!
 //! A log is known by its content, not its name or inode: a [`Bookmark`] has a hash of its first
-//! line and of the bytes just before the offset reached.
-//! Wherever those bytes turn up again,
+//! line and of the bytes just before the offset reached. Wherever those bytes turn up again,
 //! renamed, copied or gzipped, reading goes on from there; anything else is read from its start.
 
 mod files;
@@ -30,7 +29,7 @@ const BATCH: usize = 256;
 /// Enough to recognise a rotated log when its compressed copy appears.
 const MAX_OLD_BOOKMARKS: usize = 64;
 /// A file that is unchanged for this long is no longer in the middle of a write.
-const REST: Duration = Duration::from_secs(5);
+const IDLE_AFTER: Duration = Duration::from_secs(5);
 const LOST_WHILE_DOWN: &str = "the file that was being read before the restart is gone, \
                                and so are the records that were written to it since";
 
@@ -53,7 +52,7 @@ impl Following {
             Log::new(path, max_age, bookmarks.cloned().unwrap_or_default())
         };
         let mut logs: Vec<Log> = paths.iter().map(open).collect();
-        let (asker, asked) = mpsc::channel::<oneshot::Sender<()>>();
+        let (requests, requested) = mpsc::channel::<oneshot::Sender<()>>();
         let follow = move || {
             let mut batch = Vec::new();
             // The inbox closes only when the process is ending.
@@ -73,14 +72,14 @@ impl Following {
                     flush(&mut batch);
                 }
                 waiter.map(|waiter: oneshot::Sender<()>| waiter.send(()));
-                waiter = match asked.recv_timeout(POLL_EVERY) {
+                waiter = match requested.recv_timeout(POLL_EVERY) {
                     Err(RecvTimeoutError::Disconnected) => return,
                     waiter => waiter.ok(),
                 };
             }
         };
         std::thread::Builder::new().name("audit-logs".into()).spawn(follow)?;
-        Ok(Self(asker))
+        Ok(Self(requests))
     }
 
     /// Waits until all that the logs hold now is in the inbox.
@@ -96,7 +95,7 @@ impl Following {
 struct Log {
     path: PathBuf,
     max_age: Duration,
-    files: BTreeMap<PathBuf, Followed>,
+    files: BTreeMap<PathBuf, LogFile>,
     old_bookmarks: VecDeque<Bookmark>,
     /// Kept open, so that its last lines can be read even if it is moved away or deleted.
     current: Option<File>,
@@ -106,20 +105,20 @@ struct Log {
 }
 
 #[derive(Default)]
-struct Followed {
-    /// How the file stood when it had been read to its end.
-    finished: Option<Stamp>,
-    /// How it stood at the last look.
-    seen: Option<Stamp>,
+struct LogFile {
+    /// Its version when it had been read to its end.
+    finished: Option<FileVersion>,
+    /// Its version at the last poll.
+    seen: Option<FileVersion>,
     modified: Option<SystemTime>,
     bookmark: Bookmark,
     problem: Option<String>,
 }
 
 /// Inode, length and the time of the last change.
-type Stamp = (u64, u64, i64, i64);
+type FileVersion = (u64, u64, i64, i64);
 
-fn stamp(metadata: &Metadata) -> Stamp {
+fn version(metadata: &Metadata) -> FileVersion {
     (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
 }
 
@@ -192,9 +191,9 @@ impl Log {
     fn visit(&mut self, path: &Path, metadata: &Metadata, sink: Sink) {
         let followed = self.files.entry(path.to_owned()).or_default();
         followed.modified = metadata.modified().ok();
-        let now = Some(stamp(metadata));
+        let now = Some(version(metadata));
         let has_changed = std::mem::replace(&mut followed.seen, now) != now;
-        let is_at_rest = files::age(metadata) >= REST;
+        let is_idle = files::age(metadata) >= IDLE_AFTER;
         // A compressed file has to be unpacked from its start, so not while it grows.
         let is_growing_archive = has_changed
             && self.has_started
@@ -202,7 +201,7 @@ impl Log {
         if followed.finished == now || is_growing_archive {
             return;
         }
-        let opened = File::open(path).map(|file| (self.read(path, &file, is_at_rest, sink), file));
+        let opened = File::open(path).map(|file| (self.read(path, &file, is_idle, sink), file));
         let followed = self.files.entry(path.to_owned()).or_default();
         match opened {
             Ok((Ok(is_finished), file)) => {
@@ -212,7 +211,7 @@ impl Log {
                     self.current = Some(file);
                 }
             }
-            Ok((Err(error), _)) if is_at_rest => {
+            Ok((Err(error), _)) if is_idle => {
                 followed.finished = now;
                 followed.problem = Some(error.to_string());
             }
@@ -223,7 +222,7 @@ impl Log {
     }
 
     /// Returns whether the file has been read to its very end.
-    fn read(&mut self, path: &Path, file: &File, is_at_rest: bool, sink: Sink) -> io::Result<bool> {
+    fn read(&mut self, path: &Path, file: &File, is_idle: bool, sink: Sink) -> io::Result<bool> {
         let known =
             self.files.values().map(|followed| &followed.bookmark).chain(&self.old_bookmarks);
         let (name, mut has_sent) = (self.path.display().to_string(), false);
@@ -233,7 +232,7 @@ impl Log {
             }
             sink(Observation::Request(Box::new(request)));
         };
-        let reading = reading::read(file, known, is_at_rest, &mut send)?;
+        let reading = reading::read(file, known, is_idle, &mut send)?;
         // A folder of audit logs also holds others, such as the API server's termination log.
         if reading.bookmark.has_records || path == self.path {
             self.tally.records += reading.tally.records;
@@ -258,7 +257,7 @@ impl Log {
 
     /// The bookmarks of the present files that hold records, that of the newest file first.
     fn followed(&self) -> impl Iterator<Item = &Bookmark> {
-        let mut files: Vec<&Followed> = self.files.values().collect();
+        let mut files: Vec<&LogFile> = self.files.values().collect();
         files.sort_by_key(|followed| std::cmp::Reverse(followed.modified));
         files.into_iter().map(|followed| &followed.bookmark).filter(|mark| mark.has_records)
     }

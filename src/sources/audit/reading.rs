@@ -26,7 +26,7 @@ pub struct Reading {
 pub fn read<'a>(
     file: &File,
     known: impl Iterator<Item = &'a Bookmark>,
-    is_at_rest: bool,
+    is_idle: bool,
     sink: RequestSink,
 ) -> io::Result<Reading> {
     let mut magic = [0; GZIP_MAGIC.len()];
@@ -42,7 +42,7 @@ pub fn read<'a>(
         };
 
     let length = file.metadata()?.len();
-    let end = if is_gzip || is_at_rest {
+    let end = if is_gzip || is_idle {
         u64::MAX
     } else {
         end_of_complete_lines(file, source.offset, length)?

@@ -174,7 +174,7 @@ fn half_a_line_is_waited_for_and_then_counted() {
     assert_eq!(bench.news(), "a");
     bench.append("audit.log", format!("{late}not JSON\n{}{}", lines("c"), &text[..50]));
     assert_eq!((bench.news().as_str(), bench.skipped), ("bc", 1));
-    bench.backdate("audit.log", REST);
+    bench.backdate("audit.log", IDLE_AFTER);
     assert_eq!((bench.news().as_str(), bench.skipped), ("", 2));
     assert_eq!((bench.lost.len(), bench.gap()), (2, None));
 }
@@ -197,6 +197,6 @@ fn a_folder_may_hold_other_logs_but_no_broken_one_unsaid() {
 
     let whole = gzip(&lines("bc"));
     bench.append("old.log.gz", &whole[..whole.len() - 4]);
-    bench.backdate("old.log.gz", REST);
+    bench.backdate("old.log.gz", IDLE_AFTER);
     assert_eq!((bench.news().as_str(), bench.gap()), ("bc", Some(GapReason::Unreadable)));
 }

@@ -1,12 +1,10 @@
 //! What the heartbeat knows of the API server, for the tasks that depend on it.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
-
-use super::lock::lock;
 
 /// A few minutes of heartbeats.
 const MAX_READINGS: usize = 32;
@@ -15,19 +13,19 @@ const MAX_READINGS: usize = 32;
 pub struct Link {
     /// Its cause, while there is one.
     outage: watch::Sender<Option<String>>,
-    doubted: Notify,
+    heartbeat_wanted: Notify,
     /// When each of the latest heartbeats was sent, and the revision that etcd had then.
     readings: Mutex<VecDeque<(Instant, u64)>>,
 }
 
 impl Link {
     /// Brings the next heartbeat forward.
-    pub fn doubt(&self) {
-        self.doubted.notify_one();
+    pub fn request_heartbeat(&self) {
+        self.heartbeat_wanted.notify_one();
     }
 
-    pub async fn doubted(&self) {
-        self.doubted.notified().await;
+    pub async fn heartbeat_requested(&self) {
+        self.heartbeat_wanted.notified().await;
     }
 
     pub fn begin_outage(&self, cause: String) {
@@ -55,7 +53,7 @@ impl Link {
     }
 
     pub fn note_revision(&self, asked: Instant, revision: u64) {
-        let mut readings = lock(&self.readings);
+        let mut readings = self.readings.lock();
         if readings.len() == MAX_READINGS {
             readings.pop_front();
         }
@@ -64,7 +62,7 @@ impl Link {
 
     /// The latest moment at which etcd is known to have been no further than `revision`.
     pub fn time_of(&self, revision: u64) -> Option<Instant> {
-        let readings = lock(&self.readings);
+        let readings = self.readings.lock();
         readings.iter().rev().find(|(_, read)| *read <= revision).map(|(asked, _)| *asked)
     }
 }

@@ -7,19 +7,20 @@ use crate::model::time::Wall;
 
 /// Times this close agree. A Ready node writes its heartbeat every five minutes.
 pub const TOLERANCE: TimeDelta = TimeDelta::minutes(10);
-/// Only the newest can set the dump's time, or speak against one that would.
-const MAX_READINGS_PER_SIGN: usize = 16;
+/// Only the newest can set the dump's time, or show that a newer one is wrong.
+const MAX_READINGS_PER_SOURCE: usize = 16;
 
 /// A timestamp, and whose clock it came from.
 pub struct Reading {
     pub time: Wall,
     /// A node's name, or else the object's. Empty for the API server.
     pub clock: Name,
-    pub sign: Sign,
+    pub source: TimeSource,
 }
 
+/// What a timestamp came from, which says how far it can be trusted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sign {
+pub enum TimeSource {
     Server,
     /// A heartbeat. The node would not be Ready if the dump were much later.
     ReadyNode,
@@ -32,36 +33,37 @@ pub enum Sign {
 
 /// Too early is the safe side: a deletion then looks younger than it is, never overdue.
 #[derive(Default)]
-pub struct Clock {
+pub struct DumpClock {
     /// Of the path being read.
     stated: Option<Wall>,
-    /// The newest of each clock and sign, newest first.
+    /// The newest of each clock and source, newest first.
     readings: Vec<Reading>,
     /// Of the paths before it, and whether that time was stated.
     objects: Option<(Wall, bool)>,
     newest_record: Option<Wall>,
-    /// The newest timestamp that was not believed.
-    pub disbelieved: Option<Wall>,
+    /// The newest timestamp that was ignored, because it is far ahead of the other clocks.
+    pub ignored_time: Option<Wall>,
 }
 
-impl Clock {
+impl DumpClock {
     pub fn note_stored(&mut self, time: Wall) {
-        self.note(Reading { time, clock: Name::new(), sign: Sign::Server });
+        self.note(Reading { time, clock: Name::new(), source: TimeSource::Server });
     }
 
     pub fn note(&mut self, reading: Reading) {
-        let is_same = |known: &Reading| known.sign == reading.sign && known.clock == reading.clock;
+        let is_same =
+            |known: &Reading| known.source == reading.source && known.clock == reading.clock;
         if self.readings.iter().any(|known| is_same(known) && known.time >= reading.time) {
             return;
         }
         self.readings.retain(|known| !is_same(known));
         let position = self.readings.partition_point(|known| known.time >= reading.time);
-        let sign = reading.sign;
+        let source = reading.source;
         self.readings.insert(position, reading);
-        let mut of_sign = 0;
+        let mut of_source = 0;
         self.readings.retain(|known| {
-            of_sign += usize::from(known.sign == sign);
-            known.sign != sign || of_sign <= MAX_READINGS_PER_SIGN
+            of_source += usize::from(known.source == source);
+            known.source != source || of_source <= MAX_READINGS_PER_SOURCE
         });
     }
 
@@ -93,7 +95,7 @@ impl Clock {
         let believed = (0..readings.len()).find(|newer| !is_ahead(&readings[*newer..]));
         let newest = readings.first().map(|reading| reading.time);
         self.objects = self.objects.max(believed.map(|index| (readings[index].time, false)));
-        self.disbelieved = newest.filter(|_| newest > self.now());
+        self.ignored_time = newest.filter(|_| newest > self.now());
     }
 
     /// Audit logs that were gathered later must not make the objects look older.
@@ -106,7 +108,7 @@ impl Clock {
     }
 }
 
-/// Whether the first and newest reading stands alone, and the others speak against it.
+/// Whether the first and newest reading is far ahead of the others, and enough of them contradict it.
 fn is_ahead(readings: &[Reading]) -> bool {
     let Some((newest, others)) = readings.split_first() else { return false };
     let (near, older) =
@@ -114,12 +116,14 @@ fn is_ahead(readings: &[Reading]) -> bool {
     if near.iter().any(|other| other.clock != newest.clock) {
         return false;
     }
-    let count = |sign: Sign| older.iter().filter(|other| other.sign == sign).count();
-    match newest.sign {
+    let count = |source: TimeSource| older.iter().filter(|other| other.source == source).count();
+    match newest.source {
         // Deletions are dated by the server's clock, so one node does not outweigh it.
-        Sign::Server => count(Sign::ReadyNode) >= 2,
-        Sign::ReadyNode => count(Sign::ReadyNode) >= 1,
-        Sign::AheadOfServer => !older.is_empty(),
-        Sign::Lease | Sign::Other => count(Sign::ReadyNode) >= 1 || count(Sign::Lease) >= 2,
+        TimeSource::Server => count(TimeSource::ReadyNode) >= 2,
+        TimeSource::ReadyNode => count(TimeSource::ReadyNode) >= 1,
+        TimeSource::AheadOfServer => !older.is_empty(),
+        TimeSource::Lease | TimeSource::Other => {
+            count(TimeSource::ReadyNode) >= 1 || count(TimeSource::Lease) >= 2
+        }
     }
 }

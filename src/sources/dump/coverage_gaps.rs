@@ -71,7 +71,7 @@ pub fn find(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
     if inventory.is_velero {
         add_gap("deletions", "Velero does not back up objects that are being deleted, so stuck deletions cannot be found and a missing owner proves nothing".into());
     }
-    if let count @ 1.. = inventory.scrubbing.missing_uids {
+    if let count @ 1.. = inventory.uid_problems.missing_uids {
         let objects = format::count(count, "object");
         add_gap(
             "objects without uids",
@@ -80,7 +80,7 @@ pub fn find(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
             ),
         );
     }
-    if let Some((ahead, now)) = inventory.clock.disbelieved.zip(inventory.clock.now()) {
+    if let Some((ahead, now)) = inventory.clock.ignored_time.zip(inventory.clock.now()) {
         let [ahead, now] = [ahead, now].map(format::time);
         add_gap(
             "dump-time",
@@ -99,15 +99,14 @@ pub fn find(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
             ),
         );
     }
-    if let count @ 1.. = inventory.scrubbing.shared_uids {
+    if let count @ 1.. = inventory.uid_problems.shared_uids {
         let objects = format::count(count, "object");
         let detail = format!(
             "objects with different names share a uid, as in a scrubbed dump; {objects} had to be told apart by name, and references to such a uid are not judged"
         );
         let is_owner = |uid| inventory.owners.values().any(|owners| owners.contains(uid));
-        let has_references = inventory.scrubbing.shared.iter().any(is_owner);
-        let reason =
-            if has_references { GapReason::UndecodableObject } else { GapReason::Undecodable };
+        let has_references = inventory.uid_problems.shared.iter().any(is_owner);
+        let reason = GapReason::undecodable(has_references);
         gaps.push(Gap::new("shared-uids", reason, detail));
     }
     gaps

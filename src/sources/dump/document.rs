@@ -2,24 +2,25 @@
 
 use std::io;
 
-use super::buffered_items::BufferedItems;
+use super::builtin;
 use super::files::describe;
 use super::inventory::{Inventory, Rejection};
 use super::layout::{DumpPath, Origin};
-use super::lists::{ClusterInfoRun, List, ListFields};
-use super::manifest::{Position, manifest};
-use super::probe::Probe;
+use super::lists::{BufferedItems, ClusterInfoRun, List, ListFields};
+use super::outline::Outline;
 use super::served_types::TypeName;
 use crate::decode::DecodeError;
 use crate::decode::audit::{RequestSink, Tally};
-use crate::decode::json::name_of;
-use crate::decode::stream::buffer::{StreamBuffer, lossy};
-use crate::decode::stream::junk::JunkLimit;
-use crate::decode::stream::noise::{is_noise, kubectl_error};
+use crate::decode::json::{lossy, name_of};
+use crate::decode::stream::buffer::StreamBuffer;
+use crate::decode::stream::junk::{JunkLimit, is_noise, kubectl_error};
 use crate::decode::stream::split::{Consumer, Piece, split};
 use crate::decode::stream::yaml::YamlConsumer;
 use crate::model::Name;
+use crate::model::api_use::ApiName;
 use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::Observation;
+use crate::model::old_apis::Manifest;
 
 /// Lists within lists, as `jq --slurp` makes them.
 const MAX_DEPTH_OF_LIST: usize = 4;
@@ -28,12 +29,12 @@ const INTERNAL_FORMAT: &str = "it is in the internal format that an old kubectl'
 
 /// How often something went wrong, and where it first did.
 #[derive(Default)]
-struct Faults {
+struct LineErrors {
     count: u64,
     first: Option<(u64, String)>,
 }
 
-impl Faults {
+impl LineErrors {
     fn add(&mut self, line: u64, why: impl ToString) {
         self.count += 1;
         self.first.get_or_insert_with(|| (line, why.to_string()));
@@ -58,13 +59,13 @@ pub struct Document<'d, 'i> {
     audit: Tally,
     /// It has contained an object, a list of them, or a fact about the cluster.
     has_objects: bool,
-    faults: Faults,
-    /// How many of the faults are objects without a kind.
+    errors: LineErrors,
+    /// How many of the errors are objects without a kind.
     kindless: u64,
     has_broken_list: bool,
     /// Lines that are not data: all of them, and those that follow an object.
-    text: Faults,
-    stray_text: Faults,
+    text: LineErrors,
+    stray_text: LineErrors,
     /// Some of the stray text is in a list, or looks like the remains of an object.
     has_damaged_data: bool,
     kubectl_failure: Option<(GapReason, u64)>,
@@ -86,9 +87,9 @@ impl Consumer for Document<'_, '_> {
             Piece::ListStart(head) => self.list = Some(List::new(ListFields::read(head).item_type)),
             Piece::ListEnd(head) => self.end_list(head, line),
             Piece::Text(text) => self.text(text, line),
-            Piece::Broken(flaw) => {
+            Piece::Broken(error) => {
                 self.has_broken_list |= self.list.is_some();
-                self.fault(line, flaw);
+                self.note_error(line, error);
                 self.end_list(b"", line);
             }
         }
@@ -97,7 +98,7 @@ impl Consumer for Document<'_, '_> {
 
 impl YamlConsumer for Document<'_, '_> {
     fn take_invalid(&mut self, why: &str, line: u64) {
-        self.fault(line, why);
+        self.note_error(line, why);
     }
 
     fn take_template(&mut self, path: Option<&[u8]>) {
@@ -116,11 +117,11 @@ impl<'d, 'i> Document<'d, 'i> {
             nesting: (0, 0),
             audit: Tally::default(),
             has_objects: false,
-            faults: Faults::default(),
+            errors: LineErrors::default(),
             kindless: 0,
             has_broken_list: false,
-            text: Faults::default(),
-            stray_text: Faults::default(),
+            text: LineErrors::default(),
+            stray_text: LineErrors::default(),
             has_damaged_data: false,
             kubectl_failure: None,
             template: None,
@@ -128,8 +129,8 @@ impl<'d, 'i> Document<'d, 'i> {
         }
     }
 
-    fn fault(&mut self, line: u64, why: impl ToString) {
-        self.faults.add(line, why);
+    fn note_error(&mut self, line: u64, why: impl ToString) {
+        self.errors.add(line, why);
         self.mark_list_incomplete();
     }
 
@@ -154,7 +155,7 @@ impl<'d, 'i> Document<'d, 'i> {
 
     fn value(&mut self, json: &[u8], line: u64) {
         if !self.read_audit(Tally::read_value, json, line) {
-            self.sort(&lossy(json), line, false);
+            self.classify(&lossy(json), line, false);
         }
     }
 
@@ -174,49 +175,60 @@ impl<'d, 'i> Document<'d, 'i> {
         is_taken
     }
 
-    fn sort(&mut self, json: &str, line: u64, is_deleted: bool) {
+    fn classify(&mut self, json: &str, line: u64, is_deleted: bool) {
         if json.starts_with('[') {
             return self.inner_list(json, line);
         }
-        let probe = match serde_json::from_str::<Probe>(json) {
-            Ok(probe) => probe,
+        let outline = match serde_json::from_str::<Outline>(json) {
+            Ok(outline) => outline,
             Err(error) if error.is_data() && is_foreign(json) => {
                 return self.mark_list_incomplete();
             }
             Err(error) => return self.undecodable(line, error.into()),
         };
-        let has_name = !probe.metadata.name.is_empty();
-        if let Some((object, is_deleted)) = probe.watch_event().filter(|_| !has_name) {
-            self.sort(object, line, is_deleted);
+        let has_name = !outline.metadata.name.is_empty();
+        if let Some((object, is_deleted)) = outline.watch_event().filter(|_| !has_name) {
+            self.classify(object, line, is_deleted);
         } else if has_name {
-            self.object(json, &probe, line, is_deleted);
-        } else if probe.items.is_some_and(|items| items.get().starts_with('[')) {
+            self.object(json, &outline, line, is_deleted);
+        } else if outline.items.is_some_and(|items| items.get().starts_with('[')) {
             self.inner_list(json, line);
-        } else if probe.kind.ends_with("List") && probe.group_version.is_none() {
+        } else if outline.kind.ends_with("List") && outline.group_version.is_none() {
             // Go writes an empty list's items as null.
             let around = self.list.replace(List::new(None));
             self.end_list(json.as_bytes(), line);
             self.list = around;
-        } else if probe.is_internal_list() {
-            self.fault(line, INTERNAL_FORMAT);
-        } else if self.inventory.types.learn_from(&probe, json, self.list.is_some()) {
+        } else if outline.is_internal_list() {
+            self.note_error(line, INTERNAL_FORMAT);
+        } else if self.inventory.types.learn_from(&outline, json, self.list.is_some()) {
             self.has_objects = true;
-        } else if !probe.metadata.uid.is_empty() {
+        } else if !outline.metadata.uid.is_empty() {
             self.undecodable(line, DecodeError::Nameless);
         } else {
-            let stated = TypeName::new(&probe.api_version, &probe.kind);
+            let stated = TypeName::new(&outline.api_version, &outline.kind);
             // It may have only a generateName, or a template may have left its name empty.
-            if let Some(name) = stated.filter(TypeName::is_on_its_way_out) {
-                self.manifest(&name, &probe, line);
+            if let Some(name) = stated.filter(TypeName::has_removal) {
+                self.manifest(&name, &outline, line);
             }
             self.mark_list_incomplete();
         }
     }
 
-    fn manifest(&mut self, name: &TypeName, probe: &Probe, line: u64) {
+    /// An object without a uid is kept only to judge its `apiVersion`. It bypasses the inventory,
+    /// where a later manifest of the same name would replace it.
+    fn manifest(&mut self, name: &TypeName, outline: &Outline, line: u64) {
         self.has_objects = true;
-        let position = Position { file: self.origin.name, line, template: self.template.clone() };
-        self.inventory.emit(manifest(name, &probe.metadata, position));
+        let (TypeName { group, version, kind }, metadata) = (name.clone(), &outline.metadata);
+        self.inventory.emit(Observation::Manifest(Box::new(Manifest {
+            file: self.origin.name.into(),
+            line,
+            template: self.template.clone(),
+            api: ApiName { group, version, resource: builtin::plural(&kind).into() },
+            kind,
+            namespace: metadata.namespace.name(),
+            name: metadata.name.name_if_any().unwrap_or_else(|| metadata.generate_name.name()),
+            is_export: !metadata.creation_timestamp.is_empty(),
+        })));
     }
 
     fn inner_list(&mut self, json: &str, line: u64) {
@@ -226,54 +238,52 @@ impl<'d, 'i> Document<'d, 'i> {
             self.nesting = (self.nesting.0 + 1, line.saturating_sub(1));
             split(&mut StreamBuffer::new(&mut json.as_bytes()), self);
         } else {
-            self.fault(line, format!("lists nest deeper than the limit of {MAX_DEPTH_OF_LIST}"));
+            self.note_error(
+                line,
+                format!("lists nest deeper than the limit of {MAX_DEPTH_OF_LIST}"),
+            );
         }
         self.list = outer_list;
         self.nesting = outer_nesting;
     }
 
-    fn object(&mut self, json: &str, probe: &Probe, line: u64, is_deleted: bool) {
+    fn object(&mut self, json: &str, outline: &Outline, line: u64, is_deleted: bool) {
         let of_list = || self.list.as_ref()?.item_type.clone();
         let of_folder = || {
-            let is_stored = self.list.is_none() && !probe.metadata.uid.is_empty();
-            let folder = self.path.kind_folder(&probe.metadata.namespace);
-            TypeName::built_in(folder.filter(|_| is_stored && probe.kind.is_empty())?)
+            let is_stored = self.list.is_none() && !outline.metadata.uid.is_empty();
+            let folder = self.path.kind_folder(&outline.metadata.namespace);
+            TypeName::built_in(folder.filter(|_| is_stored && outline.kind.is_empty())?)
         };
-        let stated = TypeName::new(&probe.api_version, &probe.kind);
+        let stated = TypeName::new(&outline.api_version, &outline.kind);
         let Some(name) = stated.or_else(of_list).or_else(of_folder) else {
-            let buffered_items = self
-                .list
-                .as_mut()
-                .map(|list| list.buffered_items.get_or_insert_with(BufferedItems::new));
-            return match buffered_items
-                .map(|buffered_items| buffered_items.push(json.as_bytes(), line))
-            {
-                Some(Ok(())) => self.junk.note_data(),
-                Some(Err(limit)) => self.fault(line, limit),
-                None => self.untyped(probe, line),
+            let Some(list) = &mut self.list else { return self.untyped(outline, line) };
+            let items = list.buffered_items.get_or_insert_with(BufferedItems::new);
+            return match items.push(json.as_bytes(), line) {
+                Ok(()) => self.junk.note_data(),
+                Err(limit) => self.note_error(line, limit),
             };
         };
         self.has_objects = true;
-        if probe.metadata.uid.is_empty() && !is_deleted {
-            self.manifest(&name, probe, line);
+        if outline.metadata.uid.is_empty() && !is_deleted {
+            self.manifest(&name, outline, line);
         }
         self.inventory.is_velero |= self.path.is_in_velero_backup();
-        match self.inventory.add(&name, self.origin.name, json, probe, is_deleted) {
+        match self.inventory.add(&name, self.origin.name, json, outline, is_deleted) {
             Ok(kind) => {
                 self.junk.note_data();
-                self.list.iter_mut().for_each(|list| list.note(kind, &probe.metadata.namespace))
+                self.list.iter_mut().for_each(|list| list.note(kind, &outline.metadata.namespace))
             }
             Err(Rejection::Undecodable(error)) => self.undecodable(line, error),
-            Err(other) => self.fault(line, other),
+            Err(other) => self.note_error(line, other),
         }
     }
 
-    fn untyped(&mut self, probe: &Probe, line: u64) {
-        if !probe.metadata.uid.is_empty() {
+    fn untyped(&mut self, outline: &Outline, line: u64) {
+        if !outline.metadata.uid.is_empty() {
             self.kindless += 1;
-            self.fault(line, "an object has no apiVersion or no kind");
-        } else if probe.kind.is_empty() != probe.api_version.is_empty() {
-            self.fault(line, "a manifest has no apiVersion or no kind");
+            self.note_error(line, "an object has no apiVersion or no kind");
+        } else if outline.kind.is_empty() != outline.api_version.is_empty() {
+            self.note_error(line, "a manifest has no apiVersion or no kind");
         }
     }
 
@@ -284,7 +294,7 @@ impl<'d, 'i> Document<'d, 'i> {
             DecodeError::Nameless => (1, "an object has no name".to_owned()),
             other => (1, other.to_string()),
         };
-        self.fault(line + (within as u64).saturating_sub(1), why);
+        self.note_error(line + (within as u64).saturating_sub(1), why);
     }
 
     fn end_list(&mut self, fields: &[u8], line: u64) {
@@ -296,17 +306,17 @@ impl<'d, 'i> Document<'d, 'i> {
             let is_typed = list.item_type.is_some();
             let drained = buffered_items.drain(|json, line| {
                 if is_typed {
-                    self.sort(&lossy(json), line, false);
+                    self.classify(&lossy(json), line, false);
                 } else {
                     self.untyped(&serde_json::from_slice(json).unwrap_or_default(), line);
                 }
             });
-            drained.unwrap_or_else(|error| self.fault(line, error));
+            drained.unwrap_or_else(|error| self.note_error(line, error));
         }
         let Some(list) = self.list.take() else { return };
         if head.is_object {
             // A custom resource may have `items` or `results` of its own.
-            return self.sort(&lossy(fields), line, false);
+            return self.classify(&lossy(fields), line, false);
         }
         self.has_objects |= head.is_list;
         list.conclude(&head, &self.path, &mut self.run, self.inventory);
@@ -317,14 +327,10 @@ impl<'d, 'i> Document<'d, 'i> {
         let name = self.origin.name;
         let is_audit_log = self.audit.records + self.audit.skipped > 0 && !self.has_objects;
         if is_audit_log && !self.has_broken_list {
-            for faults in [std::mem::take(&mut self.faults), std::mem::take(&mut self.text)] {
-                self.audit.skipped += faults.count;
-                let lines = self
-                    .audit
-                    .first_skipped_line
-                    .into_iter()
-                    .chain(faults.first.map(|first| first.0));
-                self.audit.first_skipped_line = lines.min();
+            for errors in [std::mem::take(&mut self.errors), std::mem::take(&mut self.text)] {
+                self.audit.skipped += errors.count;
+                let lines = [self.audit.first_skipped_line, errors.first.map(|(line, _)| line)];
+                self.audit.first_skipped_line = lines.into_iter().flatten().min();
             }
         }
         let has_data = self.has_objects || self.audit.records > 0;
@@ -332,7 +338,7 @@ impl<'d, 'i> Document<'d, 'i> {
             || self.path.promises_data()
             || self.origin.is_named && !self.path.is_side_file();
         let is_kindless =
-            failure.is_none() && self.kindless > 0 && self.kindless == self.faults.count;
+            failure.is_none() && self.kindless > 0 && self.kindless == self.errors.count;
         let gap = self.gap(failure, has_data).filter(|_| matters);
         self.inventory.end_file(&self.audit, self.has_objects);
         match gap {
@@ -348,22 +354,18 @@ impl<'d, 'i> Document<'d, 'i> {
         let skipped = self.audit.gap(name);
         let kept = if has_data { "; the rest was read" } else { "" };
         let (reason, detail) = if let Some(failure) = failure {
-            let also = self.faults.detail().or(skipped.map(|gap| gap.detail));
+            let also = self.errors.detail().or(skipped.map(|gap| gap.detail));
             let also = also.map(|detail| format!(" ({detail})")).unwrap_or_default();
             let kept = if has_data { "; what came before was read" } else { "" };
             (GapReason::Unreadable, format!("{}{also}{kept}", describe(&failure)))
-        } else if let Some(detail) = self.faults.detail() {
+        } else if let Some(detail) = self.errors.detail() {
             (GapReason::Unreadable, detail + kept)
         } else if let Some((reason, line)) = self.kubectl_failure {
             (reason, format!("line {line}: kubectl says that it could not get everything{kept}"))
         } else if !has_data {
             (GapReason::Unreadable, skipped.map(|gap| gap.detail).or(self.text.detail())?)
         } else if let Some(detail) = self.stray_text.detail() {
-            let reason = if self.has_damaged_data {
-                GapReason::UndecodableObject
-            } else {
-                GapReason::Undecodable
-            };
+            let reason = GapReason::undecodable(self.has_damaged_data);
             (reason, detail + kept)
         } else {
             return skipped;

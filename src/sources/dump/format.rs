@@ -7,7 +7,7 @@ use super::inventory::Inventory;
 use super::layout::{DumpPath, Origin};
 use crate::decode::audit;
 use crate::decode::stream::buffer::StreamBuffer;
-use crate::decode::stream::noise::is_noise;
+use crate::decode::stream::junk::is_noise;
 use crate::decode::stream::{split, yaml};
 use crate::files;
 use crate::model::coverage::{Gap, GapReason};

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::clock::Clock;
+use super::clock::DumpClock;
 use super::files::Files;
-use super::identity::{Scrubbing, Seen, identify_by_address, uid_of};
 use super::kind::{Kind, watch_target};
-use super::probe::Probe;
-use super::saved_object::saved_object;
+use super::object::{Seen, UidProblems, identify_by_address, saved_object, uid_of};
+use super::outline::Outline;
 use super::served_types::{OwnerType, ServedTypes, TypeName};
 use crate::decode::audit::{SKIPPED_LINES, Tally};
 use crate::decode::facts::object_facts;
@@ -60,14 +59,14 @@ pub struct Inventory<'a> {
     kind_ids: HashMap<(Name, Name), KindId>,
     /// By the hash of the uid.
     pub seen: HashMap<u64, Seen>,
-    pub scrubbing: Scrubbing,
+    pub uid_problems: UidProblems,
     /// Keep the facts of every pod, and not only of those that a check may ask about.
     pub keeps_every_pod: bool,
     /// The hashes of the uids that are named as owners.
     pub owners: BTreeMap<OwnerType, HashSet<u64>>,
     pub types: ServedTypes,
     pub files: Files,
-    pub clock: Clock,
+    pub clock: DumpClock,
     pub audit_records: u64,
     pub deletes_without_options: u64,
     pub terminating: u64,
@@ -88,12 +87,12 @@ impl<'a> Inventory<'a> {
             kinds: Vec::new(),
             kind_ids: HashMap::new(),
             seen: HashMap::new(),
-            scrubbing: Scrubbing::default(),
+            uid_problems: UidProblems::default(),
             keeps_every_pod: false,
             owners: BTreeMap::new(),
             types: ServedTypes::default(),
             files: Files::default(),
-            clock: Clock::default(),
+            clock: DumpClock::default(),
             audit_records: 0,
             deletes_without_options: 0,
             terminating: 0,
@@ -124,9 +123,9 @@ impl<'a> Inventory<'a> {
                 file,
             ));
         }
-        let is_blind =
+        let lacks_options =
             matches!(&request.action, Action::DeletePods(delete) if delete.grace == Grace::Unseen);
-        self.deletes_without_options += u64::from(is_blind);
+        self.deletes_without_options += u64::from(lacks_options);
         (self.sink)(Observation::Request(Box::new(request)));
     }
 
@@ -166,17 +165,17 @@ impl<'a> Inventory<'a> {
         name: &TypeName,
         file: &str,
         json: &str,
-        probe: &Probe,
+        outline: &Outline,
         is_deleted: bool,
     ) -> Result<KindId, Rejection> {
         if self.seen.len() >= MAX_OBJECTS {
             return Err(Rejection::TooManyObjects);
         }
-        if !probe.metadata.has_readable_times() {
+        if !outline.metadata.has_readable_times() {
             return Err(Rejection::Timestamp);
         }
         let id = self.kind_of(name)?;
-        let (kind, metadata) = (&mut self.kinds[id], &probe.metadata);
+        let (kind, metadata) = (&mut self.kinds[id], &outline.metadata);
         if kind.objects == 0 && kind.waiting.is_some() {
             let api = ApiType {
                 namespaced: !metadata.namespace.is_empty(),
@@ -188,7 +187,7 @@ impl<'a> Inventory<'a> {
             self.decoder.decode(&kind.target.api, Arrival::Listed, json.as_bytes())?;
         // Without its true uid and namespace, an owner that is there would be taken for gone.
         // A list of OpenShift Projects has only the namespaces that the user may see.
-        kind.is_distrusted |= metadata.uid.is_empty()
+        kind.has_unreliable_lists |= metadata.uid.is_empty()
             || metadata.uid.contains("HIDDEN")
             || kind.target.api.namespaced && metadata.namespace.is_empty()
             || kind.target.api.kind != name.kind;
@@ -202,9 +201,9 @@ impl<'a> Inventory<'a> {
                 .get(&stated_uid.short_hash())
                 .is_some_and(|first| first.address != address);
         if is_shared {
-            kind.is_distrusted = true;
+            kind.has_unreliable_lists = true;
             identify_by_address(&mut decoded.item, &kind.target.api, metadata);
-            self.scrubbing.shared.insert(stated_uid.short_hash());
+            self.uid_problems.shared.insert(stated_uid.short_hash());
             (self.sink)(Observation::SharedUid(stated_uid));
         }
         let uid = uid_of(&decoded.item).short_hash();
@@ -215,12 +214,12 @@ impl<'a> Inventory<'a> {
             return Ok(id);
         }
         self.seen.insert(uid, Seen { kind: id, version, address });
-        self.scrubbing.shared_uids += u64::from(known.is_none() && is_shared);
-        self.scrubbing.missing_uids += u64::from(known.is_none() && metadata.uid.is_empty());
+        self.uid_problems.shared_uids += u64::from(known.is_none() && is_shared);
+        self.uid_problems.missing_uids += u64::from(known.is_none() && metadata.uid.is_empty());
         kind.objects += u64::from(known.is_none());
         self.terminating += u64::from(known.is_none() && !metadata.deletion_timestamp.is_empty());
         self.has_managed_fields |= !metadata.managed_fields.is_empty();
-        self.note(&name.kind, probe, &decoded.item);
+        self.note(&name.kind, outline, &decoded.item);
         self.save(id, file, &decoded.item, json);
         self.send(
             id,
@@ -249,24 +248,19 @@ impl<'a> Inventory<'a> {
         (self.sink)(Observation::Saved(saved));
     }
 
-    fn note(&mut self, kind: &str, probe: &Probe, item: &Item) {
+    fn note(&mut self, kind: &str, outline: &Outline, item: &Item) {
         let occurred = match item {
             Item::Event(event) => event.last,
             Item::Object(..) => None,
         };
-        let facts = probe.facts(kind, occurred);
-        self.types.learn_from_object(kind, probe, &facts);
+        let facts = outline.facts(kind, occurred);
+        self.types.learn_from_object(kind, outline, &facts);
         facts.stored.into_iter().for_each(|time| self.clock.note_stored(time));
         facts.reported.into_iter().for_each(|reading| self.clock.note(reading));
-        match item {
-            Item::Event(_) => {}
-            Item::Object(object, _) => {
-                for owner in &object.meta.owners {
-                    let key =
-                        (owner.api_version.clone(), owner.kind.clone(), object.namespace().clone());
-                    self.owners.entry(key).or_default().insert(owner.uid.short_hash());
-                }
-            }
+        let Item::Object(object, _) = item else { return };
+        for owner in &object.meta.owners {
+            let key = (owner.api_version.clone(), owner.kind.clone(), object.namespace().clone());
+            self.owners.entry(key).or_default().insert(owner.uid.short_hash());
         }
     }
 
@@ -283,13 +277,8 @@ impl<'a> Inventory<'a> {
     }
 
     /// The dump has every object of this kind in this namespace.
-    pub fn prove(&mut self, id: KindId, namespace: Name) {
+    pub fn note_complete_list(&mut self, id: KindId, namespace: Name) {
         self.kinds[id].listed.insert(namespace);
-    }
-
-    /// No list of this kind proves anything.
-    pub fn distrust(&mut self, id: KindId) {
-        self.kinds[id].is_distrusted = true;
     }
 
     pub fn summary(&self) -> Summary {

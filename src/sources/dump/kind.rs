@@ -21,7 +21,8 @@ pub struct Kind {
     pub listed: BTreeSet<Name>,
     /// The same for short lists, which may be of objects that were asked for by name.
     pub perhaps_listed: BTreeSet<Name>,
-    pub is_distrusted: bool,
+    /// No list of it shows that an object is missing, as when one is paged or has no uids.
+    pub has_unreliable_lists: bool,
 }
 
 impl Kind {
@@ -38,7 +39,7 @@ impl Kind {
             objects: 0,
             listed,
             perhaps_listed: BTreeSet::new(),
-            is_distrusted: false,
+            has_unreliable_lists: false,
         }
     }
 
@@ -53,11 +54,11 @@ impl Kind {
     }
 
     pub fn is_listed_in(&self, namespace: &str) -> bool {
-        !self.is_distrusted && (self.listed.contains(namespace) || self.listed.contains(""))
+        !self.has_unreliable_lists && (self.listed.contains(namespace) || self.listed.contains(""))
     }
 
     pub fn is_listed_anywhere(&self) -> bool {
-        !self.is_distrusted && !self.listed.is_empty()
+        !self.has_unreliable_lists && !self.listed.is_empty()
     }
 
     pub fn finish(&mut self, sink: &mut dyn FnMut(Observation)) {
@@ -68,7 +69,7 @@ impl Kind {
         let namespaces = self
             .listed
             .iter()
-            .filter(|namespace| !self.is_distrusted && (namespace.is_empty() || !is_all));
+            .filter(|namespace| !self.has_unreliable_lists && (namespace.is_empty() || !is_all));
         for target in namespaces.map(|namespace| watch_target(self.target.api.clone(), namespace)) {
             sink(Observation::Watch(target.clone(), WatchUpdate::ListDone));
             sink(Observation::Watch(target, WatchUpdate::Current));

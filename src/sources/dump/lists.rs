@@ -1,11 +1,15 @@
 //! What a list proves: for which kinds, and where, a missing object was missing from the cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufReader, Read, Write};
 
-use super::buffered_items::BufferedItems;
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+
 use super::inventory::{Inventory, KindId};
 use super::layout::{CLUSTER_INFO, DumpPath};
-use super::probe::Probe;
+use super::outline::Outline;
 use super::served_types::TypeName;
 use crate::decode::json::name_of;
 use crate::model::Name;
@@ -28,14 +32,14 @@ pub struct ListFields {
 
 impl ListFields {
     pub fn read(fields: &[u8]) -> Self {
-        let Ok(probe) = serde_json::from_slice::<Probe>(fields) else { return Self::default() };
-        let item_kind = probe.kind.strip_suffix("List");
+        let Ok(outline) = serde_json::from_slice::<Outline>(fields) else { return Self::default() };
+        let item_kind = outline.kind.strip_suffix("List");
         Self {
-            item_type: item_kind.and_then(|kind| TypeName::new(&probe.api_version, kind)),
-            is_list: item_kind.is_some() && !probe.api_version.starts_with("audit.k8s.io"),
-            is_object: !probe.metadata.name.is_empty(),
-            is_paged: !probe.metadata.next_page.is_empty(),
-            is_from_kubectl: probe
+            item_type: item_kind.and_then(|kind| TypeName::new(&outline.api_version, kind)),
+            is_list: item_kind.is_some() && !outline.api_version.starts_with("audit.k8s.io"),
+            is_object: !outline.metadata.name.is_empty(),
+            is_paged: !outline.metadata.next_page.is_empty(),
+            is_from_kubectl: outline
                 .metadata
                 .resource_version
                 .as_ref()
@@ -74,7 +78,7 @@ impl List {
 
     /// `kubectl get deploy/api rs/web-1` writes the same `List` as `kubectl get deploy,rs`. One name
     /// gives no list, and names reach only one namespace.
-    fn may_be_of_names(&self, head: &ListFields, path: &DumpPath) -> bool {
+    fn may_be_selected_by_name(&self, head: &ListFields, path: &DumpPath) -> bool {
         let namespaces: BTreeSet<&Name> =
             self.namespaces.values().flatten().filter(|namespace| !namespace.is_empty()).collect();
         let is_from_tool =
@@ -95,7 +99,7 @@ impl List {
         if head.is_paged {
             // The last page looks like a complete list.
             let kinds = self.namespaces.keys().copied().chain(typed.map(|(kind, _)| kind));
-            return kinds.for_each(|kind| inventory.distrust(kind));
+            return kinds.for_each(|kind| inventory.kinds[kind].has_unreliable_lists = true);
         }
         if !self.is_complete {
             return *run = ClusterInfoRun::default();
@@ -109,9 +113,9 @@ impl List {
                 namespaces.extend(namespace.map(name_of));
             }
         }
-        let may_be_of_names = self.may_be_of_names(head, path);
+        let may_be_selected_by_name = self.may_be_selected_by_name(head, path);
         for (kind, namespaces) in self.namespaces {
-            if may_be_of_names {
+            if may_be_selected_by_name {
                 inventory.kinds[kind].perhaps_listed.extend(namespaces);
                 continue;
             }
@@ -121,9 +125,11 @@ impl List {
             }
             // One request reaches several namespaces only by asking for all of them.
             if namespaces.len() > 1 && (typed.is_some() || head.is_from_kubectl) {
-                inventory.prove(kind, Name::new());
+                inventory.note_complete_list(kind, Name::new());
             }
-            namespaces.into_iter().for_each(|namespace| inventory.prove(kind, namespace));
+            namespaces
+                .into_iter()
+                .for_each(|namespace| inventory.note_complete_list(kind, namespace));
         }
     }
 }
@@ -156,7 +162,46 @@ impl ClusterInfoRun {
         if let (Some(namespace), 1) = (self.namespaces.first(), self.namespaces.len())
             && self.kinds.len() == CLUSTER_INFO.len()
         {
-            self.kinds.iter().for_each(|kind| inventory.prove(*kind, namespace.clone()));
+            self.kinds
+                .iter()
+                .for_each(|kind| inventory.note_complete_list(*kind, namespace.clone()));
         }
+    }
+}
+
+/// Compressed, which is several gigabytes of a real list.
+const MAX_BUFFERED: usize = 256 << 20;
+
+/// A list's items until its kind is known, which sorted output writes only after them. They stay in
+/// memory, so that no Secret reaches a disk.
+pub struct BufferedItems(DeflateEncoder<Vec<u8>>);
+
+impl BufferedItems {
+    pub fn new() -> Self {
+        Self(DeflateEncoder::new(Vec::new(), Compression::new(2)))
+    }
+
+    pub fn push(&mut self, json: &[u8], line: u64) -> io::Result<()> {
+        if self.0.get_ref().len() > MAX_BUFFERED {
+            let max = MAX_BUFFERED >> 20;
+            let limit = format!("items without a kind exceed the limit of {max} MiB, compressed");
+            return Err(io::Error::other(limit));
+        }
+        self.0.write_all(&line.to_le_bytes())?;
+        self.0.write_all(&(json.len() as u64).to_le_bytes())?;
+        self.0.write_all(json)
+    }
+
+    pub fn drain(self, mut take: impl FnMut(&[u8], u64)) -> io::Result<()> {
+        let packed = self.0.finish()?;
+        let mut items = BufReader::new(DeflateDecoder::new(&packed[..]));
+        let (mut line, mut length, mut json) = ([0; 8], [0; 8], Vec::new());
+        while items.read_exact(&mut line).is_ok() {
+            items.read_exact(&mut length)?;
+            json.clear();
+            items.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut json)?;
+            take(&json, u64::from_le_bytes(line));
+        }
+        Ok(())
     }
 }

@@ -8,7 +8,6 @@
 //! file's values into objects and audit records, and `inventory` passes each on once. Imports run
 //! in that direction only.
 
-mod buffered_items;
 mod builtin;
 mod clock;
 mod coverage_gaps;
@@ -16,21 +15,19 @@ mod decompression_limit;
 mod document;
 mod files;
 mod format;
-mod identity;
 mod inventory;
 mod kind;
 mod layout;
 mod lists;
-mod manifest;
-mod probe;
+mod object;
+mod outline;
 mod read;
-mod saved_object;
 mod served_types;
 mod walk;
 
 pub use inventory::Summary;
+#[cfg(test)]
+pub use object::saved_object;
 #[cfg(fuzzing)]
 pub use read::read_bytes;
 pub use read::{PodFacts, read, read_audit};
-#[cfg(test)]
-pub use saved_object::saved_object;

@@ -10,7 +10,7 @@ use hashbrown::HashSet;
 use serde::Deserialize;
 
 use super::builtin;
-use super::probe::{DumpFacts, Probe};
+use super::outline::{DumpFacts, Outline};
 use crate::decode::api::discovery::ResourceList;
 use crate::decode::json::{OrEmpty, name_of};
 use crate::k8s::release::Release;
@@ -66,7 +66,7 @@ impl TypeName {
         }
     }
 
-    pub fn is_on_its_way_out(&self) -> bool {
+    pub fn has_removal(&self) -> bool {
         removals::is_listed(&self.group, &self.version, &builtin::plural(&self.kind))
     }
 
@@ -146,12 +146,12 @@ struct CrdVersion {
 
 impl ServedTypes {
     /// Returns whether the value was a version or a piece of discovery.
-    pub fn learn_from(&mut self, probe: &Probe, json: &str, is_item: bool) -> bool {
-        if let Some(version) = probe.stated_version() {
+    pub fn learn_from(&mut self, outline: &Outline, json: &str, is_item: bool) -> bool {
+        if let Some(version) = outline.stated_version() {
             self.server = self.server.max(Some(version));
             return true;
         }
-        let is_discovery = probe.group_version.or(probe.preferred_version).is_some();
+        let is_discovery = outline.group_version.or(outline.preferred_version).is_some();
         if !is_item || !is_discovery || self.answered.len() + self.announced.len() >= MAX_TYPES {
             return false;
         }
@@ -175,10 +175,10 @@ impl ServedTypes {
         }
     }
 
-    pub fn learn_from_object(&mut self, kind: &str, probe: &Probe, facts: &DumpFacts) {
+    pub fn learn_from_object(&mut self, kind: &str, outline: &Outline, facts: &DumpFacts) {
         self.server = self.server.max(facts.server);
         self.newest_kubelet = self.newest_kubelet.max(facts.kubelet);
-        let spec = probe.spec.filter(|_| kind == "CustomResourceDefinition");
+        let spec = outline.spec.filter(|_| kind == "CustomResourceDefinition");
         let definition = spec.and_then(|spec| serde_json::from_str(spec.get()).ok());
         if let Some(CrdSpec { group, names, scope, versions }) = definition
             && !versions.is_empty()

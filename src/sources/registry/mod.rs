@@ -1,7 +1,6 @@
 //! Reads an image's source labels from its registry. Only `--trace-source` comes here.
 
 mod credentials;
-mod error;
 mod repository;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,8 +11,7 @@ use oci_client::Reference;
 use serde::Deserialize;
 
 use crate::finding::Source;
-use error::TraceError;
-use repository::Repository;
+use repository::{Repository, TraceError};
 
 /// The labels for the repository and the commit. A base image's labels are inherited, so the two
 /// are taken from one convention.

@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::credentials;
-use super::error::TraceError;
+use crate::model::coverage::GapReason;
 
 /// The size up to which registries must accept a manifest.
 const MAX_DOCUMENT: usize = 4 << 20;
@@ -298,6 +298,31 @@ fn tls_error(error: &dyn Error) -> TraceError {
 /// The outer errors only add the URL, which after a redirect may be a signed one.
 fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// Why an image could not be traced. No variant ever holds a credential or a response body.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TraceError {
+    #[error("it is not an image reference")]
+    NoReference,
+    #[error("the image has no label that names its source")]
+    Unlabelled,
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl TraceError {
+    pub fn reason(&self) -> GapReason {
+        match self {
+            Self::NoReference | Self::Unlabelled => GapReason::NoSource,
+            Self::Refused(_) => GapReason::Forbidden,
+            Self::Unreachable(_) | Self::Failed(_) => GapReason::Unavailable,
+        }
+    }
 }
 
 #[cfg(test)]

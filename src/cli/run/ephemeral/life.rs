@@ -19,7 +19,7 @@ use crate::k8s::clock::TIMESTAMP_ERROR;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::Wall;
 use crate::sources::cluster::{
-    Client, ConnectOptions, ContextDigest, Identity, Presence, contexts,
+    Client, ConnectOptions, ContextDigest, KubeSystem, Presence, contexts,
 };
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
@@ -149,7 +149,7 @@ async fn attempt(stage: &Stage<'_>, cluster: u64, is_ours: &mut bool) -> Result<
     Ok(Attempt::Synced(Box::new(Synced { client, watch, lookout, no_requests })))
 }
 
-fn is_younger_than_command(stage: &Stage, client: &Client, identity: Option<&Identity>) -> bool {
+fn is_younger_than_command(stage: &Stage, client: &Client, identity: Option<&KubeSystem>) -> bool {
     let age = identity.map(|identity| client.clock().now().age_of(identity.created));
     age.is_some_and(|age| age <= stage.started.elapsed() + TIMESTAMP_ERROR)
 }

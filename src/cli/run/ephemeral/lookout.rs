@@ -66,10 +66,10 @@ impl Lookout {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sources::cluster::Identity;
+    use crate::sources::cluster::KubeSystem;
 
     fn answers(uid: &str) -> Presence {
-        Presence::Answers(Some(Identity { uid: uid.into(), created: Default::default() }))
+        Presence::Answers(Some(KubeSystem { uid: uid.into(), created: Default::default() }))
     }
 
     /// After an answer at 100 s and then these probes. The signs are in seconds, and 0 for none.

@@ -1,13 +1,13 @@
 //! `POST /intake/audit` and `POST /intake/admission`.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::Body;
+use parking_lot::Mutex;
 use tokio::sync::mpsc::Sender;
 
 use super::batches::BatchDecoder;
@@ -116,7 +116,7 @@ impl Routes {
         }
         if let Some(gap) = tally.gap(AUDIT_ROUTE) {
             self.lose(SKIPPED_LINES, tally.skipped, &gap.detail);
-            self.losses().lost_records = Some(gap.detail);
+            self.losses.lock().lost_records = Some(gap.detail);
         }
         let is_useless = tally.records == 0 && tally.skipped > 0;
         let status = if is_useless { StatusCode::BAD_REQUEST } else { StatusCode::OK };
@@ -144,7 +144,7 @@ impl Routes {
         self.lose(what, 1, why);
         // A sender tries again after the other refusals.
         if status == StatusCode::PAYLOAD_TOO_LARGE {
-            self.losses().lost_records = Some(format!("a batch was refused; {why}"));
+            self.losses.lock().lost_records = Some(format!("a batch was refused; {why}"));
         }
         text(status, why)
     }
@@ -174,13 +174,9 @@ impl Routes {
         json(verdict.to_string())
     }
 
-    fn losses(&self) -> MutexGuard<'_, Losses> {
-        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Logs the first of each kind; the metric has the rest.
     fn lose(&self, what: &'static str, count: u64, why: &str) {
-        let mut losses = self.losses();
+        let mut losses = self.losses.lock();
         *losses.unreported.entry(what).or_default() += count;
         if !losses.warned_of.contains(&what) {
             losses.warned_of.push(what);
@@ -190,7 +186,7 @@ impl Routes {
 
     pub async fn report_losses(&self) {
         let observations = {
-            let mut losses = self.losses();
+            let mut losses = self.losses.lock();
             let counts = std::mem::take(&mut losses.unreported);
             let lost = losses.lost_records.take();
             let lost = lost.map(|cause| Observation::Lost(AUDIT_ROUTE.to_owned(), cause));

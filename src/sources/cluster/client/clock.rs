@@ -1,13 +1,13 @@
 //! The API server's time of day, kept by the monotonic clock.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
 
 use crate::model::time::{Now, Wall};
-use crate::sources::cluster::lock::lock;
 
 /// Neither a wrong local clock nor one that jumps has any effect once the server has answered.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ impl Clock {
 
     pub fn now(&self) -> Now {
         let elapsed = self.started.elapsed();
-        Now::new(elapsed, *lock(&self.wall_at_start) + elapsed)
+        Now::new(elapsed, *self.wall_at_start.lock() + elapsed)
     }
 
     /// `None` while all that is known is the local time.
@@ -44,7 +44,7 @@ impl Clock {
         // The header is cut to whole seconds, and was written at some point of the round trip.
         let (earliest, wall) = (date.to_utc(), self.now().wall);
         let error = wall.clamp(earliest, earliest + round_trip + Duration::from_secs(1)) - wall;
-        *lock(&self.wall_at_start) += error;
+        *self.wall_at_start.lock() += error;
         self.has_server_answered.store(true, Ordering::Release);
         if error.abs() > Self::WORTH_SAYING {
             let seconds = error.num_seconds();

@@ -78,15 +78,16 @@ impl Request {
         }
     }
 
-    /// The changes after `resource_version`, with bookmarks. The server ends it after `life`.
+    /// The changes after `resource_version`, with bookmarks. The server ends it after `lifetime`.
     pub fn watch(
         api: &ApiType,
         namespace: &str,
         whole: bool,
         resource_version: &str,
-        life: Duration,
+        lifetime: Duration,
     ) -> Self {
-        let params = WatchParams::default().timeout(life.as_secs().try_into().unwrap_or(u32::MAX));
+        let params =
+            WatchParams::default().timeout(lifetime.as_secs().try_into().unwrap_or(u32::MAX));
         Self {
             query: Query::Watch { params, resource_version: resource_version.to_owned() },
             accept: if whole { whole_objects(api) } else { METADATA_WATCH },
@@ -101,10 +102,10 @@ impl Request {
         name: &str,
         whole: bool,
         after: Option<u64>,
-        life: Duration,
+        lifetime: Duration,
     ) -> Self {
         let after = after.map(|version| version.to_string()).unwrap_or_default();
-        let mut request = Self::watch(api, namespace, whole, &after, life);
+        let mut request = Self::watch(api, namespace, whole, &after, lifetime);
         request.accept = if whole { JSON } else { METADATA_WATCH_JSON };
         if let Query::Watch { params, .. } = &mut request.query {
             params.field_selector = Some(field_selector("metadata.name", name));

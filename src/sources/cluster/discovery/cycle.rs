@@ -30,7 +30,7 @@ pub async fn run(shared: &Shared, triggers: &Triggers, results: mpsc::Sender<Dis
         results,
         discoverer: Default::default(),
         backoff: Default::default(),
-        doubts: 0,
+        provisional_results: 0,
     };
     loop {
         tokio::select! {
@@ -38,9 +38,9 @@ pub async fn run(shared: &Shared, triggers: &Triggers, results: mpsc::Sender<Dis
             cause = shared.link.lost() => {
                 open_gap(shared, GapReason::Unavailable, cause).await;
                 shared.link.back().await;
-                (cycle.backoff.failures, cycle.doubts) = (0, 0);
+                (cycle.backoff.failures, cycle.provisional_results) = (0, 0);
             }
-            () = cycle.turn() => {}
+            () = cycle.discover_and_wait() => {}
         }
     }
 }
@@ -52,11 +52,11 @@ struct Cycle<'a> {
     discoverer: Discoverer,
     backoff: Backoff,
     /// How many results in a row were provisional.
-    doubts: u32,
+    provisional_results: u32,
 }
 
 impl Cycle<'_> {
-    async fn turn(&mut self) {
+    async fn discover_and_wait(&mut self) {
         let (shared, config) = (self.shared, self.shared.config());
         let (settings, notes) = (config.connection, self.triggers.take_notes());
         let saw_change = !notes.changed.is_empty();
@@ -70,12 +70,15 @@ impl Cycle<'_> {
         shared.streams_lists.store(streams_lists, Ordering::Relaxed);
         let _ = self.results.send(discovered).await;
 
-        self.doubts =
-            if self.discoverer.is_provisional { self.doubts.saturating_add(1) } else { 0 };
-        let pause = match self.doubts {
+        self.provisional_results = if self.discoverer.is_provisional {
+            self.provisional_results.saturating_add(1)
+        } else {
+            0
+        };
+        let pause = match self.provisional_results {
             _ if saw_change => SECOND_LOOK,
             0 => jitter(settings.discover_every),
-            doubts => jitter(SECOND_LOOK.saturating_mul(doubts).min(settings.longest_backoff)),
+            count => jitter(SECOND_LOOK.saturating_mul(count).min(settings.longest_backoff)),
         };
         sleep(MIN_PAUSE.max(PAUSE_PER_REQUEST * self.discoverer.requests)).await;
         let _ = timeout(pause, self.triggers.discovery_wanted.notified()).await;
@@ -85,7 +88,7 @@ impl Cycle<'_> {
         let shared = self.shared;
         let pause = self.backoff.after(failure, shared.settings().longest_backoff);
         if failure.suggests_outage() {
-            shared.link.doubt();
+            shared.link.request_heartbeat();
         }
         let is_first = self.discoverer.previous.types().is_empty();
         let reason = match failure.code() {

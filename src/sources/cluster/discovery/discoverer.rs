@@ -1,4 +1,5 @@
-//! Asks the server which types it serves. A part that fails makes only that part unknown.
+//! Asks the server which types it serves, and chooses those to watch. A request that fails makes only
+//! its own group unknown.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,10 +9,10 @@ use futures_util::{StreamExt, stream};
 
 use super::versions::Versions;
 use crate::config::Config;
-use crate::decode::api::discovery::{GroupVersion, Offer, ResourceList, Root, ServerVersion};
+use crate::decode::api::discovery::{GroupVersion, ResourceList, Resources, Root, server_release};
 use crate::k8s::resources::CRDS;
 use crate::model::Name;
-use crate::model::catalog::{ApiType, Catalog, Extent, Undiscovered};
+use crate::model::catalog::{Access, ApiType, Catalog, Extent, Undiscovered};
 use crate::sources::cluster::client::{Client, Failure, Request};
 
 const LEGACY_REQUESTS_AT_ONCE: usize = 8;
@@ -49,26 +50,27 @@ impl Discoverer {
             Err(Failure::Refused(status)) => status.code >= 500,
             Err(failure) => return Err(failure),
         };
-        let mut offers = Vec::new();
+        let mut group_versions = Vec::new();
         for path in ["/api", "/apis"] {
             let root: Root = client.document(&Request::discovery(path), timeout).await?;
-            offers.extend(
+            group_versions.extend(
                 root.group_versions()
                     .filter(|it| !it.is_empty())
                     .ok_or(Failure::InvalidResponse)?,
             );
         }
-        let version = client.document::<ServerVersion>(&Request::get("/version"), timeout).await;
-        let server = version.ok().and_then(|it| it.release()).or(self.previous.server);
+        let version = client.document(&Request::get("/version"), timeout).await;
+        let server = version.ok().and_then(server_release).or(self.previous.server);
         self.requests =
-            offers.iter().filter(|it| matches!(it.offer, Offer::AskSeparately)).count() as u32;
+            group_versions.iter().filter(|it| matches!(it.resources, Resources::Unlisted)).count()
+                as u32;
 
-        let asking = stream::iter(offers).map(|offer| types_of(client, offer, timeout));
+        let asking = stream::iter(group_versions).map(|version| types_of(client, version, timeout));
         let answers: Vec<_> = asking.buffered(LEGACY_REQUESTS_AT_ONCE).collect().await;
         let (mut types, mut undiscovered) = (BTreeMap::new(), Vec::new());
         for answer in answers {
             match answer {
-                Ok(offered) => offered.into_iter().for_each(|api| merge(&mut types, api)),
+                Ok(listed) => listed.into_iter().for_each(|api| merge(&mut types, api)),
                 Err(failing) => undiscovered.push(failing),
             }
         }
@@ -85,9 +87,9 @@ impl Discoverer {
             }
         }
         let may_read = !config.resources.skip.iter().any(|glob| glob.matches(CRDS));
-        let is_unlearnt =
-            may_read && self.versions.learn(client, &types, config.connection).await.is_err();
-        self.is_provisional = is_starting || is_unlearnt || !undiscovered.is_empty();
+        let lacks_crds =
+            may_read && self.versions.read_crds(client, &types, config.connection).await.is_err();
+        self.is_provisional = is_starting || lacks_crds || !undiscovered.is_empty();
 
         let mut deprecated = BTreeSet::new();
         let types = types.into_values().map(|mut api| {
@@ -108,11 +110,11 @@ async fn types_of(
     of: GroupVersion,
     timeout: Duration,
 ) -> Result<Vec<ApiType>, Undiscovered> {
-    let GroupVersion { group, version, offer } = of;
-    let detail = match offer {
-        Offer::Types(types) => return Ok(types),
-        Offer::Stale => "the API server cannot reach the service behind this API".to_owned(),
-        Offer::AskSeparately => {
+    let GroupVersion { group, version, resources } = of;
+    let detail = match resources {
+        Resources::Listed(types) => return Ok(types),
+        Resources::Stale => "the API server cannot reach the service behind this API".to_owned(),
+        Resources::Unlisted => {
             let request = Request::group_version(&group, &version);
             match client.document::<ResourceList>(&request, timeout).await {
                 Ok(list) => return Ok(list.types(&group, &version)),
@@ -130,5 +132,49 @@ fn merge(types: &mut BTreeMap<Name, ApiType>, api: ApiType) {
         if !known.serves(&version) {
             known.versions.push(version);
         }
+    }
+}
+
+/// The same objects as another resource's, under a second name.
+const ALIASES: [&str; 2] = ["events.events.k8s.io", "projects.project.openshift.io"];
+/// Even the metadata of these can hold a credential.
+const SECRETS: [&str; 4] = [
+    "secrets",
+    "oauthaccesstokens.oauth.openshift.io",
+    "oauthauthorizetokens.oauth.openshift.io",
+    "useroauthaccesstokens.oauth.openshift.io",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Watch,
+    /// Left out on purpose, for this reason.
+    Exclude(&'static str),
+    /// Nothing is missed by leaving it out, or nothing can be done about it.
+    Ignore,
+}
+
+pub fn holds_secrets(api: &ApiType) -> bool {
+    SECRETS.contains(&api.resource.as_str())
+}
+
+/// `owners` are the resources that own a ReplicaSet or a ReplicationController. Those are
+/// workloads, and are watched even if deprecated, as OpenShift's DeploymentConfigs are.
+pub fn choose(
+    api: &ApiType,
+    discovered: &Discovered,
+    config: &Config,
+    owners: &BTreeSet<Name>,
+) -> Choice {
+    if api.access != Access::Watch || ALIASES.contains(&api.resource.as_str()) {
+        Choice::Ignore
+    } else if holds_secrets(api) && !config.resources.watch_secrets {
+        Choice::Exclude("it holds credentials, and is watched only with resources.watchSecrets")
+    } else if config.resources.skip.iter().any(|glob| glob.matches(&api.resource)) {
+        Choice::Exclude("it is named in resources.skip")
+    } else if discovered.deprecated.contains(&api.resource) && !owners.contains(&api.resource) {
+        Choice::Exclude("it is served only in a deprecated version, which Plumbline does not call")
+    } else {
+        Choice::Watch
     }
 }

@@ -2,11 +2,9 @@
 
 mod cycle;
 mod discoverer;
-mod selection;
 mod triggers;
 mod versions;
 
 pub use cycle::run;
-pub use discoverer::{Discovered, Discoverer};
-pub use selection::{Choice, choose, holds_secrets};
+pub use discoverer::{Choice, Discovered, Discoverer, choose, holds_secrets};
 pub use triggers::Triggers;

@@ -1,14 +1,13 @@
 //! What the watches notice that should wake something else.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::k8s::resources::{API_SERVICES, CRDS};
 use crate::model::Name;
 use crate::model::catalog::ApiType;
-use crate::sources::cluster::lock::lock;
 
 /// Discovery empties these sets, so only one that keeps failing lets them grow.
 const MAX_NOTES: usize = 10_000;
@@ -36,7 +35,7 @@ impl Triggers {
     pub fn note_change(&self, api: &ApiType, name: &str) {
         match api.resource.as_str() {
             CRDS | API_SERVICES => {
-                let changed = &mut lock(&self.notes).changed;
+                let changed = &mut self.notes.lock().changed;
                 changed.extend((changed.len() < MAX_NOTES).then(|| name.into()));
                 self.discover();
             }
@@ -46,11 +45,11 @@ impl Triggers {
     }
 
     pub fn note_deprecated(&self, api: &ApiType) {
-        lock(&self.notes).warned.insert((api.resource.clone(), api.version().into()));
+        self.notes.lock().warned.insert((api.resource.clone(), api.version().into()));
         self.discover();
     }
 
     pub fn take_notes(&self) -> Notes {
-        std::mem::take(&mut lock(&self.notes))
+        std::mem::take(&mut self.notes.lock())
     }
 }

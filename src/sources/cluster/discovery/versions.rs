@@ -16,7 +16,7 @@ use crate::sources::cluster::list::{List, MAX_CRDS_IN_PAGE};
 /// Beyond this many, one list of all CRDs is cheaper than a request for each.
 const MAX_SINGLE_READS: usize = 10;
 /// Kubernetes deprecates a beta API three releases before it removes it.
-const NOTICE: u16 = 3;
+const RELEASES_OF_NOTICE: u16 = 3;
 const ENDPOINTS_DEPRECATED_IN: Release = Release::v1(33);
 
 /// Discovery has no flag for deprecation, so this is pieced together from elsewhere.
@@ -35,7 +35,7 @@ impl Versions {
     }
 
     /// Reads the CRDs of the types that are new or have changed.
-    pub async fn learn(
+    pub async fn read_crds(
         &mut self,
         client: &Client,
         types: &BTreeMap<Name, ApiType>,
@@ -105,7 +105,7 @@ fn is_deprecated_built_in(api: &ApiType, version: &str, server: Option<Release>)
         _ => match removals::find(&api.group, version, &api.plural) {
             // An alpha API can go without notice.
             Some(removal) if version.contains("beta") => {
-                Release::v1(removal.removed_in.minor.saturating_sub(NOTICE))
+                Release::v1(removal.removed_in.minor.saturating_sub(RELEASES_OF_NOTICE))
             }
             _ => return false,
         },

@@ -6,9 +6,8 @@ use std::time::Duration;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::handle::Handle;
 use super::verifier::probe;
-use super::watches::Watches;
+use super::watches::{Handle, Watches};
 use crate::k8s::resources::EVENTS;
 use crate::model::Name;
 use crate::sources::cluster::backoff::Backoff;
@@ -23,21 +22,22 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn run(watches: &Watches) {
     let (shared, link) = (&watches.shared, &watches.shared.link);
-    let (mut backoff, mut rota) = (Backoff::default(), Rota::default());
+    let (mut backoff, mut resources_in_turn) = (Backoff::default(), RoundRobin::default());
     // The resource whose read failed last.
     let mut failed: Option<Name> = None;
     loop {
         if backoff.failures == 0 {
             sleep(MIN_PAUSE).await;
             let rest = shared.settings().heartbeat_every.saturating_sub(MIN_PAUSE);
-            let _ = timeout(rest, link.doubted()).await;
+            let _ = timeout(rest, link.heartbeat_requested()).await;
         }
-        let handle = rota.next(watches.handles(), failed.as_ref().filter(|_| link.is_up()));
+        let handle =
+            resources_in_turn.next(watches.handles(), failed.as_ref().filter(|_| link.is_up()));
         let resource = handle.as_ref().map(|handle| handle.target.api.resource.clone());
-        let outcome = beat(watches, handle.as_deref()).await;
+        let outcome = send_heartbeat(watches, handle.as_deref()).await;
         let Some(failure) = outcome.err().filter(Failure::suggests_outage) else {
             backoff = Backoff::default();
-            rota.readable = resource;
+            resources_in_turn.readable = resource;
             let failed = failed.take();
             if link.end_outage() {
                 tracing::info!(server = shared.client.server(), "the API server answers again");
@@ -65,13 +65,13 @@ pub async fn run(watches: &Watches) {
 
 /// Takes the core resources in turn, since each may be stored in an etcd of its own.
 #[derive(Default)]
-struct Rota {
+struct RoundRobin {
     turn: usize,
     /// The resource whose read worked last.
     readable: Option<Name>,
 }
 
-impl Rota {
+impl RoundRobin {
     /// After a read of `failed`, it gives another resource, and if it can, one that was readable.
     fn next(
         &mut self,
@@ -98,7 +98,7 @@ impl Rota {
 }
 
 /// Reads through to etcd where it may: a server that has lost etcd keeps its watches open.
-async fn beat(watches: &Watches, handle: Option<&Handle>) -> Result<(), Failure> {
+async fn send_heartbeat(watches: &Watches, handle: Option<&Handle>) -> Result<(), Failure> {
     let shared = &watches.shared;
     let Some(handle) = handle else {
         let (request, timeout) = (Request::get("/version"), shared.settings().request_timeout);

@@ -68,9 +68,9 @@ impl Reflector<'_> {
             self.watches.triggers.note_deprecated(&target.api);
         }
         view.send_modify(|view| {
-            view.evidence.note_list(list.resource_version.parse().ok(), objects);
+            view.freshness.note_list(list.resource_version.parse().ok(), objects);
             if is_fresh {
-                view.evidence.note_fresh_list(asked, Instant::now());
+                view.freshness.note_fresh_list(asked, Instant::now());
             }
         });
         Ok(list.resource_version)

@@ -5,15 +5,14 @@
 //!                                                 │   ▲  │                            ▲
 //!                                         events  ▼   │  └─▶ view: current, or a gap ─┘
 //!                                                 state       ▲
-//! heartbeat ── revisions, outages ──▶ evidence ───────────────┘
+//! heartbeat ── revisions, outages ──▶ freshness ──────────────┘
 //! verifier ─── consistent lists ────────┘
 //! restores ─── after a break, one read that shows whether etcd has gone back
 //! ```
 //!
-//! `state` and `evidence` are pure. A reflector's I/O is in `task`, `listing`, `seeking` and `watching`.
+//! `state` and `freshness` are pure. A reflector's I/O is in `task`, `listing`, `seeking` and `watching`.
 
-mod evidence;
-mod handle;
+mod freshness;
 pub mod heartbeat;
 mod listing;
 mod reflector;

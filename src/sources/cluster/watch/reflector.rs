@@ -3,15 +3,13 @@
 
 use tokio::time::Instant;
 
-use super::handle::Handle;
 use super::state::{Context, Effect, Event, step};
 use super::view::View;
-use super::watches::Watches;
+use super::watches::{Handle, Watches};
 use crate::decode::Decoded;
 use crate::model::observation::{Item, WatchUpdate};
 use crate::model::position::{LastChange, WatchPosition};
 use crate::model::time::Wall;
-use crate::sources::cluster::lock::lock;
 use crate::sources::cluster::shared::Shared;
 
 pub struct Reflector<'a> {
@@ -26,10 +24,10 @@ impl Reflector<'_> {
     /// When the view was last known to be current. `None` if there has been none.
     pub fn as_of(&self) -> Option<Wall> {
         let view = self.handle.view.borrow();
-        if !view.evidence.has_listed || view.lags_behind().is_some() {
+        if !view.freshness.has_listed || view.lags_behind().is_some() {
             return self.saved_as_of;
         }
-        Some(self.wall_at(view.evidence.as_of))
+        Some(self.wall_at(view.freshness.as_of))
     }
 
     pub fn wall_at(&self, moment: Instant) -> Wall {
@@ -78,11 +76,11 @@ impl Reflector<'_> {
                 now: Instant::now(),
                 settings: self.shared.settings(),
                 random: fastrand::f64(),
-                has_listed: view.evidence.has_listed,
+                has_listed: view.freshness.has_listed,
                 is_syncing: view.is_syncing(),
             }
         };
-        let mut state = lock(&handle.state);
+        let mut state = handle.state.lock();
         let (next, effects) = step(state.clone(), event, &context);
         *state = next;
         drop(state);
@@ -93,7 +91,7 @@ impl Reflector<'_> {
                 Effect::Gap { reason, detail, grace } => {
                     handle.view.send_modify(|view| view.close(reason, detail, grace));
                 }
-                Effect::Heartbeat => self.shared.link.doubt(),
+                Effect::Heartbeat => self.shared.link.request_heartbeat(),
                 Effect::Discover => self.watches.triggers.discover(),
             }
         }

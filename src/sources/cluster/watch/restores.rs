@@ -7,8 +7,7 @@
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use super::handle::Handle;
-use super::watches::Watches;
+use super::watches::{Handle, Watches};
 use crate::decode::Decoded;
 use crate::model::catalog::ApiType;
 use crate::model::observation::Item;

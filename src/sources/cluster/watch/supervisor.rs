@@ -7,9 +7,8 @@ use std::sync::atomic::Ordering;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::handle::Handle;
 use super::task;
-use super::watches::Watches;
+use super::watches::{Handle, Watches};
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason, WatchTarget};
 use crate::model::observation::{DISCOVERY, Observation, WatchUpdate};
@@ -144,8 +143,8 @@ impl Supervisor {
         let owners = self.shared.custom_workloads.borrow().clone();
         let formerly_excluded = std::mem::take(&mut self.excluded);
         for api in discovered.catalog.types() {
-            match choose(api, discovered, &config.resources, &owners) {
-                Choice::Follow => {
+            match choose(api, discovered, &config, &owners) {
+                Choice::Watch => {
                     let named = &self.shared.namespaces;
                     let namespaces =
                         if api.namespaced && !named.is_empty() { &named[..] } else { &everywhere };
@@ -159,7 +158,7 @@ impl Supervisor {
                     observations.push(Observation::GapOpened(gap));
                     self.excluded.insert(api.resource.clone());
                 }
-                Choice::Pass => {}
+                Choice::Ignore => {}
             }
         }
         let ended = formerly_excluded.difference(&self.excluded);

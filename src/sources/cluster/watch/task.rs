@@ -5,17 +5,15 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::handle::Handle;
 use super::reflector::Reflector;
 use super::state::{Event, RELISTING, SHORT_WATCH, State};
-use super::view::{GRACE, Verdicts};
-use super::watches::Watches;
+use super::view::{GRACE, SyncStates};
+use super::watches::{Handle, Watches};
 use super::{restores, verifier};
 use crate::model::coverage::{GapReason, SyncState};
 use crate::model::observation::WatchUpdate;
 use crate::model::time::Wall;
 use crate::sources::cluster::backoff::jitter;
-use crate::sources::cluster::lock::lock;
 
 /// The time that the server's authorizer gets to hear of a changed role.
 const AUTHORIZER_DELAY: Duration = Duration::from_secs(1);
@@ -35,7 +33,7 @@ pub async fn run(
     tokio::select! {
         () = reflector.run() => {}
         () = reflector.publish() => {}
-        () = verifier::gather_evidence(&watches, &handle) => {}
+        () = verifier::verify_freshness(&watches, &handle) => {}
         () = restores::check_after_breaks(&watches, &handle) => {}
         () = verifier::probe_on_request(&watches.shared, &handle) => {}
     }
@@ -44,7 +42,7 @@ pub async fn run(
 impl Reflector<'_> {
     async fn run(&self) {
         loop {
-            let state = lock(&self.handle.state).clone();
+            let state = self.handle.state.lock().clone();
             let is_outage = matches!(state, State::Outage { .. });
             let event = tokio::select! {
                 biased;
@@ -58,9 +56,9 @@ impl Reflector<'_> {
     }
 
     async fn publish(&self) {
-        let mut verdicts = Verdicts::of(self.handle.view.subscribe());
-        while let Some(verdict) = verdicts.next(|| self.shared.settings().max_view_age()).await {
-            let update = match verdict {
+        let mut states = SyncStates::of(self.handle.view.subscribe());
+        while let Some(state) = states.next(|| self.shared.settings().max_view_age()).await {
+            let update = match state {
                 SyncState::Syncing => continue,
                 SyncState::Current => WatchUpdate::Current,
                 SyncState::Blind(reason, detail) => WatchUpdate::Blind(reason, detail),

@@ -4,30 +4,29 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::evidence::ListSummary;
-use super::handle::Handle;
+use super::freshness::ListSummary;
 use super::view::View;
-use super::watches::Watches;
+use super::watches::{Handle, Watches};
 use crate::decode::api::list_page::Objects;
 use crate::model::coverage::WatchTarget;
 use crate::sources::cluster::backoff::Backoff;
 use crate::sources::cluster::client::{Failure, Request};
 use crate::sources::cluster::list::List;
-use crate::sources::cluster::lock::lock;
 use crate::sources::cluster::shared::Shared;
 
 /// No object is expected to have this name. Selecting one makes the list a read of a single key.
 const PROBE_NAME: &str = "plumbline-heartbeat";
 /// For this long after any watch has stalled, large resources too are compared object by object.
-const WARY_AFTER_STALL: Duration = Duration::from_secs(600);
+const FULL_LISTS_AFTER_STALL: Duration = Duration::from_secs(600);
 
 /// Lists the resource when its evidence grows old, and when it is to prove that it has caught up.
-pub async fn gather_evidence(watches: &Watches, handle: &Handle) {
+pub async fn verify_freshness(watches: &Watches, handle: &Handle) {
     let (shared, mut backoff) = (&watches.shared, Backoff::default());
     loop {
         let is_catching_up = list_is_due(watches, handle).await;
-        let is_wary = lock(&watches.last_stall).is_some_and(|at| at.elapsed() < WARY_AFTER_STALL);
-        let every_page = is_catching_up || is_wary;
+        let has_stalled_lately =
+            watches.last_stall.lock().is_some_and(|at| at.elapsed() < FULL_LISTS_AFTER_STALL);
+        let every_page = is_catching_up || has_stalled_lately;
         let listed = tokio::select! {
             // On the heap, so that an idle reflector does not hold the room for a list.
             listed = Box::pin(summarize(watches, handle, every_page, backoff.failures == 0)) => listed,
@@ -41,7 +40,7 @@ pub async fn gather_evidence(watches: &Watches, handle: &Handle) {
                 backoff = Backoff::default();
                 handle.view.send_modify(|view| {
                     view.list_failure = None;
-                    view.evidence.expect(list);
+                    view.freshness.expect(list);
                 });
             }
             Err(failure) => {
@@ -60,15 +59,15 @@ async fn list_is_due(watches: &Watches, handle: &Handle) -> bool {
     loop {
         let (view, moment): (View, _) =
             (views.borrow_and_update().clone(), *moments.borrow_and_update());
-        let (moment, awaited) = (moment.or(view.lags_behind()), view.evidence.awaited);
+        let (moment, awaited) = (moment.or(view.lags_behind()), view.freshness.awaited);
         let is_unasked =
             |moment| awaited.is_none_or(|list| list.asked < moment || !list.is_complete);
         if view.is_open()
-            && moment.is_some_and(|moment| view.evidence.needs_list(moment) && is_unasked(moment))
+            && moment.is_some_and(|moment| view.freshness.needs_list(moment) && is_unasked(moment))
         {
             return true;
         }
-        let due = view.evidence.as_of + watches.shared.settings().watch_timeout.mul_f64(share);
+        let due = view.freshness.as_of + watches.shared.settings().watch_timeout.mul_f64(share);
         tokio::select! {
             () = sleep_until(due), if view.is_open() && awaited.is_none() => return false,
             _ = views.changed() => {}
@@ -98,11 +97,11 @@ async fn summarize(
         let versions = items.iter().flatten().filter_map(|item| item.resource_version.parse().ok());
         summary.newest = versions.fold(summary.newest, u64::max);
         if is_first_try {
-            *lock(&watches.last_progress) = Instant::now();
+            *watches.last_progress.lock() = Instant::now();
         }
         // The rest cannot matter once the watch has passed the list.
         let revision = list.resource_version.parse().ok();
-        let is_passed = revision.is_some() && handle.view.borrow().evidence.revision() >= revision;
+        let is_passed = revision.is_some() && handle.view.borrow().freshness.revision() >= revision;
         if let Some(remaining) = list.remaining.filter(|_| !every_page || is_passed) {
             summary.objects = summary.objects.saturating_add(remaining);
             summary.is_complete = false;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::evidence::Evidence;
+use super::freshness::Freshness;
 use crate::model::coverage::{GapReason, SyncState};
 use crate::model::position::WatchPosition;
 
@@ -27,7 +27,7 @@ enum Stream {
 #[derive(Clone, Debug)]
 pub struct View {
     stream: Stream,
-    pub evidence: Evidence,
+    pub freshness: Freshness,
     /// Why reads of this resource fail while those of others work.
     pub unreadable: Option<String>,
     /// Why the latest list for evidence failed.
@@ -44,7 +44,7 @@ impl View {
     pub fn new(now: Instant) -> Self {
         Self {
             stream: Stream::Syncing,
-            evidence: Evidence::new(now),
+            freshness: Freshness::new(now),
             unreadable: None,
             list_failure: None,
             resumed_at: None,
@@ -55,12 +55,12 @@ impl View {
 
     /// A resumed view shows the past until it has caught up with this moment.
     pub fn lags_behind(&self) -> Option<Instant> {
-        self.resumed_at.filter(|moment| !self.evidence.has_caught_up(*moment))
+        self.resumed_at.filter(|moment| !self.freshness.has_caught_up(*moment))
     }
 
     /// Whether every change from before `moment` has reached the engine.
     pub fn has_caught_up(&self, moment: Instant) -> bool {
-        self.evidence.has_caught_up(moment) && self.unchecked.is_none()
+        self.freshness.has_caught_up(moment) && self.unchecked.is_none()
     }
 
     /// The server may have been away, and may come back with a restored etcd.
@@ -87,7 +87,7 @@ impl View {
             self.stream,
             Stream::Closed(GapReason::Forbidden | GapReason::Unauthorized, ..)
         );
-        self.is_overdue() && (is_refused || !self.evidence.has_listed)
+        self.is_overdue() && (is_refused || !self.freshness.has_listed)
     }
 
     pub fn open(&mut self) {
@@ -111,9 +111,9 @@ impl View {
     }
 
     /// What to tell the engine, if anything, and when time alone will change that.
-    fn verdict(&self, now: Instant, max_age: Duration) -> (Option<SyncState>, Option<Instant>) {
+    fn sync_state(&self, now: Instant, max_age: Duration) -> (Option<SyncState>, Option<Instant>) {
         let blind = |detail| Some(SyncState::Blind(GapReason::Unavailable, detail));
-        let expires = self.evidence.as_of + max_age;
+        let expires = self.freshness.as_of + max_age;
         match &self.stream {
             Stream::Syncing => (None, None),
             Stream::Closed(_, _, from) if *from > now => (None, Some(*from)),
@@ -122,7 +122,7 @@ impl View {
             }
             Stream::Open => match (&self.unreadable, &self.list_failure) {
                 (Some(cause), _) => (blind(format!("reads of it fail: {cause}")), None),
-                _ if self.evidence.is_stalled => (blind(STALLED.to_owned()), None),
+                _ if self.freshness.is_stalled => (blind(STALLED.to_owned()), None),
                 (_, None) if expires > now && self.lags_behind().is_some() => (None, Some(expires)),
                 _ if expires > now && self.lags_behind().is_none() => {
                     (Some(SyncState::Current), Some(expires))
@@ -136,13 +136,13 @@ impl View {
     }
 }
 
-/// The changes of a view's verdict. Read beside the watch, so that a gap shows while that hangs.
-pub struct Verdicts {
+/// The changes of a view's state. Read beside the watch, so that a gap shows while that hangs.
+pub struct SyncStates {
     view: watch::Receiver<View>,
     latest: SyncState,
 }
 
-impl Verdicts {
+impl SyncStates {
     pub fn of(view: watch::Receiver<View>) -> Self {
         Self { view, latest: SyncState::Syncing }
     }
@@ -150,10 +150,11 @@ impl Verdicts {
     /// Evidence older than `max_age` no longer counts. `None` once the view is gone.
     pub async fn next(&mut self, max_age: impl Fn() -> Duration) -> Option<SyncState> {
         loop {
-            let (verdict, until) = self.view.borrow_and_update().verdict(Instant::now(), max_age());
-            if let Some(verdict) = verdict.filter(|verdict| *verdict != self.latest) {
-                self.latest = verdict.clone();
-                return Some(verdict);
+            let (state, until) =
+                self.view.borrow_and_update().sync_state(Instant::now(), max_age());
+            if let Some(state) = state.filter(|state| *state != self.latest) {
+                self.latest = state.clone();
+                return Some(state);
             }
             match until {
                 Some(until) => {
@@ -177,7 +178,7 @@ mod tests {
         let start = Instant::now();
         let view = watch::Sender::new(View::new(start));
         view.send_modify(View::open);
-        let (mut verdicts, mut seen) = (Verdicts::of(view.subscribe()), Vec::new());
+        let (mut states, mut seen) = (SyncStates::of(view.subscribe()), Vec::new());
         let changing = async move {
             for (second, change) in changes {
                 tokio::time::sleep_until(start + Duration::from_secs(*second)).await;
@@ -186,8 +187,8 @@ mod tests {
             tokio::time::sleep_until(start + Duration::from_secs(200)).await;
         };
         let reading = async {
-            while let Some(verdict) = verdicts.next(|| Duration::from_secs(165)).await {
-                seen.push((start.elapsed().as_secs(), verdict == SyncState::Current));
+            while let Some(state) = states.next(|| Duration::from_secs(165)).await {
+                seen.push((start.elapsed().as_secs(), state == SyncState::Current));
             }
         };
         tokio::join!(changing, reading);
@@ -198,22 +199,22 @@ mod tests {
     fn a_resumed_view_is_not_current_before_it_has_caught_up() {
         let (start, max_age) = (Instant::now(), Duration::from_secs(165));
         let mut view = View { resumed_at: Some(start), ..View::new(start) };
-        view.evidence.note_list(Some(100), 5);
+        view.freshness.note_list(Some(100), 5);
         view.open();
-        assert_eq!(view.verdict(start, max_age).0, None);
-        assert!(matches!(view.verdict(start + max_age, max_age).0, Some(SyncState::Blind(..))));
+        assert_eq!(view.sync_state(start, max_age).0, None);
+        assert!(matches!(view.sync_state(start + max_age, max_age).0, Some(SyncState::Blind(..))));
         let failing = View { list_failure: Some("500".into()), ..view.clone() };
-        assert!(matches!(failing.verdict(start, max_age).0, Some(SyncState::Blind(..))));
-        view.evidence.note_fresh_list(start, start);
-        assert_eq!(view.verdict(start, max_age).0, Some(SyncState::Current));
+        assert!(matches!(failing.sync_state(start, max_age).0, Some(SyncState::Blind(..))));
+        view.freshness.note_fresh_list(start, start);
+        assert_eq!(view.sync_state(start, max_age).0, Some(SyncState::Current));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_view_is_current_only_with_an_open_watch_and_recent_evidence() {
         let renew: Change = |view| view.interrupt(GapReason::Unavailable, "slow");
         let fail: Change = |view| view.close(GapReason::Unavailable, "slow".into(), GRACE);
-        let confirm: Change = |view| view.evidence.as_of = Instant::now();
-        let stall: Change = |view| view.evidence.is_stalled = true;
+        let confirm: Change = |view| view.freshness.as_of = Instant::now();
+        let stall: Change = |view| view.freshness.is_stalled = true;
         let refuse: Change = |view| view.unreadable = Some("500".into());
         let table = [
             ("no evidence", vec![], vec![(165, false)]),

@@ -1,20 +1,22 @@
-//! The running reflectors as a whole.
+//! The running reflectors, as other tasks reach them: all together, and each by its handle.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
-use super::handle::Handle;
-use crate::model::coverage::{Gap, GapReason};
+use super::state::State;
+use super::view::View;
+use crate::model::coverage::{Gap, GapReason, WatchTarget};
 use crate::model::observation::{Observation, WatchUpdate};
+use crate::model::position::WatchPosition;
 use crate::model::time::Wall;
 use crate::sources::cluster::discovery::Triggers;
-use crate::sources::cluster::lock::lock;
 use crate::sources::cluster::shared::Shared;
 
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+const POLL_EVERY: Duration = Duration::from_millis(25);
 
 pub struct Watches {
     pub shared: Arc<Shared>,
@@ -41,11 +43,11 @@ impl Watches {
     }
 
     pub(super) fn handles(&self) -> Vec<Arc<Handle>> {
-        lock(&self.handles).clone()
+        self.handles.lock().clone()
     }
 
     pub(super) fn set_handles(&self, handles: Vec<Arc<Handle>>) {
-        *lock(&self.handles) = handles;
+        *self.handles.lock() = handles;
     }
 
     /// A fresh read has contradicted this resource's view.
@@ -77,7 +79,7 @@ impl Watches {
 
     /// Has each reflector prove that it has delivered all that has happened so far.
     pub fn begin_catching_up(&self) {
-        *lock(&self.last_progress) = Instant::now();
+        *self.last_progress.lock() = Instant::now();
         self.catch_up_with.send_replace(Some(Instant::now()));
     }
 
@@ -86,7 +88,7 @@ impl Watches {
     pub async fn caught_up(&self) {
         // Reflectors come and go meanwhile, so there is no fixed set to wait on.
         while self.is_catching_up() {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_EVERY).await;
         }
     }
 
@@ -98,7 +100,7 @@ impl Watches {
             let view = handle.view.borrow();
             (!view.has_caught_up(moment) || view.is_overdue()) && !view.is_out_of_reach()
         };
-        lock(&self.last_progress).elapsed() < timeout && self.handles().iter().any(is_awaited)
+        self.last_progress.lock().elapsed() < timeout && self.handles().iter().any(is_awaited)
     }
 
     fn behind(&self) -> Vec<Arc<Handle>> {
@@ -122,5 +124,46 @@ impl Watches {
             }
         };
         self.behind().iter().map(gap).collect()
+    }
+}
+
+pub struct Handle {
+    pub target: Arc<WatchTarget>,
+    /// Only the reflector changes it.
+    pub state: Mutex<State>,
+    pub view: watch::Sender<View>,
+    /// The same objects are wanted again, with more of their labels.
+    pub relist_wanted: Notify,
+    /// The resourceVersion cannot be trusted.
+    pub contradicted: Notify,
+    /// The heartbeat could not read this resource.
+    pub probe_wanted: Notify,
+}
+
+impl Handle {
+    /// With a `saved` position, the reflector lists at exactly that resourceVersion and watches on.
+    pub fn new(target: WatchTarget, saved: Option<WatchPosition>) -> Arc<Self> {
+        let resume_from = saved.as_ref().map(|position| position.resource_version.clone());
+        let mut view = View::new(Instant::now());
+        view.resumed_at = saved.is_some().then(Instant::now);
+        view.unchecked = saved.map(Box::new);
+        Arc::new(Self {
+            target: Arc::new(target),
+            state: Mutex::new(State::start(resume_from)),
+            view: watch::Sender::new(view),
+            relist_wanted: Notify::new(),
+            contradicted: Notify::new(),
+            probe_wanted: Notify::new(),
+        })
+    }
+
+    /// The engine has been sent everything up to it.
+    pub fn resource_version(&self) -> Option<String> {
+        self.state.lock().resource_version().map(String::from)
+    }
+
+    /// The resourceVersion as a revision of etcd.
+    pub fn revision(&self) -> Option<u64> {
+        self.resource_version()?.parse().ok()
     }
 }

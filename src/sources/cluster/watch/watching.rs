@@ -15,7 +15,6 @@ use crate::model::coverage::GapReason;
 use crate::model::observation::{Item, WatchUpdate};
 use crate::sources::cluster::backoff::jitter;
 use crate::sources::cluster::client::{Failure, Reply, Request};
-use crate::sources::cluster::lock::lock;
 
 /// A watch that lasts this long was a success, however it ends.
 const HEALTHY_WATCH: Duration = Duration::from_secs(5);
@@ -25,7 +24,7 @@ const POD_WATCHES_PER_TIMEOUT: u32 = 10;
 const MIN_POD_WATCH: Duration = Duration::from_secs(10);
 
 impl Reflector<'_> {
-    /// One watch, which vouches for the view while it is open.
+    /// One watch, which keeps the view open for as long as it lasts.
     pub async fn keep_watching(
         &self,
         from: &str,
@@ -36,19 +35,19 @@ impl Reflector<'_> {
         let (view, mut moments) = (&self.handle.view, self.watches.catch_up_with.subscribe());
         let moment = (*moments.borrow_and_update()).or(view.borrow().lags_behind());
         let until_relist = relist_at.saturating_duration_since(Instant::now());
-        let life = self.life(moment).min(until_relist + SHORT_WATCH);
+        let lifetime = self.lifetime(moment).min(until_relist + SHORT_WATCH);
         let while_open = async {
             if failures > 1 {
-                sleep(PROBATION.min(life / 2)).await;
+                sleep(PROBATION.min(lifetime / 2)).await;
             }
             view.send_modify(View::open);
             self.stalled().await;
-            *lock(&self.watches.last_stall) = Some(Instant::now());
-            view.send_modify(|view| view.evidence.is_stalled = stalls > 0);
+            *self.watches.last_stall.lock() = Some(Instant::now());
+            view.send_modify(|view| view.freshness.is_stalled = stalls > 0);
             Event::Stalled
         };
         let event = tokio::select! {
-            event = self.watch(from, life, while_open) => event,
+            event = self.watch(from, lifetime, while_open) => event,
             // This connection may be frozen, so catching up takes a new one.
             _ = moments.changed() => Event::WatchAbandoned,
         };
@@ -59,8 +58,8 @@ impl Reflector<'_> {
     }
 
     /// How long the next watch should last. `moment` is what it is to catch up with, if anything.
-    fn life(&self, moment: Option<Instant>) -> Duration {
-        if moment.is_some_and(|moment| self.handle.view.borrow().evidence.needs_watch(moment)) {
+    fn lifetime(&self, moment: Option<Instant>) -> Duration {
+        if moment.is_some_and(|moment| self.handle.view.borrow().freshness.needs_watch(moment)) {
             return SHORT_WATCH;
         }
         let longest = self.shared.settings().watch_timeout;
@@ -78,9 +77,9 @@ impl Reflector<'_> {
     /// Waits until a list is awaited and the watch gets no nearer to it.
     async fn stalled(&self) {
         let mut views = self.handle.view.subscribe();
-        let progress = |view: &View| (view.evidence.awaited, view.evidence.revision());
+        let progress = |view: &View| (view.freshness.awaited, view.freshness.revision());
         loop {
-            let awaiting = views.wait_for(|view| view.evidence.awaited.is_some()).await;
+            let awaiting = views.wait_for(|view| view.freshness.awaited.is_some()).await;
             let before = awaiting.map(|view| progress(&view)).ok();
             sleep(self.shared.settings().request_timeout / 3).await;
             if before == Some(progress(&views.borrow())) {
@@ -93,13 +92,13 @@ impl Reflector<'_> {
     pub async fn watch(
         &self,
         from: &str,
-        life: Duration,
+        lifetime: Duration,
         while_open: impl Future<Output = Event>,
     ) -> Event {
         let (shared, target) = (self.shared, &self.handle.target);
-        let life = Duration::from_secs(life.as_secs()).max(SHORT_WATCH);
+        let lifetime = Duration::from_secs(lifetime.as_secs()).max(SHORT_WATCH);
         let whole = needs_whole_object(&target.api);
-        let request = Request::watch(&target.api, &target.namespace, whole, from, life);
+        let request = Request::watch(&target.api, &target.namespace, whole, from, lifetime);
         let sent = Instant::now();
         let sending = Box::pin(shared.client.send(&request, shared.settings().request_timeout));
         let reply = match sending.await {
@@ -107,18 +106,18 @@ impl Reflector<'_> {
             Err(failure) => return Event::WatchFailed { failure, was_healthy: false },
         };
         // On a busy machine, much of a short watch can pass before its reply is looked at.
-        let opened = if life == SHORT_WATCH { sent } else { Instant::now() };
+        let opened = if lifetime == SHORT_WATCH { sent } else { Instant::now() };
         let outcome = tokio::select! {
             biased;
-            outcome = self.read(reply, opened + life) => outcome,
+            outcome = self.read(reply, opened + lifetime) => outcome,
             event = while_open => return event,
         };
-        let has_lasted = opened.elapsed() >= HEALTHY_WATCH.min(life / 2);
+        let has_lasted = opened.elapsed() >= HEALTHY_WATCH.min(lifetime / 2);
         let has_advanced = self.handle.resource_version().as_deref() != Some(from);
         match outcome {
             Ok(()) if has_lasted => {
                 if !has_advanced {
-                    self.handle.view.send_modify(|view| view.evidence.note_empty_watch(sent));
+                    self.handle.view.send_modify(|view| view.freshness.note_empty_watch(sent));
                 }
                 Event::WatchEnded
             }
@@ -176,12 +175,12 @@ impl Reflector<'_> {
         updates.extend(reached.as_ref().map(|version| self.reached(version, current_at, latest)));
         shared.tell_of(target, updates).await;
         if has_skipped {
-            view.send_modify(|view| view.evidence.note_skipped_event());
+            view.send_modify(|view| view.freshness.note_skipped_event());
             self.apply(Event::Skipped);
         }
         if let Some(resource_version) = reached {
             let revision = resource_version.parse().ok();
-            view.send_if_modified(|view| view.evidence.note_events(revision, added, current_at));
+            view.send_if_modified(|view| view.freshness.note_events(revision, added, current_at));
             self.apply(Event::Advanced(resource_version));
         }
         error.map_or(Ok(()), |status| Err(Failure::Refused(status)))

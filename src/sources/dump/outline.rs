@@ -2,18 +2,15 @@
 
 use chrono::TimeDelta;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::clock::{Reading, Sign, TOLERANCE};
-use crate::decode::json::{List, OrEmpty, Text};
+use super::clock::{Reading, TOLERANCE, TimeSource};
+use crate::decode::json::{Lazy, List, OrEmpty, Text};
 use crate::k8s::release::Release;
 use crate::model::time::Wall;
 
-type Lazy<'a> = Option<&'a RawValue>;
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Probe<'a> {
+pub struct Outline<'a> {
     #[serde(borrow)]
     pub api_version: Text<'a>,
     pub kind: Text<'a>,
@@ -125,7 +122,7 @@ impl Metadata<'_> {
     }
 }
 
-impl<'a> Probe<'a> {
+impl<'a> Outline<'a> {
     /// The object, and whether it was deleted.
     pub fn watch_event(&self) -> Option<(&'a str, bool)> {
         let change: Text = parse(self.change);
@@ -182,11 +179,11 @@ impl<'a> Probe<'a> {
             (&*at.condition, &*at.status) == ("Ready", "True")
                 && at.last_heartbeat_time.time() >= created.or(Some(Wall::MIN_UTC))
         };
-        let sign = match kind {
-            "Event" if is_ahead => Sign::AheadOfServer,
-            "Node" if status.conditions.iter().any(is_heartbeat) => Sign::ReadyNode,
-            "Lease" => Sign::Lease,
-            _ => Sign::Other,
+        let source = match kind {
+            "Event" if is_ahead => TimeSource::AheadOfServer,
+            "Node" if status.conditions.iter().any(is_heartbeat) => TimeSource::ReadyNode,
+            "Lease" => TimeSource::Lease,
+            _ => TimeSource::Other,
         };
         // A node's Lease has its name, and its kubelet writes its pods' times and Events.
         let node = match kind {
@@ -194,6 +191,6 @@ impl<'a> Probe<'a> {
             "Event" => parse::<Host>(self.source).host.name_if_any(),
             _ => None,
         };
-        Some(Reading { time, clock: node.unwrap_or_else(|| metadata.name.name()), sign })
+        Some(Reading { time, clock: node.unwrap_or_else(|| metadata.name.name()), source })
     }
 }

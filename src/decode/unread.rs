@@ -24,7 +24,7 @@ pub fn unread_object(
     let mut metadata = Metadata::default();
     match encoding {
         Encoding::Json => {
-            let reader = Reader { metadata: &mut metadata, is_inside: false };
+            let reader = AddressReader { metadata: &mut metadata, is_inside: false };
             // What came before the error has been noted.
             let _ = reader.deserialize(&mut serde_json::Deserializer::from_slice(start));
         }
@@ -48,13 +48,13 @@ pub fn unread_object(
     Some(Decoded { item: Item::Object(object, None), resource_version })
 }
 
-struct Reader<'m, 'a> {
+struct AddressReader<'m, 'a> {
     metadata: &'m mut Metadata<'a>,
     /// It reads the metadata, and not the object around it.
     is_inside: bool,
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_, 'de> {
+impl<'de> DeserializeSeed<'de> for AddressReader<'_, 'de> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
@@ -62,7 +62,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_, 'de> {
     }
 }
 
-impl<'de> Visitor<'de> for Reader<'_, 'de> {
+impl<'de> Visitor<'de> for AddressReader<'_, 'de> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -73,7 +73,9 @@ impl<'de> Visitor<'de> for Reader<'_, 'de> {
         let Self { metadata, is_inside } = self;
         while let Some(key) = map.next_key::<Text>()? {
             match (is_inside, &*key) {
-                (false, "metadata") => map.next_value_seed(Reader { metadata, is_inside: true })?,
+                (false, "metadata") => {
+                    map.next_value_seed(AddressReader { metadata, is_inside: true })?
+                }
                 (true, "name") => metadata.name = map.next_value()?,
                 (true, "namespace") => metadata.namespace = map.next_value()?,
                 (true, "uid") => metadata.uid = map.next_value()?,

@@ -20,29 +20,29 @@ pub struct ListSummary {
 }
 
 #[derive(Clone, Debug)]
-pub struct Evidence {
+pub struct Freshness {
     /// The view is known to have been current then.
     pub as_of: Instant,
     /// A list that the watch has yet to catch up with.
     pub awaited: Option<ListSummary>,
-    /// A second watch in a row has got no nearer to it.
+    /// Two watches in a row have got no nearer to that list.
     pub is_stalled: bool,
     pub has_listed: bool,
     /// The resourceVersion that the engine has been told of, if it is a number.
     revision: Option<u64>,
     /// `None` after an event that could not be decoded, which may have added or deleted one.
     objects: Option<i64>,
-    /// No change from before then is still to come.
-    passed: Option<Instant>,
+    /// Every change from before then has been delivered.
+    delivered_until: Option<Instant>,
     /// The view had the objects of a complete list that was asked for then.
-    matched: Option<Instant>,
+    matched_at: Option<Instant>,
     /// The latest list that the view matched. A busy watch is never empty, but soon passes it.
-    ahead: Option<ListSummary>,
+    matched_list: Option<ListSummary>,
     /// A watch that was opened then had nothing to deliver.
-    drained: Option<Instant>,
+    empty_watch_at: Option<Instant>,
 }
 
-impl Evidence {
+impl Freshness {
     pub fn new(now: Instant) -> Self {
         Self {
             as_of: now,
@@ -51,10 +51,10 @@ impl Evidence {
             has_listed: false,
             revision: None,
             objects: None,
-            passed: None,
-            matched: None,
-            ahead: None,
-            drained: None,
+            delivered_until: None,
+            matched_at: None,
+            matched_list: None,
+            empty_watch_at: None,
         }
     }
 
@@ -69,12 +69,12 @@ impl Evidence {
     /// That list was a consistent one.
     pub fn note_fresh_list(&mut self, asked: Instant, now: Instant) {
         self.as_of = now;
-        self.passed = Some(asked);
+        self.delivered_until = Some(asked);
         self.awaited = None;
         self.is_stalled = false;
     }
 
-    /// `added` is less the objects deleted. `current_at` is when etcd was at that revision.
+    /// `added` is the objects added minus those deleted. `current_at` is when etcd was at that revision.
     /// Returns whether the evidence is newer now.
     pub fn note_events(
         &mut self,
@@ -82,15 +82,15 @@ impl Evidence {
         added: i64,
         current_at: Option<Instant>,
     ) -> bool {
-        let before = (self.as_of, self.awaited, self.passed);
+        let before = (self.as_of, self.awaited, self.delivered_until);
         self.revision = revision;
         self.objects = self.objects.map(|objects| objects + added);
         self.as_of = self.as_of.max(current_at.unwrap_or(self.as_of));
         self.compare();
-        if let Some(list) = self.ahead.take_if(|list| revision >= list.revision) {
-            self.passed = self.passed.max(Some(list.asked));
+        if let Some(list) = self.matched_list.take_if(|list| revision >= list.revision) {
+            self.delivered_until = self.delivered_until.max(Some(list.asked));
         }
-        before != (self.as_of, self.awaited, self.passed)
+        before != (self.as_of, self.awaited, self.delivered_until)
     }
 
     pub fn note_skipped_event(&mut self) {
@@ -99,7 +99,7 @@ impl Evidence {
     }
 
     pub fn note_empty_watch(&mut self, opened: Instant) {
-        self.drained = Some(opened);
+        self.empty_watch_at = Some(opened);
     }
 
     pub fn expect(&mut self, list: ListSummary) {
@@ -119,14 +119,14 @@ impl Evidence {
             // A view that has seen the last write to each listed object has all of them. If it
             // has no more than those, it has seen the deletions too.
             if ours >= theirs {
-                self.passed = self.passed.max(Some(list.asked));
+                self.delivered_until = self.delivered_until.max(Some(list.asked));
             } else if ours < list.newest || objects != list.objects {
                 return;
             }
         }
         if list.is_complete {
-            self.matched = Some(list.asked);
-            self.ahead = Some(list);
+            self.matched_at = Some(list.asked);
+            self.matched_list = Some(list);
         }
         self.as_of = self.as_of.max(list.asked);
         self.awaited = None;
@@ -139,12 +139,12 @@ impl Evidence {
     }
 
     pub fn needs_list(&self, moment: Instant) -> bool {
-        self.passed.max(self.matched) < Some(moment)
+        self.delivered_until.max(self.matched_at) < Some(moment)
     }
 
     /// No list shows an object that came and went, so a new watch must have been read to its end.
     pub fn needs_watch(&self, moment: Instant) -> bool {
-        self.passed.max(self.drained) < Some(moment)
+        self.delivered_until.max(self.empty_watch_at) < Some(moment)
     }
 }
 
@@ -155,9 +155,9 @@ mod tests {
     use super::*;
 
     /// Five objects at revision 100, and a moment after that.
-    fn listed() -> (Evidence, Instant) {
+    fn listed() -> (Freshness, Instant) {
         let start = Instant::now();
-        let mut evidence = Evidence::new(start);
+        let mut evidence = Freshness::new(start);
         evidence.note_list(Some(100), 5);
         evidence.note_fresh_list(start, start);
         (evidence, start + Duration::from_secs(60))
