@@ -83,7 +83,11 @@ limits! {
         "Workloads, each with the first account that forced one of its pods",
         "Those with an incident, then the most recent";
     LoggedForceDeletes: "logged-force-deletes", 50_000, FINDINGS,
-        "Force deletes in an audit log that the watch has yet to show", "The first";
+        "Force deletes in an audit log that the watch has yet to show", "The most recent";
+    WatchBreaks: "watch-breaks", 1000, NOTHING,
+        "Times in which pods were not watched", "The most recent";
+    JustBoundPods: "just-bound-pods", 2000, NOTHING,
+        "Pods that were bound to a node in the last two seconds", "The most recent";
     GracefulDeletes: "graceful-deletes", 20_000, NOTHING,
         "Pods that an audit log shows to be terminating", "The most recent";
 

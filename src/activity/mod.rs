@@ -1,11 +1,25 @@
 //! What has happened in the cluster, kept within limits.
 #![allow(dead_code, unused_imports, reason = "the checks are moving onto it")]
 
+mod callers;
+mod identity;
 mod input;
 pub mod limits;
+mod pod_finder;
+mod requests;
 mod series;
 mod table;
 
+pub use callers::{Callers, Trace};
+pub use identity::Identity;
 pub use input::{Change, EventType, Input};
+pub use requests::{Account, DeleteRequest, RECORD_DELAY, Refusal, RequestLog, Writes, address};
 pub use series::{Burst, Series, longest_window};
 pub use table::{Queue, Rank, Table};
+
+/// The record that the engine keeps for all checks.
+#[derive(Default)]
+pub struct Activity {
+    pub requests: RequestLog,
+    pub callers: Callers,
+}

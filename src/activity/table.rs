@@ -6,6 +6,8 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use serde::Serialize;
+
 use super::limits::Limit;
 use crate::checkpoint::Saver;
 use crate::finding::snapshot::Counters;
@@ -127,7 +129,18 @@ impl<K: Ord + Hash, V, L: Limit> Table<K, V, L> {
         self.take_where(|key, value| !is_kept(key, value)).for_each(drop);
     }
 
-    /// Whether this checkpoint must hold it. Ask once for each checkpoint.
+    /// Saves its entries as pairs, if they have changed.
+    pub fn save(&mut self, saver: &mut Saver, part: &'static str)
+    where
+        K: Serialize,
+        V: Serialize,
+    {
+        if self.needs_saving(saver) {
+            saver.put(part, &self.entries);
+        }
+    }
+
+    /// For saving it in another form. Ask once for each checkpoint.
     pub fn needs_saving(&mut self, saver: &Saver) -> bool {
         saver.wants(&mut self.has_changed)
     }
@@ -172,12 +185,16 @@ pub struct Queue<V, L> {
 
 impl<V, L: Limit> Queue<V, L> {
     pub fn push(&mut self, value: V, counters: &mut Counters) {
-        if self.entries.len() >= L::ENTRIES {
+        if self.is_full() {
             self.entries.pop_front();
             L::count_dropped(counters, 1, 0);
         }
         self.entries.push_back(value);
         self.has_changed = true;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.len() >= L::ENTRIES
     }
 
     /// Drops the oldest entries, up to the first that is not `is_old`.
@@ -192,11 +209,17 @@ impl<V, L: Limit> Queue<V, L> {
         let before = self.entries.len();
         self.entries.retain_mut(is_kept);
         self.has_changed |= self.entries.len() < before;
+        self.entries.shrink_to(2 * self.entries.len());
     }
 
-    /// As [`Table::needs_saving`].
-    pub fn needs_saving(&mut self, saver: &Saver) -> bool {
-        saver.wants(&mut self.has_changed)
+    /// Saves its entries, if they have changed.
+    pub fn save(&mut self, saver: &mut Saver, part: &'static str)
+    where
+        V: Serialize,
+    {
+        if saver.wants(&mut self.has_changed) {
+            saver.put(part, &self.entries);
+        }
     }
 }
 

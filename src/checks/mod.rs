@@ -25,11 +25,13 @@ mod example;
 
 pub mod advice;
 
-mod callers;
+mod callers {
+    pub use crate::activity::{Callers, Trace};
+}
 
-mod identity;
-
-mod pod_finder;
+mod identity {
+    pub use crate::activity::Identity;
+}
 
 pub mod references;
 

@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::activity::Activity;
 use crate::config::Config;
 use crate::context::{Context, Mode, RequestSources, RunScope};
 use crate::engine::ledger::{Ledger, Pending, Tracked, Transition};
@@ -70,6 +71,7 @@ pub struct Engine {
     /// As the watches show them, and as audit records do.
     own_changes: OwnWrites,
     own_requests: OwnWrites,
+    activity: Activity,
     seen_requests: SeenIds,
     /// Apart, since there are so many that they would push the other ids out.
     seen_writes: SeenIds,
@@ -105,6 +107,7 @@ impl Engine {
             shedding: Shedding::default(),
             own_changes: OwnWrites::default(),
             own_requests: OwnWrites::default(),
+            activity: Activity::default(),
             seen_requests: SeenIds::default(),
             seen_writes: SeenIds::default(),
             restart: None,
@@ -189,11 +192,14 @@ impl Engine {
         let Self { cluster, config, scope, ledger, reads, evidence, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let surroundings = Surroundings { context, index: &index, store: evidence };
+        let surroundings =
+            Surroundings { context, index: &index, store: evidence, activity: &self.activity };
         let versions = std::mem::take(&mut self.checks.versions);
         let mut sweep = Sweep::new(surroundings, counters, reads, ledger, (versions, is_full));
         let wake = self.checks.run(&mut sweep, is_full);
         (self.checks.versions, self.sweep_gaps) = sweep.finish();
+        self.activity.requests.end_sweep(is_full, &context, counters);
+        self.activity.callers.forget_unused(now.steady);
         self.unseen_owners = unseen_owners::find(cluster);
         self.unread = UnreadObjects::find(cluster, &scope.namespaces);
         ledger.end_sweep(&context, counters);
@@ -220,7 +226,8 @@ impl Engine {
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
         let (mut counters, mut reads, mut ledger) = <(_, _, Ledger)>::default();
-        let surroundings = Surroundings { context, index: &index, store: evidence };
+        let surroundings =
+            Surroundings { context, index: &index, store: evidence, activity: &self.activity };
         look(&Sweep::new(surroundings, &mut counters, &mut reads, &mut ledger, Default::default()))
     }
 

@@ -15,7 +15,7 @@ use crate::model::object::Unread;
 use crate::model::observation::{DISCOVERY, Item, Observation, RequestSource, WatchUpdate};
 use crate::model::own::{OWN_NAME, is_own_change, is_own_report, own_write};
 use crate::model::position::Unwatched;
-use crate::model::request::Action;
+use crate::model::request::{Action, Request};
 use crate::model::time::{Now, Wall};
 
 /// A dump of many broken files must not grow without end.
@@ -38,6 +38,7 @@ impl Engine {
                     _ => &mut self.seen_requests,
                 };
                 if request.id.is_none_or(|id| seen.insert(id, now.steady)) {
+                    self.log_request(&request, now);
                     self.tell_checks(&Input::Request(&request), now);
                 }
                 // The intake's senders do not repeat what they have delivered.
@@ -267,6 +268,14 @@ impl Engine {
         }
         let is_new = watched && before.is_none();
         self.tell_checks(&Input::Event { event, rise: recent, over, is_new }, now);
+    }
+
+    fn log_request(&mut self, request: &Request, now: Now) {
+        let Self { cluster, config, scope, counters, .. } = self;
+        let context = Context { cluster, config, scope, sources: self.sources, now };
+        if self.activity.requests.add(request, &context, counters) {
+            self.sweep_within(self.pause);
+        }
     }
 
     fn tell_checks(&mut self, input: &Input, now: Now) {

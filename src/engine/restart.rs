@@ -74,6 +74,7 @@ impl Engine {
 
     fn restore_state(&mut self, restorer: &mut Restorer, now: Now) {
         self.past_gaps.restore(restorer);
+        self.activity.requests.restore(restorer);
         for (name, seen) in
             [(SEEN_REQUESTS, &mut self.seen_requests), (SEEN_WRITES, &mut self.seen_writes)]
         {
@@ -108,6 +109,7 @@ impl Engine {
                 }
             }
             self.past_gaps.save(saver);
+            self.activity.requests.save(saver, &context);
             checks.all().for_each(|check| check.save(saver, &context));
         }))
     }

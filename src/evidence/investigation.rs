@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use super::store::Store;
+use crate::activity::{Activity, Trace};
 use crate::context::Context;
 use crate::finding::explanation::{Citation, Citations, FullyRead};
 use crate::finding::text::{Text, text};
@@ -17,6 +18,7 @@ use crate::model::facts::{
 };
 use crate::model::message::Message;
 use crate::model::ownership::Index;
+use crate::model::request::Caller;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
@@ -30,6 +32,7 @@ const MAX_EVIDENCE: usize = 12;
 pub struct Investigation<'a, 's> {
     pub context: Context<'a>,
     pub index: &'s Index<'a>,
+    pub activity: &'s Activity,
     store: &'s Store,
     is_late: bool,
     failure: Option<(Name, Unreadable)>,
@@ -37,9 +40,14 @@ pub struct Investigation<'a, 's> {
 }
 
 impl<'a, 's> Investigation<'a, 's> {
-    pub fn new(store: &'s Store, context: Context<'a>, index: &'s Index<'a>) -> Self {
+    pub fn new(
+        store: &'s Store,
+        context: Context<'a>,
+        index: &'s Index<'a>,
+        activity: &'s Activity,
+    ) -> Self {
         let citations = Citations::default();
-        Self { store, context, index, is_late: false, failure: None, citations }
+        Self { store, context, index, activity, is_late: false, failure: None, citations }
     }
 
     /// The object's conditions, phase, writers and listed fields.
@@ -104,6 +112,11 @@ impl<'a, 's> Investigation<'a, 's> {
             Facts::Versions(diff) => Some(diff),
             _ => None,
         }
+    }
+
+    /// Follows a request's caller on to its pod, workload and image.
+    pub fn trace(&self, caller: &Caller) -> Trace {
+        self.activity.callers.trace(caller, &self.context)
     }
 
     /// `None` unless everything that was asked for has been read.

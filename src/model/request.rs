@@ -97,6 +97,11 @@ impl WriteRequest {
     pub fn succeeded(&self) -> bool {
         (200..300).contains(&self.code)
     }
+
+    /// Whether it made the object, by a create or by a server-side apply.
+    pub fn has_created(&self) -> bool {
+        self.code == 201 && self.subresource.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
+use crate::activity::Activity;
 use crate::context::Context;
 use crate::evidence::reads::Reads;
 use crate::evidence::{Investigation, Store};
@@ -74,6 +75,7 @@ pub struct Surroundings<'a, 's> {
     pub context: Context<'a>,
     pub index: &'s Index<'a>,
     pub store: &'s Store,
+    pub activity: &'s Activity,
 }
 
 /// The findings that were reported with a version in the last sweep, by key.
@@ -97,6 +99,7 @@ pub struct Outcome {
 pub struct Sweep<'a, 's> {
     pub context: Context<'a>,
     pub index: &'s Index<'a>,
+    pub activity: &'s Activity,
     pub counters: &'s mut Counters,
     pub reads: &'s mut Reads,
     store: &'s Store,
@@ -119,7 +122,7 @@ pub struct Sweep<'a, 's> {
 
 impl<'a, 's> Sweep<'a, 's> {
     pub fn new(
-        Surroundings { context, index, store }: Surroundings<'a, 's>,
+        Surroundings { context, index, store, activity }: Surroundings<'a, 's>,
         counters: &'s mut Counters,
         reads: &'s mut Reads,
         sink: &'s mut dyn Sink,
@@ -128,6 +131,7 @@ impl<'a, 's> Sweep<'a, 's> {
         Self {
             context,
             index,
+            activity,
             counters,
             reads,
             store,
@@ -156,7 +160,8 @@ impl<'a, 's> Sweep<'a, 's> {
     }
 
     pub fn surroundings(&self) -> Surroundings<'a, 's> {
-        Surroundings { context: self.context, index: self.index, store: self.store }
+        let Self { context, index, store, activity, .. } = *self;
+        Surroundings { context, index, store, activity }
     }
 
     /// A suspect about an object in the model. It rests on that object's view, and has its team.
@@ -187,7 +192,7 @@ impl<'a, 's> Sweep<'a, 's> {
     /// One for each suspect. Each look-up may cost a request, so open it only for what is overdue.
     pub fn investigate(&self) -> Investigation<'a, 's> {
         self.follow_all_changes();
-        Investigation::new(self.store, self.context, self.index)
+        Investigation::new(self.store, self.context, self.index, self.activity)
     }
 
     /// Returns whether the finding stands for its symptoms, which an ignored one does not.

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
 
-use crate::checks::{Change, Context, EventType, Sweep};
+use crate::activity::{Change, DeleteRequest, EventType};
+use crate::context::Context;
 use crate::finding::{ObjectRef, Related, Role};
 use crate::k8s::clock::TIMESTAMP_ERROR;
 use crate::k8s::resources::NODES;
@@ -12,15 +14,18 @@ use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::object::SharedMeta;
 use crate::model::pod::Disruption;
-use crate::model::request::PodDelete;
+use crate::model::request::{Caller, DeleteRoute, Grace};
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
+use crate::sweep::Sweep;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]
 #[serde(rename_all = "kebab-case")]
+#[derive(IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Reason {
     #[default]
     GraceZero,
@@ -71,16 +76,25 @@ pub struct Forced {
     pub needs_actor: bool,
     /// A virtual kubelet sends its final delete under an account that could be any automation's.
     pub may_be_virtual_kubelet: bool,
+    /// It is in the metrics already.
     pub counted: bool,
 }
 
-impl Reason {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::GraceZero => "grace-zero",
-            Self::Escalated => "escalated",
-            Self::ZeroInSpec => "zero-in-spec",
-        }
+/// The request behind a force delete.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Blame {
+    pub caller: Caller,
+    pub route: DeleteRoute,
+    pub grace: Grace,
+    pub received: Wall,
+    /// Another request may have been the cause.
+    pub contested: bool,
+}
+
+impl Blame {
+    pub fn of(request: &DeleteRequest, contested: bool) -> Self {
+        let DeleteRequest { caller, delete, received, .. } = request.clone();
+        Self { caller, route: delete.route, grace: delete.grace, received, contested }
     }
 }
 
@@ -134,12 +148,13 @@ impl Forced {
     }
 
     /// With no watch, a log that shows the grace period is the only evidence.
-    pub fn logged(delete: &PodDelete, at: Wall) -> Self {
+    pub fn logged(DeleteRequest { delete, received, .. }: &DeleteRequest, reason: Reason) -> Self {
         let name = delete.name.as_deref().unwrap_or("*");
         Self {
             pod: ObjectRef::new("v1", "Pod", &delete.namespace, name),
             namespace: delete.namespace.clone(),
-            at,
+            reason,
+            at: *received,
             sign: if delete.was_live.is_some() { Sign::RequestAndPod } else { Sign::Request },
             ..Self::default()
         }

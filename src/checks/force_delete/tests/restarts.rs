@@ -1,7 +1,7 @@
 //! The same deletes give the same findings: watched, restored, replayed from a log, or checked.
 
-use super::tests::{OPERATOR, force, play, request};
-use crate::checks::Mode;
+use super::{OPERATOR, force, play, request};
+use crate::context::Mode;
 use crate::finding::{EndReason, Severity};
 use crate::model::observation::{Observation, RequestSource, WatchUpdate};
 use crate::model::request::{Grace, Request};

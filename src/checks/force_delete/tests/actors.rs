@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::tests::{OPERATOR, audit, force, play, request};
+use super::{OPERATOR, audit, force, play, request};
 use crate::model::observation::{Observation, RequestSource};
 use crate::model::request::{Caller, Grace, Request};
 use crate::tests::objects::*;

@@ -1,8 +1,8 @@
 //! No number of harmless force deletes hides a harmful one, and what is left out is counted.
 
-use super::incidents::MAX_INCIDENTS;
-use super::tests::{OPERATOR, request};
-use crate::checks::Mode;
+use super::{OPERATOR, request};
+use crate::activity::limits::{ForceDeletes, Limit};
+use crate::context::Mode;
 use crate::finding::Severity;
 use crate::model::observation::Observation;
 use crate::model::request::{Action, Grace};
@@ -57,7 +57,7 @@ fn force_deletes_in_12_000_namespaces_are_all_shown_or_omitted() {
 
 #[test]
 fn a_full_book_keeps_the_most_severe_and_counts_the_rest() {
-    let (mut world, people) = (reading_a_log(), MAX_INCIDENTS as u64 + 500);
+    let (mut world, people) = (reading_a_log(), ForceDeletes::ENTRIES as u64 + 500);
     log(&mut world, OPERATOR, "prod", "db-0");
     (0..people).for_each(|n| log(&mut world, "alice", &format!("team-{n}"), "web"));
     log(&mut world, "system:serviceaccount:ops:late", "prod", "db-1");

@@ -1,6 +1,10 @@
+mod actors;
+mod limits;
+mod restarts;
+
 use serde_json::json;
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::Confidence;
 use crate::model::observation::{Observation, RequestSource};
 use crate::model::request::{Action, Caller, DeleteRoute, Grace, PodDelete, Request};

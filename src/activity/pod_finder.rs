@@ -1,6 +1,6 @@
 //! Finds pods by name or by service account, without a pass over all pods for each of many callers.
 
-use super::Context;
+use crate::context::Context;
 use crate::k8s::resources::PODS;
 use crate::model::parts_hash;
 use crate::model::table::{Entry, Table};

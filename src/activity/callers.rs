@@ -1,16 +1,20 @@
 //! Follows a service account on to its pod, workload and image.
 
+use std::cell::RefCell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::Context;
 use super::identity::Identity;
 use super::pod_finder::{PodFinder, PodKey};
+use crate::context::Context;
+use crate::finding::text::{Reader, Text, ToText, text};
 use crate::finding::{Actor, ObjectRef, Related, Role};
 use crate::k8s::control_plane::{program, service_account};
 use crate::k8s::resources::PODS;
 use crate::model::Name;
+use crate::model::object::SharedMeta;
 use crate::model::request::Caller;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
@@ -20,21 +24,26 @@ const FEW_PODS: usize = 2000;
 const REUSE_FOR: Duration = Duration::from_secs(30);
 const FORGET_AFTER: Duration = Duration::from_secs(300);
 
+/// A caller, with what the cluster shows of where it runs.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub actor: Actor,
     pub related: Vec<Related>,
-    pub metas: Vec<std::sync::Arc<crate::model::object::SharedMeta>>,
+    pub metas: Vec<Arc<SharedMeta>>,
 }
 
+/// A user, its pod and its user agent.
+type Key = (Name, Option<Name>, Option<Name>);
+
+/// The traces that findings have asked for lately, each with the time of its look-up.
 #[derive(Default)]
 pub struct Callers {
-    traces: HashMap<(Name, Option<Name>), (Steady, Trace)>,
-    pods: PodFinder,
+    traces: RefCell<HashMap<Key, (Steady, Trace)>>,
+    pods: RefCell<PodFinder>,
 }
 
 impl Callers {
-    pub fn trace(&mut self, caller: &Caller, context: &Context) -> Trace {
+    pub fn trace(&self, caller: &Caller, context: &Context) -> Trace {
         let mut trace = match caller.impersonating {
             // The pod of a proxy says nothing about the person behind it.
             Some(_) if Identity::of(caller, context.config) == Identity::Person => Trace::default(),
@@ -47,10 +56,10 @@ impl Callers {
         trace
     }
 
-    fn of_account(&mut self, caller: &Caller, context: &Context) -> Trace {
+    fn of_account(&self, caller: &Caller, context: &Context) -> Trace {
         let now = context.now.steady;
-        let key = (caller.user.clone(), caller.pod.clone());
-        let Self { traces, pods } = self;
+        let key = (caller.user.clone(), caller.pod.clone(), caller.agent.clone());
+        let (mut traces, pods) = (self.traces.borrow_mut(), &mut *self.pods.borrow_mut());
         let (at, trace) =
             traces.entry(key).or_insert_with(|| (now, look_up(caller, pods, context)));
         if *at < now && (context.cluster.count(PODS) <= FEW_PODS || now.since(*at) >= REUSE_FOR) {
@@ -65,8 +74,8 @@ impl Callers {
     }
 
     pub fn forget_unused(&mut self, now: Steady) {
-        self.pods = PodFinder::default();
-        self.traces.retain(|_, (at, _)| now.since(*at) < FORGET_AFTER);
+        self.pods.take();
+        self.traces.get_mut().retain(|_, (at, _)| now.since(*at) < FORGET_AFTER);
     }
 }
 
@@ -118,18 +127,28 @@ fn calling_image(images: &[Name], agent: Option<&str>) -> Option<String> {
     }
 }
 
-impl Trace {
-    /// `system:serviceaccount:a:b (pod c, Deployment/d)`, or `alice (through system:…:proxy)`. The
-    /// image is long, and is left to the finding's actor.
-    pub fn describe(&self) -> String {
+/// `system:serviceaccount:a:b (pod c, Deployment/d)`, or `alice (through system:…:proxy)`. The
+/// image is long, and is left to the finding's actor.
+impl ToText for Trace {
+    fn add_to(&self, text: &mut Text) {
         let Actor { user, impersonating, pod, workload, .. } = &self.actor;
-        let proxy = impersonating.as_ref().and(user.as_ref());
-        let parts = [("through ", proxy), ("pod ", pod.as_ref()), ("", workload.as_ref())];
-        let known: Vec<String> = parts
-            .into_iter()
-            .filter_map(|(label, name)| Some(format!("{label}{}", name?)))
-            .collect();
-        let user = impersonating.as_deref().or(user.as_deref()).unwrap_or_default();
-        if known.is_empty() { user.to_owned() } else { format!("{user} ({})", known.join(", ")) }
+        let user = user.as_deref().unwrap_or_default();
+        let (namespace, _) = service_account(user).unwrap_or_default();
+        let named = |name: &String| Text::in_namespace(namespace, name.clone());
+        let details = [
+            impersonating.as_ref().map(|_| text!("through " {Text::user(user)})),
+            pod.as_ref().map(|pod| text!("pod " {named(pod)})),
+            workload.as_ref().map(named),
+        ];
+        let details = Text::join(details.into_iter().flatten(), ", ");
+        text.push(Text::user(impersonating.as_deref().unwrap_or(user)));
+        text.push((!details.is_empty()).then(|| text!(" (" {details} ")")));
+    }
+}
+
+impl Trace {
+    /// For the checks that still write their findings themselves.
+    pub fn describe(&self) -> String {
+        text!({ self }).render(Reader { is_live: true, gets_command: true, gets_messages: true })
     }
 }

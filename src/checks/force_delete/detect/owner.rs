@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::forced::{Forced, Reason};
+use super::super::state::{Forced, Reason};
 use crate::finding::{ObjectRef, Role};
 use crate::k8s::resources::{
     DAEMON_SETS, JOBS, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS,
@@ -23,42 +23,45 @@ const SUFFIX: usize = 5;
 const GENERATING_CONTROLLERS: [&str; 4] =
     [REPLICA_SETS, DAEMON_SETS, JOBS, REPLICATION_CONTROLLERS];
 
-pub struct Kin<'a> {
+/// The pods that were made from the same `generateName` as those that were deleted.
+pub struct Siblings<'a> {
     cluster: &'a Cluster,
     /// A pod for each wanted namespace and `generateName`, if there is one.
-    siblings: HashMap<(&'a str, &'a str), Option<Entry<'a>>>,
+    by_prefix: HashMap<(&'a str, &'a str), Option<Entry<'a>>>,
 }
 
 /// The `generateName` that a name was made from.
-fn stem(name: &str) -> Option<&str> {
-    let (stem, suffix) = name.split_at_checked(name.len().checked_sub(SUFFIX)?)?;
-    (!stem.is_empty() && suffix.chars().all(|letter| GENERATED.contains(letter))).then_some(stem)
+fn prefix(name: &str) -> Option<&str> {
+    let (prefix, suffix) = name.split_at_checked(name.len().checked_sub(SUFFIX)?)?;
+    (!prefix.is_empty() && suffix.chars().all(|letter| GENERATED.contains(letter)))
+        .then_some(prefix)
 }
 
-impl<'a> Kin<'a> {
+impl<'a> Siblings<'a> {
     /// In one pass over the pods.
     pub fn of(deletes: impl Iterator<Item = &'a PodDelete>, cluster: &'a Cluster) -> Self {
         let wanted = deletes.filter_map(|delete| {
-            Some(((delete.namespace.as_str(), stem(delete.name.as_deref()?)?), None))
+            Some(((delete.namespace.as_str(), prefix(delete.name.as_deref()?)?), None))
         });
-        let mut siblings: HashMap<_, Option<Entry>> = wanted.collect();
-        if siblings.is_empty() {
-            return Self { cluster, siblings };
+        let mut by_prefix: HashMap<_, Option<Entry>> = wanted.collect();
+        if by_prefix.is_empty() {
+            return Self { cluster, by_prefix };
         }
         for pod in cluster.entries(PODS) {
-            let key = stem(&pod.object.name).map(|stem| (pod.object.namespace().as_str(), stem));
-            if let Some(known) = key.and_then(|key| siblings.get_mut(&key))
+            let key =
+                prefix(&pod.object.name).map(|prefix| (pod.object.namespace().as_str(), prefix));
+            if let Some(known) = key.and_then(|key| by_prefix.get_mut(&key))
                 && known.is_none_or(|known| pod.object.name < known.object.name)
             {
                 *known = Some(pod);
             }
         }
-        Self { cluster, siblings }
+        Self { cluster, by_prefix }
     }
 
-    pub fn place(&self, forced: &mut Forced, index: &Index) {
+    pub fn find_owner(&self, forced: &mut Forced, index: &Index) {
         let (namespace, name) = (forced.namespace.clone(), forced.pod.name.clone());
-        let sibling = || *self.siblings.get(&(namespace.as_str(), stem(&name)?))?;
+        let sibling = || *self.by_prefix.get(&(namespace.as_str(), prefix(&name)?))?;
         if let Some(pod) = index.named(PODS, &namespace, &name).or_else(sibling) {
             forced.take_owners(&pod.object.meta, self.cluster);
             let has_no_grace = pod.object.pod().is_some_and(|pod| pod.common.zero_grace);
@@ -81,7 +84,7 @@ fn controller_named_in<'a>(namespace: &str, pod: &str, index: &Index<'a>) -> Opt
         let mut resources = GENERATING_CONTROLLERS.into_iter();
         resources.find_map(|resource| index.named(resource, namespace, name))
     };
-    let is_generated = suffix.len() == SUFFIX && stem(pod).is_some();
+    let is_generated = suffix.len() == SUFFIX && prefix(pod).is_some();
     let by_ordinal = suffix.parse::<u32>().ok().and_then(|_| stateful());
     by_ordinal.or_else(|| is_generated.then(generating).flatten())
 }
