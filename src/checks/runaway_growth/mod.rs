@@ -2,43 +2,42 @@
 //!
 //! A pile is read from the model, by the creation times of the objects that still exist. So a
 //! watch, a start, a relist and a dump all show the same, and no state is kept for any object.
-//!
-//! ```text
-//! crowds ─┬─ piles ─ diagnosis ─ text ─ creators (audit log)
-//!         └─ failed_pods
-//! ```
+//! A table is read again only when enough objects have come for a new pile.
 
-mod creators;
-mod crowds;
-mod diagnosis;
-mod failed_pods;
-mod piles;
-mod saved;
+mod detect;
+mod diagnose;
+mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
-mod text;
 
 use std::collections::BTreeMap;
 
-use super::{Check, CheckEvent, Context, Sweep};
+use strum::VariantNames;
+
+use super::{Check, Wake};
+use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::finding::descriptor::{
-    DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
-};
+use crate::context::Context;
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Onset, Tier};
 use crate::finding::snapshot::Counters;
-use crate::model::request::Action;
-use creators::Creators;
-use diagnosis::{Cause, Neighbours, diagnose};
-use piles::Pile;
+use crate::finding::{ObjectRef, Role};
+use crate::k8s::resources::{NODES, PODS};
+use crate::model::table::Entry;
+use crate::sweep::{Sweep, Timing};
+use detect::{FailedPods, Pile};
+use diagnose::{Neighbours, Pattern};
+use explain::Reason;
+use state::{Creators, Headroom};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "runaway-growth",
     alert: "PlumblineRunawayGrowth",
     title: "Objects that pile up",
-    reasons: &["children", "unowned", "failed-pods"],
+    reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::FirstSuspected),
-    interests: &[Interest::Everything],
+    interests: &[],
     tier: Tier::Effect,
     needs_time: None,
     reads_api_use: false,
@@ -55,53 +54,142 @@ pub const CHECK: Descriptor = Descriptor {
     },
 };
 
+/// A restore needs a moment to show itself, and a batch to be cleaned up.
+const TIMING: Timing = Timing::Settles(minutes(1));
+
 #[derive(Default)]
 pub struct RunawayGrowth {
+    headroom: Headroom,
     creators: Creators,
 }
 
 impl Check for RunawayGrowth {
-    fn on_event(
-        &mut self,
-        check_event: &CheckEvent,
-        context: &Context,
-        counters: &mut Counters,
-    ) -> bool {
-        let CheckEvent::Request(request) = check_event else { return false };
-        let Action::Write(write) = &request.action else { return false };
-        self.creators.add(request, write, context, counters)
-    }
-
-    fn save(&mut self, saver: &mut Saver, _: &Context) {
-        saved::save(&mut self.creators, saver);
-    }
-
-    fn restore(&mut self, restorer: &mut Restorer) {
-        saved::restore(&mut self.creators, restorer);
+    fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
+        Wake::Later.only_if(match input {
+            Input::Object(change) => {
+                detect::joins_group(change) && self.headroom.use_one(&change.api.resource)
+            }
+            Input::Request(request) => self.creators.add(request, context, counters),
+            _ => false,
+        })
     }
 
     fn detect(&mut self, sweep: &mut Sweep) {
-        let context = sweep.context;
-        self.creators.forget_old(&context);
-        let piles = piles::find(&context);
-        let neighbours = Neighbours::of(&piles, context.cluster);
-        // The same fault under several owners is one finding.
-        let mut groups: BTreeMap<Vec<String>, Vec<(&Pile, Cause)>> = BTreeMap::new();
-        for pile in &piles {
-            if let Some(cause) = diagnose(pile, &neighbours, sweep) {
-                groups.entry(pile.identity()).or_default().push((pile, cause));
-            }
+        self.creators.expire(&sweep.context);
+        self.headroom.expire(&sweep.context);
+        self.detect_piles(sweep);
+        if self.headroom.is_used_up(PODS) {
+            self.detect_failed_pods(sweep);
         }
-        let mut suspicions = Vec::new();
-        for (identity, mut group) in groups {
-            group.sort_by_key(|(pile, _)| pile.owner().map(|owner| &owner.name));
-            suspicions.extend(text::describe(&CHECK, &identity, &group, &mut self.creators, sweep));
-        }
-        suspicions.extend(failed_pods::find(&CHECK, sweep));
-        for mut suspicion in suspicions {
-            // A restore needs a moment to show itself, and a batch to be cleaned up.
-            suspicion.settle = context.settle(minutes(1));
-            sweep.report_written(suspicion);
+        if let Some(moment) = self.headroom.next_review() {
+            sweep.has_passed(moment);
         }
     }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        self.creators.save(saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        self.creators = Creators::restore(restorer);
+    }
+}
+
+impl RunawayGrowth {
+    fn detect_piles(&mut self, sweep: &mut Sweep) {
+        let context = sweep.context;
+        let mut piles = Vec::new();
+        for table in context.cluster.tables().filter(|table| table.api.resource != PODS) {
+            if self.headroom.is_used_up(&table.api.resource) {
+                let (found, headroom) = detect::piles(table, &context);
+                self.headroom.set(&table.api.resource, headroom);
+                piles.extend(found);
+            }
+        }
+        let neighbours = Neighbours::of(&piles, context.cluster);
+        // The same fault under several owners is one finding.
+        let mut findings: BTreeMap<_, Vec<(&Pile, Pattern)>> = BTreeMap::new();
+        for pile in &piles {
+            match diagnose::pattern(pile, &neighbours, sweep) {
+                Some(pattern) => findings.entry(pile.identity()).or_default().push((pile, pattern)),
+                None => self.headroom.review_later(&pile.api().resource, context.now.steady),
+            }
+        }
+        for (identity, mut piles) in findings {
+            piles.sort_by_key(|(pile, _)| pile.owner().map(|owner| &owner.name));
+            self.report_piles(&identity.each_ref().map(String::as_str), &piles, sweep);
+        }
+    }
+
+    /// The finding is about the first owner, or else about the oldest object.
+    fn report_piles<'a>(
+        &mut self,
+        identity: &[&str],
+        piles: &[(&Pile<'a>, Pattern)],
+        sweep: &mut Sweep<'a, '_>,
+    ) {
+        let (context, cluster) = (sweep.context, sweep.context.cluster);
+        let Some(&(pile, _)) = piles.first() else { return };
+        self.headroom.set(&pile.api().resource, 0);
+        let mut suspect =
+            sweep.suspect(pile.owner_in(cluster).unwrap_or(pile.first), identity, TIMING);
+        suspect.rests_on(pile.api(), pile.namespace());
+        suspect.began = piles.iter().map(|(pile, _)| pile.began).min();
+        suspect.count = piles.iter().map(|(pile, _)| pile.all.len() as u64).sum();
+        suspect.namespace = pile.namespace().to_string();
+        // An owner's type may be one that is not watched.
+        let mut owners = piles.iter().filter_map(|(pile, _)| {
+            let named = ObjectRef::named_by(pile.owner()?, pile.namespace());
+            Some(pile.owner_in(cluster).map_or(named, ObjectRef::from))
+        });
+        suspect.object = owners.next().unwrap_or(suspect.object);
+        suspect.mention(Role::Sibling, owners);
+
+        let stops = piles.iter().map(|(pile, _)| pile.stops(&context)).max().unwrap_or_default();
+        let (has_stopped, mut investigation) = (sweep.has_passed(stops), sweep.investigate());
+        let Some(cause) = diagnose::piles(piles, has_stopped, &self.creators, &mut investigation)
+        else {
+            return;
+        };
+        suspect.related.extend(cause.account.iter().flat_map(|trace| trace.related.clone()));
+        suspect.mention(Role::Blocker, cause.webhook_configurations());
+        sweep.report(suspect, &cause, investigation);
+    }
+
+    fn detect_failed_pods(&mut self, sweep: &mut Sweep) {
+        let context = sweep.context;
+        let (ordinary, runaway): (Vec<_>, Vec<_>) =
+            detect::failed_pods(&context).into_iter().partition(|failed| failed.is_ordinary);
+        // The model has an index of them, so only a verdict that has read all pods is worth keeping.
+        self.headroom.set(&PODS.into(), usize::from(runaway.is_empty() && !ordinary.is_empty()));
+        if !ordinary.is_empty() {
+            self.headroom.review_later(&PODS.into(), context.now.steady);
+        }
+        for failed in &runaway {
+            report_failed_pods(failed, sweep);
+        }
+    }
+}
+
+fn report_failed_pods(failed: &FailedPods, sweep: &mut Sweep) {
+    let (cluster, growth) = (sweep.context.cluster, &sweep.context.config.thresholds.growth);
+    let Some(&oldest) = failed.pods.first() else { return };
+    let Entry { api, object: pod } = oldest;
+    let Some(controller) = pod.controller() else { return };
+    let workload = cluster.workload_of(pod);
+    let object = workload.map_or(ObjectRef::named_by(controller, pod.namespace()), ObjectRef::from);
+    let identity = ["failed-pods", &object.uid, failed.reason];
+    let mut suspect = sweep.suspect(workload.unwrap_or(oldest), &identity, TIMING);
+    suspect.rests_on(api, pod.namespace());
+    let at_threshold = failed.pods.get((growth.failed_pods as usize).saturating_sub(1));
+    suspect.began = at_threshold.and_then(|pod| pod.object.created());
+    suspect.count = failed.pods.len() as u64;
+    suspect.namespace = pod.namespace().to_string();
+    suspect.object = object;
+
+    let mut investigation = sweep.investigate();
+    let cause = diagnose::failed_pods(failed, oldest, &mut investigation);
+    let node = cause.main_node.and_then(|(node, _)| sweep.index.named(NODES, "", node));
+    suspect.mention(Role::Blocker, node);
+    sweep.report(suspect, &cause, investigation);
 }

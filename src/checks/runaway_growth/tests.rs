@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::{Confidence, Role};
 use crate::model::observation::Observation;
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
@@ -321,4 +321,40 @@ fn a_workload_whose_pods_mostly_fail_by_themselves_is_reported() {
     });
     world.wait(62.0);
     says(&world.expect(&["warning failed-pods report ×50"]).cause, &["a failed container"]);
+}
+
+#[test]
+fn a_pile_fires_with_its_last_object_whatever_came_and_went_before() {
+    for seed in 0..8 {
+        let (mut world, mut random) = (world(), fastrand::Rng::with_seed(seed));
+        let owners = ["a/one", "a/two", "a/three"].map(|address| world.put(&widget(address)));
+        let mut children = [const { Vec::new() }; 3];
+        for serial in 0.. {
+            let at = random.usize(..3);
+            // Another owner adopts a child, or a new one is made.
+            let adopted = children[(at + 1) % 3].pop_if(|_| random.u8(..5) == 0);
+            let name: String = adopted.unwrap_or_else(|| format!("a/child-{serial}"));
+            world.put(&made_by(&config_map(&name).owned_by(&owners[at]), "issuer"));
+            children[at].push(name);
+            world.wait(1.5);
+            let is_pile = children[at].len() == LIMIT;
+            assert_eq!(world.snapshot().pending, usize::from(is_pile), "seed {seed} at {serial}");
+            if is_pile {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_harmless_pile_fires_once_the_pods_that_explained_it_are_gone() {
+    let mut world = world();
+    let workflow = world.put(&widget("a/workflow"));
+    let step = |serial| pod(&format!("a/step-{serial}")).owned_by(&workflow);
+    make(&mut world, LIMIT, 0.1, step);
+    make(&mut world, LIMIT, 1.0, |serial| request(&workflow, serial));
+    world.stays_quiet();
+    (0..LIMIT).for_each(|serial| world.delete(&step(serial)));
+    world.wait(95.0);
+    world.expect(&["info children workflow ×40"]);
 }

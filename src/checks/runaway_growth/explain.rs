@@ -1,0 +1,200 @@
+//! Puts piles into words. No command deletes: nothing shows which of the objects are still needed.
+
+use std::time::Duration;
+
+use strum::{IntoStaticStr, VariantNames};
+
+use super::diagnose::{Collisions, Failures, Pace, Runaway, failure, objects};
+use crate::finding::explanation::Explanation;
+use crate::finding::fix::{Advice, kubectl, kubectl_on};
+use crate::finding::text::{Text, ToText, When, text};
+use crate::finding::{Actor, Confidence, Severity};
+use crate::model::table::Entry;
+use crate::sweep::{Cause, Suspect, Symptom};
+
+/// The values of `status.reason` with which a kubelet rejects a pod, besides `OutOfcpu` and the like.
+const REJECTIONS: [&str; 6] = [
+    "NodeAffinity",
+    "NodePorts",
+    "UnexpectedAdmissionError",
+    "TopologyAffinityError",
+    "SysctlForbidden",
+    "SMTAlignmentError",
+];
+
+#[derive(IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Reason {
+    Children,
+    Unowned,
+    FailedPods,
+}
+
+/// `1200 in 20m, about 60 a minute`.
+impl ToText for Pace {
+    fn add_to(&self, text: &mut Text) {
+        let took = (self.to - self.from).to_std().unwrap_or_default().max(Duration::from_secs(1));
+        let per_minute = self.objects as u64 * 60 / took.as_secs();
+        text.push(text!({self.objects} " in " {took}));
+        if took.as_secs() >= 60 && per_minute > 0 {
+            text.push(text!(", about " {per_minute} " a minute"));
+        }
+    }
+}
+
+impl Cause for Runaway<'_> {
+    type Reason = Reason;
+
+    fn reason(&self) -> Reason {
+        if self.owners > 0 { Reason::Children } else { Reason::Unowned }
+    }
+
+    fn explain(&self, suspect: &Suspect) -> Explanation {
+        let mut explanation = match &self.collisions {
+            Some(collisions) => self.explain_collisions(collisions),
+            None => self.explain_loop(),
+        };
+        let pile = objects(suspect.count, self.first.api);
+        explanation.summary = match (self.owners, self.first.object.namespace().as_str()) {
+            (0, "") => text!({pile} " without an owner have piled up."),
+            (0, namespace) => {
+                text!({pile} " without an owner have piled up in namespace " {Text::namespace(namespace)} ".")
+            }
+            (owners, _) => {
+                text!({pile} " have piled up under " {Text::and_others(&suspect.object, owners as u64, "owner")} ".")
+            }
+        };
+        explanation.actors.extend(self.managers.iter().map(|manager| Actor::manager(manager)));
+        explanation.actors.extend(self.account.iter().map(|trace| trace.actor.clone()));
+        if self.owners == 0 && explanation.actors.is_empty() {
+            explanation.confidence = Confidence::Inferred;
+            explanation.cause.push(
+                " No field manager is known for them, so they may have more than one source.",
+            );
+        }
+        if self.has_stopped {
+            explanation.severity = Severity::Info;
+            explanation.cause.push(text!(" The growth slowed or stopped at " {self.pace.to} "."));
+        }
+        explanation
+    }
+
+    fn explains(&self) -> Vec<Symptom> {
+        self.colliding.iter().filter(|_| !self.has_stopped).copied().map(Symptom::Churn).collect()
+    }
+}
+
+impl Runaway<'_> {
+    fn creator_or(&self, unknown: &'static str) -> Text {
+        match (&self.managers[..], &self.account) {
+            ([], None) => unknown.into(),
+            ([], Some(account)) => text!({ account }),
+            (managers, None) => Text::list(managers),
+            (managers, Some(account)) => text!({Text::list(managers)} " as " {account}),
+        }
+    }
+
+    fn explain_loop(&self) -> Explanation {
+        let (Entry { api, object }, creator) = (self.first, self.creator_or("what creates them"));
+        let (pattern, advice) = match self.owners {
+            0 => (
+                "Without an owner, the garbage collector never removes them.",
+                text!("Stop " {creator} " first, or have it reuse or delete what it makes."),
+            ),
+            _ => (
+                "That is usually a controller that does not recognise the child it made, and makes another at each reconcile, or two owners that undo each other's result.",
+                text!("Read the owner's status and the log of " {creator} ", and stop the loop first."),
+            ),
+        };
+        let by_age = ["get", &api.resource, "--sort-by=.metadata.creationTimestamp"];
+        let command = text!(" The command lists that kind by age.").only(When::WithCommand);
+        Explanation {
+            cause: text!({self.creator_or("Something")} " created " {self.pace} ", and they are still there. " {pattern}),
+            short_cause: text!({api.kind} " objects pile up"),
+            fix: Advice::look(
+                text!({advice} " Then delete the objects that are not needed." {command}),
+                kubectl(object.namespace(), &by_age),
+            ),
+            ..Explanation::default()
+        }
+    }
+
+    fn explain_collisions(&self, collisions: &Collisions) -> Explanation {
+        let cleanup =
+            "The Deployment then finishes its rollout, and prunes its old ReplicaSets by itself.";
+        let (confidence, culprit, fix) = match collisions.webhooks.first() {
+            Some(first) => (
+                Confidence::Inferred,
+                text!("They pass through " {Text::list(&collisions.webhooks)} ", which can change them."),
+                Advice::look(
+                    text!("Have the webhook change pods or Deployments, and leave ReplicaSets' templates alone. " {cleanup}),
+                    first.show(),
+                ),
+            ),
+            None => {
+                let culprit = if collisions.are_webhooks_listed {
+                    "No mutating webhook matches them now. A MutatingAdmissionPolicy, or a controller that edits ReplicaSets, has the same effect."
+                } else {
+                    "That is usually a mutating webhook on ReplicaSets; the webhook configurations are not in view."
+                };
+                let [deployment, replica_set] = [collisions.deployment, self.first]
+                    .map(|it| format!("{}/{}", it.api.resource, it.object.name));
+                let both = ["get", &deployment, &replica_set, "-o", "yaml"];
+                let fix = Advice::look(
+                    text!("Compare a ReplicaSet's template with the Deployment's, and stop what changes it. " {cleanup}),
+                    kubectl(self.first.object.namespace(), &both),
+                );
+                (Confidence::default(), culprit.into(), fix)
+            }
+        };
+        Explanation {
+            confidence,
+            cause: text!(
+                "Its controller created " {self.pace} ", and status.collisionCount is " {collisions.count}
+                ": each one differs from the Deployment's template once it is stored, so the controller makes another. " {culprit}
+            ),
+            short_cause: text!("new ReplicaSets differ from the template"),
+            fix,
+            ..Explanation::default()
+        }
+    }
+}
+
+impl Cause for Failures<'_> {
+    type Reason = Reason;
+
+    fn reason(&self) -> Reason {
+        Reason::FailedPods
+    }
+
+    fn explain(&self, suspect: &Suspect) -> Explanation {
+        let (pattern, advice) = match self.reason.as_str() {
+            "" => ("", "Read the log of one of the pods."),
+            "Evicted" => (
+                " The kubelet evicts pods when its node runs short of memory or disk, or when they exceed a storage limit.",
+                "Read which resource ran short, and correct the pods' limits or free the node.",
+            ),
+            reason if reason.starts_with("OutOf") || REJECTIONS.contains(&reason) => (
+                " The kubelet rejects each pod that it is given, and the controller makes another at once.",
+                "See whether the template sets spec.nodeName, which bypasses the scheduler, and whether the node has what the pod asks for.",
+            ),
+            _ => ("", "Read the status message of one of the pods."),
+        };
+        let place = match self.main_node {
+            Some((node, pods)) => text!(", " {pods} " of them on node " {node}),
+            None if self.nodes == 0 => Text::default(),
+            None => text!(", on " {Text::count(self.nodes as u64, "node")}),
+        };
+        let pace = self.pace.map(|pace| text!(" It made " {pace} "."));
+        Explanation {
+            summary: text!({suspect.object} " keeps " {Text::count(suspect.count, "Failed pod")} "."),
+            cause: text!("They failed with " {failure(self.reason)} {place} "." {pace} {pattern}),
+            short_cause: text!("pods fail with " {failure(self.reason)}),
+            fix: Advice::look(
+                text!({advice} " Delete the Failed pods only after that: they are the evidence, and more would follow."),
+                kubectl_on("describe", self.oldest, &[]),
+            ),
+            ..Explanation::default()
+        }
+    }
+}
