@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 
 use plumbline_lab::{Finding, Scratch, json};
 
-use crate::support::{Finish, QUICK, STAGED, Staged, on, plumbline};
+use crate::cli::support::{QUICK, STAGED, Staged};
+use crate::support::{Finish, plumbline, plumbline_on};
 
 /// What must be the same. A force delete leaves no object behind. The wording differs, and so does
 /// the detail: only a watch sees who changed a template, or the kind of a controller that is gone.
-fn essence(findings: Vec<Finding>, has_command: impl Fn(&Finding) -> bool) -> BTreeSet<String> {
+fn comparable_fields(
+    findings: Vec<Finding>,
+    has_command: impl Fn(&Finding) -> bool,
+) -> BTreeSet<String> {
     let describe = |finding: &Finding| {
         let fields =
             ["id", "check", "reason", "severity", "object", "count"].map(|it| &finding[it]);
@@ -22,10 +26,12 @@ fn essence(findings: Vec<Finding>, has_command: impl Fn(&Finding) -> bool) -> BT
 #[test]
 fn the_live_check_finds_what_the_daemon_does() {
     let Staged { lab, daemon } = &*STAGED;
-    let expected = essence(daemon.findings(), |_| true);
+    let expected = comparable_fields(daemon.findings(), |_| true);
     assert!(expected.len() >= 9, "{expected:#?}");
-    let found =
-        essence(on(lab, &["check", "-o", "json"]).args(QUICK).exits(1).findings(), |_| true);
+    let found = comparable_fields(
+        plumbline_on(lab, &["check", "-o", "json"]).args(QUICK).exits(1).findings(),
+        |_| true,
+    );
     assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
 }
 
@@ -34,7 +40,7 @@ fn a_dump_written_by_kubectl_gives_what_the_daemon_finds() {
     let Staged { lab, daemon } = &*STAGED;
     // A dump keeps only the commands that repair something.
     let has_repair = |finding: &Finding| finding["reason"] == "unresolvable-type";
-    let expected = essence(daemon.findings(), has_repair);
+    let expected = comparable_fields(daemon.findings(), has_repair);
     let resources = lab.kubectl(&["api-resources", "--verbs=list,watch", "-o", "name"]);
     let resources = resources.lines().filter(|it| *it != "secrets").collect::<Vec<_>>().join(",");
     let folder = Scratch::new();
@@ -44,7 +50,7 @@ fn a_dump_written_by_kubectl_gives_what_the_daemon_finds() {
         let dump = lab.kubectl(&["get", &resources, "-A", "--show-managed-fields", "-o", format]);
         let mut check = plumbline(&["check", "-o", "json"]);
         check.args(QUICK).arg(folder.write(format, dump));
-        let found = essence(check.exits(1).findings(), has_repair);
+        let found = comparable_fields(check.exits(1).findings(), has_repair);
         assert_eq!(found.symmetric_difference(&expected).collect::<Vec<_>>(), [""; 0]);
     }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use plumbline_lab::{Scratch, Value, json};
 
-use crate::support::{Finish, dump, held, items, plumbline, text};
+use crate::cli::support::{dump, held};
+use crate::support::{Finish, items, plumbline, text};
 
 fn check(dump: &Path, flag: &str, file: &Path) -> std::process::Command {
     let mut check = plumbline(&["check", "-o", "json", flag]);

@@ -6,13 +6,12 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{LeakingChildren, Scenario};
 use plumbline_lab::{Response, Scratch, Signal, User, free_port, json};
 
-use crate::support::{
-    Finish, HOSTILE, LAB, QUICK, STAGED, dump, held, in_terminal, items, on, plumbline, serve,
-};
+use crate::cli::support::{HOSTILE, QUICK, STAGED, dump, held, serve};
+use crate::support::{Finish, LAB, in_terminal, items, plumbline, plumbline_on};
 
 #[test]
 fn the_text_gives_cause_and_fix_and_what_one_look_cannot_show() {
-    let done = on(&STAGED.lab, &["check"]).args(QUICK).exits(1);
+    let done = plumbline_on(&STAGED.lab, &["check"]).args(QUICK).exits(1);
     done.says(&[
         "broken-owner-reference (unresolvable-type)",
         "operator.openshift.io/v1",
@@ -60,8 +59,8 @@ fn a_broken_file_is_exit_3_unless_something_was_found() {
 #[test]
 fn a_cluster_that_is_not_wholly_seen_is_never_called_clean() {
     LAB.namespace("sound");
-    on(&LAB, &["check", "-n", "sound"]).exits(0).says(&["No findings."]);
-    on(&LAB, &["check", "-n", "snoud"])
+    plumbline_on(&LAB, &["check", "-n", "sound"]).exits(0).says(&["No findings."]);
+    plumbline_on(&LAB, &["check", "-n", "snoud"])
         .exits(3)
         .says(&["namespace snoud (unavailable): it does not exist"]);
     let user = User::person("pods-only").unprivileged();
@@ -86,7 +85,7 @@ fn no_cluster_is_one_line_and_exit_2() {
             .env("KUBECONFIG", LAB.kubeconfig_for(&closed, "token"))
             .refuses(&closed);
     }
-    on(&LAB, &["check", "--context", "elsewhere"]).refuses("elsewhere");
+    plumbline_on(&LAB, &["check", "--context", "elsewhere"]).refuses("elsewhere");
     plumbline(&["check"])
         .env("KUBECONFIG", LAB.kubeconfig_for(&LAB.url(), "expired"))
         .refuses("401");
@@ -96,7 +95,7 @@ fn no_cluster_is_one_line_and_exit_2() {
 fn a_suspicion_that_is_mended_while_it_settles_is_no_finding() {
     let fault = LeakingChildren::stage(&LAB, "mended");
     let folder = Scratch::new();
-    let check = on(&LAB, &["check", "-n", "mended", "--settle", "1h"]);
+    let check = plumbline_on(&LAB, &["check", "-n", "mended", "--settle", "1h"]);
     let mut terminal =
         plumbline_lab::Process::spawn_logged(&mut in_terminal(&check), &folder.path().join("log"));
     plumbline_lab::wait_until("progress", || {
@@ -111,7 +110,7 @@ fn an_audit_log_beside_the_live_cluster_shows_past_force_deletes() {
     LAB.namespace("audited");
     let pod = LAB.run_pod(objects::pod("audited", "victim"));
     LAB.client(&User::service_account("ci", "cleaner")).force_delete(&pod);
-    let check = || on(&LAB, &["check", "-n", "audited", "-o", "json"]);
+    let check = || plumbline_on(&LAB, &["check", "-n", "audited", "-o", "json"]);
     check().exits(0);
     // The server is still writing, and may be in the middle of a line.
     let log = String::from_utf8_lossy(&std::fs::read(LAB.audit_log()).unwrap()).into_owned();

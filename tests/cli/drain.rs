@@ -3,7 +3,7 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Lab, Process, Scratch, User, Value, json, wait_until};
 
-use crate::support::{Finish, items, on, plumbline, text};
+use crate::support::{Finish, items, plumbline, plumbline_on, text};
 
 const FLAGS: [&str; 3] = ["--delete-emptydir-data", "--force", "--ignore-daemonsets"];
 
@@ -142,7 +142,9 @@ fn every_pod_fares_as_kubectl_drain_has_it() {
     stage_pdbs(&stage, &living);
     stage.pod("elsewhere", "Running", |pod| pod.with_pod_spec(json!({"nodeName": "node-2"})));
 
-    let answer = on(&stage.0, &["why", "node/node-1", "--settle=0s", "-o", "json"]).exits(0).json();
+    let answer = plumbline_on(&stage.0, &["why", "node/node-1", "--settle=0s", "-o", "json"])
+        .exits(0)
+        .json();
     let rows = items(&answer["drain"]);
     assert_eq!(rows.len(), 28);
     let compare = |row: &Value| {
@@ -173,7 +175,7 @@ fn every_pod_fares_as_kubectl_drain_has_it() {
         assert_eq!(fate(lost), ("lost", Some(false)), "{lost}");
     }
     assert_eq!(fate("managed"), ("evicted", Some(true)));
-    on(&stage.0, &["why", "node", "node-1"]).exits(0).says(&[
+    plumbline_on(&stage.0, &["why", "node", "node-1"]).exits(0).says(&[
         "lost default/lost-job Job gone is gone",
         "blocked default/budget-spent",
         &format!("kubectl drain node-1 {}", FLAGS.join(" ")),

@@ -10,15 +10,15 @@ use plumbline_lab::{
     wait_until,
 };
 
-use crate::run::{Running, WAIT, only};
-use crate::support::{Finish, LAB, items, plumbline, text};
+use crate::cli::run::start_run;
+use crate::support::{Finish, LAB, Running, WAIT, items, only_finding, plumbline, text};
 
 const WATCHING: &str = "watching the new cluster";
 const GONE: &str = "the cluster is gone";
 
 fn start(namespace: &str) -> Running {
     let flags = ["--ephemeral-cluster", "--kubeconfig", "config", "--settle", "1s"];
-    Running::start(namespace, &flags, WAIT)
+    start_run(namespace, &flags, WAIT)
 }
 
 impl Running {
@@ -33,11 +33,6 @@ impl Running {
     fn remove_context(&self) {
         self.folder.write("config", "apiVersion: v1\nkind: Config\n");
     }
-}
-
-/// The shared lab at an address of its own, which goes away when the proxy is dropped.
-fn kubeconfig_through(proxy: &Proxy) -> std::path::PathBuf {
-    LAB.kubeconfig_for(&proxy.url(), &LAB.token(&User::plumbline()))
 }
 
 /// The child of an owner whose type does not exist, so that no collector deletes it.
@@ -67,7 +62,7 @@ fn clusters_that_are_created_and_deleted_in_turn_leave_their_findings_and_no_gap
     drop(first);
 
     let second = Proxy::start(&LAB);
-    running.name_cluster(&kubeconfig_through(&second));
+    running.name_cluster(&LAB.kubeconfig_through(&second));
     running.wait_for_nth(WATCHING, 2);
     let late = ReleasedPods::stage(&LAB, "in-turn").expected();
     running.wait_for_nth("finding started", 2);
@@ -93,18 +88,18 @@ fn a_cluster_that_outlives_the_command_is_judged_to_the_last_moment() {
     running.name_cluster(&LAB.kubeconfig(&User::plumbline()));
     running.wait_for_output(WATCHING);
     let fault = make_orphan(&LAB, "outliving", "Last");
-    only(&running.finish(1), &fault);
+    only_finding(&running.finish(1), &fault);
 }
 
 #[test]
 fn a_suspicion_that_is_open_when_the_cluster_is_deleted_is_no_pass_unless_it_is_ignored() {
     for (namespace, ignored, code) in [("too-soon", "", 3), ("too-soon-ignored", "all", 0)] {
         let flags = ["--ephemeral-cluster", "--kubeconfig", "config", "--settle", "1h"];
-        let (running, proxy) = (Running::start(namespace, &flags, WAIT), Proxy::start(&LAB));
+        let (running, proxy) = (start_run(namespace, &flags, WAIT), Proxy::start(&LAB));
         let annotated = json!({"metadata": {"annotations": {"plumbline/ignore": ignored}}});
         LAB.admin().patch(&objects::namespace(namespace), annotated);
         make_orphan(&LAB, namespace, "Unsettled");
-        running.name_cluster(&kubeconfig_through(&proxy));
+        running.name_cluster(&LAB.kubeconfig_through(&proxy));
         running.wait_for_output(WATCHING);
         running.remove_context();
         drop(proxy);
@@ -120,7 +115,7 @@ fn a_kubeconfig_written_in_steps_a_slow_start_and_a_messy_teardown_fail_no_run()
     let wrong = Proxy::start(&LAB);
     for starting in [&wrong, &proxy] {
         starting.treat(|_| true, Treatment::refuse(503));
-        running.name_cluster(&kubeconfig_through(starting));
+        running.name_cluster(&LAB.kubeconfig_through(starting));
         wait_until("a second try", || starting.calls(|_| true).len() > 1);
     }
     proxy.heal();
@@ -140,7 +135,7 @@ fn a_kubeconfig_written_in_steps_a_slow_start_and_a_messy_teardown_fail_no_run()
 #[test]
 fn an_outage_in_the_middle_is_a_gap_though_a_teardown_follows() {
     let (running, proxy) = (start("interrupted"), Proxy::start(&LAB));
-    running.name_cluster(&kubeconfig_through(&proxy));
+    running.name_cluster(&LAB.kubeconfig_through(&proxy));
     running.wait_for_output(WATCHING);
     proxy.treat(|_| true, Treatment::Drop);
     proxy.cut(|_| true);
@@ -164,7 +159,7 @@ fn an_older_cluster_is_not_taken_for_the_commands_and_without_one_the_run_fails(
     let (folder, older) = (Scratch::new(), Proxy::start(&LAB));
     let run = |script: &str, argument: &Path| {
         let config = folder.path().join("config");
-        std::fs::copy(kubeconfig_through(&older), &config).unwrap();
+        std::fs::copy(LAB.kubeconfig_through(&older), &config).unwrap();
         let mut command =
             plumbline(&["run", "--ephemeral-cluster", "-n", "default", "--fail-on", "never", "--"]);
         command.args(["sh", "-c", script]).arg(argument).env("KUBECONFIG", config);

@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Scratch, Value, json, tool};
 
-use crate::support::{Finish, HOSTILE, QUICK, STAGED, dump, held, items, on, plumbline, text};
+use crate::cli::support::{HOSTILE, QUICK, STAGED, dump, held};
+use crate::support::{Finish, items, plumbline, plumbline_on, text};
 
 static READER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/readers");
@@ -33,7 +34,7 @@ fn read_back(mut check: Command, format: &str, code: i32) -> Value {
 }
 
 /// One finding full of hostile text, one that is ignored, and a broken file.
-fn awkward(folder: &Scratch) -> Command {
+fn check_of_a_hostile_dump(folder: &Scratch) -> Command {
     let ignored = held("known", "example.com/hold")
         .with(json!({"metadata": {"annotations": {"plumbline/ignore": "all"}}}));
     let mut check = plumbline(&["check"]);
@@ -49,7 +50,7 @@ fn suite<'a>(report: &'a Value, name: &str) -> &'a Value {
 #[test]
 fn junit_has_a_failure_for_each_finding_and_an_error_for_each_blind_spot() {
     let folder = Scratch::new();
-    let report = read_back(awkward(&folder), "junit", 1);
+    let report = read_back(check_of_a_hostile_dump(&folder), "junit", 1);
     assert_eq!((&report["failures"], &report["errors"]), (&json!(1), &json!(1)), "{report:#}");
     let [failed, skipped] = items(&suite(&report, "stuck-deletion")["testcase"]) else {
         panic!("{report:#}")
@@ -63,14 +64,14 @@ fn junit_has_a_failure_for_each_finding_and_an_error_for_each_blind_spot() {
     assert_eq!(suite(&report, "force-delete")["testcase"][0]["name"], "no findings");
     assert!(text(&suite(&report, "coverage")["testcase"][0]["name"]).contains("cut.json"));
 
-    let mut lenient = awkward(&folder);
+    let mut lenient = check_of_a_hostile_dump(&folder);
     lenient.args(["--fail-on", "critical"]);
     assert_eq!(read_back(lenient, "junit", 3)["failures"], 0);
 }
 
 #[test]
 fn sarif_holds_to_its_schema_whatever_the_cluster_says() {
-    let log = read_back(awkward(&Scratch::new()), "sarif", 1);
+    let log = read_back(check_of_a_hostile_dump(&Scratch::new()), "sarif", 1);
     let run = &log["runs"][0];
     let [result] = items(&run["results"]) else { panic!("{run:#}") };
     assert!(text(&result["message"]["text"]).contains("{{0}}"), "{result:#}");
@@ -91,7 +92,7 @@ fn sarif_holds_to_its_schema_whatever_the_cluster_says() {
 
 #[test]
 fn sarif_of_a_live_cluster_has_a_rule_for_each_result() {
-    let mut check = on(&STAGED.lab, &["check"]);
+    let mut check = plumbline_on(&STAGED.lab, &["check"]);
     check.args(QUICK);
     let log = read_back(check, "sarif", 1);
     let (rules, results) =
@@ -113,7 +114,7 @@ fn the_schemas_accept_real_documents_and_refuse_wrong_ones() {
         let schema = folder.write("schema.json", plumbline(&["schema", schema]).exits(0).stdout);
         reader(schema.to_str().unwrap(), &folder.write("document.json", document.to_string()))
     };
-    let mut report = awkward(&folder).args(["-o", "json"]).exits(1).json();
+    let mut report = check_of_a_hostile_dump(&folder).args(["-o", "json"]).exits(1).json();
     validate("report", &report).exits(0);
     report["findings"][0]["severity"] = json!("dire");
     assert!(validate("report", &report).exits(1).stderr.contains("severity"));
@@ -131,7 +132,7 @@ fn the_schemas_accept_real_documents_and_refuse_wrong_ones() {
 
 #[test]
 fn markdown_has_the_findings_and_the_gaps_with_the_clusters_text_only_in_code() {
-    let done = awkward(&Scratch::new()).args(["-o", "markdown"]).exits(1);
+    let done = check_of_a_hostile_dump(&Scratch::new()).args(["-o", "markdown"]).exits(1);
     done.says(&["**1 finding: 1 warning.", "1 finding ignored", "cut.json"]);
     let mut html = String::new();
     let parser = pulldown_cmark::Parser::new_ext(&done.stdout, pulldown_cmark::Options::all());

@@ -10,8 +10,9 @@ use plumbline_lab::{
     wait_until,
 };
 
-use crate::support::browser::Browser;
-use crate::support::{BINARY, QUICK, text};
+use crate::cli::support::QUICK;
+use crate::cli::support::browser::Browser;
+use crate::support::{BINARY, text};
 
 const CONFIG: &str = "teamLabels: {team: team}
 connection: {heartbeatEvery: 1s, requestTimeout: 4s, longestBackoff: 1s}";
@@ -115,7 +116,7 @@ fn an_open_tab_follows_the_cluster_and_says_when_it_cannot() {
     wait_for_an_update(&browser);
     assert_eq!((browser.texts("#as-of"), browser.texts(".gaps details[open]").len()), (as_of, 1));
     assert!(daemon.report()["coverage"]["gaps"][0]["since"].is_string());
-    browser.review("cluster-down");
+    browser.assert_legible("cluster-down");
     lab.resume(Component::ApiServer);
     wait_for_recovery(&browser);
 
@@ -147,7 +148,7 @@ fn an_open_tab_follows_the_cluster_and_says_when_it_cannot() {
             .evaluate(&format!("fetch({icon:?}).then(answer => answer.url.endsWith('alarm.svg'))")),
         true
     );
-    browser.review("daemon-down");
+    browser.assert_legible("daemon-down");
     answer_as_a_proxy(port, || browser.texts("#lost .cause")[0].contains("status 502"));
     let daemon = watch(&lab, &state, port).spawn();
     wait_for_text(&browser, "#lost", "Plumbline is starting");
@@ -163,11 +164,11 @@ fn an_open_tab_follows_the_cluster_and_says_when_it_cannot() {
     wait_for_text(&browser, ".standing", "Ended: fixed");
     wait_for_text(&browser, ".changes", "ended");
     assert_eq!(daemon.get(&link).status, 200);
-    browser.review("ended");
+    browser.assert_legible("ended");
     browser.click("nav a[href*='state=all']");
     wait_for_text(&browser, ".episode.ended", "cart-1");
     assert_eq!(browser.texts(".episode").len(), 9);
-    browser.review("history");
+    browser.assert_legible("history");
     browser.click("a[href*='state=ended']");
     wait_for_text(&browser, "h1", "History: 1 finding");
     browser.click(".chart a");
@@ -177,10 +178,10 @@ fn an_open_tab_follows_the_cluster_and_says_when_it_cannot() {
     wait_for_text(&browser, ".episode", "cart-1");
     browser.open(&format!("{}/findings/0123456789abcdef", daemon.url()));
     wait_for_text(&browser, "h1", "Unknown id");
-    browser.review("unknown");
+    browser.assert_legible("unknown");
 
     // The failed requests above are logged too, as network errors.
-    let mut complaints = browser.complaints();
-    complaints.retain(|complaint| complaint["source"] != "network");
-    assert_eq!(complaints, [] as [Value; 0]);
+    let mut console_errors = browser.console_errors();
+    console_errors.retain(|error| error["source"] != "network");
+    assert_eq!(console_errors, [] as [Value; 0]);
 }

@@ -4,8 +4,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use plumbline_lab::{Finding, Query, Response, Scratch, Value, http_agent, wait_until};
 
-use crate::support::browser::{Browser, ENTER};
-use crate::support::{HOSTILE, STAGED, dump, held, items, serve, text};
+use crate::cli::support::browser::{Browser, ENTER};
+use crate::cli::support::{HOSTILE, STAGED, dump, held, serve};
+use crate::support::{items, text};
 
 static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Mutex::new(Browser::start()));
 
@@ -13,7 +14,7 @@ fn visit(url: &str) -> MutexGuard<'static, Browser> {
     let browser = BROWSER.lock().unwrap_or_else(PoisonError::into_inner);
     browser.emulate(1280, "light");
     browser.allow_scripts(true);
-    browser.complaints();
+    browser.console_errors();
     browser.open(url);
     browser
 }
@@ -48,7 +49,7 @@ fn the_list_has_the_reports_findings_and_filters_them() {
     shows(&browser, ".finding", findings.len());
     browser.click(".tile.critical");
     assert!(shows(&browser, ".finding", 1)[0].contains("ledger/postgres-0"));
-    assert_eq!(browser.complaints(), [] as [Value; 0]);
+    assert_eq!(browser.console_errors(), [] as [Value; 0]);
 }
 
 #[test]
@@ -104,7 +105,7 @@ fn the_keyboard_alone_gets_from_the_list_to_a_copied_fix_and_the_runbook() {
     browser.tab_to("main a[href*=runbooks]");
     browser.press(ENTER);
     assert_eq!(shows(&browser, ".prose h1", 1), ["PlumblineStuckDeletion"]);
-    assert_eq!(browser.complaints(), [] as [Value; 0]);
+    assert_eq!(browser.console_errors(), [] as [Value; 0]);
 }
 
 #[test]
@@ -168,9 +169,9 @@ fn every_page_is_legible_in_light_and_dark_and_fits_a_narrow_screen() {
     let browser = visit(&home);
     for (name, url) in pages {
         browser.open(&url);
-        browser.review(name);
+        browser.assert_legible(name);
     }
-    assert_eq!(browser.complaints(), [] as [Value; 0]);
+    assert_eq!(browser.console_errors(), [] as [Value; 0]);
 }
 
 #[test]
@@ -182,7 +183,7 @@ fn hostile_text_stays_text_and_gaps_stay_in_sight_on_a_long_list() {
     let (_process, url) = serve(&folder, &[&whole, &cut]);
     let browser = visit(&url);
     assert!(browser.texts("#coverage .blind")[0].contains("<b>cut.json"));
-    browser.photograph("blind");
+    browser.screenshot("blind");
     for width in [1280, 340] {
         browser.emulate(width, "light");
         let on_top = "(scrollTo(0, 4000), (({x, y, height}) => document.elementFromPoint(x + 20, y + height / 2))(
@@ -194,7 +195,7 @@ fn hostile_text_stays_text_and_gaps_stay_in_sight_on_a_long_list() {
     assert!(browser.texts(".occasion")[0].starts_with("A dump of 2026-01-02 00:00:00 UTC"));
     assert_eq!(browser.texts(".age")[0], "23h before the dump");
     browser.evaluate("scrollTo(0, 0)");
-    browser.review("dump");
+    browser.assert_legible("dump");
     browser.click("a[rel=next]");
     shows(&browser, ".finding", 21);
 
@@ -203,7 +204,7 @@ fn hostile_text_stays_text_and_gaps_stay_in_sight_on_a_long_list() {
     browser.open(&url);
     browser.click(".finding h2 a");
     assert!(shows(&browser, ".whole h1", 1)[0].contains("<img src=x onerror=alert(1)>]]>&amp;"));
-    assert_eq!((browser.texts("main img").len(), browser.complaints()), (0, vec![]));
+    assert_eq!((browser.texts("main img").len(), browser.console_errors()), (0, vec![]));
 
     // Even markup that did get in could run nothing.
     let injected = "(document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'})), window.ran)";

@@ -9,62 +9,22 @@ use plumbline_lab::{
     Finding, Process, Query, Scratch, Signal, User, Value, eventually, json, wait_until,
 };
 
-use crate::support::{BINARY, Finish, LAB, QUICK, in_terminal, isolated, items, on};
-
-/// Says that it runs, then waits for the test to let it go.
-pub const WAIT: &str = "echo running; until [ -e done ]; do sleep 0.1; done";
+use crate::cli::support::QUICK;
+use crate::support::{
+    BINARY, Finish, LAB, Running, WAIT, in_terminal, isolated, items, only_finding, plumbline_on,
+};
 
 fn run(namespace: &str, flags: &[&str], script: &str) -> Command {
     LAB.namespace(namespace);
-    let mut command = on(&LAB, &["run", "-n", namespace]);
+    let mut command = plumbline_on(&LAB, &["run", "-n", namespace]);
     command.args(flags).args(["--", "sh", "-c", script]);
     command
 }
 
-pub struct Running {
-    pub process: Process,
-    pub folder: Scratch,
-}
-
-impl Running {
-    pub fn start(namespace: &str, flags: &[&str], script: &str) -> Self {
-        let folder = Scratch::new();
-        let mut command =
-            run(namespace, &[flags, &["-o", "json", "--report", "report"]].concat(), script);
-        command.current_dir(folder.path()).env("PLUMBLINE_LOG", "info");
-        let running = Self {
-            process: Process::spawn_logged(&mut command, &folder.path().join("log")),
-            folder,
-        };
-        running.wait_for_output("running");
-        running
-    }
-
-    #[track_caller]
-    pub fn wait_for_output(&self, words: &str) {
-        wait_until(words, || self.process.log().contains(words));
-    }
-
-    #[track_caller]
-    fn report(mut self, code: i32) -> Value {
-        let status = self.process.wait();
-        let report = std::fs::read_to_string(self.folder.path().join("report")).unwrap_or_default();
-        assert_eq!(status.code(), Some(code), "{}\n{report}", self.process.log());
-        serde_json::from_str(&report).unwrap()
-    }
-
-    #[track_caller]
-    pub fn finish(self, code: i32) -> Value {
-        self.folder.write("done", "");
-        self.report(code)
-    }
-}
-
-#[track_caller]
-pub fn only(report: &Value, query: &Query) -> Finding {
-    let findings = Finding::all_in(report);
-    assert!(findings.len() == 1 && query.matches(&findings[0]), "{report:#}");
-    findings[0].clone()
+pub fn start_run(namespace: &str, flags: &[&str], script: &str) -> Running {
+    LAB.namespace(namespace);
+    let flags = [&["-n", namespace], flags].concat();
+    Running::start(&LAB.kubeconfig(&User::plumbline()), json!({}), &flags, script)
 }
 
 #[test]
@@ -79,10 +39,10 @@ fn the_commands_streams_pass_through_and_the_report_follows() {
 #[test]
 fn a_fault_made_at_the_last_moment_fails_the_run_and_an_older_one_does_not() {
     let old = ReleasedPods::stage(&LAB, "late");
-    let running = Running::start("late", &QUICK, WAIT);
+    let running = start_run("late", &QUICK, WAIT);
     let new = LeakingChildren::stage(&LAB, "late");
     let report = running.finish(1);
-    only(&report, &new.expected());
+    only_finding(&report, &new.expected());
     let ignored = Finding(report["ignored"][0].clone());
     assert!(
         old.expected().matches(&ignored) && ignored.text("/ignoredBecause").contains("before"),
@@ -96,7 +56,7 @@ fn what_was_only_suspect_or_not_yet_overdue_at_the_start_is_not_held_against_the
     let held =
         LAB.admin().create(objects::config_map("older", "held").with_finalizer("example.com/hold"));
     LAB.admin().delete(&held);
-    let running = Running::start("older", &["--settle", "6s", "--stuck-after", "6s"], WAIT);
+    let running = start_run("older", &["--settle", "6s", "--stuck-after", "6s"], WAIT);
     running.wait_for_output("orphaned-child");
     running.wait_for_output("stuck-deletion");
     let report = running.finish(0);
@@ -105,39 +65,42 @@ fn what_was_only_suspect_or_not_yet_overdue_at_the_start_is_not_held_against_the
 
 #[test]
 fn a_fault_counts_even_if_the_tests_clean_it_up() {
-    let running = Running::start("tidy", &QUICK, WAIT);
+    let running = start_run("tidy", &QUICK, WAIT);
     let fault = LeakingChildren::stage(&LAB, "tidy");
     running.wait_for_output("finding started");
     fault.mend(&LAB);
     running.wait_for_output("finding ended");
-    let finding = only(&running.finish(1), &Query::check("broken-owner-reference"));
+    let finding = only_finding(&running.finish(1), &Query::check("broken-owner-reference"));
     assert!(finding["ended"].is_string(), "{finding:?}");
 }
 
 #[test]
 fn a_cluster_role_that_an_object_in_the_namespace_owns_fails_the_run() {
-    let running = Running::start("owning", &QUICK, WAIT);
+    let running = start_run("owning", &QUICK, WAIT);
     let owner = LAB.admin().create(objects::config_map("owning", "owner"));
     let role = objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "owning");
     let role = LAB.admin().create(role.with_owners([owner.reference()]));
     let report = running.finish(1);
     LAB.admin().delete(&role);
-    only(&report, &Query::check("broken-owner-reference").reason("wrong-scope").name("owning"));
+    only_finding(
+        &report,
+        &Query::check("broken-owner-reference").reason("wrong-scope").name("owning"),
+    );
 }
 
 #[test]
 fn the_commands_own_code_wins_and_the_report_is_still_written() {
-    let running = Running::start("failing", &QUICK, &format!("{WAIT}; exit 42"));
+    let running = start_run("failing", &QUICK, &format!("{WAIT}; exit 42"));
     let pod = LAB.run_pod(objects::pod("failing", "victim"));
     LAB.client(&User::service_account("ci", "cleaner")).force_delete(&pod);
-    let finding = only(&running.finish(42), &Query::check("force-delete"));
+    let finding = only_finding(&running.finish(42), &Query::check("force-delete"));
     assert_eq!(finding["object"]["uid"], json!(pod.uid()));
 }
 
 #[test]
 fn a_namespace_may_come_and_go_during_the_run_but_one_that_never_came_is_a_blind_spot() {
     let run = |script: &str| {
-        let mut command = on(&LAB, &["run", "-n", "passing", "--", "sh", "-c", script]);
+        let mut command = plumbline_on(&LAB, &["run", "-n", "passing", "--", "sh", "-c", script]);
         command.args([plumbline_lab::tool("kubectl"), LAB.kubeconfig(&User::person("admin"))]);
         command
     };
@@ -151,14 +114,14 @@ fn a_namespace_may_come_and_go_during_the_run_but_one_that_never_came_is_a_blind
 #[test]
 fn signals_reach_the_command() {
     let script = format!("trap 'echo poked' USR1; trap 'echo cleaning up; exit 7' TERM; {WAIT}");
-    let mut running = Running::start("signals", &[], &script);
+    let mut running = start_run("signals", &[], &script);
     running.process.signal(Signal::USR1);
     running.wait_for_output("poked");
     running.process.signal(Signal::TERM);
     running.wait_for_output("cleaning up");
     running.report(7);
 
-    let mut running = Running::start("signals", &[], WAIT);
+    let mut running = start_run("signals", &[], WAIT);
     running.process.signal(Signal::INT);
     running.report(130);
 }
@@ -174,7 +137,7 @@ fn a_run_that_a_signal_keeps_from_judging_does_not_pass() {
         gap["detail"].to_string()
     };
     let script = format!("echo $$ >pid; {WAIT}");
-    let mut running = Running::start("cut-short", &["--settle", "1h"], &script);
+    let mut running = start_run("cut-short", &["--settle", "1h"], &script);
     LeakingChildren::stage(&LAB, "cut-short");
     running.folder.write("done", "");
     let pid = std::fs::read_to_string(running.folder.path().join("pid")).unwrap();
@@ -188,7 +151,7 @@ fn a_run_that_a_signal_keeps_from_judging_does_not_pass() {
     let script = format!("trap 'exit 0' TERM; {WAIT}");
     for (namespace, fail_on, code) in [("stopped", "warning", 3), ("lenient", "critical", 0)] {
         let flags = ["--settle", "1h", "--fail-on", fail_on];
-        let mut running = Running::start(namespace, &flags, &script);
+        let mut running = start_run(namespace, &flags, &script);
         LeakingChildren::stage(&LAB, namespace);
         running.process.signal(Signal::TERM);
         let report = running.report(code);
@@ -253,6 +216,6 @@ fn kill_reaches_the_command_once_in_a_terminal_too() {
 #[test]
 fn nothing_runs_if_the_report_has_nowhere_to_go_and_a_missing_command_is_named() {
     run("refused", &["--report", "/no/such/folder/report"], "echo ran").refuses("/no/such/folder");
-    on(&LAB, &["run", "-n", "refused", "--", "no-such-program"])
+    plumbline_on(&LAB, &["run", "-n", "refused", "--", "no-such-program"])
         .refuses("cannot run no-such-program");
 }

@@ -7,7 +7,8 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{ReleasedPods, Scenario};
 use plumbline_lab::{User, Value, json, wait_until};
 
-use crate::support::{Finish, LAB, QUICK, items, plumbline};
+use crate::cli::support::QUICK;
+use crate::support::{Finish, LAB, items, plumbline};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 

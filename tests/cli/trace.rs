@@ -1,6 +1,5 @@
 //! From a removed API to the commit that calls it, in one command.
 
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -9,8 +8,9 @@ use std::sync::atomic::Ordering;
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Scratch, Value, free_port, json};
 
-use crate::support::registry::{IDENTITY_TOKEN, PASSWORD, REGISTRIES, USER, basic, stub};
-use crate::support::{Done, Finish, items, plumbline, saved, text};
+use crate::cli::support::registry::{IDENTITY_TOKEN, PASSWORD, REGISTRIES, USER, basic, stub};
+use crate::cli::support::saved;
+use crate::support::{Finish, Finished, file, gzip, items, plumbline, tar, text};
 
 const REPOSITORY: &str = "https://git.example/kubernetes-autoscaler";
 const COMMIT: &str = "68fe93a7b0f1c2d3e4f5a6b7c8d9e0f1a2b3c4d5";
@@ -43,8 +43,7 @@ fn must_gather(folder: &Scratch, image: &str) -> PathBuf {
         let list = json!({"apiVersion": item["apiVersion"], "kind": format!("{}List", text(&item["kind"])), "items": [item]});
         serde_saphyr::to_string(&list).unwrap().into_bytes()
     };
-    let mut archive = tar::Builder::new(Vec::new());
-    for (path, content) in [
+    let files = [
         ("namespaces/machine-api/apps/deployments.yaml", list(deployment)),
         ("namespaces/machine-api/apps/replicasets.yaml", list(replica_set)),
         ("namespaces/machine-api/core/pods.yaml", list(pod)),
@@ -53,24 +52,14 @@ fn must_gather(folder: &Scratch, image: &str) -> PathBuf {
             "audit_logs/kube-apiserver/master-0-termination.log.gz",
             gzip(b"I0101 00:00:00 Shutting down\n"),
         ),
-    ] {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        archive
-            .append_data(&mut header, format!("must-gather.local.1/image/{path}"), &content[..])
-            .unwrap();
-    }
-    folder.write("must-gather.tar.gz", gzip(&archive.into_inner().unwrap()))
-}
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packer.write_all(bytes).unwrap();
-    packer.finish().unwrap()
+    ];
+    let files =
+        files.map(|(path, content)| file(&format!("must-gather.local.1/image/{path}"), content));
+    folder.write("must-gather.tar.gz", gzip(tar(&files.to_vec())))
 }
 
 /// The folder is the user's home too.
-fn hunt(home: &Scratch, image: &str) -> Command {
+fn trace(home: &Scratch, image: &str) -> Command {
     let mut command = plumbline(&["check", "--trace-source", "-o", "json"]);
     command.arg(must_gather(home, image)).env("HOME", home.path());
     command
@@ -82,16 +71,16 @@ fn write_in(home: &Scratch, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
 }
 
 #[track_caller]
-fn assert_traced(hunt: &mut Command) {
-    let report = hunt.exits(1).json();
+fn assert_traced(trace: &mut Command) {
+    let report = trace.exits(1).json();
     let source = &report["findings"][0]["actors"][0]["sources"][0];
     assert_eq!([&source["repository"], &source["commit"]], [REPOSITORY, COMMIT], "{report:#}");
 }
 
 /// The finding stands, and a gap says why it has no source.
 #[track_caller]
-fn assert_untraced(hunt: &mut Command, reason: &str, words: &str) -> Done {
-    let done = hunt.exits(1);
+fn assert_untraced(trace: &mut Command, reason: &str, words: &str) -> Finished {
+    let done = trace.exits(1);
     let report = done.json();
     let gap = items(&report["coverage"]["gaps"])
         .iter()
@@ -131,7 +120,7 @@ fn no_registry_is_asked_without_the_flag() {
     let (folder, image) = (Scratch::new(), format!("{registry}/app:1"));
     plumbline(&["check"]).arg(must_gather(&folder, &image)).exits(1).says(&[&image]);
     assert_eq!(calls.load(Ordering::Relaxed), 0);
-    assert_untraced(&mut hunt(&folder, &image), "unavailable", "does not have this image");
+    assert_untraced(&mut trace(&folder, &image), "unavailable", "does not have this image");
     assert_ne!(calls.load(Ordering::Relaxed), 0);
 }
 
@@ -145,36 +134,36 @@ fn an_index_is_followed_past_its_attestations() {
         on(REGISTRIES.push("multi", false, oci_labels()), "linux", "arm64"),
     ];
     REGISTRIES.push_manifest("multi", "oci.image.index.v1", json!({"manifests": manifests}));
-    assert_traced(&mut hunt(&Scratch::new(), &format!("{}/multi:1", REGISTRIES.open)));
+    assert_traced(&mut trace(&Scratch::new(), &format!("{}/multi:1", REGISTRIES.open)));
 }
 
 #[test]
 fn a_password_and_an_authority_come_from_dockers_or_podmans_files() {
     REGISTRIES.push("private", false, oci_labels());
     let (home, registry) = (Scratch::new(), &REGISTRIES.with_password);
-    let hunt = || hunt(&home, &format!("{registry}/private:1"));
+    let trace = || trace(&home, &format!("{registry}/private:1"));
     let logins = |password| json!({"auths": {registry: {"auth": basic(password)}}}).to_string();
-    assert_untraced(&mut hunt(), "unavailable", "certificate");
+    assert_untraced(&mut trace(), "unavailable", "certificate");
 
     write_in(
         &home,
         &format!(".config/containers/certs.d/{registry}/ca.crt"),
         REGISTRIES.authority.pem(),
     );
-    assert_untraced(&mut hunt(), "forbidden", "docker login");
+    assert_untraced(&mut trace(), "forbidden", "docker login");
 
     write_in(&home, ".docker/config.json", format!("{{\n\"auths\": \"{PASSWORD}\"}}"));
-    let done = assert_untraced(&mut hunt(), "forbidden", "config.json, line 2");
+    let done = assert_untraced(&mut trace(), "forbidden", "config.json, line 2");
     assert!(!(done.stdout + &done.stderr).contains(PASSWORD));
 
     write_in(&home, ".docker/config.json", logins("wrong"));
-    assert_untraced(&mut hunt(), "forbidden", "your login was not enough");
+    assert_untraced(&mut trace(), "forbidden", "your login was not enough");
     assert_traced(
-        hunt().env("REGISTRY_AUTH_FILE", home.write("pull-secret.json", logins(PASSWORD))),
+        trace().env("REGISTRY_AUTH_FILE", home.write("pull-secret.json", logins(PASSWORD))),
     );
 
     write_in(&home, ".docker/config.json", logins(PASSWORD));
-    assert_traced(&mut hunt());
+    assert_traced(&mut trace());
 }
 
 #[test]
@@ -183,9 +172,9 @@ fn a_token_is_fetched_anonymously_or_with_a_helpers_login_or_an_identity_token()
     for repository in ["public/app", "team/app"] {
         REGISTRIES.push(repository, true, oci_labels());
     }
-    assert_traced(&mut hunt(&home, &format!("{registry}/public/app:1")));
-    let hunt = || hunt(&home, &format!("{registry}/team/app:1"));
-    assert_untraced(&mut hunt(), "forbidden", "401");
+    assert_traced(&mut trace(&home, &format!("{registry}/public/app:1")));
+    let trace = || trace(&home, &format!("{registry}/team/app:1"));
+    assert_untraced(&mut trace(), "forbidden", "401");
 
     let answer = json!({"Username": USER, "Secret": PASSWORD});
     let script = format!(
@@ -198,13 +187,13 @@ fn a_token_is_fetched_anonymously_or_with_a_helpers_login_or_an_identity_token()
         json!({"credsStore": "vault", "auths": {registry: {}}}),
     ] {
         write_in(&home, ".docker/config.json", config.to_string());
-        assert_untraced(&mut hunt(), "forbidden", "cannot run docker-credential-vault");
-        assert_traced(hunt().env("PATH", helper.parent().unwrap()));
+        assert_untraced(&mut trace(), "forbidden", "cannot run docker-credential-vault");
+        assert_traced(trace().env("PATH", helper.parent().unwrap()));
     }
 
     let identity = json!({"auths": {registry: {"identitytoken": IDENTITY_TOKEN}}});
     write_in(&home, ".config/containers/auth.json", identity.to_string());
-    assert_traced(&mut hunt());
+    assert_traced(&mut trace());
 }
 
 #[test]
@@ -228,7 +217,7 @@ fn a_login_does_not_follow_a_redirect_to_the_blob_store() {
         ".docker/config.json",
         json!({"auths": {&registry: {"auth": basic(PASSWORD)}}}).to_string(),
     );
-    assert_traced(&mut hunt(&home, &format!("{registry}/app")));
+    assert_traced(&mut trace(&home, &format!("{registry}/app")));
 }
 
 #[test]
@@ -236,8 +225,8 @@ fn no_gap_quotes_a_registry_or_a_helper_that_echoes_the_password() {
     let (echo, _) = stub(|request| ("500 Oops".into(), format!("{request} {PASSWORD}")));
     let (bad_token, _) = stub(|_| ("200 OK".into(), json!({"token": "a\nb"}).to_string()));
     let home = Scratch::new();
-    let assert_silent = |hunt: &mut Command, reason, words| {
-        let done = assert_untraced(hunt, reason, words);
+    let assert_silent = |trace: &mut Command, reason, words| {
+        let done = assert_untraced(trace, reason, words);
         let output = done.stdout + &done.stderr;
         assert!(!output.contains(PASSWORD) && !output.contains(&basic(PASSWORD)), "{output}");
     };
@@ -255,7 +244,7 @@ fn no_gap_quotes_a_registry_or_a_helper_that_echoes_the_password() {
         });
         let config = json!({"auths": {&registry: {"auth": basic(PASSWORD)}}});
         write_in(&home, ".docker/config.json", config.to_string());
-        assert_silent(&mut hunt(&home, &format!("{registry}/app")), reason, words);
+        assert_silent(&mut trace(&home, &format!("{registry}/app")), reason, words);
     }
 
     let script =
@@ -263,8 +252,8 @@ fn no_gap_quotes_a_registry_or_a_helper_that_echoes_the_password() {
     let helper = write_in(&home, "bin/docker-credential-vault", script);
     std::fs::set_permissions(&helper, PermissionsExt::from_mode(0o700)).unwrap();
     write_in(&home, ".docker/config.json", json!({"credsStore": "vault"}).to_string());
-    let mut hunt = hunt(&home, &format!("{}/team/app:1", REGISTRIES.with_tokens));
-    assert_silent(hunt.env("PATH", helper.parent().unwrap()), "forbidden", "gave no credentials");
+    let mut trace = trace(&home, &format!("{}/team/app:1", REGISTRIES.with_tokens));
+    assert_silent(trace.env("PATH", helper.parent().unwrap()), "forbidden", "gave no credentials");
 }
 
 #[test]
@@ -272,12 +261,12 @@ fn a_registry_on_loopback_bypasses_the_proxy_and_a_machine_without_cas_is_told_s
     REGISTRIES.push("direct", false, oci_labels());
     let (proxy, calls) = stub(|_| ("502 Bad Gateway".into(), String::new()));
     let home = Scratch::new();
-    let hunt = || hunt(&home, &format!("{}/direct:1", REGISTRIES.open));
+    let trace = || trace(&home, &format!("{}/direct:1", REGISTRIES.open));
     let proxies = ["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, format!("http://{proxy}")));
-    assert_traced(hunt().envs(proxies));
+    assert_traced(trace().envs(proxies));
     assert_eq!(calls.load(Ordering::Relaxed), 0);
     let no_cas = home.write("empty.pem", "");
-    assert_untraced(hunt().env("SSL_CERT_FILE", no_cas), "unavailable", "SSL_CERT_FILE");
+    assert_untraced(trace().env("SSL_CERT_FILE", no_cas), "unavailable", "SSL_CERT_FILE");
 }
 
 #[test]
@@ -292,6 +281,6 @@ fn an_image_that_cannot_be_traced_is_a_gap_that_says_why() {
         (format!("127.0.0.1:{}/plain", free_port()), "unavailable", "cannot reach"),
         (format!("{web_site}/plain"), "unavailable", "does not answer as a registry"),
     ] {
-        assert_untraced(&mut hunt(&home, &image), reason, words);
+        assert_untraced(&mut trace(&home, &image), reason, words);
     }
 }

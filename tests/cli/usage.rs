@@ -4,7 +4,8 @@ use std::process::Stdio;
 
 use plumbline_lab::{Scratch, tool};
 
-use crate::support::{BINARY, Finish, dump, held, isolated, plumbline};
+use crate::cli::support::{dump, held};
+use crate::support::{BINARY, Finish, isolated, plumbline};
 
 const COMMANDS: [&str; 8] =
     ["check", "watch", "run", "why", "explain", "rbac", "schema", "completions"];

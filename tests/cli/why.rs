@@ -3,10 +3,11 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Lab, User, Value, json};
 
-use crate::support::{Finish, LAB, STAGED, items, on, plumbline, text};
+use crate::cli::support::STAGED;
+use crate::support::{Finish, LAB, items, plumbline, plumbline_on, text};
 
 fn why(lab: &Lab, words: &str) -> Value {
-    on(lab, &["why", "--settle=0s", "-o", "json"]).args(words.split(' ')).exits(0).json()
+    plumbline_on(lab, &["why", "--settle=0s", "-o", "json"]).args(words.split(' ')).exits(0).json()
 }
 
 #[test]
@@ -55,9 +56,10 @@ fn the_namespace_is_the_contexts_unless_one_is_given() {
 
 #[test]
 fn what_cannot_be_looked_at_is_not_called_missing() {
-    on(&STAGED.lab, &["why", "deploymnet/web"]).refuses("did you mean \"deployments.apps\"");
-    on(&STAGED.lab, &["why", "secret/token"]).refuses("cannot look at secrets");
-    on(&STAGED.lab, &["why", "pod/web", "-n", "a,b"]).refuses("one namespace");
+    plumbline_on(&STAGED.lab, &["why", "deploymnet/web"])
+        .refuses("did you mean \"deployments.apps\"");
+    plumbline_on(&STAGED.lab, &["why", "secret/token"]).refuses("cannot look at secrets");
+    plumbline_on(&STAGED.lab, &["why", "pod/web", "-n", "a,b"]).refuses("one namespace");
 }
 
 #[test]
@@ -68,7 +70,7 @@ fn a_terminating_namespace_is_followed_to_the_finalizer() {
         ["Database", "finalizer"],
         "{holdup:#}"
     );
-    on(&STAGED.lab, &["why", "namespace", "orders"]).exits(0).says(&[
+    plumbline_on(&STAGED.lab, &["why", "namespace", "orders"]).exits(0).says(&[
         "└─ waits for Database orders/orders",
         "finalizer db.example.com/final-backup, which database-operator added",
         "kubectl -n orders patch",
@@ -138,7 +140,7 @@ fn a_ring_of_owners_is_walked_once() {
     let second =
         LAB.admin().create(objects::config_map("ring", "second").with_owners([first.reference()]));
     LAB.admin().patch(&first, json!({}).with_owners([second.reference()]));
-    on(&LAB, &["why", "cm/first", "-n", "ring", "--settle=0s"])
+    plumbline_on(&LAB, &["why", "cm/first", "-n", "ring", "--settle=0s"])
         .exits(0)
         .says(&["shown above", "go too: 1 ConfigMap."]);
 }
@@ -146,7 +148,7 @@ fn a_ring_of_owners_is_walked_once() {
 #[test]
 fn a_lasting_finding_on_the_object_comes_first() {
     let words = ["why", "deploy/descheduler", "-n", "descheduler", "--settle=1s"];
-    let shown = on(&STAGED.lab, &words).exits(0).stdout;
+    let shown = plumbline_on(&STAGED.lab, &words).exits(0).stdout;
     let finding = shown.find("broken-owner-reference").expect(&shown);
     assert!(finding < shown.find("Owners").unwrap(), "{shown}");
 }

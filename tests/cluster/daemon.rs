@@ -2,7 +2,8 @@
 
 use std::net::TcpListener;
 
-use crate::bench::*;
+use crate::cluster::cases::*;
+use crate::support::BINARY;
 
 #[track_caller]
 fn is_refused(plumbline: PlumblineBuilder, cause: &str) {
@@ -125,7 +126,7 @@ fn a_forbidden_owner_is_a_gap(case: &Case) {
         .kubeconfig(&case.lab.kubeconfig(&account))
         .args(SHORT_WAITS)
         .start();
-    canary(&case.lab, |query| drop(plumbline.wait_for(query)));
+    wait_past_thresholds(&case.lab, |query| drop(plumbline.wait_for(query)));
     assert_eq!(plumbline.matching(&Query::default().namespace(&case.ns)), []);
     let coverage = &plumbline.report()["coverage"];
     let mut gaps = coverage["gaps"].as_array().unwrap().iter();

@@ -1,9 +1,8 @@
 //! `plumbline run` around the tests of a real operator: each of its bugs fails the run.
 
-use std::process::Command;
-
-use crate::bench::*;
-use crate::operator::{Bug, Operator};
+use crate::cluster::cases::*;
+use crate::cluster::operator::{Bug, Operator};
+use crate::support::{Running, WAIT, only_finding};
 
 #[test]
 fn run_fails_on_each_bug_of_an_operator_and_passes_without() {
@@ -17,61 +16,25 @@ fn run_fails_on_each_bug_of_an_operator_and_passes_without() {
     ]);
 }
 
-/// Runs `test` on a Widget while the operator runs, and gives the exit code and the report. The
-/// test can ask whether Plumbline has logged a warning yet.
-fn gate(
-    case: &Case,
-    bug: Bug,
-    test: impl FnOnce(&Value, &dyn Fn() -> bool),
-) -> (Option<i32>, Value) {
-    let folder = Scratch::new();
-    let mut command = Command::new(BINARY);
+/// Runs `test` on a Widget while the operator runs. The test can ask whether Plumbline has logged a
+/// warning yet.
+fn gate(case: &Case, bug: Bug, test: impl FnOnce(&Value, &dyn Fn() -> bool)) -> Running {
     // Only the size of a pile is lowered: a thousand children would take minutes.
-    let config = folder.write("config.yaml", "thresholds: {growth: {objects: 50}}");
-    command
-        .args([
-            "run",
-            "-n",
-            &case.ns,
-            "--log-format",
-            "json",
-            "-o",
-            "json",
-            "--report",
-            "report",
-            "--kubeconfig",
-        ])
-        .arg(case.lab.kubeconfig(&User::plumbline()))
-        .arg("--config")
-        .arg(config)
-        .args(["--", "sh", "-c", "echo running; until [ -e done ]; do sleep 0.2; done"])
-        .current_dir(folder.path())
-        .env("PLUMBLINE_LOG", "info");
-    let mut run = Process::spawn_logged(&mut command, &folder.path().join("log"));
-    wait_until("the command to start", || run.log().contains("running\n"));
+    let config = json!({"thresholds": {"growth": {"objects": 50}}});
+    let flags = ["-n", &case.ns, "--log-format", "json"];
+    let run = Running::start(&case.lab.kubeconfig(&User::plumbline()), config, &flags, WAIT);
 
     let operator = Operator::start(&case.lab.kubeconfig(&case.robot()), &case.ns, bug);
-    let widget = objects::object("parts.example.com/v1", "Widget", &case.ns, "example");
-    let widget = case.create(widget.with(json!({"spec": {"size": 1}})));
-    test(&widget, &|| run.log().contains(r#""severity":"warning""#));
+    let widget = case.create(widget(case, "example"));
+    test(&widget, &|| run.process.log().contains(r#""severity":"warning""#));
     drop(operator);
     case.admin().delete(&widget);
-
-    folder.write("done", "");
-    let code = run.wait().code();
-    let report =
-        std::fs::read(folder.path().join("report")).unwrap_or_else(|_| panic!("{}", run.log()));
-    (code, serde_json::from_slice(&report).unwrap())
+    run
 }
 
 #[track_caller]
-fn fails_with((code, report): (Option<i32>, Value), query: Query) -> Finding {
-    let mut findings = Finding::all_in(&report);
-    assert!(
-        code == Some(1) && findings.len() == 1 && query.matches(&findings[0]),
-        "{code:?}: {report:#}"
-    );
-    findings.remove(0)
+fn fails_with(run: Running, query: Query) -> Finding {
+    only_finding(&run.finish(1), &query)
 }
 
 fn wait_for_warning(_: &Value, has_warned: &dyn Fn() -> bool) {
@@ -80,7 +43,7 @@ fn wait_for_warning(_: &Value, has_warned: &dyn Fn() -> bool) {
 
 fn an_operator_without_bugs(case: &Case) {
     let held = objects::config_map(&case.ns, "held").with_finalizer(&case.finalizer());
-    let (code, report) = gate(case, Bug::None, |widget, _| {
+    let run = gate(case, Bug::None, |widget, _| {
         for size in 2..22 {
             let generation = case.admin().patch(widget, json!({"spec": {"size": size}}))["metadata"]["generation"].clone();
             case.admin().wait_for(widget, "reconciled", |now| {
@@ -89,8 +52,9 @@ fn an_operator_without_bugs(case: &Case) {
         }
         case.admin().delete(&case.create(held.clone()));
     });
+    let report = run.finish(0);
     case.admin().patch(&held, no_finalizers());
-    assert_eq!((code, &report["findings"]), (Some(0), &json!([])), "{report:#}");
+    assert_eq!(report["findings"], json!([]), "{report:#}");
     let terminating = &report["terminating"][0];
     assert_eq!(
         (&terminating["name"], &terminating["finalizers"]),

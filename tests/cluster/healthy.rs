@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::bench::*;
+use crate::cluster::cases::*;
+use crate::support::BINARY;
 
 #[test]
 fn a_healthy_busy_cluster_gives_no_warning() {
@@ -28,15 +29,15 @@ fn stays_quiet(release: Release) {
         ])
     };
     let audited = start().arg("--audit-log").arg(lab.audit_log()).start();
-    let bench = Bench::new(start().start(), lab);
-    let lab = &bench.lab;
+    let cluster = Cluster::new(start().start(), lab);
+    let lab = &cluster.lab;
 
     // Pod collection takes a minute to notice a missing node, so this comes first.
     lab.add_node("lost", lab.version());
     let stranded =
         lab.run_pod(objects::pod("default", "stranded").with_pod_spec(json!({"nodeName": "lost"})));
     lab.kubelet().remove_node("lost");
-    bench.run(rows![
+    cluster.run(rows![
         a_large_rollout_and_its_rollback,
         an_autoscalers_ramp,
         a_slow_stateful_set,
@@ -46,22 +47,23 @@ fn stays_quiet(release: Release) {
         a_cron_jobs_runs,
         a_node_taken_out_of_service,
     ]);
-    canary(lab, |query| drop((bench.plumbline.wait_for(query), audited.wait_for(query))));
+    wait_past_thresholds(lab, |query| {
+        drop((cluster.plumbline.wait_for(query), audited.wait_for(query)))
+    });
     lab.admin().wait_until_gone(&stranded);
     // This one shows that both have seen that last delete.
-    let last = lab.run_pod(objects::pod("kube-public", "canary-last"));
-    lab.client(&User::service_account("kube-public", "canary")).force_delete(&last);
+    let last = lab.run_pod(objects::pod("kube-public", "marker-last"));
+    lab.client(&User::service_account("kube-public", "marker")).force_delete(&last);
 
-    for plumbline in [&bench.plumbline, &audited] {
-        plumbline.wait_for(&Query::check("force-delete").name("canary-last"));
-        plumbline.wait_for_log(&["force-delete", "canary-last"]);
+    for plumbline in [&cluster.plumbline, &audited] {
+        plumbline.wait_for(&Query::check("force-delete").name("marker-last"));
+        plumbline.wait_for_log(&["force-delete", "marker-last"]);
         let log = plumbline.log();
         let alarms = log
             .lines()
             .filter(|line| line.contains(r#""check":"#) && !line.contains(r#""severity":"info""#));
-        let (canaries, others): (Vec<_>, Vec<_>) =
-            alarms.partition(|line| line.contains("canary-"));
-        assert!(!canaries.is_empty(), "the log's form has changed: {log}");
+        let (markers, others): (Vec<_>, Vec<_>) = alarms.partition(|line| line.contains("marker-"));
+        assert!(!markers.is_empty(), "the log's form has changed: {log}");
         assert!(others.is_empty(), "false alarms: {others:#?}");
         assert_eq!(
             plumbline.report()["coverage"]["complete"],

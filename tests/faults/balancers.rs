@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::catching_up::Running;
-use crate::rig::{Rig, binary, blind_spots, gap, light_lab, sized};
+use crate::faults::catching_up::Proxied;
+use crate::faults::rig::{Rig, binary, sized};
+use crate::support::{blind_spots, gap, light_lab};
 
 const PROMISED: Duration = Duration::from_secs(180);
 
@@ -72,7 +73,7 @@ fn each_of_ten_watchers_recovers_or_shows_a_gap_when_one_api_server_loses_etcd()
     };
     let rig = Rig::on(lab.clone(), "unlucky", config().with(json!({"resources": {"skip": []}})));
     let victim = rig.run_pod("passing-unseen");
-    let running = Running::impatient(&lab, "unlucky-run");
+    let running = Proxied::impatient_run(&lab, "unlucky-run");
     to_bad_server(&rig.proxy);
     to_bad_server(&running.proxy);
     let start = Instant::now();

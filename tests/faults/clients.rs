@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use plumbline_lab::*;
 
-use crate::lifecycle::without_a_cluster;
+use crate::faults::lifecycle::without_a_cluster;
 
 fn start(client_timeout: &str) -> (Plumbline, Scratch) {
     let (builder, folder) = without_a_cluster();

@@ -9,10 +9,11 @@ use std::thread::spawn;
 use plumbline_lab::objects::Object;
 use plumbline_lab::*;
 
-use crate::rig::{Rig, daemon, shared_lab};
+use crate::faults::rig::{Rig, daemon};
+use crate::support::shared_light_lab;
 
 fn rig_with(namespace: &'static str, edit: impl FnOnce(&Lab, &mut Value)) -> Rig {
-    Rig::start(shared_lab(), namespace, |lab, _| {
+    Rig::start(shared_light_lab(), namespace, |lab, _| {
         let path = lab.kubeconfig_for(&lab.url(), &lab.token(&User::plumbline()));
         let mut kubeconfig = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
         edit(lab, &mut kubeconfig);

@@ -1,10 +1,11 @@
 //! APIs that die, come, go and change.
 
+use plumbline_lab::invariants::{logged, with_broken_owner};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{logged, misowned};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, blind_spots, daemon, gap, light_lab, sized};
+use crate::faults::rig::{Rig, binary, daemon, sized};
+use crate::support::{blind_spots, gap, is_complete, light_lab, shared_light_lab};
 
 const WIDGETS: &str = "widgets.example.com";
 
@@ -25,8 +26,8 @@ fn stage_widgets(rig: &Rig) -> Query {
     let admin = rig.lab.admin();
     let owner = admin.create(widget("v1", rig.namespace, "owner"));
     admin.create(objects::config_map(rig.namespace, "of-widget").with_owners([owner.reference()]));
-    admin.create(misowned("passing-misowned", &owner));
-    let id = rig.plumbline.wait_for(&rig.about("passing-misowned"))["id"].clone();
+    admin.create(with_broken_owner("passing-with_broken_owner", &owner));
+    let id = rig.plumbline.wait_for(&rig.about("passing-with_broken_owner"))["id"].clone();
     Query::default().field("/id", id)
 }
 
@@ -41,7 +42,7 @@ fn dead_api_services(release: Release) {
     let unknown =
         json!({"apiVersion": "dead.example.com/v1", "kind": "Thing", "name": "a", "uid": "a"});
     rig.lab.admin().create(objects::config_map(rig.namespace, "of-unknown").with_owners([unknown]));
-    let standing = stage_widgets(&rig);
+    let lasting = stage_widgets(&rig);
 
     let unmanaged =
         json!({"metadata": {"labels": {"kube-aggregator.kubernetes.io/automanaged": null}}});
@@ -54,7 +55,7 @@ fn dead_api_services(release: Release) {
     rig.wait_for_gap(WIDGETS, "unavailable");
     rig.see_a_new_fault();
     assert_eq!(rig.plumbline.metric("plumbline_objects", &[("resource", WIDGETS)]), Some(1.0));
-    assert_eq!(rig.plumbline.matching(&standing.field("/stale", true)).len(), 1);
+    assert_eq!(rig.plumbline.matching(&lasting.field("/stale", true)).len(), 1);
 
     rig.lab.admin().delete(&dead);
     rig.plumbline.wait_for_report("the group to be back", |report| {
@@ -117,7 +118,7 @@ fn a_crd_is_followed_as_it_comes_changes_its_version_and_goes() {
 
     admin.delete(&crd);
     wait_for_count(&rig, WIDGETS, None);
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     let orphan = rig.about("passing-child").field("/check", "orphaned-child");
     rig.plumbline.wait_for(&orphan);
 
@@ -134,7 +135,7 @@ fn a_crd_is_followed_as_it_comes_changes_its_version_and_goes() {
 
     // A server that is starting serves discovery before it has loaded its CRDs.
     rig.lab.install_crd(objects::crd("example.com", "Widget", &["v1"]));
-    let standing = stage_widgets(&rig);
+    let lasting = stage_widgets(&rig);
     let without_widgets = Treatment::edit(|document| {
         document["items"].as_array_mut().unwrap().retain(|group| group.name() != "example.com");
     });
@@ -145,7 +146,7 @@ fn a_crd_is_followed_as_it_comes_changes_its_version_and_goes() {
     });
     rig.see_a_new_fault();
     assert_eq!(rig.plumbline.metric("plumbline_objects", &[("resource", WIDGETS)]), Some(1.0));
-    assert_eq!(rig.plumbline.matching(&standing).len(), 1);
+    assert_eq!(rig.plumbline.matching(&lasting).len(), 1);
     rig.finish();
 }
 
@@ -153,7 +154,7 @@ fn a_crd_is_followed_as_it_comes_changes_its_version_and_goes() {
 fn an_orphan_settles_while_crds_keep_arriving() {
     let lab = light_lab().start();
     let proxy = Proxy::start(&lab);
-    let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+    let kubeconfig = lab.kubeconfig_through(&proxy);
     let plumbline = daemon(json!({"settle": "5s"})).kubeconfig(&kubeconfig).start();
     let owner = json!({"apiVersion": "gone.example/v1", "kind": "Gone", "name": "a", "uid": "a"});
     lab.admin().create(objects::config_map("default", "left").with_owners([owner]));
@@ -184,10 +185,9 @@ fn hundreds_of_crds_are_all_covered_under_a_low_limit_on_open_files() {
         lab.admin().wait_for(crd, "established", |crd| crd.has_condition("Established", "True"));
     }
     let mut command = std::process::Command::new("sh");
-    command.args(["-c", r#"ulimit -Sn 64 && exec "$0" watch "$@""#, &crate::rig::binary()]);
+    command.args(["-c", r#"ulimit -Sn 64 && exec "$0" watch "$@""#, &binary()]);
     let plumbline = Plumbline::with_command(command).lab(&lab).start();
-    let report = plumbline
-        .wait_for_report("whole coverage", |report| report["coverage"]["complete"] == true);
+    let report = plumbline.wait_for_report("complete coverage", is_complete);
     wait_until("every CRD to be covered", || {
         let page = plumbline.get("/metrics").text;
         let covered = page
@@ -196,15 +196,15 @@ fn hundreds_of_crds_are_all_covered_under_a_low_limit_on_open_files() {
         covered.filter(|line| line.ends_with(" 1")).count() == count
     });
     assert_eq!(Finding::all_in(&report), []);
-    println!("{count} CRDs: {}", crate::floods::memory(&plumbline));
+    println!("{count} CRDs: {}", crate::faults::floods::memory(&plumbline));
 }
 
 #[test]
 fn a_resource_that_hangs_does_not_keep_the_others_waiting() {
-    let lab = crate::rig::shared_lab();
+    let lab = shared_light_lab();
     let proxy = Proxy::start(&lab);
     proxy.treat(|call| call.path().starts_with("/apis/apps/"), Treatment::Swallow);
-    let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+    let kubeconfig = lab.kubeconfig_through(&proxy);
     let plumbline =
         daemon(json!({"connection": {"requestTimeout": "1h"}})).kubeconfig(&kubeconfig).spawn();
     plumbline.wait_for_log(&["watching"]);

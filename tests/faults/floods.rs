@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use plumbline_lab::invariants::{absent_owner, with_broken_owner};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{absent_owner, misowned};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, daemon, gap, light_lab, sized};
+use crate::faults::rig::{Rig, daemon, sized};
+use crate::support::{gap, light_lab};
 
 const FLOOD: &str = "flood";
 /// What a flood of any size may add to the heap.
@@ -82,7 +83,7 @@ impl Flooded {
             memory(plumbline)
         );
         assert!(growth < MAX_GROWTH_MIB);
-        // Newer findings have taken the place of the standing ones, which return when there is room.
+        // Newer findings have taken the place of the lasting ones, which return when there is room.
         let config_maps = format!("/api/v1/namespaces/{FLOOD}/configmaps");
         wait_until("the clean-up", || {
             self.rig
@@ -114,7 +115,7 @@ fn a_flood_of_orphans_is_counted_exactly_and_confirmed_with_few_requests() {
     };
     let before = lists();
     flooded.at_once(count, |client, number| {
-        client.create(misowned(
+        client.create(with_broken_owner(
             &format!("child-{number}"),
             &absent_owner(FLOOD, &format!("owner-{number}")),
         ))
@@ -189,7 +190,7 @@ fn endless_objects_become_a_gap_near_the_memory_limit_and_the_rest_stays_watched
         Some(0.0)
     );
     let owner = flooder.create(objects::config_map(FLOOD, "owner"));
-    flooder.create(misowned("broken", &owner));
+    flooder.create(with_broken_owner("broken", &owner));
     plumbline.wait_for(&Query::check("broken-owner-reference").name("broken"));
     assert_eq!(plumbline.get("/healthz").status, 200);
 }

@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::process::Command;
 
+use plumbline_lab::invariants::{absent_owner, logged, stage_lasting_faults, with_broken_owner};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{absent_owner, logged, misowned, stage_standing_faults};
 use plumbline_lab::*;
 
-use crate::lifecycle::without_a_cluster;
-use crate::rig::{binary, daemon, gap, shared_lab};
+use crate::faults::lifecycle::without_a_cluster;
+use crate::faults::rig::{binary, daemon};
+use crate::support::{gap, shared_light_lab, stop};
 
 /// Other tests share the cluster, so each daemon keeps to one namespace.
-fn remembering(state: &Path, namespace: &str, config: Value) -> PlumblineBuilder {
+fn with_history(state: &Path, namespace: &str, config: Value) -> PlumblineBuilder {
     daemon(config).args(["-n", namespace, "--state-dir"]).arg(state)
 }
 
@@ -37,18 +38,13 @@ fn names(plumbline: &Plumbline, query: &str) -> Vec<String> {
     names
 }
 
-fn stop(plumbline: Plumbline) {
-    plumbline.signal(Signal::TERM);
-    assert_eq!(plumbline.wait_for_exit().code(), Some(0));
-}
-
 #[test]
 fn a_finding_outlives_a_kill_an_outage_at_the_start_and_its_fix() {
-    let (lab, state, namespace) = (shared_lab(), Scratch::new(), "remembered");
-    stage_standing_faults(&lab, namespace);
+    let (lab, state, namespace) = (shared_light_lab(), Scratch::new(), "remembered");
+    stage_lasting_faults(&lab, namespace);
     let proxy = Proxy::start(&lab);
-    let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
-    let prepare = || remembering(state.path(), namespace, json!({})).kubeconfig(&kubeconfig);
+    let kubeconfig = lab.kubeconfig_through(&proxy);
+    let prepare = || with_history(state.path(), namespace, json!({})).kubeconfig(&kubeconfig);
     let first = prepare().start();
     let [broken, orphan] = ["broken", "orphan"].map(|name| first.wait_for(&named(name)));
     assert_eq!(record(&first, &orphan).json()["changes"][0]["kind"], "started");
@@ -107,7 +103,7 @@ fn a_finding_outlives_a_kill_an_outage_at_the_start_and_its_fix() {
 
 #[test]
 fn another_clusters_history_is_set_aside_also_for_an_account_with_only_a_role() {
-    let (lab, namespace) = (shared_lab(), "moved");
+    let (lab, namespace) = (shared_light_lab(), "moved");
     lab.namespace(namespace);
     lab.admin().create(objects::object("v1", "ServiceAccount", namespace, "default"));
     let tenant = User::person("moved-tenant").unprivileged();
@@ -117,8 +113,9 @@ fn another_clusters_history_is_set_aside_also_for_an_account_with_only_a_role() 
         let (state, proxy) = (Scratch::new(), Proxy::start(&lab));
         let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&user));
         let start =
-            || remembering(state.path(), namespace, json!({})).kubeconfig(&kubeconfig).start();
-        let orphan = lab.admin().create(misowned("orphan", &absent_owner(namespace, "gone")));
+            || with_history(state.path(), namespace, json!({})).kubeconfig(&kubeconfig).start();
+        let orphan =
+            lab.admin().create(with_broken_owner("orphan", &absent_owner(namespace, "gone")));
         let plumbline = start();
         let finding = plumbline.wait_for(&named("orphan"));
         lab.admin().delete(&orphan);
@@ -159,9 +156,9 @@ fn a_state_folder_below_a_file_ends_the_start_with_exit_code_2() {
 
 #[test]
 fn a_disk_that_fills_or_is_full_at_the_start_is_a_gap_and_the_watching_goes_on() {
-    let (lab, state, namespace) = (shared_lab(), Scratch::new(), "disk-full");
-    stage_standing_faults(&lab, namespace);
-    let plumbline = remembering(state.path(), namespace, json!({})).lab(&lab).start();
+    let (lab, state, namespace) = (shared_light_lab(), Scratch::new(), "disk-full");
+    stage_lasting_faults(&lab, namespace);
+    let plumbline = with_history(state.path(), namespace, json!({})).lab(&lab).start();
     let [_, orphan] = ["broken", "orphan"].map(|name| plumbline.wait_for(&named(name)));
     record(&plumbline, &orphan);
     assert_eq!(plumbline.metric("plumbline_history_complete", &[]), Some(1.0));
@@ -172,7 +169,7 @@ fn a_disk_that_fills_or_is_full_at_the_start_is_a_gap_and_the_watching_goes_on()
     let report = plumbline.wait_for_report("the gap", |report| gap(report, "history").is_some());
     assert_eq!(gap(&report, "history").unwrap()["reason"], "incomplete");
     assert_eq!(plumbline.metric("plumbline_history_complete", &[]), Some(0.0));
-    lab.admin().create(misowned("later", &absent_owner(namespace, "lost")));
+    lab.admin().create(with_broken_owner("later", &absent_owner(namespace, "lost")));
     let later = plumbline.wait_for(&named("later"));
     assert_eq!(record(&plumbline, &later).status, 200);
 
@@ -201,7 +198,7 @@ fn a_disk_that_fills_or_is_full_at_the_start_is_a_gap_and_the_watching_goes_on()
 
 #[test]
 fn each_force_delete_is_a_log_line_and_a_reloaded_baseline_ends_it_as_ignored() {
-    let (lab, folder, namespace) = (shared_lab(), Scratch::new(), "accepted");
+    let (lab, folder, namespace) = (shared_light_lab(), Scratch::new(), "accepted");
     let team = json!({"metadata": {"labels": {"example.com/team": "storage"}}});
     lab.admin().create(objects::namespace(namespace).with(team));
     let owner = lab.admin().create(objects::deployment(namespace, "db", 0));

@@ -3,24 +3,16 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::symlink;
 
+use plumbline_lab::invariants::{logged, stage_lasting_faults};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{logged, stage_standing_faults};
 use plumbline_lab::*;
 
-use crate::rig::{binary, daemon, gap, shared_lab};
+use crate::faults::rig::{binary, daemon};
+use crate::support::{gap, kubeconfig_without_a_cluster, shared_light_lab};
 
-/// Its kubeconfig names a loopback port on which nothing listens.
 pub fn without_a_cluster() -> (PlumblineBuilder, Scratch) {
-    let (folder, server) = (Scratch::new(), format!("http://127.0.0.1:{}", free_port()));
-    let kubeconfig = json!({
-        "current-context": "here",
-        "clusters": [{"name": "here", "cluster": {"server": server}}],
-        "contexts": [{"name": "here", "context": {"cluster": "here"}}],
-    });
-    (
-        Plumbline::watch(binary()).kubeconfig(&folder.write("kubeconfig", kubeconfig.to_string())),
-        folder,
-    )
+    let folder = Scratch::new();
+    (Plumbline::watch(binary()).kubeconfig(&kubeconfig_without_a_cluster(&folder)), folder)
 }
 
 #[test]
@@ -63,8 +55,8 @@ fn sigterm_and_ctrl_c_stop_it_cleanly() {
 
 #[test]
 fn the_same_conditions_come_back_with_the_same_ids_after_a_kill() {
-    let lab = shared_lab();
-    stage_standing_faults(&lab, "restarted");
+    let lab = shared_light_lab();
+    stage_lasting_faults(&lab, "restarted");
     let held = objects::config_map("restarted", "held").with_finalizer("example.com/hold");
     lab.admin().delete(&lab.admin().create(held));
     let ids = || {
@@ -81,8 +73,8 @@ fn the_same_conditions_come_back_with_the_same_ids_after_a_kill() {
 
 #[test]
 fn a_swapped_config_takes_effect_and_a_wrong_one_leaves_the_old_in_use() {
-    let (lab, folder) = (shared_lab(), Scratch::new());
-    stage_standing_faults(&lab, "reloaded");
+    let (lab, folder) = (shared_light_lab(), Scratch::new());
+    stage_lasting_faults(&lab, "reloaded");
     lab.admin()
         .patch(&objects::namespace("reloaded"), json!({"metadata": {"labels": {"owner": "blue"}}}));
     // As the kubelet updates a mounted ConfigMap.

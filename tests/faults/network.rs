@@ -3,7 +3,8 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, blind_spots, compact, daemon, gap, light_lab, shared_lab};
+use crate::faults::rig::{Rig, compact, daemon};
+use crate::support::{blind_spots, gap, light_lab, shared_light_lab};
 
 #[test]
 fn black_holed_connections_are_noticed_and_replaced() {
@@ -13,7 +14,7 @@ fn black_holed_connections_are_noticed_and_replaced() {
     rig.proxy.black_hole(|_| true);
     rig.wait_for_gap("configmaps", "unavailable");
     rig.proxy.heal();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }
 
@@ -31,7 +32,9 @@ fn one_black_holed_watch_is_noticed_and_what_it_missed_is_made_up_for() {
     assert!(rig.restarts("silent") >= 1.0);
 
     rig.proxy.heal();
-    rig.plumbline.wait_for(&Query::check("force-delete").involving("Pod", pod.name()));
+    rig.plumbline.wait_for(
+        &Query::check("force-delete").namespace(rig.namespace).involving("Pod", pod.name()),
+    );
     assert_eq!(gap(&rig.plumbline.report(), "pod-history"), None);
     rig.finish();
 }
@@ -39,14 +42,13 @@ fn one_black_holed_watch_is_noticed_and_what_it_missed_is_made_up_for() {
 #[test]
 fn an_owner_that_a_silent_watch_has_missed_is_not_taken_for_gone() {
     let rig = Rig::shared("missed-owner", json!({"connection": {"watchTimeout": "1h"}}));
-    let of_templates = |call: &Call| call.is_watch_of("podtemplates");
-    assert_eq!(rig.proxy.black_hole(of_templates), 1);
+    rig.proxy.black_hole_the_watch_of("podtemplates");
     let template = json!({"template": {"spec": objects::pod("", "unused")["spec"]}});
     let owner = objects::object("v1", "PodTemplate", rig.namespace, "unseen").with(template);
     let reference = rig.lab.admin().create(owner).reference();
     rig.lab.admin().create(objects::config_map(rig.namespace, "child").with_owners([reference]));
 
-    wait_until("the confirming read to start the feed over", || {
+    wait_until("the confirming read to start the watch over", || {
         rig.plumbline.metric("plumbline_objects", &[("resource", "podtemplates")]) >= Some(1.0)
     });
     assert!(rig.restarts("out-of-step") >= 1.0);
@@ -70,7 +72,7 @@ fn a_relist_loses_no_force_delete() {
 }
 
 #[test]
-fn a_fault_is_found_although_sight_is_never_kept_for_a_whole_settle_time() {
+fn a_fault_is_found_although_a_gap_opens_within_every_settle_time() {
     let rig = Rig::shared("flapping", json!({"settle": "5s"}));
     let (fault, of_accounts) = (rig.add_fault(), |call: &Call| call.is_watch_of("serviceaccounts"));
     wait_until("the finding", || {
@@ -78,7 +80,8 @@ fn a_fault_is_found_although_sight_is_never_kept_for_a_whole_settle_time() {
         rig.proxy.cut(of_accounts);
         rig.wait_for_gap("serviceaccounts", "forbidden");
         rig.proxy.heal();
-        rig.plumbline.wait_for_report("sight", |report| blind_spots(report).is_empty());
+        rig.plumbline.wait_for_report("the gap to close", |report| blind_spots(report).is_empty());
+        // The time between two gaps is the input here.
         std::thread::sleep(std::time::Duration::from_secs(2));
         !rig.plumbline.matching(&rig.about(fault.name())).is_empty()
     });
@@ -143,16 +146,18 @@ fn a_relist_of_pods_that_have_been_quiet_since_a_compaction_leaves_no_hole() {
     assert_eq!(gap(&rig.plumbline.report(), "pod-history"), None);
     assert!(lists()[1..].iter().all(|call| call.has("resourceVersion")), "{:?}", lists());
     rig.lab.admin().force_delete(&pod);
-    rig.plumbline.wait_for(&Query::check("force-delete").involving("Pod", pod.name()));
+    rig.plumbline.wait_for(
+        &Query::check("force-delete").namespace(rig.namespace).involving("Pod", pod.name()),
+    );
     rig.finish();
 }
 
 #[test]
 fn one_resource_that_the_heartbeat_cannot_read_is_a_gap_and_no_outage() {
-    let rig = Rig::start(shared_lab(), "own-etcd", |lab, proxy| {
+    let rig = Rig::start(shared_light_lab(), "own-etcd", |lab, proxy| {
         proxy.treat(|call| call.is_heartbeat() && call.is_for("events"), Treatment::refuse(500));
         daemon(json!({"connection": {"heartbeatEvery": "1s"}}))
-            .kubeconfig(&lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline())))
+            .kubeconfig(&lab.kubeconfig_through(proxy))
             .args(["-n", "own-etcd", "-n", "default"])
     });
     rig.plumbline.wait_for_report("a gap for Events in each namespace, and no other", |report| {
@@ -160,6 +165,6 @@ fn one_resource_that_the_heartbeat_cannot_read_is_a_gap_and_no_outage() {
     });
     assert_eq!(rig.restarts("outage"), 0.0);
     rig.proxy.heal();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }

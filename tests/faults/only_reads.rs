@@ -1,30 +1,20 @@
 //! What the API server's audit log says of Plumbline.
 
+use plumbline_lab::invariants::stage_lasting_faults;
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::stage_standing_faults;
 use plumbline_lab::*;
 
-use crate::rig::{daemon, gap, light_lab};
+use crate::faults::rig::daemon;
+use crate::support::{audited_user, gap, is_complete, shared_light_lab, shared_light_lab_1_24};
 
-fn deprecating_its_first_version(kind: &str, versions: &[&str]) -> Value {
-    let mut crd = objects::crd("example.com", kind, versions);
-    crd["spec"]["versions"][0]["deprecated"] = true.into();
-    crd
-}
-
-fn only_reads_and_nothing_deprecated(release: Release, deprecated_built_in: &str) {
-    // Discovery prefers a Widget's v2, and offers no other version of a Relic.
-    let crds = [
-        deprecating_its_first_version("Widget", &["v2", "v1"]),
-        deprecating_its_first_version("Relic", &["v1"]),
-    ];
-    let lab = light_lab()
-        .without_kubelet()
-        .release(release)
-        .audit(AuditLevel::Metadata)
-        .crds(crds)
-        .start();
-    stage_standing_faults(&lab, "audited");
+fn only_reads_and_nothing_deprecated(lab: &Lab, deprecated_built_in: &str) {
+    let user = audited_user();
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"nonResourceURLs": ["/metrics"], "verbs": ["get"]},
+    ]);
+    lab.grant(&user, rules);
+    stage_lasting_faults(lab, "audited");
     // A reference to what is left out must not make Plumbline look there.
     for (api_version, kind) in [("v1", "Secret"), ("example.com/v1", "Relic")] {
         let reference =
@@ -34,10 +24,9 @@ fn only_reads_and_nothing_deprecated(release: Release, deprecated_built_in: &str
     }
     let waits =
         json!({"connection": {"watchTimeout": "4s", "relistEvery": "6s", "heartbeatEvery": "1s"}});
-    let plumbline = daemon(waits).lab(&lab).start();
-    plumbline.wait_for(&Query::default().name("orphan"));
-    let report = plumbline
-        .wait_for_report("whole coverage", |report| report["coverage"]["complete"] == true);
+    let plumbline = daemon(waits).kubeconfig(&lab.kubeconfig(&user)).start();
+    plumbline.wait_for(&Query::default().namespace("audited").name("orphan"));
+    let report = plumbline.wait_for_report("complete coverage", is_complete);
     for resource in [deprecated_built_in, "relics.example.com", "secrets"] {
         assert_eq!(gap(&report, resource).unwrap()["reason"], "excluded", "{resource}");
     }
@@ -45,9 +34,9 @@ fn only_reads_and_nothing_deprecated(release: Release, deprecated_built_in: &str
 
     let records = || -> Vec<Value> {
         let log = std::fs::read_to_string(lab.audit_log()).unwrap();
-        let ours = log.lines().filter(|line| line.contains(&User::plumbline().name));
+        let ours = log.lines().filter(|line| line.contains(&user.name));
         let records = ours.filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        records.filter(|it| it["user"]["username"] == User::plumbline().name).collect()
+        records.filter(|it| it["user"]["username"] == user.name).collect()
     };
     // Only the record of a watch's end says whether its API is deprecated.
     let covered = plumbline.metric("plumbline_resource_covered", &[]).unwrap() as usize;
@@ -79,10 +68,10 @@ fn only_reads_and_nothing_deprecated(release: Release, deprecated_built_in: &str
 
 #[test]
 fn it_only_reads_and_touches_nothing_deprecated_on_the_current_release() {
-    only_reads_and_nothing_deprecated(Release::Current, "endpoints");
+    only_reads_and_nothing_deprecated(&shared_light_lab(), "endpoints");
 }
 
 #[test]
 fn it_only_reads_and_touches_nothing_deprecated_on_1_24() {
-    only_reads_and_nothing_deprecated(Release::V1_24, "podsecuritypolicies.policy");
+    only_reads_and_nothing_deprecated(&shared_light_lab_1_24(), "podsecuritypolicies.policy");
 }

@@ -10,12 +10,13 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, ResourceExt};
 use kube_runtime::reflector::{self, Store};
 use kube_runtime::{WatchStreamExt, watcher};
+use plumbline_lab::invariants::with_broken_owner;
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::misowned;
 use plumbline_lab::*;
 use tokio::sync::oneshot;
 
-use crate::rig::{Rig, light_lab};
+use crate::faults::rig::Rig;
+use crate::support::light_lab;
 
 /// It watches every ConfigMap until it is dropped.
 struct Oracle {
@@ -85,7 +86,7 @@ fn after_each_kind_of_fault_plumbline_holds_the_same_objects_as_kube_runtimes_wa
     let waits = json!({"watchTimeout": "10s", "requestTimeout": "5s", "heartbeatEvery": "2s"});
     let rig = Rig::on(light_lab().start(), "oracle", json!({"connection": waits}));
     let (lab, admin, proxy) = (&rig.lab, rig.lab.admin(), Proxy::start(&rig.lab));
-    let oracle = Oracle::start(&lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline())));
+    let oracle = Oracle::start(&lab.kubeconfig_through(&proxy));
     let faults: [(&str, Fault); 7] = [
         ("broken connections", |proxy| break_watches(proxy, Treatment::Drop)),
         ("watches closed at once", |proxy| break_watches(proxy, Treatment::Answer(String::new()))),
@@ -95,17 +96,17 @@ fn after_each_kind_of_fault_plumbline_holds_the_same_objects_as_kube_runtimes_wa
         ("a frozen watch", |proxy| wait_until("a watch", || proxy.black_hole(of_config_maps) > 0)),
         ("a restart", |proxy| break_watches(proxy, Treatment::Drop)),
     ];
-    let mut standing = [rig.add_fault(), rig.add_fault()];
+    let mut lasting = [rig.add_fault(), rig.add_fault()];
     for (fault, begin) in faults {
         let failures = || rig.plumbline.metric("plumbline_watch_restarts_total", &[]);
         let before = failures();
         [&rig.proxy, &proxy].into_iter().for_each(begin);
         // One goes, one is replaced under its name, one comes, and one comes and goes.
-        let [gone, replaced] = &standing;
+        let [gone, replaced] = &lasting;
         admin.delete(gone);
         admin.delete(replaced);
         let owner = admin.get(&objects::object("v1", "ServiceAccount", "oracle", replaced.name()));
-        standing = [admin.create(misowned(replaced.name(), &owner)), rig.add_fault()];
+        lasting = [admin.create(with_broken_owner(replaced.name(), &owner)), rig.add_fault()];
         admin.delete(&rig.add_fault());
         if fault == "a restart" {
             lab.restart(Component::ApiServer);
@@ -115,7 +116,7 @@ fn after_each_kind_of_fault_plumbline_holds_the_same_objects_as_kube_runtimes_wa
 
         let agreed = poll(PATIENCE, || {
             let (count, uids) = oracle.objects();
-            let is_current = standing.iter().all(|object| uids.contains(object.uid()));
+            let is_current = lasting.iter().all(|object| uids.contains(object.uid()));
             (is_current && objects_of(&rig.plumbline) == (count, uids)).then_some(())
         });
         assert!(

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
+use plumbline_lab::invariants::{RESTORED, logged};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{RESTORED, logged};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, daemon, gap, light_lab};
+use crate::faults::rig::{Rig, daemon};
+use crate::support::{gap, light_lab};
 
 #[test]
 fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile() {
@@ -26,9 +26,7 @@ fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile(
     });
     rig.plumbline.wait_for(&rig.about("orphan").field("/stale", true));
     assert_eq!(rig.plumbline.get("/readyz").status, 200);
-    let before = rig.proxy.calls(|_| true).len();
-    std::thread::sleep(Duration::from_secs(3));
-    assert!(rig.proxy.calls(|_| true).len() - before <= 5, "only the heartbeat should call");
+    rig.assert_only_the_heartbeat_calls();
 
     rig.proxy.treat(|_| true, Treatment::Drop);
     rig.lab.resume(Component::ApiServer);
@@ -38,7 +36,7 @@ fn a_killed_server_is_a_gap_until_it_is_back_and_nothing_is_concluded_meanwhile(
     rig.lab.restart(Component::ApiServer);
     assert_eq!(rig.plumbline.matching(&rig.about(mended.name())).len(), 1);
     rig.proxy.heal();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.plumbline.wait_until_gone(&rig.about(mended.name()));
     let hole = rig.wait_for_gap("pod-history", "incomplete");
     assert!(hole["detail"].as_str().unwrap().contains("force delete"), "{hole}");
@@ -51,12 +49,12 @@ fn a_frozen_server_or_etcd_is_a_gap_although_every_watch_stays_open() {
     let waits = json!({"heartbeatEvery": "1s", "requestTimeout": "3s", "watchTimeout": "1h"});
     let rig = Rig::on(light_lab().start(), "frozen", json!({"connection": waits}));
     for component in [Component::ApiServer, Component::Etcd] {
-        rig.wait_until_whole();
+        rig.wait_for_complete_coverage();
         rig.lab.freeze(component);
         rig.wait_for_gap("pods", "unavailable");
         rig.lab.thaw(component);
     }
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }
 
@@ -136,7 +134,7 @@ fn a_restore_that_hides_a_force_delete_is_noticed_after_a_short_break_and_after_
     let proxy = Proxy::start(&lab);
     // No heartbeat comes, and so no outage is declared.
     let waits = json!({"connection": {"heartbeatEvery": "1h", "requestTimeout": "2m"}});
-    let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+    let kubeconfig = lab.kubeconfig_through(&proxy);
     let running = daemon(waits).kubeconfig(&kubeconfig).start();
     let with_state = || daemon(json!({})).lab(&lab).arg("--state-dir").arg(state.path()).start();
     let stopped = with_state();

@@ -2,11 +2,12 @@
 
 use std::process::{Command, Stdio};
 
+use plumbline_lab::invariants::{absent_owner, with_broken_owner};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{absent_owner, misowned};
 use plumbline_lab::*;
 
-use crate::rig::{binary, light_lab};
+use crate::faults::rig::binary;
+use crate::support::light_lab;
 
 const NAMESPACE: &str = "exposed";
 const CANARY: &str = "canary-7f3a9c";
@@ -146,10 +147,14 @@ fn a_canary_appears_in_no_output_whether_secrets_are_watched_or_not() {
         json!({"metadata": {"annotations": {LAST_APPLIED: json!({"data": CANARY}).to_string()}}});
     let secret = json!({"kind": "Secret", "data": null, "stringData": {"password": CANARY}});
     admin.create(
-        misowned("secret", &absent_owner(NAMESPACE, "lost")).with(secret).with(applied.clone()),
+        with_broken_owner("secret", &absent_owner(NAMESPACE, "lost"))
+            .with(secret)
+            .with(applied.clone()),
     );
     admin.create(
-        misowned("config", &gone).with(json!({"data": {"password": CANARY}})).with(applied.clone()),
+        with_broken_owner("config", &gone)
+            .with(json!({"data": {"password": CANARY}}))
+            .with(applied.clone()),
     );
     let containers = |round: usize| {
         let value = format!("{CANARY}-{round}");
@@ -238,7 +243,7 @@ fn hostile_names_reasons_managers_and_agents_stay_text() {
 
     // A Role's name may hold anything but `/` and `%`, and an owner's name anything at all.
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "data": null});
-    villain.create(misowned(&hostile, &absent_owner(NAMESPACE, &hostile)).with(role));
+    villain.create(with_broken_owner(&hostile, &absent_owner(NAMESPACE, &hostile)).with(role));
     let owner = lab.admin().create(objects::object("v1", "ServiceAccount", NAMESPACE, "keeper"));
     let strange = owner.reference().with(json!({"kind": hostile, "name": hostile}));
     villain.create(objects::config_map(NAMESPACE, "strange").with_owners([strange]));
@@ -279,7 +284,7 @@ fn hostile_names_reasons_managers_and_agents_stay_text() {
             assert_promtool_reads(text);
         }
     }
-    assert_eq!(witness::logged(&daemons[1], "finding started").len(), 4);
+    assert_eq!(invariants::logged(&daemons[1], "finding started").len(), 4);
 }
 
 fn is_page(name: &str) -> bool {

@@ -5,11 +5,12 @@ use std::process::Command;
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, binary, blind_spots, daemon, gap, shared_lab};
+use crate::faults::rig::{Rig, binary, daemon};
+use crate::support::{blind_spots, gap, shared_light_lab};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-/// Enough for the standing findings, and these verbs on pods.
+/// Enough for the lasting findings, and these verbs on pods.
 fn rules(verbs_on_pods: &[&str]) -> Value {
     let groups = ["apps", "rbac.authorization.k8s.io"];
     json!([
@@ -21,7 +22,7 @@ fn rules(verbs_on_pods: &[&str]) -> Value {
 
 fn rig_for(namespace: &'static str, verbs_on_pods: &[&str], config: Value) -> (Rig, User) {
     let user = User::person(namespace).unprivileged();
-    let rig = Rig::start(shared_lab(), namespace, |lab, proxy| {
+    let rig = Rig::start(shared_light_lab(), namespace, |lab, proxy| {
         lab.grant(&user, rules(verbs_on_pods));
         daemon(config).kubeconfig(&lab.kubeconfig_for(&proxy.url(), &lab.token(&user)))
     });
@@ -97,7 +98,7 @@ fn the_printed_role_closes_every_gap_with_no_restart_and_reads_no_secret() {
     assert!(blind_spots(&rig.plumbline.report()).len() > 20);
     apply_printed_role(&rig.lab, &user.name, &[]);
     bind(&rig.lab, "ClusterRole", "", &user.name);
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     assert_eq!(rig.lab.client(&user).request("GET", "/api/v1/secrets", None).status, 403);
     rig.finish();
 }
@@ -105,7 +106,7 @@ fn the_printed_role_closes_every_gap_with_no_restart_and_reads_no_secret() {
 #[test]
 fn roles_alone_cover_their_namespace_and_the_rest_is_said_to_be_left_out() {
     let user = User::person("tenant").unprivileged();
-    let rig = Rig::start(shared_lab(), "tenant", |lab, _| {
+    let rig = Rig::start(shared_light_lab(), "tenant", |lab, _| {
         apply_printed_role(lab, "tenant", &["-n", "tenant"]);
         bind(lab, "Role", "tenant", "tenant");
         daemon(json!({})).kubeconfig(&lab.kubeconfig(&user)).args(["-n", "tenant", "-n", "default"])
@@ -124,7 +125,7 @@ fn roles_alone_cover_their_namespace_and_the_rest_is_said_to_be_left_out() {
 #[test]
 fn a_rotated_token_is_picked_up_with_no_restart() {
     let (lab, account) =
-        (shared_lab(), objects::object("v1", "ServiceAccount", "rotated", "reader"));
+        (shared_light_lab(), objects::object("v1", "ServiceAccount", "rotated", "reader"));
     let mut kubeconfig = Default::default();
     let rig = Rig::start(lab.clone(), "rotated", |lab, proxy| {
         let everything =
@@ -147,6 +148,6 @@ fn a_rotated_token_is_picked_up_with_no_restart() {
     });
     let fresh = lab.kubeconfig_for(&rig.proxy.url(), &lab.account_token("rotated", "reader"));
     std::fs::rename(fresh, kubeconfig).unwrap();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }

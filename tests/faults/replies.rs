@@ -6,7 +6,8 @@ use chrono::{DateTime, SecondsFormat, TimeDelta};
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{Rig, blind_spots, daemon, gap, light_lab, shared_lab};
+use crate::faults::rig::{Rig, daemon};
+use crate::support::{blind_spots, gap, shared_light_lab, shared_light_lab_1_24};
 
 const OWNERS: &str = "serviceaccounts";
 
@@ -68,23 +69,23 @@ fn a_list_that_expires_or_is_cut_off_halfway_drops_nothing() {
         let held = rig.plumbline.metric("plumbline_objects", &[("resource", "configmaps")]);
         assert!(held > Some(25.0), "only the first page is left: {held:?}");
         rig.proxy.heal();
-        rig.wait_until_whole();
+        rig.wait_for_complete_coverage();
     }
     rig.finish();
 }
 
 #[test]
 fn pages_grow_only_for_whole_objects_and_only_on_a_server_that_streams_them() {
-    let old_lab = light_lab().release(Release::V1_24);
-    for (lab, later_pages) in [(light_lab(), "limit=20&"), (old_lab, "limit=2&")] {
-        let lab = lab.start();
+    for (lab, later_pages) in
+        [(shared_light_lab(), "limit=20&"), (shared_light_lab_1_24(), "limit=2&")]
+    {
         lab.namespace("many-pages");
         for name in (0..25).map(|number| format!("filler-{number}")) {
             lab.admin().create(objects::pod("many-pages", &name));
             lab.admin().create(objects::config_map("many-pages", &name));
         }
         let rig = Rig::on(lab, "growing", json!({"connection": {"pageSize": 2}}));
-        rig.wait_until_whole();
+        rig.wait_for_complete_coverage();
         for (resource, limit) in [("pods", later_pages), ("configmaps", "limit=2&")] {
             let pages = rig.proxy.calls(|call| call.is_list_of(resource));
             assert!(pages[0].target.ends_with("limit=2"), "{pages:?}");
@@ -106,7 +107,7 @@ fn watches_that_are_closed_at_once_are_a_gap_and_are_tried_ever_more_slowly() {
     let detail = rig.wait_for_gap(OWNERS, "unavailable")["detail"].to_string();
     assert!(detail.contains("closed as soon as it is opened"), "{detail}");
     rig.proxy.heal();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }
 
@@ -138,7 +139,7 @@ fn retry_after_is_obeyed() {
     // A retry hidden in the client would not be counted.
     assert!(rig.plumbline.metric("plumbline_api_requests_total", &[("code", "429")]) >= Some(1.0));
     rig.proxy.heal();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }
 
@@ -155,12 +156,9 @@ fn server_errors_blind_only_what_fails_and_are_not_met_with_a_storm() {
     rig.proxy.treat(|_| true, Treatment::refuse(503));
     rig.proxy.cut(|_| true);
     rig.wait_for_gap("discovery", "unavailable");
-    let start = Instant::now() + Duration::from_secs(1);
-    std::thread::sleep(Duration::from_secs(4));
-    let calls = rig.proxy.calls(|call| call.at > start);
-    assert!(calls.len() <= 5, "{calls:?}");
+    rig.assert_only_the_heartbeat_calls();
     rig.proxy.heal();
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     rig.finish();
 }
 
@@ -200,10 +198,10 @@ fn an_undecodable_or_huge_object_is_counted_and_costs_nothing_else() {
                 .create(objects::config_map("bad-objects", owner.name()).with_owners([reference]));
         }
     };
-    let rig = Rig::start(shared_lab(), "bad-objects", |lab, proxy| {
+    let rig = Rig::start(shared_light_lab(), "bad-objects", |lab, proxy| {
         stage(lab, "listed");
         proxy.treat(|call| call.is_for(OWNERS), spoil);
-        let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+        let kubeconfig = lab.kubeconfig_through(proxy);
         let config = json!({"connection": {"largestObjectBytes": 100_000}});
         daemon(config).kubeconfig(&kubeconfig).env("PLUMBLINE_LOG", "trace")
     });
@@ -254,11 +252,11 @@ fn shift_times(value: &mut Value, offset: TimeDelta) {
 
 /// A deletion that has just got stuck, on a server whose clock is off by so many minutes.
 fn stuck_under_a_wrong_clock(namespace: &'static str, minutes: i64, stuck_after: &str) -> Rig {
-    let rig = Rig::start(shared_lab(), namespace, |lab, proxy| {
+    let rig = Rig::start(shared_light_lab(), namespace, |lab, proxy| {
         let offset = TimeDelta::minutes(minutes);
         proxy.set_clock_offset(offset);
         proxy.treat(|_| true, Treatment::edit(move |document| shift_times(document, offset)));
-        let kubeconfig = lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline()));
+        let kubeconfig = lab.kubeconfig_through(proxy);
         daemon(json!({"stuckAfter": stuck_after})).kubeconfig(&kubeconfig)
     });
     let held = objects::config_map(namespace, "passing-held").with_finalizer("example.com/hold");
@@ -288,7 +286,7 @@ fn a_quiet_resource_is_confirmed_by_one_page_which_also_shows_a_deletion_beyond_
     let waits = json!({"pageSize": 5, "watchTimeout": "8s", "requestTimeout": "5s"});
     let limit_range =
         |number: u8| objects::object("v1", "LimitRange", "paged", &format!("n{number}"));
-    let rig = Rig::start(shared_lab(), "paged", |lab, proxy| {
+    let rig = Rig::start(shared_light_lab(), "paged", |lab, proxy| {
         (0..8).for_each(|number| drop(lab.admin().create(limit_range(number))));
         // Its watches open and end on time, and deliver nothing.
         let mute = Treatment::edit(|event| {
@@ -296,14 +294,14 @@ fn a_quiet_resource_is_confirmed_by_one_page_which_also_shows_a_deletion_beyond_
         });
         proxy.treat(|call| call.is_watch_of(QUIET), mute);
         daemon(json!({"connection": waits, "resources": {"skip": ["*.*"]}}))
-            .kubeconfig(&lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline())))
+            .kubeconfig(&lab.kubeconfig_through(proxy))
             .args(["-n", "paged"])
     });
     let pages = |is_later: bool| {
         rig.proxy.calls(|call| call.is_list_of(QUIET) && call.has("continue") == is_later).len()
     };
     wait_until("two lists for evidence", || pages(false) >= 3);
-    rig.wait_until_whole();
+    rig.wait_for_complete_coverage();
     assert_eq!(pages(true), 1, "only the first list should have read a second page");
 
     rig.lab.admin().delete(&limit_range(7));

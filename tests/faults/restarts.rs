@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::*;
 
-use crate::rig::{binary, compact, daemon, gap, light_lab};
+use crate::faults::rig::{binary, compact, daemon};
+use crate::support::{gap, light_lab, stop};
 
 const NODE: &str = "worker";
 
@@ -19,11 +20,6 @@ fn with_state(lab: &Lab, state: &Scratch) -> PlumblineBuilder {
 
 fn audited(builder: PlumblineBuilder, lab: &Lab) -> PlumblineBuilder {
     builder.arg("--audit-log").arg(lab.audit_log())
-}
-
-fn stop(plumbline: Plumbline) {
-    plumbline.signal(Signal::TERM);
-    assert_eq!(plumbline.wait_for_exit().code(), Some(0));
 }
 
 fn deleter(lab: &Lab, namespace: &str, name: &str) -> (String, Client) {

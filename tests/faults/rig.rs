@@ -1,35 +1,23 @@
 //! A daemon behind a proxy, with two true findings that no fault may disturb.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use plumbline_lab::invariants::{Prober, logged, stage_lasting_faults, with_broken_owner};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{Prober, logged, misowned, stage_standing_faults};
 use plumbline_lab::*;
+
+use crate::support::{gap, is_complete, shared_light_lab};
 
 /// `scripts/floods` names the release binary.
 pub fn binary() -> String {
     std::env::var("PLUMBLINE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_plumbline").to_owned())
 }
 
-/// Short waits for what the tests wait out. A test's own `connection` keys are laid over them.
+/// Shortens the times that tests wait for. A test's own `connection` keys override these.
 fn quick() -> Value {
     json!({"settle": "1s", "connection": {"longestBackoff": "2s", "retryForbiddenEvery": "2s"}})
-}
-
-/// With no controller manager, which costs more than all the rest.
-pub fn light_lab() -> LabBuilder {
-    Lab::builder().nodes(1).without_controller_manager()
-}
-
-/// For tests that harm only their own proxy, account and namespace.
-pub fn shared_lab() -> Arc<Lab> {
-    static LAB: Mutex<Weak<Lab>> = Mutex::new(Weak::new());
-    let mut shared = LAB.lock().unwrap_or_else(PoisonError::into_inner);
-    let lab = shared.upgrade().unwrap_or_else(|| Arc::new(light_lab().start()));
-    *shared = Arc::downgrade(&lab);
-    lab
 }
 
 /// Makes etcd forget every revision so far.
@@ -51,18 +39,6 @@ pub fn daemon(config: Value) -> PlumblineBuilder {
         .config(&quick().with(config).to_string())
 }
 
-pub fn gap<'a>(report: &'a Value, resource: &str) -> Option<&'a Value> {
-    report["coverage"]["gaps"].as_array().unwrap().iter().find(|gap| gap["resource"] == resource)
-}
-
-/// The resources that should be seen and are not.
-pub fn blind_spots(report: &Value) -> Vec<&str> {
-    let gaps = report["coverage"]["gaps"].as_array().unwrap().iter();
-    let reasons = ["unavailable", "unreadable", "forbidden", "unauthorized"];
-    let blinding = gaps.filter(|gap| reasons.iter().any(|reason| gap["reason"] == *reason));
-    blinding.map(|gap| gap["resource"].as_str().unwrap()).collect()
-}
-
 pub struct Rig {
     pub plumbline: Plumbline,
     pub proxy: Proxy,
@@ -74,13 +50,12 @@ pub struct Rig {
 
 impl Rig {
     pub fn shared(namespace: &'static str, config: Value) -> Self {
-        Self::on(shared_lab(), namespace, config)
+        Self::on(shared_light_lab(), namespace, config)
     }
 
     pub fn on(lab: impl Into<Arc<Lab>>, namespace: &'static str, config: Value) -> Self {
         Self::start(lab.into(), namespace, |lab, proxy| {
-            daemon(config)
-                .kubeconfig(&lab.kubeconfig_for(&proxy.url(), &lab.token(&User::plumbline())))
+            daemon(config).kubeconfig(&lab.kubeconfig_through(proxy))
         })
     }
 
@@ -89,10 +64,10 @@ impl Rig {
         namespace: &'static str,
         prepare: impl FnOnce(&Lab, &Proxy) -> PlumblineBuilder,
     ) -> Self {
-        stage_standing_faults(&lab, namespace);
+        stage_lasting_faults(&lab, namespace);
         let proxy = Proxy::start(&lab);
         let plumbline = prepare(&lab, &proxy).start();
-        let prober = Prober::start(&plumbline, Duration::from_millis(500));
+        let prober = Prober::start(&plumbline, Duration::from_secs(1));
         let rig = Self { plumbline, proxy, lab, namespace, prober, serial: 0.into() };
         rig.plumbline.wait_for(&rig.about("broken"));
         rig.plumbline.wait_for(&rig.about("orphan"));
@@ -103,7 +78,7 @@ impl Rig {
         Query::default().namespace(self.namespace).name(name)
     }
 
-    /// Gives the gap.
+    /// Waits for the gap, and gives it.
     #[track_caller]
     pub fn wait_for_gap(&self, resource: &str, reason: &str) -> Value {
         let what = format!("{resource} to be {reason}");
@@ -116,20 +91,34 @@ impl Rig {
     }
 
     #[track_caller]
-    pub fn wait_until_whole(&self) {
-        self.plumbline
-            .wait_for_report("whole coverage", |report| report["coverage"]["complete"] == true);
+    pub fn wait_for_complete_coverage(&self) {
+        self.plumbline.wait_for_report("complete coverage", is_complete);
     }
 
     pub fn restarts(&self, reason: &str) -> f64 {
         self.plumbline.metric("plumbline_watch_restarts_total", &[("reason", reason)]).unwrap()
     }
 
-    /// A new true fault, whose finding may come and go.
+    /// Follows an outage for three heartbeats, which must come with pauses and nearly alone.
+    #[track_caller]
+    pub fn assert_only_the_heartbeat_calls(&self) {
+        let start = Instant::now();
+        let beats = eventually("three heartbeats", || {
+            let beats = self.proxy.calls(|call| call.at > start && call.is_heartbeat());
+            Some(beats).filter(|beats| beats.len() >= 3)
+        });
+        let (first, last) = (beats[0].at, beats[2].at);
+        let calls = self.proxy.calls(|call| (first..=last).contains(&call.at));
+        assert!(calls.len() <= 5 && last - first >= Duration::from_secs(1), "{calls:?}");
+    }
+
+    /// Creates a ConfigMap with a broken owner reference.
+    ///
+    /// [`Rig::finish`] allows the findings of objects whose names start with `passing`, as its name does.
     pub fn add_fault(&self) -> Value {
         let name = format!("passing-{}", self.serial.fetch_add(1, Ordering::Relaxed));
         let owner = objects::object("v1", "ServiceAccount", self.namespace, &name);
-        self.lab.admin().create(misowned(&name, &self.lab.admin().create(owner)))
+        self.lab.admin().create(with_broken_owner(&name, &self.lab.admin().create(owner)))
     }
 
     /// A running pod that Plumbline has seen, since it has seen a later one.
@@ -142,13 +131,14 @@ impl Rig {
         pod
     }
 
-    /// A new fault shows, so all that came before it has had its time too.
+    /// Waits for the finding of a new fault. Any earlier fault has then had time to be reported too.
     #[track_caller]
     pub fn see_a_new_fault(&self) {
         self.plumbline.wait_for(&self.about(self.add_fault().name()));
     }
 
-    /// It still sees, the probes never failed, no standing finding ended, and no false one began.
+    /// Asserts that it still finds faults, that no probe failed, that neither lasting finding
+    /// ended, and that no false one began.
     #[track_caller]
     pub fn finish(self) {
         self.see_a_new_fault();

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use plumbline_lab::{Scratch, User, Value, tool};
 
-use crate::release::{ARCH, LAB, RELEASE, VERSION, orphan};
-use crate::support::{BINARY, in_repository, items, read, text};
+use crate::install::release::{ARCH, RELEASE, VERSION, orphan};
+use crate::support::{BINARY, LAB, in_repository, items, read, text};
 
 /// `gh release download TAG --repo URL --pattern A --pattern B`, from the folder `$ASSETS`.
 const GH: &str =

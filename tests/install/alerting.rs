@@ -4,8 +4,9 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{ForcedPod, LeakingChildren, Scenario};
 use plumbline_lab::{Lab, Plumbline, Response, Value, free_port, json, wait_until};
 
-use crate::support::monitoring::{Alertmanager, Prometheus, target};
-use crate::support::{BINARY, helm, lab_for_scenarios, text};
+use crate::install::support::monitoring::{Alertmanager, Prometheus, target};
+use crate::install::support::{helm, lab_for_scenarios};
+use crate::support::{BINARY, text};
 
 const CONFIG: &str = "{settle: 3s, teamLabels: {team: example.com/team}}";
 

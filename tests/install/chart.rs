@@ -7,7 +7,7 @@ use std::process::Command;
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Scratch, Value, json, tool};
 
-use crate::support::helm::{helm, of_kind, render, rules, try_render};
+use crate::install::support::helm::{helm, of_kind, render, rules, try_render};
 use crate::support::{BINARY, in_repository, items, read, run, text, try_run};
 
 /// Every option that does not exclude another.

@@ -8,10 +8,9 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{HeldNamespace, HotLoop, Scenario};
 use plumbline_lab::{Plumbline, Scratch, Value, eventually, json, tool, wait_until};
 
-use crate::support::monitoring::{Prometheus, target};
-use crate::support::{
-    BINARY, helm, in_repository, items, lab_for_scenarios, read, run, stage_the_five_faults, text,
-};
+use crate::install::support::monitoring::{Prometheus, target};
+use crate::install::support::{helm, lab_for_scenarios, stage_the_five_faults};
+use crate::support::{BINARY, in_repository, items, read, run, text};
 
 fn dashboards() -> Vec<Value> {
     let names =

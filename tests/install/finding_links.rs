@@ -3,8 +3,8 @@
 use plumbline_lab::scenarios::{ForcedPod, LeakingChildren, Scenario};
 use plumbline_lab::{Plumbline, Response, Scratch, Signal, Value, free_port, json, wait_until};
 
-use crate::support::monitoring::{Alertmanager, Prometheus, target};
-use crate::support::{BINARY, lab_for_scenarios, text};
+use crate::install::support::monitoring::{Alertmanager, Prometheus, target};
+use crate::support::{BINARY, LAB, text};
 
 /// The page that the alert links to, and the same finding from the API.
 fn follow(alert: &Value, plumbline: &Plumbline) -> (Response, Value) {
@@ -19,17 +19,18 @@ fn follow(alert: &Value, plumbline: &Plumbline) -> (Response, Value) {
 
 #[test]
 fn an_alert_links_to_its_finding_after_a_restart_and_after_the_fix() {
-    let (lab, state, port) = (lab_for_scenarios(), Scratch::new(), free_port());
+    let (lab, state, port) = (&*LAB, Scratch::new(), free_port());
+    ["linked-leak", "linked-delete"].into_iter().for_each(|name| drop(lab.namespace(name)));
     let start = || {
-        let builder = Plumbline::watch(BINARY).lab(&lab).config("settle: 2s").port(port);
-        builder.arg("--state-dir").arg(state.path()).start()
+        let builder = Plumbline::watch(BINARY).lab(lab).config("settle: 2s").port(port);
+        builder.args(["-n", "linked-leak,linked-delete", "--state-dir"]).arg(state.path()).start()
     };
     let plumbline = start();
     let alertmanager = Alertmanager::start();
     let _prometheus = Prometheus::start(&[target(port, "a", json!({}))], Some(&alertmanager));
-    let leak = LeakingChildren::stage(&lab, "ops");
+    let leak = LeakingChildren::stage(lab, "linked-leak");
     alertmanager.notifications(1);
-    ForcedPod::stage(&lab, "marketplace");
+    ForcedPod::stage(lab, "linked-delete");
     let alerts = alertmanager.notifications(2);
     let before = [0, 1].map(|index| follow(&alerts[index], &plumbline).1);
     assert_eq!(
@@ -47,7 +48,7 @@ fn an_alert_links_to_its_finding_after_a_restart_and_after_the_fix() {
     plumbline.wait_for(&leak.expected());
     assert_eq!(follow(&alerts[0], &plumbline).0.status, 200);
 
-    leak.mend(&lab);
+    leak.mend(lab);
     wait_until("its end", || follow(&alerts[0], &plumbline).1["endedBecause"] == "fixed");
     let (page, record) = follow(&alerts[0], &plumbline);
     assert!(page.status == 200 && page.text.contains("operator.openshift.io/v1"), "{}", page.text);

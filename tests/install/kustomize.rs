@@ -5,10 +5,9 @@ use std::process::Command;
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Finding, Lab, Scratch, User, Value, json, tool};
 
-use crate::support::helm::of_kind;
-use crate::support::{
-    BINARY, in_repository, items, lab_for_scenarios, pod, run, stage_the_five_faults, text,
-};
+use crate::install::support::helm::of_kind;
+use crate::install::support::{lab_for_scenarios, pod, stage_the_five_faults};
+use crate::support::{BINARY, in_repository, is_complete, items, run, text};
 
 fn apply(lab: &Lab, folder: &str) {
     lab.kubectl(&["apply", "--warnings-as-errors", "-k", in_repository(folder).to_str().unwrap()]);
@@ -81,7 +80,7 @@ fn the_pod_is_restricted_and_finds_the_five_faults_with_its_own_token() {
         .arg("--kubeconfig")
         .arg(lab.kubeconfig(&User::person("admin"))));
     lab.kubectl(&["apply", "-f", lab.folder().write("role.yaml", role).to_str().unwrap()]);
-    plumbline.wait_for_report("complete coverage", |report| report["coverage"]["complete"] == true);
+    plumbline.wait_for_report("complete coverage", is_complete);
 
     for kind in ["ServiceMonitor", "PrometheusRule"] {
         lab.install_crd(objects::crd("monitoring.coreos.com", kind, &["v1"]));

@@ -1,24 +1,17 @@
-//! The chart's options, installed with Helm. The tests share a lab, each in namespaces of its own.
+//! The chart's options, installed with Helm. Each test has namespaces of its own.
 
-use std::sync::LazyLock;
+use std::collections::BTreeSet;
 
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{
-    Authority, Behaviour, Client, Lab, Locate, Query, Response, User, Value, eventually, json,
+    Authority, Behaviour, Client, Locate, Query, Response, User, Value, eventually, json,
     wait_until,
 };
 
-use crate::chart::everything;
-use crate::support::helm::{dry_run, install};
-use crate::support::{pod, text, try_run};
-
-pub static LAB: LazyLock<Lab> = LazyLock::new(|| {
-    let monitoring = ["ServiceMonitor", "PrometheusRule"]
-        .map(|kind| objects::crd("monitoring.coreos.com", kind, &["v1"]));
-    let certificates =
-        ["Certificate", "Issuer"].map(|kind| objects::crd("cert-manager.io", kind, &["v1"]));
-    Lab::builder().crds([monitoring, certificates].concat()).start()
-});
+use crate::install::chart::everything;
+use crate::install::support::helm::{dry_run, install};
+use crate::install::support::pod;
+use crate::support::{LAB, text, try_run};
 
 fn delete(client: &Client, pod: &Value, options: Value) -> Response {
     client.request("DELETE", &pod.path(), Some(&options))
@@ -54,7 +47,8 @@ fn roles_alone_cover_the_chosen_namespaces() {
     };
     leak("theirs");
     leak("ours");
-    let groups = ["monitoring.coreos.com", "cert-manager.io"];
+    let crds = LAB.admin().list("apiextensions.k8s.io/v1", "CustomResourceDefinition", "");
+    let groups = BTreeSet::from_iter(crds.iter().map(|crd| text(&crd["spec"]["group"])));
     let values = json!({"namespaces": ["ours"], "config": {"settle": "1s"}, "rbac": {"extraApiGroups": groups}});
     install(&LAB, "tenant", &values);
     let pod = pod::pods(&LAB, "tenant", 1).remove(0);

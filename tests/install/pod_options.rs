@@ -3,10 +3,11 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Query, Value, json, wait_until};
 
-use crate::chart::everything;
-use crate::options::LAB;
-use crate::support::helm::{helm, install, of_kind, render};
-use crate::support::{items, pod, text};
+use crate::install::chart::everything;
+
+use crate::install::support::helm::{helm, install, of_kind, render};
+use crate::install::support::pod;
+use crate::support::{LAB, items, text};
 
 fn pod_spec(deployment: &Value) -> &Value {
     &deployment["spec"]["template"]["spec"]

@@ -2,12 +2,10 @@
 
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{LeakingChildren, Scenario};
-use plumbline_lab::{
-    Component, Lab, Plumbline, Query, Release, User, Value, eventually, json, wait_until,
-};
+use plumbline_lab::{Component, Lab, Plumbline, Query, User, Value, eventually, json, wait_until};
 
-use crate::support::helm::install;
-use crate::support::{BINARY, items, text, try_run};
+use crate::install::support::helm::install;
+use crate::support::{BINARY, items, shared_light_lab_1_24, text, try_run};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -146,11 +144,7 @@ fn a_tenant_sees_a_finding_once_from_two_replicas_until_it_is_fixed() {
 
 #[test]
 fn a_gap_says_what_is_missing_and_only_its_own_namespaces_reports_are_touched() {
-    let lab = Lab::builder()
-        .release(Release::V1_24)
-        .without_controller_manager()
-        .without_kubelet()
-        .start();
+    let lab = shared_light_lab_1_24();
     let user = User::person("publisher").unprivileged();
     let reading = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]});
     lab.grant(&user, json!([reading]));

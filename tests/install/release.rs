@@ -5,9 +5,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::{Finding, Lab, Plumbline, Query, Scratch, User, Value, json, tool};
+use plumbline_lab::{Finding, Plumbline, Query, Scratch, User, Value, json, tool};
 
-use crate::support::{BINARY, in_repository, items, run, text, try_run};
+use crate::support::{BINARY, LAB, in_repository, items, read, run, text, try_run};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
@@ -20,10 +20,6 @@ pub static RELEASE: LazyLock<Scratch> = LazyLock::new(|| {
     run(dist(out.path()).args(["--image", IMAGE, BINARY]).arg(for_macos));
     out
 });
-
-/// The fault that these tests stage needs no controller.
-pub static LAB: LazyLock<Lab> =
-    LazyLock::new(|| Lab::builder().without_controller_manager().without_kubelet().start());
 
 fn dist(out: &Path) -> Command {
     let mut command = Command::new(in_repository("scripts/dist"));
@@ -159,7 +155,7 @@ fn the_package_and_the_images_context_hold_every_file_that_the_binary_is_built_f
     let listed =
         run(cargo.args(["package", "--list", "--allow-dirty"]).current_dir(in_repository("")));
     let packaged: Vec<&Path> = listed.lines().map(Path::new).collect();
-    let ignore_file = crate::support::read(".dockerignore");
+    let ignore_file = read(".dockerignore");
     let copied: Vec<&str> = ignore_file.lines().filter_map(|line| line.strip_prefix('!')).collect();
     let is_product = |path: &&&Path| {
         path.extension().is_some_and(|extension| extension == "rs")
@@ -169,7 +165,7 @@ fn the_package_and_the_images_context_hold_every_file_that_the_binary_is_built_f
     };
     let mut included = Vec::new();
     for source in packaged.iter().filter(is_product) {
-        let code = crate::support::read(source.to_str().unwrap());
+        let code = read(source.to_str().unwrap());
         let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap();
         for call in ["include_str!(", "include_bytes!(", "include!("] {
             let names = code.split(call).skip(1).map(|rest| rest.split('"').nth(1).unwrap());

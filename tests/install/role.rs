@@ -6,9 +6,10 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{LeakingChildren, Scenario};
 use plumbline_lab::{Component, Lab, User, Value, eventually, json, wait_until};
 
-use crate::support::helm::{install, of_kind, render, try_render};
-use crate::support::monitoring::{Alertmanager, Prometheus, target};
-use crate::support::{BINARY, items, pod, read, run, text};
+use crate::install::support::helm::{install, of_kind, render, try_render};
+use crate::install::support::monitoring::{Alertmanager, Prometheus, target};
+use crate::install::support::pod;
+use crate::support::{BINARY, is_complete, items, read, run, text};
 
 /// Each as `verb resource.group`, with the name if the rule has one.
 fn granted(values: Value) -> Vec<String> {
@@ -164,7 +165,7 @@ fn only_a_needed_resource_alerts_and_each_way_to_grant_it_works() {
     // The printed role leaves the chart's alone, so an upgrade that changes that one still works.
     let printed = lab.folder().write("role.yaml", rbac(&lab, &[]));
     lab.kubectl(&["apply", "-f", printed.to_str().unwrap()]);
-    plumbline.wait_for_report("no gap", |report| report["coverage"]["complete"] == true);
+    plumbline.wait_for_report("no gap", is_complete);
     let helm_values: Value = serde_saphyr::from_str(&rbac(&lab, &["--helm-values"])).unwrap();
     assert_eq!(items(&helm_values["rbac"]["extraApiGroups"]).len(), 31);
     install(&lab, "plumbline", &values.with(helm_values));

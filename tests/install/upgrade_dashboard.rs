@@ -5,7 +5,7 @@ use std::process::Command;
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Plumbline, Scratch, Value, json};
 
-use crate::support::monitoring::{Prometheus, target};
+use crate::install::support::monitoring::{Prometheus, target};
 use crate::support::{BINARY, items, read, text};
 
 /// Serves a dump of a 1.22 cluster, so that every removal lies beyond its target. Each write is a

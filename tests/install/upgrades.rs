@@ -6,9 +6,10 @@ use std::process::Command;
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Lab, User, Value, eventually, http_agent, json, tool};
 
-use crate::chart::everything_released;
-use crate::support::helm::helm_on;
-use crate::support::{in_repository, items, pod, read, run};
+use crate::install::chart::everything_released;
+use crate::install::support::helm::helm_on;
+use crate::install::support::pod;
+use crate::support::{in_repository, items, read, run};
 
 const FIRST: &str = "tests/install/released/first.tgz";
 const SECOND: &str = "tests/install/released/second.tgz";

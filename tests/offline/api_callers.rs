@@ -2,7 +2,8 @@
 
 use plumbline_lab::{Query, Scratch, json};
 
-use crate::support::*;
+use crate::offline::support::*;
+use crate::support::file;
 
 #[test]
 fn a_controller_under_the_admin_account_is_left_out_but_the_admin_is_not() {

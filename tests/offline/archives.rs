@@ -2,8 +2,9 @@
 
 use plumbline_lab::Query;
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::{Files, file, gzip, tar, zip};
 
 fn files() -> Files {
     vec![

@@ -2,8 +2,9 @@
 
 use plumbline_lab::{Query, json};
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::{file, gzip};
 
 #[test]
 fn bad_lines_are_counted_and_the_rest_is_read() {

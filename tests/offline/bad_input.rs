@@ -3,8 +3,9 @@
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Scratch, json};
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::{BINARY, file};
 
 fn line_of(text: &str, words: &str) -> usize {
     text.lines().position(|line| line.contains(words)).unwrap() + 1

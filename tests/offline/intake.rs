@@ -1,14 +1,14 @@
 //! The intake listener's answers. It needs no cluster, so the daemon is given a closed port.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use plumbline_lab::{
     Authority, Plumbline, Scratch, Value, free_port, http_agent, json, wait_until,
 };
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+
+use crate::support::{BINARY, gzip, kubeconfig_without_a_cluster};
 
 pub const TOKEN: &str = "first-token";
 
@@ -51,17 +51,10 @@ impl Intake {
         format!("https://127.0.0.1:{}/intake/{route}", self.port)
     }
 
-    fn kubeconfig(&self) -> PathBuf {
-        let cluster = json!({"server": format!("http://127.0.0.1:{}", free_port())});
-        let config = json!({
-            "clusters": [{"name": "none", "cluster": cluster}], "current-context": "none",
-            "contexts": [{"name": "none", "context": {"cluster": "none"}}],
-        });
-        self.folder.write("kubeconfig", config.to_string())
-    }
-
     fn start(&self) -> Plumbline {
-        let builder = Plumbline::watch(BINARY).kubeconfig(&self.kubeconfig()).args(self.flags());
+        let builder = Plumbline::watch(BINARY)
+            .kubeconfig(&kubeconfig_without_a_cluster(&self.folder))
+            .args(self.flags());
         let daemon =
             builder.arg(self.token_flag()).arg("--admission").env("PLUMBLINE_LOG", "trace").spawn();
         daemon.wait_for_log(&["intake is listening"]);
@@ -162,7 +155,9 @@ fn a_credential_that_cannot_be_used_stops_the_start() {
         let intake = Intake::new();
         intake.folder.write(name, "\n");
         let mut watch = Command::new(BINARY);
-        watch.args(["watch", "--listen=127.0.0.1:0", "--kubeconfig"]).arg(intake.kubeconfig());
+        watch
+            .args(["watch", "--listen=127.0.0.1:0", "--kubeconfig"])
+            .arg(kubeconfig_without_a_cluster(&intake.folder));
         let output = watch.args(intake.flags()).arg(intake.token_flag()).output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(

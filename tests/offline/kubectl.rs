@@ -4,7 +4,8 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{self, *};
 use plumbline_lab::{Component, Finding, Lab, Plumbline, Query, User, json, wait_until};
 
-use crate::support::*;
+use crate::offline::support::*;
+use crate::support::BINARY;
 
 const FLAGS: [&str; 4] = ["--settle", "0s", "--stuck-after", "1s"];
 const KINDS: &str = "all,controllerrevisions,configmaps,events,namespaces,nodes,leases,crds,\

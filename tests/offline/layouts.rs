@@ -3,8 +3,9 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Query, Value, json};
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::{Files, file, gzip, tar, zip};
 
 fn under(folder: &str, files: Files) -> Files {
     files.into_iter().map(|(path, content)| (format!("{folder}/{path}"), content)).collect()

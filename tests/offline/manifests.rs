@@ -3,8 +3,9 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Query, Scratch, Value, json};
 
-use crate::samples::CANARY;
-use crate::support::*;
+use crate::offline::samples::CANARY;
+use crate::offline::support::*;
+use crate::support::file;
 
 const CHART: &str = include_str!("data/rendered-chart.yaml");
 const IN_CHART: [&str; 3] = [

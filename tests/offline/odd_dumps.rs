@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Query, Value, json};
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::file;
 
 pub fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/offline/dumps").join(name)

@@ -3,8 +3,9 @@
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Query, Value, json};
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::file;
 
 /// Beside a node of this release.
 fn findings(release: &str, values: &[Value]) -> Vec<String> {

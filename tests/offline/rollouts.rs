@@ -2,7 +2,7 @@
 
 use plumbline_lab::Query;
 
-use crate::support::check;
+use crate::offline::support::check;
 
 #[test]
 fn a_stateful_set_that_has_crashed_since_it_was_made_is_stuck() {

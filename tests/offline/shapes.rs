@@ -3,8 +3,9 @@
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Value, json};
 
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::file;
 
 fn by_kind() -> Vec<Value> {
     vec![

@@ -2,7 +2,7 @@
 
 use plumbline_lab::Query;
 
-use crate::support::check;
+use crate::offline::support::check;
 
 #[test]
 fn rollouts_that_left_no_time_get_none() {

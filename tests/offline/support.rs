@@ -1,24 +1,14 @@
-//! Runs `plumbline check`, and packs files the way people do.
+//! Runs `plumbline check` on files.
 
 use std::ffi::OsStr;
-use std::io::{Cursor, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use plumbline_lab::{Finding, Query, Scratch, Value};
 
-use crate::samples::CANARY;
-
-pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
-
-/// Paths and contents.
-pub type Files = Vec<(String, Vec<u8>)>;
-
-pub fn file(path: &str, content: impl AsRef<[u8]>) -> (String, Vec<u8>) {
-    (path.to_owned(), content.as_ref().to_vec())
-}
+use crate::offline::samples::CANARY;
+use crate::support::{BINARY, Files, file};
 
 #[derive(Debug)]
 pub struct Checked {
@@ -137,29 +127,4 @@ impl Checked {
 
 pub fn yaml(value: &Value) -> String {
     serde_saphyr::to_string(value).unwrap()
-}
-
-pub fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(content.as_ref()).unwrap();
-    encoder.finish().unwrap()
-}
-
-pub fn tar(files: &Files) -> Vec<u8> {
-    let mut builder = tar::Builder::new(Vec::new());
-    for (path, content) in files {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        builder.append_data(&mut header, path, &content[..]).unwrap();
-    }
-    builder.into_inner().unwrap()
-}
-
-pub fn zip(files: &Files) -> Vec<u8> {
-    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (path, content) in files {
-        writer.start_file(path, zip::write::SimpleFileOptions::default()).unwrap();
-        writer.write_all(content).unwrap();
-    }
-    writer.finish().unwrap().into_inner()
 }

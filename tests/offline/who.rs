@@ -6,8 +6,9 @@ use plumbline_lab::{
     AuditLevel, AuditWebhook, Lab, Plumbline, Query, User, Value, json, wait_until,
 };
 
-use crate::intake::{Intake, TOKEN};
-use crate::support::*;
+use crate::offline::intake::{Intake, TOKEN};
+use crate::offline::support::*;
+use crate::support::BINARY;
 
 /// It is called for every delete; tests/install has the chart's narrower one.
 fn admission_webhook(intake: &Intake) -> Value {

@@ -3,9 +3,10 @@
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Value, json};
 
-use crate::odd_dumps::sample;
-use crate::samples::*;
-use crate::support::*;
+use crate::offline::odd_dumps::sample;
+use crate::offline::samples::*;
+use crate::offline::support::*;
+use crate::support::file;
 
 /// The JSON, and the text on one line.
 fn why(values: Vec<Value>, words: &str) -> (Value, String) {

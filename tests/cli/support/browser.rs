@@ -5,7 +5,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use plumbline_lab::{Process, Response, Scratch, Value, free_port, http_agent, json, tool};
 
-use super::{items, text};
+use crate::support::{items, text};
 
 pub const TAB: &str = "\u{e004}";
 pub const ENTER: &str = "\u{e007}";
@@ -58,12 +58,12 @@ impl Browser {
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
         flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-        let wishes = json!({
+        let capabilities = json!({
             "goog:chromeOptions": {"binary": tool("chromium"), "args": flags},
             "goog:loggingPrefs": {"browser": "ALL"},
         });
         let session =
-            post(&format!("{url}/session"), json!({"capabilities": {"alwaysMatch": wishes}}));
+            post(&format!("{url}/session"), json!({"capabilities": {"alwaysMatch": capabilities}}));
         let session = format!("{url}/session/{}", text(&session["sessionId"]));
         let browser = Self { session, _driver: driver, _folder: folder };
         browser.emulate(1280, "light");
@@ -139,11 +139,11 @@ impl Browser {
 
     /// The page must be legible and fit, in light and dark, on a desktop and on a phone.
     #[track_caller]
-    pub fn review(&self, name: &str) {
+    pub fn assert_legible(&self, name: &str) {
         let mut backgrounds = Vec::new();
         for (width, colours) in [(340, "light"), (340, "dark"), (1280, "dark"), (1280, "light")] {
             self.emulate(width, colours);
-            self.photograph(&format!("{name}-{colours}-{width}"));
+            self.screenshot(&format!("{name}-{colours}-{width}"));
             backgrounds.push(self.evaluate("getComputedStyle(document.body).backgroundColor"));
             assert!(self.evaluate(LEAST_CONTRAST).as_f64().unwrap() >= 4.5, "{name} in {colours}");
             let overhang =
@@ -183,12 +183,12 @@ impl Browser {
     }
 
     /// The console since the last call: script errors, failed loads and policy violations.
-    pub fn complaints(&self) -> Vec<Value> {
+    pub fn console_errors(&self) -> Vec<Value> {
         items(&self.command("se/log", json!({"type": "browser"}))).to_vec()
     }
 
     /// Saves what the window shows, if `PLUMBLINE_SCREENSHOTS` names a folder.
-    pub fn photograph(&self, name: &str) {
+    pub fn screenshot(&self, name: &str) {
         if let Some(folder) = std::env::var_os("PLUMBLINE_SCREENSHOTS") {
             let shot = self.devtools("Page.captureScreenshot", json!({}));
             let path = std::path::Path::new(&folder).join(format!("{name}.png"));

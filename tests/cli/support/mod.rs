@@ -1,9 +1,8 @@
 pub mod browser;
 pub mod registry;
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+
 use std::sync::LazyLock;
 
 use plumbline_lab::objects::{self, Object};
@@ -12,20 +11,14 @@ use plumbline_lab::scenarios::{
     crds,
 };
 use plumbline_lab::{
-    AuditLevel, Behaviour, Finding, Lab, Plumbline, Process, Query, Scratch, User, Value,
-    eventually, json, tool,
+    AuditLevel, Behaviour, Lab, Plumbline, Process, Query, Scratch, User, Value, eventually, json,
 };
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
+use crate::support::{BINARY, items, plumbline, text};
+
 pub const QUICK: [&str; 4] = ["--settle", "1s", "--stuck-after", "2s"];
 /// Text that would act on a terminal, a page or an XML file if it got there as it is.
 pub const HOSTILE: &str = "<img src=x onerror=alert(1)>]]>&amp;{0}\u{1b}[2J\u{7}\u{202e}'$(id)";
-
-static HOME: LazyLock<Scratch> = LazyLock::new(Scratch::new);
-
-/// For tests that make their own faults, each in a namespace of its own.
-pub static LAB: LazyLock<Lab> =
-    LazyLock::new(|| Lab::builder().crds(crds()).audit(AuditLevel::Request).start());
 
 /// A lab with every scenario, and a daemon that saw them happen. No test changes it.
 pub struct Staged {
@@ -102,101 +95,6 @@ fn forced_stateful_pod(lab: &Lab) -> Query {
     lab.client(&User::service_account("ledger", "failover-operator")).force_delete(&pod);
     lab.wait_for_rollout(&set);
     Query::check("force-delete").severity("critical")
-}
-
-/// A command with an empty environment and home, so that it cannot reach the developer's own
-/// cluster or logins.
-pub fn isolated(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().env("HOME", HOME.path()).env("PATH", "/usr/bin:/bin").stdin(Stdio::null());
-    command.envs(std::env::vars_os().filter(|(name, _)| name == "LLVM_PROFILE_FILE"));
-    command
-}
-
-pub fn plumbline(arguments: &[&str]) -> Command {
-    let mut command = isolated(BINARY);
-    command.args(arguments);
-    command
-}
-
-pub fn on(lab: &Lab, arguments: &[&str]) -> Command {
-    let mut command = plumbline(arguments);
-    command.env("KUBECONFIG", lab.kubeconfig(&User::plumbline()));
-    command
-}
-
-/// The same command with a terminal for its three streams. Standard input is what gets typed.
-pub fn in_terminal(command: &Command) -> Command {
-    let script =
-        "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
-    let mut python = Command::new(tool("python3"));
-    python.args(["-c", script, "env", "-i", "TERM=xterm"]).stdin(Stdio::null());
-    let variables =
-        command.get_envs().filter_map(|(name, value)| Some([name, value?].join("=".as_ref())));
-    python.args(variables).arg(command.get_program()).args(command.get_args());
-    python
-}
-
-pub struct Done {
-    pub stdout: String,
-    pub stderr: String,
-}
-
-pub trait Finish {
-    /// Runs it to its end, which must have this code.
-    fn exits(&mut self, code: i32) -> Done;
-    /// It must exit with 2 and one line that has these words.
-    fn refuses(&mut self, words: &str);
-}
-
-impl Finish for Command {
-    #[track_caller]
-    fn exits(&mut self, code: i32) -> Done {
-        let output = self.output().unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-        assert_eq!(output.status.code(), Some(code), "{self:?}\n{stdout}\n{stderr}");
-        Done { stdout, stderr }
-    }
-
-    #[track_caller]
-    fn refuses(&mut self, words: &str) {
-        let Done { stdout, stderr } = self.exits(2);
-        assert!(stderr.starts_with("plumbline: error: ") && stderr.contains(words), "{stderr}");
-        assert_eq!((stderr.lines().count(), stdout.as_str()), (1, ""), "{stderr}");
-    }
-}
-
-impl Done {
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout)
-            .unwrap_or_else(|error| panic!("{error}: {}", self.stdout))
-    }
-
-    #[track_caller]
-    pub fn findings(&self) -> Vec<Finding> {
-        Finding::all_in(&self.json())
-    }
-
-    /// However the lines were wrapped.
-    #[track_caller]
-    pub fn says(&self, phrases: &[&str]) -> &Self {
-        let flat = self.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-        for phrase in phrases {
-            assert!(flat.contains(phrase), "{phrase:?} is not in:\n{}", self.stdout);
-        }
-        self
-    }
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-#[track_caller]
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
 }
 
 /// An object as a dump has it, made well before the dump.

@@ -12,6 +12,8 @@ use plumbline_lab::{
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 
+use crate::support::{isolated, text};
+
 pub const USER: &str = "reader";
 pub const PASSWORD: &str = "open-sesame";
 pub const IDENTITY_TOKEN: &str = "refresh-me";
@@ -58,7 +60,7 @@ impl Registries {
                 "http": {"addr": address, "tls": tls},
             });
             config.as_object_mut().unwrap().extend(auth.map(|auth| ("auth".to_owned(), auth)));
-            let mut command = super::isolated(tool("docker-registry"));
+            let mut command = isolated(tool("docker-registry"));
             command.arg("serve").arg(folder.write(&format!("{address}.yaml"), config.to_string()));
             let mut process = Process::spawn_logged(&mut command, &folder.path().join("log"));
             process.wait_until_ready(|| std::net::TcpStream::connect(&address).is_ok());
@@ -86,7 +88,7 @@ impl Registries {
         let uploads = format!("http://{}/v2/{repository}/blobs/uploads/", self.open);
         let begun = http_agent(None).post(uploads).send_empty().unwrap();
         let location = begun.headers()["location"].to_str().unwrap();
-        let url = format!("{location}&digest={}", super::text(&pointer["digest"]));
+        let url = format!("{location}&digest={}", text(&pointer["digest"]));
         self.put(&url, "application/octet-stream", &config);
         self.push_manifest(repository, manifest_type, json!({"config": pointer, "layers": []}))
     }

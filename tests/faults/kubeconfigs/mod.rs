@@ -11,7 +11,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use plumbline_lab::objects::Object;
 use plumbline_lab::*;
 
-use crate::rig::{binary, light_lab};
+use crate::faults::rig::binary;
+use crate::support::light_lab;
 
 const CANARY: &str = "Zq7canaryXk9";
 

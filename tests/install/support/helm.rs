@@ -4,7 +4,7 @@ use std::process::Command;
 use plumbline_lab::objects::Object;
 use plumbline_lab::{Lab, Scratch, User, Value, json, tool};
 
-use super::{in_repository, run, try_run};
+use crate::support::{in_repository, run, try_run};
 
 /// Runs helm on the chart. It sees no cluster but the one that it is given.
 pub fn helm(args: &[&str], values: &Value, kubeconfig: Option<&Path>) -> Result<String, String> {

@@ -10,7 +10,7 @@ use plumbline_lab::{
     Process, Response, Scratch, Value, eventually, free_port, json, tool, wait_until,
 };
 
-use super::{in_repository, items};
+use crate::support::{in_repository, items};
 
 /// What both programs have in common.
 struct Server {

@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use plumbline_lab::objects::{self, Object};
 use plumbline_lab::{Lab, Plumbline, Value, eventually, free_port, tool};
 
-use super::{BINARY, items, run, text};
+use crate::support::{BINARY, items, run, text};
 
 /// Stands for the address of every pod. Each has a port of its own.
 pub const ADDRESS: &str = "127.0.0.2";

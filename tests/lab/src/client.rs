@@ -19,6 +19,8 @@ pub fn http_agent(ca_pem: Option<&str>) -> Agent {
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring);
     let tls = tls.root_certs(RootCerts::new_with_certs(&roots)).build();
     let config = Agent::config_builder().proxy(None).http_status_as_error(false).tls_config(tls);
+    // Dozens of cases use one agent at once, and a handshake costs far more than a request.
+    let config = config.max_idle_connections(64).max_idle_connections_per_host(64);
     config.timeout_connect(Some(PATIENCE)).build().new_agent()
 }
 
@@ -127,6 +129,11 @@ impl Client {
             token: token.into(),
             user_agent: "lab".into(),
         }
+    }
+
+    /// Another user, on the same connections.
+    pub(crate) fn with_token(&self, token: &str) -> Self {
+        Self { token: token.into(), ..self.clone() }
     }
 
     /// The same user with another user agent. Up to its first `/`, that is also the field manager.

@@ -167,6 +167,8 @@ impl ControlPlane {
         };
         let mut command = Command::new(tool(&format!("{}{suffix}", component.name())));
         command.env_clear().current_dir(self.folder.path());
+        // `scripts/test` sets it.
+        command.envs(std::env::var_os("GOGC").map(|percent| ("GOGC", percent)));
         if cfg!(target_arch = "aarch64") {
             // Without it, etcd 3.4 refuses to start there.
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
@@ -195,8 +197,8 @@ impl ControlPlane {
             "--unsafe-no-fsync".into(),
             "--quota-backend-bytes=8000000000".into(),
             // A single member has nobody to wait for.
-            "--heartbeat-interval=20".into(),
-            "--election-timeout=200".into(),
+            "--heartbeat-interval=100".into(),
+            "--election-timeout=500".into(),
             format!("--listen-client-urls={}", self.etcd_url()),
             format!("--advertise-client-urls={}", self.etcd_url()),
             format!("--listen-peer-urls={peer}"),

@@ -4,6 +4,7 @@ use crate::client::{Client, Locate};
 use crate::objects::{self, Object, now};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::replace;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -36,6 +37,17 @@ pub enum Behaviour {
 enum Selector {
     Name { namespace: String, prefix: String },
     Image(String),
+}
+
+impl Selector {
+    fn matches(&self, pod: &Value) -> bool {
+        match self {
+            Self::Name { namespace, prefix } => {
+                pod.namespace() == namespace && pod.name().starts_with(prefix)
+            }
+            Self::Image(image) => containers(pod).any(|container| container["image"] == *image),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -97,12 +109,12 @@ impl Kubelet {
     /// For the pods of `namespace`, present and future, whose names start with `prefix`.
     pub fn set_pods(&self, namespace: &str, prefix: &str, behaviour: Behaviour) {
         let selector = Selector::Name { namespace: namespace.into(), prefix: prefix.into() };
-        self.shared.change(|state| state.rules.push((selector, behaviour)));
+        self.shared.add_rule(selector, behaviour);
     }
 
     /// For the pods, present and future, that have this image.
     pub fn set_image(&self, image: &str, behaviour: Behaviour) {
-        self.shared.change(|state| state.rules.push((Selector::Image(image.into()), behaviour)));
+        self.shared.add_rule(Selector::Image(image.into()), behaviour);
     }
 
     /// An unresponsive node does nothing for its pods, and its Ready condition is Unknown.
@@ -178,7 +190,15 @@ impl Shared {
         self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    /// Changes the rules or the nodes, and has every pod looked at again.
+    fn add_rule(&self, selector: Selector, behaviour: Behaviour) {
+        let state = &mut *self.lock();
+        let matching = state.pods.iter().filter(|(_, pod)| selector.matches(pod));
+        state.due.extend(matching.map(|(uid, _)| (uid.clone(), Instant::now())));
+        state.rules.push((selector, behaviour));
+        self.changed.notify_one();
+    }
+
+    /// Changes the nodes, and has every pod looked at again.
     fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.lock();
         change(&mut state);
@@ -224,11 +244,15 @@ impl Shared {
 
     fn follow_cordons(&self) {
         self.follow("nodes", |exists, seen| {
-            self.change(|state| {
-                if let Some(node) = state.nodes.get_mut(seen.name()) {
-                    node.cordoned = !exists || seen["spec"]["unschedulable"] == true;
-                }
-            });
+            let cordoned = !exists || seen["spec"]["unschedulable"] == true;
+            let was = self
+                .lock()
+                .nodes
+                .get_mut(seen.name())
+                .map(|node| replace(&mut node.cordoned, cordoned));
+            if was == Some(!cordoned) {
+                self.change(|_| {});
+            }
         });
     }
 
@@ -295,12 +319,7 @@ impl Shared {
 
 impl State {
     fn behaviour(&self, pod: &Value) -> Behaviour {
-        let rule = self.rules.iter().rev().find(|(selector, _)| match selector {
-            Selector::Name { namespace, prefix } => {
-                pod.namespace() == namespace && pod.name().starts_with(prefix)
-            }
-            Selector::Image(image) => containers(pod).any(|container| container["image"] == *image),
-        });
+        let rule = self.rules.iter().rev().find(|(selector, _)| selector.matches(pod));
         rule.map_or(Behaviour::Healthy, |(_, behaviour)| *behaviour)
     }
 

@@ -7,6 +7,7 @@ use crate::control_plane::{Component, ControlPlane, Release, Settings};
 use crate::kubelet::Kubelet;
 use crate::objects::{self, Object};
 use crate::process::{Process, Scratch};
+use crate::proxy::Proxy;
 use crate::tools::tool;
 use crate::users::{User, kubeconfig};
 use crate::wait::{eventually, wait_until};
@@ -216,11 +217,11 @@ impl Lab {
     }
 
     pub fn client(&self, user: &User) -> Client {
-        self.plane.client(user)
+        self.client_with_token(&self.token(user))
     }
 
     pub fn client_with_token(&self, token: &str) -> Client {
-        Client::new(&self.url(), self.authority().pem(), token)
+        self.admin.with_token(token)
     }
 
     pub fn token(&self, user: &User) -> String {
@@ -267,6 +268,11 @@ impl Lab {
 
     pub fn kubeconfig(&self, user: &User) -> PathBuf {
         self.kubeconfig_for(&self.url(), &self.token(user))
+    }
+
+    /// For [`User::plumbline`], by way of the proxy.
+    pub fn kubeconfig_through(&self, proxy: &Proxy) -> PathBuf {
+        self.kubeconfig_for(&proxy.url(), &self.token(&User::plumbline()))
     }
 
     /// A kubeconfig for any address, such as a proxy's, and any token. Its context is `lab`.

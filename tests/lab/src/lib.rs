@@ -21,6 +21,7 @@ mod client;
 mod control_plane;
 mod finding;
 mod fleet;
+pub mod invariants;
 mod kubelet;
 mod lab;
 pub mod objects;
@@ -33,7 +34,6 @@ pub mod scenarios;
 mod tools;
 mod users;
 mod wait;
-pub mod witness;
 
 pub use admission::AdmissionServer;
 pub use audit::{AuditLevel, AuditWebhook};

@@ -5,6 +5,7 @@
 use crate::client::http_agent;
 use crate::lab::Lab;
 use crate::ports::free_port;
+use crate::wait::eventually;
 use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -175,6 +176,15 @@ impl Proxy {
     /// Those connections stay open and carry nothing ever again, as when a NAT has forgotten them.
     pub fn black_hole(&self, picks: impl Fn(&Call) -> bool) -> usize {
         self.each(picks, |connection| connection.is_black_hole.store(true, Ordering::Relaxed))
+    }
+
+    /// Waits until there is one open watch of the resource, and makes that a black hole.
+    #[track_caller]
+    pub fn black_hole_the_watch_of(&self, plural: &str) {
+        let count = eventually("a watch to black-hole", || {
+            Some(self.black_hole(|call| call.is_watch_of(plural))).filter(|count| *count > 0)
+        });
+        assert_eq!(count, 1, "watches of {plural}");
     }
 
     /// Sends 408 on those of them that are idle, as HAProxy does when it tires of waiting.

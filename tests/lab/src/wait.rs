@@ -7,16 +7,20 @@ use std::time::{Duration, Instant};
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Calls `probe` until it gives a value or `limit` has passed.
+///
+/// It pauses longer as time passes and when a probe is slow, so that polling cannot swamp a busy machine.
 pub fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
+        let probed = Instant::now();
         if let Some(value) = probe() {
             return Some(value);
         }
         if start.elapsed() > limit {
             return None;
         }
-        sleep((start.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+        let pause = (start.elapsed() / 6).max(probed.elapsed() * 2);
+        sleep(pause.clamp(Duration::from_millis(25), Duration::from_secs(1)));
     }
 }
 

@@ -1,8 +1,8 @@
 //! Runs Plumbline with its default settings on a churning cluster, with a fault every minute.
 
 use clap::Parser;
+use plumbline_lab::invariants::{Prober, RESTORED, logged, stage_lasting_faults};
 use plumbline_lab::objects::{self, Object};
-use plumbline_lab::witness::{Prober, RESTORED, logged, stage_standing_faults};
 use plumbline_lab::*;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -63,7 +63,7 @@ fn is_watch(call: &Call) -> bool {
 }
 
 impl Soak {
-    fn is_whole(&self) -> bool {
+    fn is_covered(&self) -> bool {
         self.plumbline.metric("plumbline_coverage_complete", &[]) == Some(1.0)
     }
 
@@ -113,7 +113,7 @@ impl Soak {
         }
     }
 
-    /// How long it took to be noticed, and how long coverage took to be whole after its end.
+    /// How long it took to be noticed, and how long coverage took to be complete after its end.
     fn endure(&self, fault: Fault, mut meanwhile: impl FnMut()) -> [Duration; 2] {
         let silences =
             || self.plumbline.metric("plumbline_watch_restarts_total", &[("reason", "silent")]);
@@ -121,7 +121,7 @@ impl Soak {
         self.begin(fault);
         let is_noticed = || match fault {
             OneWatchBlackHoled => silences() > silences_before,
-            _ => !self.is_whole(),
+            _ => !self.is_covered(),
         };
         let noticed = poll(5 * MINUTE, || {
             meanwhile();
@@ -130,7 +130,7 @@ impl Soak {
         sleep(Duration::from_secs(5));
         self.end(fault);
         let ended = Instant::now();
-        wait_until("whole coverage", || self.is_whole());
+        wait_until("complete coverage", || self.is_covered());
         [noticed.unwrap_or_else(|| panic!("{fault:?} was never noticed")), ended.elapsed()]
     }
 
@@ -173,7 +173,7 @@ fn median(values: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
 
-/// What the docs promise: seconds until it is noticed, and until coverage is whole after its end.
+/// What the docs promise: seconds until it is noticed, and until coverage is complete after its end.
 fn promise(fault: Fault) -> [u64; 2] {
     match fault {
         ServerKilled => [10, 15],
@@ -185,7 +185,7 @@ fn promise(fault: Fault) -> [u64; 2] {
 fn main() -> ExitCode {
     let Flags { binary, minutes } = Flags::parse();
     let lab = Lab::start();
-    stage_standing_faults(&lab, "standing");
+    stage_lasting_faults(&lab, "standing");
     let held = objects::config_map("standing", "held").with_finalizer("example.com/hold");
     lab.admin().delete(&lab.admin().create(held));
     let proxy = Proxy::start(&lab);

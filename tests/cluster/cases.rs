@@ -2,45 +2,114 @@
 
 use std::ops::Deref;
 use std::process::{Command, Output};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{env, thread};
+
+use crate::support::BINARY;
 
 pub use plumbline_lab::objects::{self, Object};
 pub use plumbline_lab::scenarios;
 pub use plumbline_lab::*;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_plumbline");
 /// `stuckAfter` is the longer, which [`Case::let_time_pass`] relies on.
 pub const SHORT_WAITS: [&str; 4] = ["--settle", "2s", "--stuck-after", "4s"];
 
-pub struct Bench {
+pub struct Cluster {
     pub plumbline: Plumbline,
     /// See [`Case::shipped`].
-    shipped: OnceLock<(Plumbline, Latest)>,
+    shipped: OnceLock<(Plumbline, CachedFindings)>,
     pub lab: Lab,
-    latest: Latest,
+    cached: CachedFindings,
+    last_marker: Mutex<Weak<Marker>>,
+    slots: Slots,
 }
 
-/// Dozens of cases poll at once, so they share each answer for a moment.
+/// Dozens of cases poll at once, so they share each answer until the time that is kept with it.
 #[derive(Default)]
-struct Latest(Mutex<Option<(Instant, Arc<Vec<Finding>>)>>);
+struct CachedFindings(Mutex<Option<(Instant, Arc<Vec<Finding>>)>>);
 
-impl Latest {
+impl CachedFindings {
     fn matching(&self, plumbline: &Plumbline, query: &Query) -> Vec<Finding> {
-        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let fresh = latest.take().filter(|(at, _)| at.elapsed() < Duration::from_millis(300));
-        let (_, findings) = latest.insert(fresh.unwrap_or_else(|| {
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let fresh = cached.take().filter(|(until, _)| Instant::now() < *until);
+        let (_, findings) = cached.insert(fresh.unwrap_or_else(|| {
+            let start = Instant::now();
             let findings = Arc::new(plumbline.findings());
-            (Instant::now(), findings)
+            let kept =
+                (start.elapsed() * 8).clamp(Duration::from_millis(300), Duration::from_secs(2));
+            (Instant::now() + kept, findings)
         }));
         findings.iter().filter(|finding| query.matches(finding)).cloned().collect()
     }
 }
 
+/// A stuck deletion. Once it is reported, whatever was wrong before it has lasted long enough to be.
+struct Marker {
+    admin: Client,
+    /// A pod, so that Plumbline has also seen every earlier change to a pod.
+    pod: Value,
+    staged: Instant,
+}
+
+impl Marker {
+    fn stage(lab: &Lab) -> Self {
+        let (name, staged) = (format!("marker-{}", serial()), Instant::now());
+        let pod = objects::pod("kube-public", &name).with_finalizer(&format!("lab.example/{name}"));
+        lab.kubelet().set_pods("kube-public", &name, Behaviour::Manual);
+        let pod = lab.admin().create(pod);
+        lab.admin().delete(&pod);
+        Self { admin: lab.admin().clone(), pod, staged }
+    }
+
+    fn finding(&self) -> Query {
+        Query::check("stuck-deletion").name(self.pod.name())
+    }
+}
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            self.admin.patch(&self.pod, no_finalizers());
+        }
+    }
+}
+
+/// [`Case::let_time_pass`] for a test's own daemons: `wait_for` gets the finding to wait for.
+pub fn wait_past_thresholds(lab: &Lab, wait_for: impl FnOnce(&Query)) {
+    let marker = Marker::stage(lab);
+    wait_for(&marker.finding());
+}
+
+/// Limits the cases that run at once in one lab. With many more, its API server falls behind.
+#[derive(Default)]
+struct Slots {
+    taken: Mutex<usize>,
+    freed: Condvar,
+}
+
+struct Slot<'a>(&'a Slots);
+
+impl Slots {
+    const COUNT: usize = 40;
+
+    fn take(&self) -> Slot<'_> {
+        let taken = self.taken.lock().unwrap();
+        *self.freed.wait_while(taken, |taken| *taken == Self::COUNT).unwrap() += 1;
+        Slot(self)
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        *self.0.taken.lock().unwrap() -= 1;
+        self.0.freed.notify_one();
+    }
+}
+
 /// For cases that disturb nothing outside their namespace. Plumbline reads its audit log, which is at Metadata level.
-pub static SHARED: LazyLock<Bench> = LazyLock::new(|| {
+pub static SHARED: LazyLock<Cluster> = LazyLock::new(|| {
     let widgets = objects::crd("parts.example.com", "Widget", &["v1", "v2"]);
     let lab = audited_lab()
         .crds(scenarios::crds())
@@ -48,7 +117,7 @@ pub static SHARED: LazyLock<Bench> = LazyLock::new(|| {
         .start();
     // The wide window lets a slow machine write a flood.
     let plumbline = watch(&lab).config("thresholds: {eventFloodWindow: 5m}");
-    Bench::new(plumbline.arg("--audit-log").arg(lab.audit_log()).start(), lab)
+    Cluster::new(plumbline.arg("--audit-log").arg(lab.audit_log()).start(), lab)
 });
 
 /// Logs all but the tests' own polling, at Metadata level.
@@ -84,18 +153,6 @@ pub fn serial() -> usize {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Stages a stuck deletion and waits for its finding. Whatever was wrong before has then lasted long enough to show.
-pub fn canary(lab: &Lab, wait_for: impl FnOnce(&Query)) {
-    let name = format!("canary-{}", serial());
-    // A pod, so that Plumbline has also seen every earlier change to a pod.
-    let pod = objects::pod("kube-public", &name).with_finalizer(&format!("lab.example/{name}"));
-    lab.kubelet().set_pods("kube-public", &name, Behaviour::Manual);
-    let pod = lab.admin().create(pod);
-    lab.admin().delete(&pod);
-    wait_for(&Query::check("stuck-deletion").name(&name));
-    lab.admin().patch(&pod, no_finalizers());
-}
-
 pub fn no_finalizers() -> Value {
     json!({"metadata": {"finalizers": null}})
 }
@@ -121,13 +178,32 @@ pub fn row<'a>(name: &str, case: impl FnOnce(&Case) + Send + 'a) -> Row<'a> {
 
 /// Rows named after their functions.
 macro_rules! rows {
-    ($($case:ident),* $(,)?) => { vec![$($crate::bench::row(stringify!($case), $case)),*] };
+    ($($case:ident),* $(,)?) => { vec![$($crate::cluster::cases::row(stringify!($case), $case)),*] };
 }
 pub(crate) use rows;
 
-impl Bench {
+impl Cluster {
     pub fn new(plumbline: Plumbline, lab: Lab) -> Self {
-        Self { plumbline, shipped: OnceLock::new(), lab, latest: Latest::default() }
+        let (shipped, cached, last_marker, slots) = Default::default();
+        Self { plumbline, shipped, lab, cached, last_marker, slots }
+    }
+
+    /// A lab of the test's own, with a daemon that has no audit log.
+    pub fn start(lab: LabBuilder) -> Self {
+        let lab = lab.start();
+        Self::new(watch(&lab).start(), lab)
+    }
+
+    /// One that was staged after this call began. Cases that ask at about the same time share it.
+    fn new_marker(&self) -> Arc<Marker> {
+        let asked = Instant::now();
+        let mut last = self.last_marker.lock().unwrap_or_else(PoisonError::into_inner);
+        last.upgrade().filter(|marker| marker.staged > asked).unwrap_or_else(|| {
+            thread::sleep(Duration::from_millis(500));
+            let marker = Arc::new(Marker::stage(&self.lab));
+            *last = Arc::downgrade(&marker);
+            marker
+        })
     }
 
     /// Runs the rows side by side, and fails with the names of those that failed.
@@ -137,9 +213,10 @@ impl Bench {
                 let words: String = name.replace(['_', ' '], "-").chars().take(50).collect();
                 let ns = format!("{words}-{}", serial());
                 let case =
-                    Case { bench: self, plumbline: &self.plumbline, latest: &self.latest, ns };
+                    Case { cluster: self, plumbline: &self.plumbline, cached: &self.cached, ns };
                 let thread =
                     thread::Builder::new().name(name.clone()).spawn_scoped(scope, move || {
+                        let _slot = self.slots.take();
                         self.lab.namespace(&case.ns);
                         body(&case);
                     });
@@ -156,18 +233,18 @@ impl Bench {
 }
 
 pub struct Case<'a> {
-    bench: &'a Bench,
+    cluster: &'a Cluster,
     /// The one that `expect` and its like ask.
     pub plumbline: &'a Plumbline,
-    latest: &'a Latest,
+    cached: &'a CachedFindings,
     pub ns: String,
 }
 
 impl Deref for Case<'_> {
-    type Target = Bench;
+    type Target = Cluster;
 
-    fn deref(&self) -> &Bench {
-        self.bench
+    fn deref(&self) -> &Cluster {
+        self.cluster
     }
 }
 
@@ -177,19 +254,20 @@ impl Case<'_> {
     ///
     /// The first call starts it, so call this before staging whatever it has to see happen.
     pub fn shipped(&self) -> Case<'_> {
-        let start = || (watch_with_shipped_role(&self.lab), Latest::default());
-        let (plumbline, latest) = self.bench.shipped.get_or_init(start);
-        Case { bench: self.bench, plumbline, latest, ns: self.ns.clone() }
+        let start = || (watch_with_shipped_role(&self.lab), CachedFindings::default());
+        let (plumbline, cached) = self.cluster.shipped.get_or_init(start);
+        Case { cluster: self.cluster, plumbline, cached, ns: self.ns.clone() }
     }
 
     pub fn matching(&self, query: &Query) -> Vec<Finding> {
-        self.latest.matching(self.plumbline, query)
+        self.cached.matching(self.plumbline, query)
     }
 
+    /// Returns once every fault that exists now has had time to be reported.
     pub fn let_time_pass(&self) {
-        canary(&self.lab, |query| {
-            wait_until("the canary's finding", || !self.matching(query).is_empty())
-        });
+        let marker = self.new_marker();
+        let query = marker.finding();
+        wait_until("the marker's finding", || !self.matching(&query).is_empty());
     }
 
     pub fn admin(&self) -> &Client {
@@ -332,4 +410,65 @@ impl Case<'_> {
         });
         binding
     }
+}
+
+pub fn widget(case: &Case, name: &str) -> Value {
+    objects::object("parts.example.com/v1", "Widget", &case.ns, name)
+        .with(json!({"spec": {"size": 1}}))
+}
+
+pub fn warn(case: &Case, subject: &Value, reason: &str, source: &str, message: &str) {
+    case.create(
+        objects::event(subject, "warning", reason, source).with(json!({"message": message})),
+    );
+}
+
+/// The finding about this object, once it has these words anywhere in it.
+#[track_caller]
+pub fn expect_saying(case: &Case, check: &str, object: &Value, words: &[&str]) -> Finding {
+    let query = Query::check(check).namespace(&case.ns).name(object.name());
+    let has_words =
+        |finding: &Finding| words.iter().all(|words| finding.to_string().contains(words));
+    let finding = poll(PATIENCE, || case.matching(&query).into_iter().find(has_words));
+    finding.unwrap_or_else(|| panic!("{words:?} are not in {:#?}", case.expect(&query)))
+}
+
+#[track_caller]
+pub fn assert_not_destructive(finding: &Finding) {
+    assert_eq!(finding["fix"]["destructive"], false, "{finding:?}");
+}
+
+/// One with no spec.
+pub fn create_widget(case: &Case, name: &str) -> Value {
+    case.create(objects::object("parts.example.com/v1", "Widget", &case.ns, name))
+}
+
+/// Creates a validating webhook for one operation on a group's resource, in the case's namespace only.
+pub fn webhook(
+    case: &Case,
+    (group, resource): (&str, &str),
+    operation: &str,
+    client: Value,
+) -> Value {
+    let mut configuration = objects::webhook(&case.ns, operation, resource);
+    let webhook = &mut configuration["webhooks"][0];
+    webhook["rules"][0]["apiGroups"] = json!([group]);
+    webhook["clientConfig"] = client;
+    case.create(configuration)
+}
+
+/// Repeats the step, as a controller would, until its finding has come.
+pub fn until_found(case: &Case, query: &Query, mut step: impl FnMut() + Send) -> Finding {
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                step();
+                thread::sleep(Duration::from_millis(50));
+            }
+        });
+        poll(PATIENCE, || case.matching(query).pop());
+        is_done.store(true, Ordering::Relaxed);
+    });
+    case.expect(query)
 }

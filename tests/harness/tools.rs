@@ -5,8 +5,10 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
+
+use crate::support::in_repository;
 
 const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 const UTILITIES: &str = "bash uname tr curl sha256sum tar gzip mkdir rm mv ln chmod touch";
@@ -91,8 +93,7 @@ impl Machine {
 
     /// Whether it succeeded, and what it said.
     fn tools(&self, group: &str) -> (bool, String) {
-        let mut command =
-            Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/tools"));
+        let mut command = Command::new(in_repository("scripts/tools"));
         command
             .arg(group)
             .env_clear()

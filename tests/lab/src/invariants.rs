@@ -1,4 +1,4 @@
-//! What must hold through every fault, and two faults that stand through all of them.
+//! What must hold through every fault, and two faults that last through all of them.
 
 use crate::objects::{self, Object};
 use crate::{Lab, Plumbline, Response};
@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// A ConfigMap whose reference has the wrong group, so that the collector leaves it alone.
-pub fn misowned(name: &str, owner: &Value) -> Value {
+pub fn with_broken_owner(name: &str, owner: &Value) -> Value {
     let reference = owner.reference().with(json!({"apiVersion": "apps/v1"}));
     objects::config_map(owner.namespace(), name).with_owners([reference])
 }
@@ -20,11 +20,11 @@ pub fn absent_owner(namespace: &str, name: &str) -> Value {
 }
 
 /// Creates the namespace with the ConfigMaps `broken`, `orphan` and `sound`.
-pub fn stage_standing_faults(lab: &Lab, namespace: &str) {
+pub fn stage_lasting_faults(lab: &Lab, namespace: &str) {
     lab.namespace(namespace);
     let owner = lab.admin().create(objects::object("v1", "ServiceAccount", namespace, "keeper"));
-    lab.admin().create(misowned("broken", &owner));
-    lab.admin().create(misowned("orphan", &absent_owner(namespace, "gone")));
+    lab.admin().create(with_broken_owner("broken", &owner));
+    lab.admin().create(with_broken_owner("orphan", &absent_owner(namespace, "gone")));
     lab.admin().create(objects::config_map(namespace, "sound").with_owners([owner.reference()]));
 }
 
@@ -36,10 +36,10 @@ pub const RESTORED: &str =
 pub fn logged(plumbline: &Plumbline, message: &str) -> Vec<Value> {
     let log = plumbline.log();
     // The last line may be half written.
-    let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
     let parse =
         |line: &str| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
-    whole.map(parse).filter(|line: &Value| line["message"] == message).collect()
+    complete.map(parse).filter(|line: &Value| line["message"] == message).collect()
 }
 
 /// Asks `/healthz` and `/metrics` over and over, as a kubelet and Prometheus would.

@@ -42,7 +42,11 @@ fn nothing_is_left_after_a_failure_ctrl_c_or_sigkill() {
     for signal in [None, Some(Signal::INT), Some(Signal::KILL)] {
         let mut command = Command::new(env::current_exe().unwrap());
         command
-            .args(["--exact", "nothing_is_left_after_a_failure_ctrl_c_or_sigkill", "--nocapture"])
+            .args([
+                "--exact",
+                "harness::lab::nothing_is_left_after_a_failure_ctrl_c_or_sigkill",
+                "--nocapture",
+            ])
             .env("LAB_DOOMED", "1");
         let mut owner = Process::spawn(
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()),

@@ -1,11 +1,17 @@
 //! Webhooks that cannot be called. The lab's cluster IPs are on loopback, and the API server never
 //! dials an endpoint's own address.
 
-use crate::bench::*;
+use crate::cluster::cases::*;
 
 #[test]
 fn a_webhook_that_cannot_be_called_is_reported_until_it_can() {
-    SHARED.run(rows![service_comes_back, dead_injector, dead_converter, external_name_and_url]);
+    SHARED.run(rows![
+        service_comes_back,
+        dead_injector,
+        dead_converter,
+        external_name_and_url,
+        a_webhooks_ca_has_expired
+    ]);
 }
 
 fn backend(case: &Case, spec: Value) -> Value {
@@ -62,7 +68,8 @@ fn dead_converter(case: &Case) {
 
 /// Nothing here deletes a PodTemplate, so neither webhook is called.
 fn external_name_and_url(case: &Case) {
-    case.create(backend(case, json!({"type": "ExternalName", "externalName": "localhost"})));
+    let service =
+        case.create(backend(case, json!({"type": "ExternalName", "externalName": "localhost"})));
     let mut both = objects::webhook(&case.ns, "DELETE", "podtemplates");
     let by_url = json!({"name": "url.lab.example", "clientConfig": {"service": null, "url": "https://127.0.0.1:1/"}});
     let by_url = both["webhooks"][0].clone().with(by_url);
@@ -71,5 +78,23 @@ fn external_name_and_url(case: &Case) {
     case.let_time_pass();
     case.let_time_pass();
     case.expect_none(|| case.matching(&Query::check("broken-webhook").name(&case.ns)));
+    case.admin().delete(&service);
+    case.expect(&broken(case).reason("no-service"));
     case.admin().delete(&both);
+}
+
+/// Nothing that the webhook matches is written, so the API server never calls it.
+fn a_webhooks_ca_has_expired(case: &Case) {
+    let selector = json!({"spec": {"selector": {"app": "guard"}, "ports": [{"port": 443}]}});
+    case.create(objects::object("v1", "Service", &case.ns, "guard").with(selector));
+    case.create(objects::object("discovery.k8s.io/v1", "EndpointSlice", &case.ns, "guard").with(json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "guard"}}, "addressType": "IPv4",
+        "endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": true}}], "ports": [{"port": 443}],
+    })));
+    let client = json!({"service": {"namespace": case.ns, "name": "guard"}, "caBundle": Authority::expired().base64()});
+    let configuration = webhook(case, ("", "pods"), "CREATE", client);
+    let finding =
+        case.expect(&Query::check("broken-webhook").reason("expired-ca").saying(&case.ns));
+    assert_not_destructive(&finding);
+    case.admin().delete(&configuration);
 }

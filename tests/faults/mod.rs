@@ -1,7 +1,8 @@
 //! Plumbline under the faults of a cluster: it must say what it cannot see, and mend itself.
+//!
+//! The slowest files are declared in `integration.rs`.
 
-mod balancers;
-mod catching_up;
+pub mod catching_up;
 mod clients;
 mod connecting;
 mod discovery;
@@ -16,5 +17,4 @@ mod outages;
 mod outputs;
 mod permissions;
 mod replies;
-mod restarts;
-mod rig;
+pub mod rig;

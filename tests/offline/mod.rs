@@ -1,11 +1,12 @@
 //! Dumps, audit logs and the intake routes, through the real binary.
+//!
+//! The slowest files are declared in `integration.rs`.
 
 mod api_callers;
 mod archives;
 mod audit_files;
 mod bad_input;
-mod intake;
-mod kubectl;
+pub mod intake;
 mod layouts;
 mod manifests;
 mod odd_dumps;
@@ -14,6 +15,5 @@ mod rollouts;
 mod samples;
 mod shapes;
 mod storms;
-mod support;
-mod who;
+pub mod support;
 mod why;

@@ -1,6 +1,9 @@
-//! Every way to delete a pod. The actor comes from an audit log at Metadata level, which shows no grace period.
+//! Every way to delete a pod, who did it, and which pods share a finding.
+//!
+//! The actor comes from an audit log at Metadata level, which shows no grace period.
 
-use crate::bench::*;
+use crate::cluster::cases::scenarios::{ForcedPod, Scenario};
+use crate::cluster::cases::*;
 
 fn running(case: &Case) -> Value {
     case.lab.run_pod(objects::pod(&case.ns, "victim"))
@@ -283,7 +286,7 @@ fn deletes_that_only_look_forced_are_quiet() {
         row(name, move |case| {
             act(case);
             case.admin().wait_until_gone(&objects::pod(&case.ns, "victim"));
-            case.expect_quiet();
+            is_quiet_until_a_running_pod_is_forced(case);
         })
     });
     SHARED.run(done.into_iter().chain(rows![
@@ -293,9 +296,16 @@ fn deletes_that_only_look_forced_are_quiet() {
     ]));
 }
 
+/// The same account then forces a pod in the same namespace, and that one alone is counted.
+fn is_quiet_until_a_running_pod_is_forced(case: &Case) {
+    case.expect_quiet();
+    robot(case).force_delete(&run_pod(case, "control"));
+    case.expect(&by_robot(case, "grace-zero").name("control").count(1));
+}
+
 fn a_dry_run(case: &Case) {
     robot(case).delete_with(&running(case), grace(0).with(json!({"dryRun": ["All"]})));
-    case.expect_quiet();
+    is_quiet_until_a_running_pod_is_forced(case);
 }
 
 /// The server gives a plain delete of an unscheduled pod grace 0, even if the binding lands in between. The second
@@ -318,7 +328,7 @@ fn deletes_that_cross_a_binding(case: &Case) {
     bind(&pod);
     case.admin().force_delete(&pod);
     case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Healthy);
-    case.expect_quiet();
+    is_quiet_until_a_running_pod_is_forced(case);
 }
 
 fn a_finalizer_lifted_within_the_grace_period(case: &Case) {
@@ -326,7 +336,7 @@ fn a_finalizer_lifted_within_the_grace_period(case: &Case) {
     case.admin().patch(&pod, json!({}).with_finalizer(&case.finalizer()));
     robot(case).delete_with(&pod, grace(3600));
     case.admin().patch(&pod, no_finalizers());
-    case.expect_quiet();
+    is_quiet_until_a_running_pod_is_forced(case);
 }
 
 fn forced_before_the_start_and_still_held(case: &Case) {
@@ -336,4 +346,118 @@ fn forced_before_the_start_and_still_held(case: &Case) {
     let restarted = watch(&case.lab).args(["-n", &case.ns]).start();
     restarted
         .wait_for(&Query::check("force-delete").name("victim").field("/confidence", "inferred"));
+}
+
+#[test]
+fn a_force_delete_is_judged_by_its_user_its_node_and_its_owner() {
+    let users = [
+        ("system:admin", "info"),
+        ("eks:node-manager", "warning"),
+        ("aksService", "warning"),
+        ("deployer@project.iam.gserviceaccount.com", "warning"),
+    ];
+    let by_user = users.map(|(user, severity)| {
+        row("forced by a named user", move |case| {
+            case.lab.client(&User::person(user)).force_delete(&run_pod(case, "victim"));
+            case.expect(&forced(case).actor("user", user).severity(severity));
+        })
+    });
+    SHARED.run(by_user.into_iter().chain(rows![
+        a_proxy_impersonates_a_person,
+        an_overdue_pod_on_a_dead_node,
+        a_virtual_kubelets_last_delete,
+        pods_of_an_owner_that_is_no_controller,
+        pods_with_no_owner,
+        automation_forces_a_pod
+    ]));
+}
+
+fn run_pod(case: &Case, name: &str) -> Value {
+    case.lab.run_pod(objects::pod(&case.ns, name))
+}
+
+fn forced(case: &Case) -> Query {
+    case.finding("force-delete", "grace-zero")
+}
+
+fn never_stopping_on_own_node(case: &Case, name: &str) -> Value {
+    case.lab.kubelet().set_pods(&case.ns, name, Behaviour::NeverStops);
+    case.lab.run_pod(objects::pod(&case.ns, name).with_pod_spec(json!({"nodeName": case.ns})))
+}
+
+fn a_proxy_impersonates_a_person(case: &Case) {
+    run_pod(case, "victim");
+    let mut kubectl = case.lab.kubectl_command(&case.robot());
+    kubectl.args(["delete", "pod/victim", "--force", "-n", &case.ns]);
+    assert!(
+        kubectl
+            .args(["--as=u-dana", "--as-group=system:masters"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let finding = case.expect(&forced(case).actor("impersonating", "u-dana").severity("info"));
+    assert!(finding.text("/summary").starts_with("u-dana force-deleted"), "{finding:?}");
+}
+
+fn an_overdue_pod_on_a_dead_node(case: &Case) {
+    case.lab.add_node(&case.ns, case.lab.version());
+    let pod = never_stopping_on_own_node(case, "victim");
+    case.lab.kubelet().set_responsive(&case.ns, false);
+    case.admin().delete_with(&pod, grace(1));
+    case.expect(&Query::check("stuck-deletion").namespace(&case.ns));
+    case.writer("storage-manager").force_delete(&pod);
+    let escalated = case.finding("force-delete", "escalated").actor("user", &case.robot().name);
+    let finding =
+        case.expect(&escalated.severity("warning").saying("was not ready").saying("overdue"));
+    assert!(finding.says("out-of-service") && !finding.says("unset"), "{finding:?}");
+    case.lab.kubelet().remove_node(&case.ns);
+}
+
+fn a_virtual_kubelets_last_delete(case: &Case) {
+    let node = case.lab.add_node(&case.ns, case.lab.version());
+    case.admin().patch(&node, json!({"metadata": {"labels": {"type": "virtual-kubelet"}}}));
+    let pod = never_stopping_on_own_node(case, "ending");
+    case.admin().delete(&pod);
+    case.let_time_pass();
+    case.writer("virtual-kubelet").force_delete(&pod);
+    case.writer("operator").force_delete(&never_stopping_on_own_node(case, "victim"));
+    case.expect_only(&forced(case).name("victim").count(1));
+}
+
+fn pods_of_an_owner_that_is_no_controller(case: &Case) {
+    let source =
+        case.create(objects::object("parts.example.com/v1", "Widget", &case.ns, "catalog"));
+    let reference = source.reference().with(json!({"controller": false}));
+    let shipped = case.shipped();
+    for number in 0..7 {
+        let pod =
+            objects::pod(&case.ns, &format!("catalog-{number}")).with_owners([reference.clone()]);
+        case.writer("operator").force_delete(&case.lab.run_pod(pod));
+    }
+    let all = forced(case).count(7).involving("Widget", "catalog");
+    assert_eq!(case.expect(&all)["id"], shipped.expect(&all)["id"]);
+}
+
+fn pods_with_no_owner(case: &Case) {
+    for number in 0..14 {
+        case.writer("runner").force_delete(&run_pod(case, &format!("task-{number}")));
+    }
+    case.expect(&forced(case).actor("user", &case.robot().name).count(14));
+}
+
+fn automation_forces_a_pod(case: &Case) {
+    let forgetful =
+        watch(&case.lab).args(["-n", &case.ns]).config("thresholds: {incidentHold: 3s}").start();
+    let forced = ForcedPod::stage(&case.lab, &case.ns);
+    let query = forced.expected().severity("warning").count(1).actor("user", &forced.operator.name);
+    let finding = case.expect(&query.clone().actor("image", ForcedPod::OPERATOR_IMAGE));
+    assert!(finding.involves("Pod", forced.victim.name()), "{finding:?}");
+    assert!(finding.text("/actors/0/pod").contains(forced.operator_pod.name()), "{finding:?}");
+    assert!(finding.text("/actors/0/workload").ends_with("catalog-operator"), "{finding:?}");
+    forced.mend(&case.lab);
+    case.expect_only(&query);
+    forgetful.wait_for_log(&["force-delete", "grace-zero"]);
+    forgetful.wait_until_gone(&forced.expected());
 }

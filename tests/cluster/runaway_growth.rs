@@ -1,6 +1,6 @@
 //! Objects that pile up, and the large batches that are no fault.
 
-use crate::bench::*;
+use crate::cluster::cases::*;
 
 const LIMIT: usize = 30;
 
@@ -35,7 +35,9 @@ fn piles_are_found_and_batches_are_not() {
 
     // A new process finds the same from creation times, and nothing more.
     let restarted = start();
-    canary(&SHARED.lab, |query| drop((daemon.wait_for(query), restarted.wait_for(query))));
+    wait_past_thresholds(&SHARED.lab, |query| {
+        drop((daemon.wait_for(query), restarted.wait_for(query)))
+    });
     for (namespace, expected) in staged.into_inner().unwrap() {
         let expected = Vec::from_iter(expected.map(|finding| finding["id"].clone()));
         for plumbline in [daemon, &restarted] {
@@ -59,11 +61,6 @@ fn a_chart_with_200_objects_is_no_pile() {
         }
         case.expect_quiet();
     })]);
-}
-
-fn widget(case: &Case, name: &str) -> Value {
-    objects::object("parts.example.com/v1", "Widget", &case.ns, name)
-        .with(json!({"spec": {"size": 1}}))
 }
 
 fn generated(object: Value) -> Value {

@@ -1,13 +1,11 @@
 //! Faulty owner references. Each case also checks that the collector does what the finding says it will.
 
-use crate::bench::*;
+use crate::cluster::cases::scenarios::{LeakingChildren, Scenario};
+use crate::cluster::cases::*;
+use crate::support::{items, text};
 
 fn owner(case: &Case) -> Value {
     case.create(objects::deployment(&case.ns, "owner", 0))
-}
-
-fn widget(case: &Case, name: &str) -> Value {
-    case.create(objects::object("parts.example.com/v1", "Widget", &case.ns, name))
 }
 
 fn child(case: &Case, references: impl IntoIterator<Item = Value>) -> Value {
@@ -153,6 +151,8 @@ fn other_faulty_shapes_are_reported() {
         a_uid_that_is_no_uuid,
         orphaning_strips_even_a_bad_reference,
         foreground_delete_without_blocking,
+        children_that_will_leak,
+        an_owner_is_in_another_namespace
     ]);
 }
 
@@ -190,7 +190,7 @@ fn other_namespace_and_wrong_group(case: &Case) {
 }
 
 fn one_bad_reference_among_several(case: &Case) {
-    let (sound, misnamed) = (widget(case, "sound"), owner(case));
+    let (sound, misnamed) = (create_widget(case, "sound"), owner(case));
     let child =
         child(case, [uncontrolled(sound.reference()), typed(&misnamed, "v1", "Deployment")]);
     case.admin().delete(&sound);
@@ -250,10 +250,11 @@ fn references_that_look_wrong_and_work_are_quiet() {
     ];
     let working = variants.map(|(name, variant)| {
         row(name, |case| {
-            let owner = widget(case, "owner");
+            let owner = create_widget(case, "owner");
             let child = child(case, [owner.reference().with(variant)]);
             case.expect_quiet();
             case.shipped().expect_quiet();
+            fires_with_an_unserved_version(case, &child);
             case.admin().delete(&owner);
             case.admin().wait_until_gone(&child);
             case.expect_quiet();
@@ -270,17 +271,28 @@ fn references_that_look_wrong_and_work_are_quiet() {
     SHARED.run(working.into_iter().chain(shapes));
 }
 
+/// Gives the child's last reference a version that is not served, and then its own again.
+fn fires_with_an_unserved_version(case: &Case, child: &Value) {
+    let sound = items(&child["metadata"]["ownerReferences"]).last().unwrap().clone();
+    let unserved = json!({"apiVersion": format!("{}0", text(&sound["apiVersion"]))});
+    case.admin().patch(child, json!({}).with_owners([sound.clone().with(unserved)]));
+    let finding = case.expect(&will_leak(case));
+    case.admin().patch(child, json!({}).with_owners([sound]));
+    case.expect_end(&finding);
+}
+
 fn one_of_two_owners_goes(case: &Case) {
-    let owners = [widget(case, "first"), widget(case, "second")];
+    let owners = [create_widget(case, "first"), create_widget(case, "second")];
     let child = child(case, owners.iter().map(|owner| uncontrolled(owner.reference())));
     case.admin().delete(&owners[0]);
     case.expect_quiet();
     case.shipped().expect_quiet();
     assert!(case.admin().find(&child).is_some());
+    fires_with_an_unserved_version(case, &child);
 }
 
 fn a_cycle_of_two(case: &Case) {
-    let first = widget(case, "first");
+    let first = create_widget(case, "first");
     let second = child(case, [first.reference()]);
     case.admin().patch(&first, json!({}).with_owners([second.reference()]));
     case.expect_quiet();
@@ -290,8 +302,9 @@ fn a_cycle_of_two(case: &Case) {
 }
 
 fn child_of_a_node(case: &Case) {
-    child(case, [case.admin().get("/api/v1/nodes/node-1").reference()]);
+    let child = child(case, [case.admin().get("/api/v1/nodes/node-1").reference()]);
     case.expect_quiet();
+    fires_with_an_unserved_version(case, &child);
 }
 
 /// As `kubectl replace --force` does. The old child is rightly collected, while an owner of that name lives.
@@ -304,7 +317,7 @@ fn owner_is_made_again_after_its_delete(case: &Case) {
 }
 
 fn a_foreground_delete_of_one_of_two_owners(case: &Case) {
-    let owners = [widget(case, "first"), widget(case, "second")];
+    let owners = [create_widget(case, "first"), create_widget(case, "second")];
     let child = child(case, owners.iter().map(|owner| uncontrolled(owner.reference())));
     case.admin().delete_with(&owners[0], propagation("Foreground"));
     case.admin().wait_until_gone(&owners[0]);
@@ -332,4 +345,127 @@ fn the_owners_crd_is_deleted(case: &Case) {
             reasons.is_empty()
         }
     });
+}
+
+fn children_that_will_leak(case: &Case) {
+    let leak = LeakingChildren::stage(&case.lab, &case.ns);
+    let finding = case
+        .expect_only(&leak.expected().severity("warning").involving("KubeDescheduler", "cluster"));
+    assert!(finding.says("operator.openshift.io/v1"), "{finding:?}");
+    assert!(
+        finding.involves("Deployment", "descheduler")
+            && finding.involves("ConfigMap", "descheduler-policy")
+    );
+    assert!(finding.has_actor("manager", "descheduler-operator"), "{finding:?}");
+    leak.mend(&case.lab);
+    case.expect_end(&finding);
+    leak.delete_owner(&case.lab);
+    case.admin().wait_until_gone(&leak.deployment);
+    case.expect_quiet();
+}
+
+fn an_owner_is_in_another_namespace(case: &Case) {
+    let home = case.lab.namespace(&format!("{}-home", case.ns));
+    let owner =
+        case.create(objects::object("parts.example.com/v1", "Widget", home.name(), "probe"));
+    case.let_time_pass();
+    let pod = case.create(objects::pod(&case.ns, "probe").with_owners([owner.reference()]));
+    assert_not_destructive(&expect_saying(case, "broken-owner-reference", &pod, &[home.name()]));
+}
+
+#[test]
+fn each_repair_does_all_that_it_says_and_no_harm() {
+    SHARED.run(rows![
+        the_shipped_role_repairs_a_type_that_it_cannot_read,
+        the_shipped_role_spares_the_children_of_an_owner_that_has_gone,
+        a_cluster_role_among_many_children,
+        two_references_are_removed_in_either_order,
+        a_reference_to_a_deleted_owner_beside_a_sound_one
+    ]);
+}
+
+fn the_shipped_role_repairs_a_type_that_it_cannot_read(case: &Case) {
+    let shipped = case.shipped();
+    let leak = LeakingChildren::stage(&case.lab, &case.ns);
+    let finding = shipped.expect(&leak.expected().field("/fix/destructive", false));
+    assert!(finding.text("/unreadEvidence/0").contains("may not list"), "{finding:?}");
+    case.run_fix(&finding);
+    shipped.expect_end(&finding);
+    for child in [&leak.deployment, &leak.config_map] {
+        assert_eq!(owners(case, child)[0]["apiVersion"], "operator.openshift.io/v1");
+    }
+    leak.delete_owner(&case.lab);
+    case.admin().wait_until_gone(&leak.deployment);
+    case.admin().wait_until_gone(&leak.config_map);
+}
+
+fn the_shipped_role_spares_the_children_of_an_owner_that_has_gone(case: &Case) {
+    let shipped = case.shipped();
+    let mut leak = LeakingChildren::stage(&case.lab, &case.ns);
+    leak.delete_owner(&case.lab);
+    let finding = shipped.expect(&leak.expected().field("/confidence", "inferred"));
+    assert!(!case.try_fix(&finding).status.success());
+    leak.recreate_owner(&case.lab);
+    assert!(!case.try_fix(&finding).status.success());
+    for child in [&leak.deployment, &leak.config_map] {
+        assert_eq!(owners(case, child), child["metadata"]["ownerReferences"]);
+    }
+}
+
+fn a_cluster_role_among_many_children(case: &Case) {
+    let owner = create_widget(case, "owner");
+    let child = |child: Value| case.create(child.with_owners([misnaming(&owner)]));
+    let role = child(cluster_role(&case.ns));
+    let maps: Vec<_> =
+        (0..7).map(|number| child(objects::config_map(&case.ns, &format!("c{number}")))).collect();
+    let both =
+        case.finding("broken-owner-reference", "unresolvable-type").count(8).saying("second fault");
+    case.shipped().expect(&both.clone().field("/fix/destructive", false));
+    let finding = case.expect(&both.field("/fix/destructive", true));
+    case.run_fix(&finding);
+    case.expect_end(&finding);
+    assert_eq!(owners(case, &role), Value::Null);
+    assert!(maps.iter().all(|map| owners(case, map)[0]["apiVersion"] == "parts.example.com/v1"));
+    case.admin().delete(&owner);
+    maps.iter().for_each(|map| case.admin().wait_until_gone(map));
+    assert!(case.admin().find(&role).is_some());
+}
+
+fn two_references_are_removed_in_either_order(case: &Case) {
+    for order in [[0, 1], [1, 0]] {
+        let name = format!("{}-{}", case.ns, order[0]);
+        let maps = ["a", "b"]
+            .map(|map| case.create(objects::config_map(&case.ns, &format!("{name}-{map}"))));
+        let role = case.create(cluster_role(&name).with_owners(maps.iter().map(misnaming)));
+        let findings = maps.each_ref().map(|map| {
+            case.expect(&Query::check("broken-owner-reference").involving("ConfigMap", map.name()))
+        });
+        order.into_iter().for_each(|index| case.run_fix(&findings[index]));
+        assert_eq!(owners(case, &role), Value::Null);
+    }
+}
+
+fn a_reference_to_a_deleted_owner_beside_a_sound_one(case: &Case) {
+    let (gone, sound) = (create_widget(case, "gone"), create_widget(case, "sound"));
+    case.admin().delete(&gone);
+    let child = objects::config_map(&case.ns, "child");
+    let child = case.create(child.with_owners([misnaming(&gone), sound.reference()]));
+    let frozen = case.finding("broken-owner-reference", "unresolvable-type");
+    let finding = case.expect(&frozen.field("/fix/destructive", true));
+    case.run_fix(&finding);
+    assert!(!case.try_fix(&finding).status.success());
+    assert_eq!(owners(case, &child), json!([sound.reference()]));
+    case.expect_end(&finding);
+}
+
+fn cluster_role(name: &str) -> Value {
+    objects::object("rbac.authorization.k8s.io/v1", "ClusterRole", "", name)
+}
+
+pub fn misnaming(owner: &Value) -> Value {
+    owner.reference().with(json!({"apiVersion": "v1", "controller": null}))
+}
+
+pub fn owners(case: &Case, child: &Value) -> Value {
+    case.admin().get(child)["metadata"]["ownerReferences"].clone()
 }

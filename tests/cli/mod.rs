@@ -1,4 +1,6 @@
 //! The one-shot commands, their reports and the page, used as people and CI systems use them.
+//!
+//! The slowest files are declared in `integration.rs`.
 
 mod agreement;
 mod baseline;
@@ -6,10 +8,9 @@ mod check;
 mod drain;
 mod ephemeral;
 mod formats;
-mod live_page;
 mod page;
 mod run;
-mod support;
+pub mod support;
 mod tenants;
 mod trace;
 mod usage;

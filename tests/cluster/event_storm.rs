@@ -1,6 +1,6 @@
 //! Events that repeat or pour in. The tests write them as client-go's two recorders would.
 
-use crate::bench::*;
+use crate::cluster::cases::*;
 
 #[test]
 fn event_storms_count_rises_and_not_totals() {
@@ -136,7 +136,7 @@ fn a_count_that_built_up_before_the_start(case: &Case) {
         case.create(objects::event(&subject(case), "failure", "SyncFailed", "syncer").with(old));
     let restarted = watch(&case.lab).args(["-n", &case.ns, "-n", "kube-public"]).start();
     raise(case, &event, 5001);
-    canary(&case.lab, |query| drop(restarted.wait_for(query)));
+    wait_past_thresholds(&case.lab, |query| drop(restarted.wait_for(query)));
     assert_eq!(restarted.matching(&Query::check("event-storm")), []);
     // Nor does a daemon that first sees it added, as happens when an expired Event is written again.
     case.expect_quiet();
@@ -148,6 +148,9 @@ fn a_rollouts_own_progress(case: &Case) {
     let web = case.deploy(objects::deployment(&case.ns, "web", 1));
     let event = objects::event(&web, "progress", "ScalingReplicaSet", "deployment-controller")
         .with(json!({"type": "Normal"}));
-    raise(case, &case.create(event), 82);
+    raise(case, &case.create(event.clone()), 82);
     case.expect_quiet();
+    let warning = json!({"metadata": {"name": "warning"}, "type": "Warning"});
+    raise(case, &case.create(event.with(warning)), 82);
+    case.expect(&case.finding("event-storm", "repeating").name("web"));
 }

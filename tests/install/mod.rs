@@ -1,8 +1,10 @@
 //! The manifests, the alert rules and the dashboards, against the real programs that read them.
+//!
+//! The slowest files are declared in `integration.rs`.
 
 mod action;
 mod alerting;
-mod chart;
+pub mod chart;
 mod dashboards;
 mod finding_links;
 mod kustomize;
@@ -10,8 +12,6 @@ mod options;
 mod pod_options;
 mod publishing;
 mod release;
-mod role;
 mod rules;
-mod support;
+pub mod support;
 mod upgrade_dashboard;
-mod upgrades;
