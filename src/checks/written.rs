@@ -52,7 +52,20 @@ impl Sweep<'_, '_> {
         let suspicion = sweep::Suspicion {
             suspect,
             reason: finding.reason,
-            explanation: Explanation { severity, actors, ..Explanation::default() },
+            explanation: Explanation {
+                severity,
+                actors,
+                summary: finding.summary.clone().into(),
+                cause: finding.cause.clone().into(),
+                short_cause: finding.short_cause.clone().into(),
+                fix: match finding.fix.command.clone() {
+                    Some(it) => {
+                        crate::finding::fix::Advice::look(finding.fix.text.clone(), it.into())
+                    }
+                    None => crate::finding::fix::Advice::without_command(finding.fix.text.clone()),
+                },
+                ..Explanation::default()
+            },
             citations: Citations { is_awaited: old.awaits_evidence, ..Citations::default() },
             tags: Default::default(),
             written: Some(Box::new(finding)),

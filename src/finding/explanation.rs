@@ -1,14 +1,18 @@
 //! All that is said of a cause, before it is rendered as a [`Finding`](super::Finding).
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::actor::Actor;
 pub use super::evidence::{Citation, Citations, FullyRead};
 use super::fix::Advice;
 pub use super::text::Audience;
 use super::text::Text;
-use super::{Actor, Confidence, HoldingFinalizer, Moment, Severity};
 use crate::k8s::release::Release;
+use crate::model::time::Wall;
 
 /// Each field becomes the finding's field of the same name.
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Explanation {
     pub severity: Severity,
     pub confidence: Confidence,
@@ -20,4 +24,65 @@ pub struct Explanation {
     pub finalizer: Option<HoldingFinalizer>,
     pub blocks_release: Option<Release>,
     pub timeline: Vec<Moment>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(into = "&'static str", rename_all = "kebab-case")]
+#[schemars(!into)]
+pub enum Severity {
+    Info,
+    #[default]
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl From<Severity> for &'static str {
+    fn from(severity: Severity) -> Self {
+        severity.name()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    #[default]
+    Observed,
+    Inferred,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct HoldingFinalizer {
+    pub name: String,
+    /// Who is to remove it, if the evidence shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Moment {
+    pub at: Wall,
+    pub what: String,
 }

@@ -1,5 +1,6 @@
 //! A finding, as the JSON report has it.
 
+mod actor;
 pub mod descriptor;
 mod ending;
 pub mod evidence;
@@ -12,63 +13,20 @@ pub mod text;
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::Wall;
+pub use actor::{Actor, Source};
 pub use ending::{ChangeKind, EndReason};
 pub use evidence::{Evidence, EvidenceSource};
+use explanation::Explanation;
+pub use explanation::{Confidence, HoldingFinalizer, Moment, Severity};
 pub use fix::Fix;
 pub use object::{MAX_RELATED, ObjectRef, Related, Role};
 use static_name::StaticName;
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(into = "&'static str", rename_all = "kebab-case")]
-#[schemars(!into)]
-pub enum Severity {
-    Info,
-    #[default]
-    Warning,
-    Critical,
-}
-
-impl Severity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Info => "info",
-            Self::Warning => "warning",
-            Self::Critical => "critical",
-        }
-    }
-}
-
-impl From<Severity> for &'static str {
-    fn from(severity: Severity) -> Self {
-        severity.name()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Confidence {
-    #[default]
-    Observed,
-    Inferred,
-}
 
 /// Its text holds names from the cluster as they are: every output must escape it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -135,63 +93,9 @@ pub struct Finding {
     /// Set only on the findings under `ignored`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ignored_because: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct HoldingFinalizer {
-    pub name: String,
-    /// Who is to remove it, if the evidence shows that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub controller: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Actor {
-    /// What it did, where a finding has actors in several parts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub action: Option<String>,
-    /// What it did that to, as `ConfigMap ops/settings`, if not to the finding's own object.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub target: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub impersonating: Option<String>,
-    /// It is named only by an admission review, which anyone who can reach the intake can send.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unverified: bool,
-    /// A field manager or an Event's source: the client's own choice of name, not an identity.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub manager: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user_agent: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pod: Option<String>,
-    /// As `Deployment/name`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workload: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<String>,
-    /// Only with `--trace-source`: one for each image that could be traced.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<Source>,
-}
-
-/// Where an image's labels say that it was built from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Source {
-    pub image: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repository: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub commit: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Moment {
-    pub at: Wall,
-    pub what: String,
+    // What it was rendered from, kept only while findings are published to tenants.
+    #[serde(skip)]
+    pub explanation: Option<Arc<Explanation>>,
 }
 
 impl Finding {
@@ -210,11 +114,5 @@ impl Finding {
             (Reverse(it.severity), it.check, &it.namespace, &it.object.name, &it.id)
         }
         key(self).cmp(&key(other))
-    }
-}
-
-impl Actor {
-    pub fn manager(name: &str) -> Self {
-        Self { manager: Some(name.to_owned()), ..Self::default() }
     }
 }

@@ -1,6 +1,7 @@
 //! A suspect with its cause, and the one place where that becomes a finding.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use chrono::SubsecRound;
 
@@ -52,6 +53,9 @@ impl Suspicion {
     pub fn render(&self, surroundings: &Surroundings) -> Finding {
         let mut finding = self.render_untagged(surroundings);
         finding.labels = self.tags.labels.clone();
+        let publish = surroundings.context.config.publish;
+        finding.explanation =
+            (publish.events || publish.policy_reports).then(|| Arc::new(self.explanation.clone()));
         let is_accepted = |key| {
             finding.id = Finding::id_of(key);
             surroundings.context.config.baseline.accepts(&finding)

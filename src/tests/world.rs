@@ -108,13 +108,21 @@ pub fn config(yaml: &str) -> Arc<Config> {
     Arc::new(Config::parse(yaml, &descriptors()).unwrap())
 }
 
+/// Any test may ask what would be published, for which findings must keep their explanations.
+fn publishing_config(yaml: &str) -> Arc<Config> {
+    let mut config = config(yaml);
+    let publish = &mut Arc::make_mut(&mut config).publish;
+    (publish.events, publish.policy_reports) = (true, true);
+    config
+}
+
 impl World {
     pub fn new() -> Self {
         Self::with_config("")
     }
 
     pub fn with_config(yaml: &str) -> Self {
-        let config = config(yaml);
+        let config = publishing_config(yaml);
         let engine = Engine::new(config.clone(), RunScope::default());
         let (truth, requests, started, forbidden) = Default::default();
         let mut world = Self {
@@ -208,7 +216,7 @@ impl World {
     }
 
     pub fn reconfigure(&mut self, yaml: &str) {
-        self.config = config(yaml);
+        self.config = publishing_config(yaml);
         self.engine.reconfigure(self.config.clone());
         self.wait(0.2);
     }
@@ -462,7 +470,10 @@ fn record_finding(finding: &Finding) {
 /// The history would set its file aside for a finding that it cannot read back.
 fn assert_survives_storage(finding: &Finding) {
     let stored = serde_json::to_string(finding).unwrap();
-    assert_eq!(serde_json::from_str::<Finding>(&stored).unwrap(), *finding);
+    assert_eq!(
+        serde_json::from_str::<Finding>(&stored).unwrap(),
+        Finding { explanation: None, ..finding.clone() }
+    );
 }
 
 #[track_caller]

@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use kube::core::{ApiResource, GroupVersionKind};
 
 use super::report::{ReportResult, message};
-use super::tenant::{Notice, Tenant, home};
+use super::tenant::{Notice, Tenant};
 use crate::checks;
 use crate::config::Config;
 use crate::finding::snapshot::Snapshot;
@@ -111,10 +111,10 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn add(&mut self, finding: &Finding) {
         let mut concerned: BTreeSet<&str> = finding.namespaces.iter().map(String::as_str).collect();
-        concerned.extend(Some(home(&finding.object)).filter(|name| !name.is_empty()));
+        concerned.extend(Some(finding.object.home()).filter(|name| !name.is_empty()));
         let open: Vec<&str> = concerned.iter().copied().filter(|name| self.is_open(name)).collect();
         for &namespace in &open {
-            let notice = Tenant { namespace, namespaces: self.namespaces }.notice(finding);
+            let notice = self.notice(namespace, finding);
             self.add_result(namespace, finding, &notice);
             self.add_event(namespace, finding, &notice);
         }
@@ -126,11 +126,16 @@ impl Planner<'_> {
             self.add_result("", finding, &Notice::unabridged(finding));
         }
         // This Event is stored in `default`, whose readers need not be operators.
-        if home(&finding.object).is_empty() {
-            let mut notice = Tenant { namespace: "", namespaces: self.namespaces }.notice(finding);
+        if finding.object.home().is_empty() {
+            let mut notice = self.notice("", finding);
             notice.objects.retain(|object| *object == finding.object);
             self.add_event("", finding, &notice);
         }
+    }
+
+    fn notice(&self, namespace: &str, finding: &Finding) -> Notice {
+        let gets_messages = self.config.evidence.messages;
+        Tenant { namespace, namespaces: self.namespaces, gets_messages }.notice(finding)
     }
 
     /// Whether the namespace is ours to write to, and takes new objects.

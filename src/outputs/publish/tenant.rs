@@ -1,16 +1,19 @@
 //! What the people of one namespace may be told of a finding.
 //!
-//! A finding's sentences are written for someone who sees the whole cluster. A tenant gets one only
-//! if the finding's structure shows that it is not about another namespace, and a search of its
-//! words agrees. Otherwise they get a sentence that is made of their own object and the check's title.
+//! A tenant gets a sentence only if the finding's objects show that it is not about another namespace,
+//! and none of its spans names one. Otherwise they get their own object and the check's title.
 
 use hashbrown::HashSet;
 
 use crate::checks;
+use crate::finding::explanation::Explanation;
+use crate::finding::text::{Audience, Origin, Span, Text};
 use crate::finding::{EvidenceSource, Finding, ObjectRef, Role};
 use crate::k8s::control_plane::service_account;
 
 const OUTSIDER: &str = "account from outside this namespace";
+/// Stands for an outside user until it is known whether that begins a sentence.
+const USER_MARK: &str = "\0";
 const WITHHELD: &str =
     "The rest is not for this namespace alone; the cluster's operators can look it up.";
 
@@ -57,35 +60,34 @@ fn mentioned(finding: &Finding) -> impl Iterator<Item = &ObjectRef> {
     std::iter::once(&finding.object).chain(related).chain(cited)
 }
 
-/// The namespace that an object is in, or that it is.
-pub fn home(object: &ObjectRef) -> &str {
-    if object.kind == "Namespace" { &object.name } else { &object.namespace }
-}
-
 pub struct Tenant<'a> {
     /// Empty for the readers of a cluster-scoped object's Event, who may see no namespace at all.
     pub namespace: &'a str,
     /// Every namespace that is known.
     pub namespaces: &'a HashSet<&'a str>,
+    /// From `evidence.messages`.
+    pub gets_messages: bool,
 }
 
 impl Tenant<'_> {
     pub fn notice(&self, finding: &Finding) -> Notice {
-        let is_own = |object: &&ObjectRef| home(object) == self.namespace;
+        let is_own = |object: &&ObjectRef| object.home() == self.namespace;
         let objects: Vec<_> = affected(finding).filter(is_own).cloned().collect();
         let is_shared = self.is_shared(finding);
-        let censor = Censor::new(self, finding, is_shared);
-
-        let summary = censor.pass(&finding.summary).filter(|_| !is_shared);
-        let cause = censor.pass(&finding.cause).filter(|_| !is_shared && self.is_local(finding));
-        // Advice is safe only beside the cause that it is for.
-        let fix = cause.as_ref().and_then(|_| censor.pass(&finding.fix.text));
-        let is_unchanged = |command: &String| censor.pass(command).as_ref() == Some(command);
-        let command = finding.fix.command.clone().filter(|_| fix.is_some()).filter(is_unchanged);
+        let outside = Outside::new(self, finding, is_shared);
+        let explanation = finding.explanation.as_deref();
+        let render = |part: fn(&Explanation) -> &Text| outside.hide_in(part(explanation?));
+        let summary = render(|it| &it.summary).filter(|_| !is_shared);
+        let cause = render(|it| &it.cause).filter(|_| !is_shared && self.is_local(finding));
+        // Advice is safe only beside the cause that it is for, and a command only if it is whole.
+        let fix = cause.as_ref().and_then(|_| render(|it| &it.fix.text));
+        let command = explanation.and_then(|it| outside.hide_in(&it.fix.command.as_ref()?.1));
+        let command =
+            command.filter(|it| fix.is_some() && finding.fix.command.as_ref() == Some(it));
         Notice {
             count: (!is_shared).then_some(finding.count),
             summary: summary.unwrap_or_else(|| plain_summary(finding, objects.first())),
-            cause: cause.unwrap_or_else(|| match censor.pass(&finding.short_cause) {
+            cause: cause.unwrap_or_else(|| match render(|it| &it.short_cause) {
                 Some(short) if !short.is_empty() => format!("Cause: {short}. {WITHHELD}"),
                 _ => WITHHELD.to_owned(),
             }),
@@ -99,11 +101,15 @@ impl Tenant<'_> {
         !namespace.is_empty() && namespace != self.namespace
     }
 
+    fn is_outsider(&self, user: &str) -> bool {
+        service_account(user).is_none_or(|(namespace, _)| namespace != self.namespace)
+    }
+
     /// Whether the fault is also another namespace's.
     fn is_shared(&self, finding: &Finding) -> bool {
         let siblings = finding.related.iter().filter(|related| related.role == Role::Sibling);
-        let mut homes = (siblings.map(|sibling| home(&sibling.object)))
-            .chain([home(&finding.object)])
+        let mut homes = (siblings.map(|sibling| sibling.object.home()))
+            .chain([finding.object.home()])
             .chain(finding.namespaces.iter().map(String::as_str));
         homes.any(|namespace| self.is_foreign(namespace))
     }
@@ -113,10 +119,10 @@ impl Tenant<'_> {
     fn is_local(&self, finding: &Finding) -> bool {
         let quotes_the_cluster = finding.evidence.iter().any(|evidence| {
             matches!(evidence.source, EvidenceSource::Condition | EvidenceSource::Event)
-                && home(&evidence.object).is_empty()
+                && evidence.object.home().is_empty()
                 && (evidence.object.kind != "Node" || evidence.source == EvidenceSource::Event)
         });
-        !quotes_the_cluster && !mentioned(finding).any(|object| self.is_foreign(home(object)))
+        !quotes_the_cluster && !mentioned(finding).any(|object| self.is_foreign(object.home()))
     }
 }
 
@@ -128,11 +134,11 @@ fn plain_summary(finding: &Finding, object: Option<&ObjectRef>) -> String {
     }
 }
 
-/// Searches one finding's sentences for names from outside the namespace.
-struct Censor<'a> {
+/// What one finding names from outside the namespace.
+struct Outside<'a> {
     tenant: &'a Tenant<'a>,
     /// Users are known only from audit records, which no tenant may read.
-    outsiders: Vec<&'a str>,
+    users: Vec<&'a str>,
     foreign_names: Vec<&'a str>,
     /// They may be spelt like some namespace.
     own_names: Vec<&'a str>,
@@ -140,70 +146,82 @@ struct Censor<'a> {
     is_cluster_scoped: bool,
 }
 
-impl<'a> Censor<'a> {
+impl<'a> Outside<'a> {
     fn new(tenant: &'a Tenant<'a>, finding: &'a Finding, is_shared: bool) -> Self {
-        let mut censor = Self {
+        let mut outside = Self {
             tenant,
-            outsiders: Vec::new(),
+            users: Vec::new(),
             foreign_names: Vec::new(),
             own_names: Vec::new(),
-            is_cluster_scoped: home(&finding.object).is_empty(),
+            is_cluster_scoped: finding.object.home().is_empty(),
         };
         let others = finding.namespaces.iter().map(String::as_str);
-        censor.foreign_names.extend(others.filter(|name| tenant.is_foreign(name)));
+        outside.foreign_names.extend(others.filter(|name| tenant.is_foreign(name)));
         for object in mentioned(finding) {
-            if tenant.is_foreign(home(object)) {
-                censor.foreign_names.extend([home(object), &object.name]);
-            } else if home(object) == tenant.namespace {
-                censor.own_names.push(&object.name);
+            if tenant.is_foreign(object.home()) {
+                outside.foreign_names.extend([object.home(), &object.name]);
+            } else if object.home() == tenant.namespace {
+                outside.own_names.push(&object.name);
             }
         }
         // An owner that was not found has no namespace, and may be anyone's.
         let owners = finding.related.iter().filter(|related| related.role == Role::Owner);
-        let unplaced = owners.filter(|owner| is_shared && home(&owner.object).is_empty());
-        censor.foreign_names.extend(unplaced.map(|owner| owner.object.name.as_str()));
+        let unplaced = owners.filter(|owner| is_shared && owner.object.home().is_empty());
+        outside.foreign_names.extend(unplaced.map(|owner| owner.object.name.as_str()));
 
-        let is_outsider = |user: &&str| {
-            service_account(user).is_none_or(|(namespace, _)| namespace != tenant.namespace)
-        };
         for actor in &finding.actors {
             let users = [&actor.user, &actor.impersonating].into_iter().flatten();
-            let outsiders: Vec<_> = users.map(String::as_str).filter(is_outsider).collect();
+            let outsiders: Vec<_> =
+                users.map(String::as_str).filter(|user| tenant.is_outsider(user)).collect();
             if is_shared || !outsiders.is_empty() || actor.user.is_none() {
                 let traces = [&actor.user_agent, &actor.pod, &actor.workload, &actor.image];
                 let traces = traces.into_iter().flatten().map(String::as_str);
-                censor.foreign_names.extend(traces);
+                outside.foreign_names.extend(traces);
             }
             // A manager's name is in the managedFields of the tenant's own object.
-            let names = if is_shared { &mut censor.foreign_names } else { &mut censor.own_names };
+            let names = if is_shared { &mut outside.foreign_names } else { &mut outside.own_names };
             names.extend(actor.manager.as_deref());
-            censor.outsiders.extend(outsiders);
+            outside.users.extend(outsiders);
         }
         // So that a name which begins another does not leave the other's end behind.
-        censor.outsiders.sort_by_key(|user| std::cmp::Reverse(user.len()));
-        censor
+        outside.users.sort_by_key(|user| std::cmp::Reverse(user.len()));
+        outside
     }
 
-    /// The text with outsiders made anonymous, unless it names anything else from outside.
-    fn pass(&self, text: &str) -> Option<String> {
-        const MARK: &str = "\0";
+    /// The text with outside users made anonymous. `None` if it names anything else from outside.
+    fn hide_in(&self, text: &Text) -> Option<String> {
+        let tenant = self.tenant;
+        let audience = Audience { is_live: true, gets_messages: tenant.gets_messages };
+        let mut shown = String::new();
+        for Span { text, origin, .. } in text.spans(audience.reader()) {
+            shown += &match origin {
+                Origin::Namespace(namespace) if tenant.is_foreign(namespace) => return None,
+                Origin::Namespace(namespace) if !namespace.is_empty() => text.to_string(),
+                Origin::Ours => text.to_string(),
+                Origin::User if tenant.is_outsider(text) => USER_MARK.to_owned(),
+                Origin::User | Origin::Namespace(_) | Origin::Cluster => self.search(text)?,
+            };
+        }
+        let shown = match shown.trim().strip_prefix(USER_MARK) {
+            Some(rest) => format!("An {OUTSIDER}{rest}"),
+            None => shown.trim().to_owned(),
+        };
+        Some(shown.replace(USER_MARK, &format!("an {OUTSIDER}")))
+    }
+
+    /// For text from the cluster, such as a controller's message, which can name anything in any way.
+    fn search(&self, text: &str) -> Option<String> {
         let mut text = text.to_owned();
-        for user in &self.outsiders {
+        for user in &self.users {
             while let Some(start) = find_word(&text, user) {
-                text.replace_range(start..start + user.len(), MARK);
-                if user.contains(MARK) {
+                text.replace_range(start..start + user.len(), USER_MARK);
+                if user.contains(USER_MARK) {
                     return None;
                 }
             }
         }
         let names_others = self.foreign_names.iter().any(|name| find_word(&text, name).is_some());
-        if names_others || self.names_a_namespace(&text) {
-            return None;
-        }
-        if let Some(rest) = text.strip_prefix(MARK) {
-            text = format!("An {OUTSIDER}{rest}");
-        }
-        Some(text.replace(MARK, &format!("an {OUTSIDER}")))
+        (!names_others && !self.names_a_namespace(&text)).then_some(text)
     }
 
     fn names_a_namespace(&self, text: &str) -> bool {

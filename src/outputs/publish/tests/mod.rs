@@ -4,7 +4,7 @@ mod replicas;
 mod tenants;
 
 use super::Plan;
-use crate::tests::world::{World, config};
+use crate::tests::world::World;
 
 impl World {
     /// Everything that would be published, as text.
@@ -14,8 +14,9 @@ impl World {
     }
 
     fn plan(&self) -> Plan {
-        let config = config("publish: {events: true, policyReports: true}");
-        self.in_sweep(|sweep| Plan::new(&self.snapshot(), sweep.context.cluster, &config))
+        self.in_sweep(|sweep| {
+            Plan::new(&self.snapshot(), sweep.context.cluster, sweep.context.config)
+        })
     }
 }
 

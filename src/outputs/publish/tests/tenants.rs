@@ -3,6 +3,9 @@
 use hashbrown::HashSet;
 
 use super::published_in;
+use crate::finding::explanation::Explanation;
+use crate::finding::fix::{Advice, Effect};
+use crate::finding::text::{Text, text};
 use crate::finding::{Actor, Evidence, EvidenceSource, Finding, Fix, ObjectRef, Role};
 use crate::outputs::publish::tenant::{Notice, Tenant};
 use crate::tests::objects::{config_map, event, object, widget};
@@ -27,9 +30,22 @@ fn finding() -> Finding {
     }
 }
 
+/// Unless it has an explanation, all its text counts as the cluster's, which must be searched.
 fn notice_among(known: &[&str], finding: &Finding) -> Notice {
+    let Finding { summary, cause, short_cause, fix, explanation, .. } = finding.clone();
+    let command = fix.command.map(|command| (Effect::Look, command.into()));
+    let as_values = Explanation {
+        summary: summary.into(),
+        cause: cause.into(),
+        short_cause: short_cause.into(),
+        fix: Advice { text: fix.text.into(), command },
+        ..Explanation::default()
+    };
+    let finding =
+        Finding { explanation: explanation.or(Some(as_values.into())), ..finding.clone() };
     let namespaces: HashSet<&str> = known.iter().copied().collect();
-    let notice = Tenant { namespace: "shop", namespaces: &namespaces }.notice(finding);
+    let tenant = Tenant { namespace: "shop", namespaces: &namespaces, gets_messages: true };
+    let notice = tenant.notice(&finding);
     assert!(!format!("{notice:?}").contains("secret"), "{notice:#?}");
     notice
 }
@@ -168,6 +184,27 @@ fn a_namespace_that_only_the_words_name_is_found() {
         notice(&Finding { fix, ..finding() });
         let fix = Fix { command: Some(text.to_owned()), ..finding().fix };
         notice(&Finding { fix, ..finding() });
+    }
+}
+
+#[test]
+fn a_span_is_judged_by_where_it_comes_from_and_our_own_words_are_never_searched() {
+    let told = |cause: Text| {
+        let explanation = Some(Explanation { cause, ..Explanation::default() }.into());
+        notice_among(&["storage"], &Finding { explanation, ..finding() }).cause
+    };
+    assert_eq!(told(text!("Its data is in storage.")), "Its data is in storage.");
+    assert_eq!(
+        told(text!("It runs beside " {Text::namespace("shop")} ".")),
+        "It runs beside shop."
+    );
+    assert_eq!(
+        told(text!("It was " {Text::user("secret")} ".")),
+        "It was an account from outside this namespace."
+    );
+    let pod = ObjectRef::new("v1", "Pod", "secret", "web");
+    for foreign in [Text::namespace("secret"), text!({ pod }), Text::value("is in storage")] {
+        says(&told(text!("Beside " {foreign} ".")), &["not for this namespace alone"]);
     }
 }
 
