@@ -1,38 +1,39 @@
 //! Events that repeat fast on one object, or pour from one source.
 
-mod diagnosis;
-mod flood;
-mod routine;
-mod saved;
-mod series;
-mod standing;
+mod diagnose;
+mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
-mod text;
-mod window;
 
-use hashbrown::{HashMap, HashSet};
+use std::sync::Arc;
 
-use super::{Check, CheckEvent, Context, Mode, Sweep};
+use hashbrown::HashSet;
+use strum::VariantNames;
+
+use super::{Check, Wake};
+use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
+use crate::context::Context;
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
+use crate::finding::{ObjectRef, Role};
 use crate::k8s::resources::EVENTS;
 use crate::model::Name;
-use crate::model::bounded::make_room_fairly;
-use crate::model::event::Regarding;
-use diagnosis::{Course, Storm, Widespread};
-use routine::{PodActivity, is_routine};
-use series::Series;
-use standing::{Standing, is_progress};
+use crate::model::event::{Event, Regarding};
+use crate::model::object::SharedMeta;
+use crate::sweep::{Sweep, Symptom, Timing};
+use diagnose::{Flood, Group, Storm, Storms};
+use explain::{NO_SOURCE, Reason};
+use state::{Class, State};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "event-storm",
     alert: "PlumblineEventStorm",
     title: "Events that repeat fast or flood the API server",
-    reasons: &["repeating", "flood", "rollouts"],
+    reasons: Reason::VARIANTS,
     nature: Nature::Storm,
-    interests: &[Interest::Everything],
+    interests: &[],
     tier: Tier::Symptom,
     needs_time: Some(
         "a rise cannot be measured in one look, so high counts are judged by their time span, and floods not at all",
@@ -51,115 +52,64 @@ pub const CHECK: Descriptor = Descriptor {
     },
 };
 
-const MAX_SERIES: usize = 10_000;
+/// The other objects of a group have the same reason, and mostly the same message.
+const MAX_CITED: usize = 3;
 
 #[derive(Default)]
-pub struct EventStorm {
-    series: HashMap<(Regarding, Name), Series>,
-    floods: flood::Floods,
-    pods: PodActivity,
-    widespread: Widespread,
-    /// Since the last checkpoint.
-    has_changed: bool,
-}
+pub struct EventStorm(State);
 
 impl Check for EventStorm {
-    fn on_event(
-        &mut self,
-        check_event: &CheckEvent,
-        context: &Context,
-        counters: &mut Counters,
-    ) -> bool {
-        if let CheckEvent::Object(change) = check_event {
-            self.pods.note(change, context);
+    fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
+        Wake::Later.only_if(self.0.observe(input, context, counters))
+    }
+
+    fn detect(&mut self, sweep: &mut Sweep) {
+        let (state, context) = (&mut self.0, sweep.context);
+        state.expire(&context);
+        let flooding = report_floods(&diagnose::floods(&state.floods, &context), sweep);
+
+        let mut storms = Vec::new();
+        for repeats in state.repeats.values() {
+            // Whether a total is a storm depends on the workloads and pods.
+            if repeats.total.is_some() {
+                sweep.follow_all_changes();
+            }
+            storms.extend(Storm::of(repeats, &context, sweep.index));
         }
-        let CheckEvent::Event { event, rise, over, is_new } = *check_event else { return false };
-        if rise == 0 {
-            saved::restore_message(self, event);
-        }
-        let is_progress = is_progress(&event.reason);
-        let standing = Standing::of(event).filter(|standing| {
-            let is_high = event.count > context.config.thresholds.event_rise
-                && (is_progress || standing.shows_repetition(context));
-            rise == 0 && context.scope.mode != Mode::Live && is_high
+        storms.retain(|storm| {
+            let Event { source, regarding, .. } = storm.event;
+            !flooding.contains(&(source, &regarding.namespace)) && !is_explained(storm, sweep)
         });
-        let may_flood = is_new && rise > 0 && !self.pods.explains(event, context);
-        let flooding = may_flood && self.floods.add(event, context, counters);
-        if event.is_own || is_routine(event) || (standing.is_none() && (rise == 0 || is_progress)) {
-            return flooding;
+        drop_probe_twins(&mut storms);
+        // A finding's count changes as each of its storms ends.
+        for ends in storms.iter().filter_map(Storm::ends) {
+            sweep.has_passed(ends);
         }
-        self.has_changed = true;
-        let key = (event.regarding.clone(), event.reason.clone());
-        if !self.series.contains_key(&key) {
-            let dropped = make_room_fairly(&mut self.series, MAX_SERIES, |(about, _), series| {
-                (about.namespace.clone(), series.is_notable(context), series.rank())
-            });
-            let notable = dropped.iter().filter(|(_, series)| series.is_notable(context)).count();
-            counters.drop("event-series", notable);
-            counters.skip("event-series", dropped.len() - notable);
+        for storms in diagnose::group(storms, &mut state.widespread, &context) {
+            report_storms(&storms, sweep);
         }
-        let series = self.series.entry(key).or_default();
-        if let Some(standing) = standing {
-            series.add_standing(event, standing);
-            return true;
-        }
-        series.add_rise(event, rise, over, context) || flooding
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        self.0.save(saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        self.0 = State::restore(restorer);
     }
 
     fn has_input(&self, context: &Context) -> bool {
         context.cluster.has_any(EVENTS)
     }
-
-    fn save(&mut self, saver: &mut Saver, _: &Context) {
-        saved::save(self, saver);
-    }
-
-    fn restore(&mut self, restorer: &mut Restorer) {
-        saved::restore(self, restorer);
-    }
-
-    fn detect(&mut self, sweep: &mut Sweep) {
-        let context = sweep.context;
-        self.series.retain(|_, series| series.expire(&context));
-        if self.series.is_empty() {
-            self.series.shrink_to_fit();
-        }
-        self.pods.expire(context.now.steady);
-        let flooding = self.floods.report(sweep);
-        let all = self.series.values();
-        let mut storms: Vec<Storm> =
-            all.filter_map(|series| Storm::of(series, &context, sweep.index)).collect();
-        storms.retain(|storm| {
-            let sender = (storm.event.source.clone(), storm.event.regarding.namespace.clone());
-            !flooding.contains(&sender) && !is_claimed(storm, sweep)
-        });
-        drop_probe_twins(&mut storms);
-        for storm in &storms {
-            if let Course::Measured(ends) = storm.course {
-                sweep.has_passed(ends);
-            }
-        }
-        for (cause, storms) in diagnosis::group(storms, &mut self.widespread, &context) {
-            if let Some(suspicion) = text::suspicion(&cause, &storms, sweep) {
-                sweep.report_written(suspicion);
-            }
-        }
-    }
 }
 
 /// Another check's finding has these Events as its effect or its evidence.
-fn is_claimed(storm: &Storm, sweep: &Sweep) -> bool {
+fn is_explained(storm: &Storm, sweep: &Sweep) -> bool {
     let uid = storm.entry.map(|entry| entry.object.uid).or(storm.event.regarding.uid);
-    if uid.is_some_and(|uid| {
-        sweep.is_explained(&crate::sweep::Symptom::Events(uid, storm.event.reason.clone()))
-    }) {
-        return true;
-    }
     let workload = storm.entry.and_then(|entry| sweep.context.cluster.workload_of(entry.object));
-    [storm.entry, workload]
-        .iter()
-        .flatten()
-        .any(|entry| sweep.is_explained(&crate::sweep::Symptom::Churn(entry.object.uid)))
+    let events = uid.map(|uid| Symptom::Events(uid, storm.event.reason.clone()));
+    let churn = storm.entry.into_iter().chain(workload).map(|it| Symptom::Churn(it.object.uid));
+    events.into_iter().chain(churn).any(|symptom| sweep.is_explained(&symptom))
 }
 
 /// OpenShift's kubelet writes a second Event for each probe that fails.
@@ -173,4 +123,89 @@ fn drop_probe_twins(storms: &mut Vec<Storm>) {
         !storm.event.reason.ends_with("ProbeError")
             || !unhealthy.contains(&(&storm.event.regarding, storm.has_ended()))
     });
+}
+
+/// Returns each source and namespace whose storms a flood's finding accounts for.
+fn report_floods<'a>(floods: &[Flood<'a>], sweep: &mut Sweep) -> HashSet<(&'a Name, &'a Name)> {
+    let now = sweep.context.now;
+    let (mut reported, mut flooding) = (HashSet::new(), HashSet::new());
+    for flood in floods {
+        let Flood { key, sample, burst, .. } = *flood;
+        let object = match key.source.as_str() {
+            _ if !flood.is_cluster_wide() => flood.example(),
+            "" => ObjectRef::new("", "", "", NO_SOURCE),
+            source => ObjectRef::new("", "", "", source),
+        };
+        let timing = Timing::Happened { expires: Some(now.wall_at(burst.ends)) };
+        let basis = [(EVENTS, flood.stored_in())];
+        let mut suspect = sweep.suspect_named(object, &["flood", &key.source], timing, &basis);
+        if flood.namespaces.is_none() {
+            suspect.narrow(&["flood", &key.source, &key.namespace]);
+        }
+        suspect.cluster_wide = flood.is_cluster_wide();
+        suspect.began = Some(now.wall_at(burst.first));
+        suspect.count = burst.count;
+        // A source that floods with two classes of Events has one finding.
+        if !reported.insert(suspect.key) {
+            continue;
+        }
+        let mut investigation = sweep.investigate();
+        investigation.cite_event(&sample.typical);
+        let stands = sweep.report(suspect, flood, investigation);
+        if stands && key.class == Class::Ordinary && flood.namespaces.is_none() {
+            flooding.insert((&key.source, &key.namespace));
+        }
+    }
+    flooding
+}
+
+fn report_storms(storms: &Storms, sweep: &mut Sweep) {
+    let (Storms { group, all }, first, context) = (storms, storms.first(), sweep.context);
+    let Event { source, reason, namespace, .. } = first.event;
+    let homes = || all.iter().map(|storm| &storm.event.regarding.namespace);
+    let is_cluster_wide = homes().any(|home| *home != first.event.regarding.namespace);
+    let expires = all.iter().filter_map(Storm::ends).max().map(|at| context.now.wall_at(at));
+    let mut suspect = sweep.suspect_named(
+        first.object(),
+        &["source", source, reason],
+        Timing::Happened { expires },
+        &[(EVENTS, if is_cluster_wide { "" } else { namespace.as_str() })],
+    );
+    match group {
+        Group::Subject(subject, _) => {
+            suspect.narrow(&[&subject.kind, &subject.namespace, &subject.name, reason]);
+            if *subject != suspect.object {
+                suspect.mention(Role::Workload, [subject.clone()]);
+            }
+        }
+        Group::Widespread(sender) => {
+            if let Some(namespace) = &sender.namespace {
+                suspect.narrow(&["source", source, reason, "in", namespace]);
+            }
+        }
+    }
+    // One object's labels must not speak for objects that have others.
+    let metas = |storm: &Storm| {
+        storm.entry.map(|entry| context.cluster.metas_above(entry.object)).unwrap_or_default()
+    };
+    let is_one_workload = !suspect.related.is_empty();
+    let own = metas(first);
+    if is_one_workload || all[1..].iter().all(|other| have_same_labels(&metas(other), &own)) {
+        suspect.metas = own;
+    }
+    suspect.mention(Role::Sibling, all[1..].iter().map(Storm::object));
+    suspect.namespaces.extend(homes().map(Name::to_string));
+    suspect.cluster_wide = is_cluster_wide;
+    suspect.count = all.iter().map(|storm| storm.times).sum();
+    suspect.began = all.iter().map(|storm| storm.began).min();
+    suspect.ended = all.iter().filter_map(Storm::stopped).max();
+
+    let mut investigation = sweep.investigate();
+    all.iter().take(MAX_CITED).for_each(|storm| investigation.cite_event(storm.event));
+    sweep.report(suspect, storms, investigation);
+}
+
+fn have_same_labels(one: &[Arc<SharedMeta>], other: &[Arc<SharedMeta>]) -> bool {
+    let [one, other] = [one, other].map(|all| all.iter().flat_map(|meta| &meta.extras().labels));
+    one.eq(other)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::Confidence;
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};

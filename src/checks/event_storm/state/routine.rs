@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::standing::is_progress;
-use crate::checks::{Change, Context, EventType};
+use crate::activity::{Change, EventType};
 use crate::config::minutes;
+use crate::context::Context;
 use crate::k8s::resources::PODS;
 use crate::model::Name;
 use crate::model::event::Event;
@@ -39,6 +39,11 @@ pub fn is_routine(event: &Event) -> bool {
         || event.reason == "UnexpectedJob"
         || is_normal_among(OF_PODS, event)
         || is_normal_among(OF_CONTROLLERS, event)
+}
+
+/// What workload controllers write as they roll or scale.
+pub fn is_progress(reason: &str) -> bool {
+    ["ScalingReplicaSet", "SuccessfulCreate", "SuccessfulDelete"].contains(&reason)
 }
 
 /// How many new Events the recent changes to each namespace's pods still account for.
