@@ -41,11 +41,16 @@ impl Engine {
             }));
         }
         let mut failing = BTreeSet::new();
-        for (read, is_alone) in self.reads.failing(now) {
-            if is_alone {
-                unread.add_failing_read(&read.api.resource, &read.namespace, &read.name);
+        let cache = self.evidence.cache();
+        for (query, others_work) in cache.iter().flat_map(|cache| cache.failing(now)) {
+            if others_work {
+                unread.add_failing_read(
+                    &query.api.resource,
+                    &query.namespace,
+                    query.selector.name(),
+                );
             } else {
-                failing.insert(&read.api.resource);
+                failing.insert(&query.api.resource);
             }
         }
         let unconfirmed = failing.into_iter().map(|resource| {

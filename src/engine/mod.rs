@@ -23,7 +23,6 @@ use crate::config::Config;
 use crate::context::{Context, Mode, RequestSources, RunScope};
 use crate::engine::ledger::{Ledger, Pending, Tracked, Transition};
 use crate::evidence::Store;
-use crate::evidence::reads::Reads;
 use crate::finding::descriptor::Interest;
 use crate::finding::snapshot::{Counters, Snapshot};
 use crate::model::cluster::Cluster;
@@ -57,7 +56,6 @@ pub struct Engine {
     sources: RequestSources,
     checks: Schedule,
     ledger: Ledger,
-    reads: Reads,
     evidence: Store,
     counters: Counters,
     /// The gaps that belong to no watch.
@@ -90,14 +88,13 @@ pub struct Engine {
 impl Engine {
     pub fn new(config: Arc<Config>, scope: RunScope) -> Self {
         Self {
-            evidence: if scope.mode == Mode::Offline { Store::saved() } else { Store::live() },
+            evidence: if scope.mode == Mode::Offline { Store::of_dump() } else { Store::live() },
             cluster: Cluster::default(),
             checks: Schedule::new(&config),
             config,
             scope,
             sources: RequestSources::default(),
             ledger: Ledger::default(),
-            reads: Reads::default(),
             counters: Counters::default(),
             gaps: BTreeMap::new(),
             sweep_gaps: Vec::new(),
@@ -123,6 +120,7 @@ impl Engine {
 
     pub fn reconfigure(&mut self, config: Arc<Config>) {
         self.checks.reconfigure(&config);
+        self.ledger.render_all_again();
         self.config = config;
         self.save_all_again();
         self.sweep_within(Duration::ZERO);
@@ -178,8 +176,11 @@ impl Engine {
         if self.counters.sweeps == 0 {
             self.shedding.note_start(&self.cluster);
         }
-        self.reads.unlisted_since = self.cluster.coverage.update_new_resources(now.steady);
-        if self.reads.unlisted_since.is_some() {
+        let unlisted_since = self.cluster.coverage.update_new_resources(now.steady);
+        if let Some(mut cache) = self.evidence.cache() {
+            cache.unlisted_since = unlisted_since;
+        }
+        if unlisted_since.is_some() {
             self.checks.wake_all();
         }
         let is_full = self.checks.begin(now.steady, is_forced_full);
@@ -189,13 +190,13 @@ impl Engine {
         let objects: usize = self.cluster.tables().map(Table::len).sum();
         self.pause = Duration::from_secs((objects / OBJECTS_PER_SECOND_OF_PAUSE) as u64)
             .clamp(MIN_PAUSE, MAX_PAUSE);
-        let Self { cluster, config, scope, ledger, reads, evidence, counters, .. } = self;
+        let Self { cluster, config, scope, ledger, evidence, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
         let surroundings =
             Surroundings { context, index: &index, store: evidence, activity: &self.activity };
         let versions = std::mem::take(&mut self.checks.versions);
-        let mut sweep = Sweep::new(surroundings, counters, reads, ledger, (versions, is_full));
+        let mut sweep = Sweep::new(surroundings, counters, ledger, (versions, is_full));
         let wake = self.checks.run(&mut sweep, is_full);
         (self.checks.versions, self.sweep_gaps) = sweep.finish();
         self.activity.requests.end_sweep(is_full, &context, counters);
@@ -203,14 +204,13 @@ impl Engine {
         self.unseen_owners = unseen_owners::find(cluster);
         self.unread = UnreadObjects::find(cluster, &scope.namespaces);
         ledger.end_sweep(&context, counters);
-        let awaiting = reads.end_sweep(now.steady).then_some(now.steady);
-        let evidence_due = evidence.queries().and_then(|live| live.end_sweep(now.steady));
-        for moment in [wake, awaiting, evidence_due, ledger.next_due()].into_iter().flatten() {
+        let read_due = evidence.cache().and_then(|mut cache| cache.end_sweep(now.steady));
+        for moment in [wake, read_due, ledger.next_due()].into_iter().flatten() {
             // What is overdue waits for a read, whose retries are timed in seconds at any size.
             let pause = if moment <= now.steady { MIN_PAUSE } else { URGENT_SWEEP_AT_MOST_EVERY };
             self.next_sweep = self.next_sweep.min(moment.max(now.steady.plus(pause)));
         }
-        self.settled = self.settled || ledger.has_settled(now.steady);
+        self.settled = self.settled || ledger.has_settled();
         self.past_gaps.expire(config.thresholds.incident_hold, self.restart.is_some(), now.steady);
         self.past_gaps.note_overflows(counters, now.steady);
         counters.sweeps += 1;
@@ -222,13 +222,15 @@ impl Engine {
     /// and their answers are kept for good.
     pub fn inspect<'a, T>(&'a self, now: Now, look: impl FnOnce(&Sweep<'a, '_>) -> T) -> T {
         let Self { cluster, config, scope, evidence, .. } = self;
-        evidence.keep_all();
+        if let Some(mut cache) = evidence.cache() {
+            cache.keeps_evidence = true;
+        }
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let (mut counters, mut reads, mut ledger) = <(_, _, Ledger)>::default();
+        let (mut counters, mut ledger) = <(_, Ledger)>::default();
         let surroundings =
             Surroundings { context, index: &index, store: evidence, activity: &self.activity };
-        look(&Sweep::new(surroundings, &mut counters, &mut reads, &mut ledger, Default::default()))
+        look(&Sweep::new(surroundings, &mut counters, &mut ledger, Default::default()))
     }
 
     fn sweep_within(&mut self, pause: Duration) {
@@ -238,26 +240,25 @@ impl Engine {
 
     /// The reads, discoveries and relists asked for since the last call.
     pub fn take_requests(&mut self) -> Vec<SourceRequest> {
-        let mut requests = self.reads.take_requests();
-        let queries = self.evidence.queries().map(|live| live.take_queries()).unwrap_or_default();
+        let mut requests =
+            self.evidence.cache().map(|mut it| it.take_requests()).unwrap_or_default();
         requests.extend(self.shedding.take_requests(self.last_sweep.unwrap_or_default()));
-        requests.extend(queries.into_iter().map(SourceRequest::Facts));
         requests
     }
 
     /// The findings that started, changed or ended since the last call, which must follow every sweep.
     pub fn take_transitions(&mut self) -> Vec<Transition> {
-        self.ledger.episodes.take_transitions()
+        self.ledger.take_transitions()
     }
 
     /// What was firing when the last process stopped. Each goes on if it fires again, or else ends.
     pub fn inherit(&mut self, findings: Vec<Tracked>) {
-        self.ledger.episodes.inherit(findings);
+        self.ledger.restore(findings);
     }
 
     /// Adds a transition for every finding that has not ended.
     pub fn restate_findings(&mut self, now: Now) {
-        self.ledger.episodes.restate(now.wall);
+        self.ledger.restate(now.wall);
     }
 
     pub fn snapshot(&self, now: Now) -> Snapshot {
@@ -267,7 +268,7 @@ impl Engine {
             is_live: scope.mode == Mode::Live,
             ready: self.ready,
             settled: self.settled,
-            is_investigating: self.evidence.is_reading(now.steady),
+            is_investigating: self.evidence.cache().is_some_and(|it| it.is_reading(now.steady)),
             checks: self.checks.iter().map(|(check, _)| check.name).collect(),
             series_limit: config.limits.finding_series,
             scope: Some(self.scope_report(now)),

@@ -61,18 +61,20 @@ impl Engine {
                 self.counters.drop("manifests", self.cluster.old_apis.add_manifest(*manifest));
             }
             Observation::MemoryLow(memory) => self.shedding.shed(&mut self.cluster, memory),
-            Observation::Facts(query, answer) => {
-                let live = self.evidence.queries();
-                if !live.is_some_and(|live| live.answer(&query, answer, now.steady)) {
-                    return self.wake(Wake::Later);
-                }
-                return self.wake(Wake::Soon);
+            Observation::Answer(query, answer) => {
+                let is_awaited = self
+                    .evidence
+                    .cache()
+                    .is_some_and(|mut cache| cache.answer(&query, answer, now.steady));
+                return self.wake(if is_awaited { Wake::Soon } else { Wake::Later });
             }
             Observation::Catalog(catalog) => {
                 self.cluster.catalog = catalog;
                 self.cluster.tidy();
                 self.has_catalog = true;
-                self.reads.note_discovery(now.steady);
+                if let Some(mut cache) = self.evidence.cache() {
+                    cache.note_discovery(now.steady);
+                }
             }
             Observation::ServerCounts(counts) => {
                 self.has_server_counts = true;
@@ -91,12 +93,8 @@ impl Engine {
                 self.past_gaps.note_missed(&source, detail, now.steady)
             }
             Observation::Dropped(what, count) => self.counters.skip(what, count as usize),
-            Observation::Answer(read, answer) => {
-                self.reads.answer(&read, answer, now.steady);
-                return self.wake(Wake::Soon);
-            }
         }
-        self.ledger.discovery_failing = self.gaps.contains_key(DISCOVERY);
+        self.ledger.note_discovery_failing(self.gaps.contains_key(DISCOVERY));
         self.wake_all(Wake::Soon);
     }
 
@@ -182,8 +180,8 @@ impl Engine {
             }
             Item::Event(event) => return self.apply_event(target, &event, event_type, now),
         };
-        let is_evidence = self.evidence.queries().is_some_and(|live| {
-            live.note_change(&target.api.resource, object.namespace(), &object.name)
+        let is_evidence = self.evidence.cache().is_some_and(|mut cache| {
+            cache.note_change(&target.api.resource, object.namespace(), &object.name)
         });
         let Self { cluster, config, scope, counters, .. } = self;
         let old = cluster.get(&target.api.resource, object.uid).map(|entry| entry.object);

@@ -14,7 +14,7 @@ use crate::model::Name;
 use crate::model::catalog::ApiType;
 use crate::model::event::Event;
 use crate::model::facts::{
-    Facts, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition, Unreadable,
+    Facts, InvolvedObject, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition, Unreadable,
 };
 use crate::model::message::Message;
 use crate::model::ownership::Index;
@@ -87,7 +87,11 @@ impl<'a, 's> Investigation<'a, 's> {
     pub fn events(&mut self, entry: Entry) -> Option<Arc<[Event]>> {
         let what = format!("The Events of {}", ObjectRef::from(entry));
         let Entry { api: of, object } = entry;
-        let selector = Selector::Events(object.uid, of.kind.clone(), (*object.name).into());
+        let selector = Selector::Events(Arc::new(InvolvedObject {
+            uid: object.uid,
+            kind: of.kind.clone(),
+            name: (*object.name).into(),
+        }));
         let api = self.api(EVENTS, &what)?;
         match self.ask(&Query { api, namespace: object.namespace().clone(), selector }, &what)? {
             Facts::Events(events) => Some(events),
@@ -106,7 +110,7 @@ impl<'a, 's> Investigation<'a, 's> {
         let query = Query {
             api: api.clone(),
             namespace: namespace.clone(),
-            selector: Selector::Versions(sample),
+            selector: Selector::Versions(Arc::new(sample)),
         };
         match self.ask(&query, &format!("The versions of {object}"))? {
             Facts::Versions(diff) => Some(diff),
@@ -213,7 +217,7 @@ impl<'a, 's> Investigation<'a, 's> {
             .find(|api| api.resource == resource)
             .cloned();
         if api.is_none() {
-            let is_dump = matches!(self.store, Store::Saved(_));
+            let is_dump = matches!(self.store, Store::Dump(_));
             self.note_unread(
                 what,
                 if is_dump { Unreadable::NotInDump } else { Unreadable::NotWatched },

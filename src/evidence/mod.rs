@@ -4,21 +4,19 @@
 //! [`Investigation`] for each suspect, and asks it for whole objects and Events:
 //!
 //! ```text
-//! check ─ Investigation ─ Store ─┬─ live: a query to the source, answered for a later sweep
-//!                                └─ dump: the facts that were kept while the files were read
+//! check ─ Investigation ─ Store ─┬─ Cache: a query to the API server, answered for a later sweep
+//!                                └─ DumpFacts: what was kept while the files were read
 //! ```
 
+mod cache;
+mod dump;
 mod investigation;
-mod live;
-pub mod reads;
-mod recent;
 pub mod references;
 pub mod repairs;
-mod saved;
 mod store;
 #[cfg(test)]
 mod tests;
 
+pub use cache::{Cache, Reread};
 pub use investigation::Investigation;
-pub use recent::keep_recent;
 pub use store::Store;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::keep_recent;
-use super::live::Live;
+use super::{Cache, Reread};
 use crate::model::catalog::ApiType;
 use crate::model::event::{Event, Regarding};
-use crate::model::facts::{Facts, Query, Selector, Unreadable};
+use crate::model::facts::{Facts, InvolvedObject, Query, Selector, Unreadable, keep_recent};
 use crate::model::message::Message;
+use crate::model::observation::SourceRequest;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
 
@@ -33,10 +33,14 @@ fn found() -> Result<Facts, Unreadable> {
 }
 
 /// Asks for these in one sweep, and gives the queries that are sent.
-fn sweep(live: &mut Live, queries: &[Query], second: u64) -> Vec<Query> {
-    queries.iter().for_each(|query| drop(live.get(query, at(second))));
-    live.end_sweep(at(second));
-    live.take_queries()
+fn sweep(cache: &mut Cache, queries: &[Query], second: u64) -> Vec<Query> {
+    queries.iter().for_each(|query| drop(cache.evidence(query, at(second))));
+    cache.end_sweep(at(second));
+    let query = |request| match request {
+        SourceRequest::Query(query) => query,
+        other => panic!("{other:?}"),
+    };
+    cache.take_requests().into_iter().map(query).collect()
 }
 
 fn event(reason: &str, warning: bool, second: u64) -> Event {
@@ -66,28 +70,28 @@ fn event(reason: &str, warning: bool, second: u64) -> Event {
 
 #[test]
 fn a_finding_waits_four_seconds_for_a_server_that_does_not_answer() {
-    let (mut live, web) = (Live::default(), [named("web")]);
-    assert_eq!(sweep(&mut live, &web, 0), web);
-    assert!(live.get(&web[0], at(3)).is_none() && live.is_reading(at(3)));
-    assert_eq!(live.end_sweep(at(3)), Some(at(4)));
-    assert!(matches!(live.get(&web[0], at(4)), Some(Err(Unreadable::Waiting))));
-    assert!(!live.is_reading(at(4)));
-    assert!(live.answer(&web[0], found(), at(9)));
-    assert!(matches!(live.get(&web[0], at(9)), Some(Ok(_))));
+    let (mut cache, web) = (Cache::default(), [named("web")]);
+    assert_eq!(sweep(&mut cache, &web, 0), web);
+    assert!(cache.evidence(&web[0], at(3)).is_none() && cache.is_reading(at(3)));
+    assert_eq!(cache.end_sweep(at(3)), Some(at(4)));
+    assert!(matches!(cache.evidence(&web[0], at(4)), Some(Err(Unreadable::Waiting))));
+    assert!(!cache.is_reading(at(4)));
+    assert!(cache.answer(&web[0], found(), at(9)));
+    assert!(matches!(cache.evidence(&web[0], at(9)), Some(Ok(_))));
 }
 
 #[test]
 fn an_object_is_read_again_only_after_a_change_or_ten_minutes() {
-    let (mut live, web) = (Live::default(), [named("web")]);
-    sweep(&mut live, &web, 0);
-    live.answer(&web[0], found(), at(0));
-    assert!(!live.note_change("pods", "a", "other") && !live.note_change("pods", "b", "web"));
-    assert_eq!(sweep(&mut live, &web, 100), []);
-    assert!(live.note_change("pods", "a", "web"));
-    assert_eq!(sweep(&mut live, &web, 101), web);
-    live.answer(&web[0], found(), at(101));
-    assert_eq!(sweep(&mut live, &web, 700), []);
-    assert_eq!(sweep(&mut live, &web, 701), web);
+    let (mut cache, web) = (Cache::default(), [named("web")]);
+    sweep(&mut cache, &web, 0);
+    cache.answer(&web[0], found(), at(0));
+    assert!(!cache.note_change("pods", "a", "other") && !cache.note_change("pods", "b", "web"));
+    assert_eq!(sweep(&mut cache, &web, 100), []);
+    assert!(cache.note_change("pods", "a", "web"));
+    assert_eq!(sweep(&mut cache, &web, 101), web);
+    cache.answer(&web[0], found(), at(101));
+    assert_eq!(sweep(&mut cache, &web, 700), []);
+    assert_eq!(sweep(&mut cache, &web, 701), web);
 }
 
 #[test]
@@ -97,51 +101,71 @@ fn a_failed_request_keeps_the_last_answer_for_a_while_but_a_refusal_does_not() {
         (Unreadable::Failed, 800, false),
         (Unreadable::Forbidden, 600, false),
     ] {
-        let (mut live, web) = (Live::default(), [named("web")]);
-        sweep(&mut live, &web, 0);
-        live.answer(&web[0], found(), at(0));
-        sweep(&mut live, &web, 600);
-        live.answer(&web[0], Err(failure), at(second));
-        assert_eq!(live.get(&web[0], at(second)).unwrap().is_ok(), is_kept, "{failure}");
-        assert_eq!(sweep(&mut live, &web, second + 19), []);
-        assert_eq!(sweep(&mut live, &web, second + 20), web);
+        let (mut cache, web) = (Cache::default(), [named("web")]);
+        sweep(&mut cache, &web, 0);
+        cache.answer(&web[0], found(), at(0));
+        sweep(&mut cache, &web, 600);
+        cache.answer(&web[0], Err(failure), at(second));
+        assert_eq!(cache.evidence(&web[0], at(second)).unwrap().is_ok(), is_kept, "{failure}");
+        assert_eq!(sweep(&mut cache, &web, second + 19), []);
+        assert_eq!(sweep(&mut cache, &web, second + 20), web);
     }
 }
 
 #[test]
 fn ten_thousand_suspects_that_keep_changing_make_a_bounded_number_of_reads() {
-    let mut live = Live::default();
+    let mut cache = Cache::default();
     let names: Vec<String> = (0..10_000).map(|number| number.to_string()).collect();
     let queries: Vec<Query> = names.iter().map(|name| named(name)).collect();
     let mut reads = 0;
     for second in (0..700).step_by(10) {
-        let sent = sweep(&mut live, &queries, second);
+        let sent = sweep(&mut cache, &queries, second);
         assert!(sent.len() <= 64);
         reads += sent.len();
         for query in &sent {
-            live.answer(query, found(), at(second));
+            cache.answer(query, found(), at(second));
             let Selector::Named(name) = &query.selector else { unreachable!() };
-            live.note_change("pods", "a", name);
+            cache.note_change("pods", "a", name);
         }
     }
     assert_eq!(reads, 4000);
-    assert!(matches!(live.get(&queries[9999], at(700)), Some(Err(Unreadable::TooMany))));
+    assert!(matches!(cache.evidence(&queries[9999], at(700)), Some(Err(Unreadable::TooMany))));
+}
+
+#[test]
+fn records_are_all_sent_at_once_and_take_no_room_from_evidence() {
+    let mut cache = Cache::default();
+    let record = |number: u32| Selector::Record { name: number.to_string().into(), whole: false };
+    let mut queries: Vec<Query> = (0..5000).map(record).map(query).collect();
+    queries.iter().for_each(|query| drop(cache.reread(query, at(0))));
+    assert_eq!(sweep(&mut cache, &[named("0")], 0).len(), 5001);
+    assert!(cache.note_change("pods", "a", "0") && !cache.note_change("pods", "a", "1"));
+
+    queries.truncate(1);
+    cache.answer(&queries[0], Err(Unreadable::Failed), at(0));
+    for (second, sent) in [(4, &[][..]), (5, &queries)] {
+        assert!(matches!(cache.reread(&queries[0], at(second)), Reread::Awaited));
+        assert_eq!(sweep(&mut cache, &[], second), sent);
+    }
 }
 
 #[test]
 fn the_watch_keeps_events_current_even_while_they_are_listed() {
-    let mut live = Live::default();
-    let events = [query(Selector::Events(Uid::of("web"), "Pod".into(), "web".into()))];
-    sweep(&mut live, &events, 0);
-    assert!(live.note_event(&event("During", true, 2)));
-    live.answer(&events[0], Ok(Facts::Events([event("Listed", true, 1)].into())), at(1));
-    live.note_event(&event("After", true, 3));
+    let mut cache = Cache::default();
+    let web = InvolvedObject { uid: Uid::of("web"), kind: "Pod".into(), name: "web".into() };
+    let events = [query(Selector::Events(Arc::new(web)))];
+    sweep(&mut cache, &events, 0);
+    assert!(cache.note_event(&event("During", true, 2)));
+    cache.answer(&events[0], Ok(Facts::Events([event("Listed", true, 1)].into())), at(1));
+    cache.note_event(&event("After", true, 3));
     let mut of_namesake = event("Earlier", true, 4);
     of_namesake.regarding.uid = Some(Uid::of("an earlier pod"));
-    live.note_event(&of_namesake);
+    cache.note_event(&of_namesake);
 
-    assert_eq!(sweep(&mut live, &events, 5000), []);
-    let Some(Ok(Facts::Events(kept))) = live.get(&events[0], at(5000)) else { panic!("no Events") };
+    assert_eq!(sweep(&mut cache, &events, 5000), []);
+    let Some(Ok(Facts::Events(kept))) = cache.evidence(&events[0], at(5000)) else {
+        panic!("no Events")
+    };
     assert_eq!(
         kept.iter().map(|event| &*event.reason).collect::<Vec<_>>(),
         ["After", "During", "Listed"]

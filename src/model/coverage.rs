@@ -213,7 +213,7 @@ impl Coverage {
     pub fn is_behind(&self, resource: &str, namespace: &str) -> bool {
         let behind = |state: &WatchStatus| state.sync != SyncState::Current;
         match namespace {
-            "" => self.targets.get(resource).is_some_and(|all| all.values().all(behind)),
+            "" => self.targets.get(resource).is_some_and(|all| all.values().any(behind)),
             _ => self.state(resource, namespace).is_some_and(behind),
         }
     }

@@ -1,5 +1,6 @@
 //! What is read about a suspect, beyond the compact record that every object has.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,9 +8,16 @@ use super::Name;
 use super::catalog::ApiType;
 use super::event::Event;
 use super::message::Message;
+use super::object::Object;
+use super::table::Entry;
 use super::time::Wall;
 use super::uid::Uid;
 use super::versions::{Sample, VersionDiff};
+pub use super::workload::StatusCondition;
+
+/// Of the Events about one object.
+const MAX_WARNINGS: usize = 4;
+const MAX_NORMAL: usize = 2;
 
 /// A whole object, reduced as it is read. It has no value from data, and of a spec only the
 /// settings and names that [`Field`] lists.
@@ -48,16 +56,6 @@ pub struct Exit {
     pub code: i32,
     pub reason: Name,
     pub ran_for: Option<Duration>,
-}
-
-#[derive(Clone, Debug, PartialEq, Hash)]
-pub struct StatusCondition {
-    pub kind: Name,
-    pub status: Name,
-    pub reason: Name,
-    pub message: Message,
-    /// `lastTransitionTime`.
-    pub since: Option<Wall>,
 }
 
 /// An error that a status holds outside its conditions, such as a VolumeAttachment's `detachError`.
@@ -129,7 +127,7 @@ impl ObjectFacts {
     }
 }
 
-/// What the engine wants to know about a suspect.
+/// What the engine wants to read from the API server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Query {
     pub api: Arc<ApiType>,
@@ -138,27 +136,63 @@ pub struct Query {
     pub selector: Selector,
 }
 
+/// The larger variants are behind a pointer, since a flood makes a query for each of its objects.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selector {
+    /// The model's record of the object of this name, read afresh to confirm what the watch showed.
+    /// Only its metadata is read, unless it is wanted `whole`.
+    Record { name: Name, whole: bool },
     /// The object of this name.
     Named(Name),
     /// The EndpointSlices of the Service of this name.
     OfService(Name),
     /// Every object. Only for resources that have few.
     All,
-    /// The Events about the object with this uid, kind and name.
-    Events(Uid, Name, Name),
+    /// The Events about one object.
+    Events(Arc<InvolvedObject>),
     /// What changes between some versions of one object.
-    Versions(Sample),
+    Versions(Arc<Sample>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct InvolvedObject {
+    pub uid: Uid,
+    pub kind: Name,
+    pub name: Name,
+}
+
+impl Query {
+    pub fn record_of(entry: Entry, whole: bool) -> Self {
+        let selector = Selector::Record { name: (*entry.object.name).into(), whole };
+        Self { api: entry.api.clone(), namespace: entry.object.namespace().clone(), selector }
+    }
+
+    pub fn is_for_record(&self) -> bool {
+        matches!(self.selector, Selector::Record { .. })
+    }
 }
 
 impl Selector {
+    /// The name of the one object that it concerns. Empty if it concerns several.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Record { name, .. } | Self::Named(name) => name,
+            Self::Events(object) => &object.name,
+            Self::Versions(sample) => &sample.name,
+            Self::OfService(_) | Self::All => "",
+        }
+    }
+
+    pub fn selects_event(&self, event: &Event) -> bool {
+        matches!(self, Self::Events(it) if event.regarding.is(it.uid, &it.kind, &it.name))
+    }
+
     pub fn selects(&self, facts: &ObjectFacts) -> bool {
         match self {
             Self::Named(name) => facts.name == *name,
             Self::OfService(service) => facts.field(Field::ServiceName) == Some(service),
             Self::All => true,
-            Self::Events(..) | Self::Versions(_) => false,
+            Self::Record { .. } | Self::Events(_) | Self::Versions(_) => false,
         }
     }
 }
@@ -169,8 +203,12 @@ impl std::hash::Hash for Query {
     }
 }
 
+pub type Answer = Result<Facts, Unreadable>;
+
 #[derive(Clone, Debug)]
 pub enum Facts {
+    /// `None` if a list by that name was empty. A 404 proves nothing, and is a failure.
+    Record(Option<Arc<Object>>),
     Objects(Arc<[ObjectFacts]>),
     /// Newest first.
     Events(Arc<[Event]>),
@@ -187,6 +225,7 @@ pub enum Unreadable {
     NotWatched,
     #[error("the API server did not answer the request")]
     Failed,
+    /// The server answers, but refuses this one request or sends what cannot be read.
     #[error("it is malformed or too large")]
     Undecodable,
     #[error("it no longer exists")]
@@ -199,4 +238,26 @@ pub enum Unreadable {
     NotInDump,
     #[error("its details were not kept when the dump was read")]
     NotKept,
+}
+
+/// Adds an Event to those of its object, which stay newest first with one for each reason.
+/// Warnings have room of their own, so that routine Events cannot push a cause out.
+pub fn keep_recent(events: &mut Vec<Event>, event: Event) {
+    if event.is_own {
+        return;
+    }
+    let is_same = |known: &Event| known.reason == event.reason && known.warning == event.warning;
+    if events.iter().any(|known| is_same(known) && known.last > event.last) {
+        return;
+    }
+    events.retain(|known| !is_same(known));
+    events.insert(0, event);
+    events.sort_by_key(|event| Reverse(event.last));
+    let mut room = [MAX_NORMAL, MAX_WARNINGS];
+    events.retain(|event| {
+        let left = &mut room[usize::from(event.warning)];
+        let fits = *left > 0;
+        *left = left.saturating_sub(1);
+        fits
+    });
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Name;
 use super::api_use::ServerCount;
-use super::catalog::{ApiType, Catalog};
+use super::catalog::Catalog;
 use super::coverage::{Gap, GapReason, WatchTarget};
 use super::event::Event;
-use super::facts::{Facts, ObjectFacts, Query, Unreadable};
+use super::facts::{Answer, ObjectFacts, Query};
 use super::object::Object;
 use super::old_apis::Manifest;
 use super::position::{Bookmark, WatchPosition};
@@ -38,8 +38,7 @@ pub enum Observation {
     Lost(String, String),
     /// A source left this many things out; the name becomes a metric's label.
     Dropped(&'static str, u64),
-    Answer(Read, Answer),
-    Facts(Query, Result<Facts, Unreadable>),
+    Answer(Query, Answer),
     /// Comes with each object and Event of a dump.
     Saved(SavedObject),
     /// The file that holds a request of a dump, by its [`super::request::subject_key`].
@@ -115,45 +114,10 @@ pub enum Item {
 /// What the engine asks of a live source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceRequest {
-    /// Always gets an [`Observation::Answer`], if only [`Answer::Failed`].
-    Read(Read),
-    /// Always gets an [`Observation::Facts`].
-    Facts(Query),
+    /// Always gets an [`Observation::Answer`], if only a failure.
+    Query(Query),
     /// Gets an [`Observation::Catalog`] from a discovery begun after the asking.
     Discovery,
     /// A read contradicted this resource's view.
     Relist(Name),
-}
-
-/// A fresh, consistent list selected by name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Read {
-    pub api: Arc<ApiType>,
-    pub namespace: Name,
-    pub name: Name,
-    /// The whole object is wanted, not only its metadata.
-    pub whole: bool,
-}
-
-impl std::hash::Hash for Read {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (&self.api.resource, &self.namespace, &self.name).hash(state);
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Answer {
-    Found(Box<Object>),
-    /// The list succeeded and was empty. A 404 proves nothing, and is `Failed`.
-    Absent,
-    Failed,
-    /// The server answers, but refuses this one request or gives an object that cannot be read.
-    Unusable,
-}
-
-impl Read {
-    pub fn of(entry: super::table::Entry) -> Self {
-        let (namespace, name) = (entry.object.namespace().clone(), (*entry.object.name).into());
-        Self { api: entry.api.clone(), namespace, name, whole: false }
-    }
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Name;
-use super::facts::StatusCondition;
+use super::message::Message;
 use super::template::{Fields, Template};
+use super::time::Wall;
 use super::write::Write;
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -54,6 +55,16 @@ pub struct Trouble {
     pub deadline_exceeded: Option<StatusCondition>,
     /// Its pods, or its ReplicaSet, cannot be created.
     pub replica_failure: Option<StatusCondition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct StatusCondition {
+    pub kind: Name,
+    pub status: Name,
+    pub reason: Name,
+    pub message: Message,
+    /// `lastTransitionTime`.
+    pub since: Option<Wall>,
 }
 
 /// A ReplicaSet, ReplicationController or ControllerRevision.

@@ -19,21 +19,20 @@ use hashbrown::HashMap;
 
 use crate::activity::Activity;
 use crate::context::Context;
-use crate::evidence::reads::Reads;
-use crate::evidence::{Investigation, Store};
+use crate::evidence::{Investigation, Reread, Store};
 use crate::finding::ObjectRef;
 use crate::finding::descriptor::{Descriptor, Tier};
 use crate::finding::explanation::{Citations, Explanation};
 use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
-use crate::model::facts::Unreadable;
+use crate::model::facts::{Query, Unreadable};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::uid::Uid;
-pub use proof::Proof;
-pub use suspect::{Suspect, Timing, key_of};
+pub use proof::{Confirmation, Proof};
+pub use suspect::{Suspect, Timing, View, key_of};
 pub use suspicion::Suspicion;
 use tags::Tags;
 
@@ -63,7 +62,7 @@ pub enum Symptom {
 
 /// Where suspicions go, one at a time, so that a flood of them is never held whole.
 pub trait Sink {
-    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings, reads: &mut Reads);
+    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings);
 
     /// Lets a finding stand as it is for this sweep. False if it has to be reported afresh.
     fn keep(&mut self, key: u64) -> bool;
@@ -101,7 +100,6 @@ pub struct Sweep<'a, 's> {
     pub index: &'s Index<'a>,
     pub activity: &'s Activity,
     pub counters: &'s mut Counters,
-    pub reads: &'s mut Reads,
     store: &'s Store,
     sink: &'s mut dyn Sink,
     /// The one whose turn it is.
@@ -124,7 +122,6 @@ impl<'a, 's> Sweep<'a, 's> {
     pub fn new(
         Surroundings { context, index, store, activity }: Surroundings<'a, 's>,
         counters: &'s mut Counters,
-        reads: &'s mut Reads,
         sink: &'s mut dyn Sink,
         (last_versions, is_full): (Versions, bool),
     ) -> Self {
@@ -133,7 +130,6 @@ impl<'a, 's> Sweep<'a, 's> {
             index,
             activity,
             counters,
-            reads,
             store,
             sink,
             check: "",
@@ -193,6 +189,14 @@ impl<'a, 's> Sweep<'a, 's> {
     pub fn investigate(&self) -> Investigation<'a, 's> {
         self.follow_all_changes();
         Investigation::new(self.store, self.context, self.index, self.activity)
+    }
+
+    /// Reads the whole object afresh, for a detail that the model did not keep. Ask again in each
+    /// sweep until it has come. A dump has nothing more to read.
+    pub fn reread(&self, entry: Entry) -> Reread {
+        self.follow_all_changes();
+        let (query, now) = (Query::record_of(entry, true), self.context.now.steady);
+        self.store.cache().map_or(Reread::Absent, |mut cache| cache.reread(&query, now))
     }
 
     /// Returns whether the finding stands for its symptoms, which an ignored one does not.
@@ -259,7 +263,7 @@ impl<'a, 's> Sweep<'a, 's> {
             );
             self.versions.insert(key, Versioned { version, fingerprint, explains });
         }
-        self.sink.take(suspicion, &surroundings, self.reads);
+        self.sink.take(suspicion, &surroundings);
         !is_ignored
     }
 

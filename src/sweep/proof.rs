@@ -2,29 +2,39 @@
 
 use std::sync::Arc;
 
+use crate::evidence::{Cache, Reread};
 use crate::model::Name;
 use crate::model::catalog::ApiType;
+use crate::model::facts::{Query, Selector};
 use crate::model::object::Object;
-use crate::model::observation::{Answer, Read};
 use crate::model::table::Entry;
+use crate::model::time::Steady;
 use crate::model::uid::Uid;
 
-/// Whether the second object, freshly read, still bears out what the first showed.
+/// Whether the second object, freshly read, still confirms what the first showed.
 pub type Agreement = fn(&Object, &Object) -> bool;
 
 pub enum Proof {
     /// A discovery made after the settle time still gives the same verdict.
     FreshDiscovery,
     /// A fresh read finds nothing, or an object of another uid.
-    Absent(Read, Uid),
+    Absent(Query, Uid),
     /// A fresh read finds this object, and agrees with the model on what matters.
-    Present(Read, Box<Object>, Agreement),
+    Present(Query, Box<Object>, Agreement),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Confirmation {
+    Confirmed,
+    Awaited,
+    Contradicted,
 }
 
 impl Proof {
     pub fn absent(api: &Arc<ApiType>, namespace: &Name, name: &Name, uid: Uid) -> Self {
         let namespace = if api.namespaced { namespace.clone() } else { Name::new() };
-        Self::Absent(Read { api: api.clone(), namespace, name: name.clone(), whole: false }, uid)
+        let selector = Selector::Record { name: name.clone(), whole: false };
+        Self::Absent(Query { api: api.clone(), namespace, selector }, uid)
     }
 
     /// It is not being deleted, and has the same owners.
@@ -42,23 +52,36 @@ impl Proof {
     }
 
     fn of_metadata(entry: Entry, agrees: Agreement) -> Self {
-        Self::Present(Read::of(entry), Box::new(entry.object.clone()), agrees)
+        Self::Present(Query::record_of(entry, false), Box::new(entry.object.clone()), agrees)
     }
 
     /// For a verdict that rests on a spec or a status.
     pub fn of_whole_object(entry: Entry, agrees: Agreement) -> Self {
-        let read = Read { whole: true, ..Read::of(entry) };
-        Self::Present(read, Box::new(entry.object.clone()), agrees)
+        Self::Present(Query::record_of(entry, true), Box::new(entry.object.clone()), agrees)
     }
 
-    pub fn is_borne_out_by(&self, answer: &Answer) -> bool {
-        match (self, answer) {
-            (Self::Absent(_, uid), Answer::Found(fresh)) => fresh.uid != *uid,
-            (Self::Absent(..), Answer::Absent) => true,
-            (Self::Present(_, known, agrees), Answer::Found(fresh)) => {
-                fresh.uid == known.uid && agrees(known, fresh)
+    /// Asks for what it needs. `due` is when the suspicion's settle time was up.
+    pub fn confirm(&self, cache: &mut Cache, due: Steady, now: Steady) -> Confirmation {
+        let query = match self {
+            Self::FreshDiscovery if cache.discovered_since(due, now) => {
+                return Confirmation::Confirmed;
+            }
+            Self::FreshDiscovery => return Confirmation::Awaited,
+            Self::Absent(query, _) | Self::Present(query, ..) => query,
+        };
+        let holds = match (self, cache.reread(query, now)) {
+            (_, Reread::Awaited) => return Confirmation::Awaited,
+            (Self::Absent(..), Reread::Absent) => true,
+            (Self::Absent(_, uid), Reread::Found(fresh)) => fresh.uid != *uid,
+            (Self::Present(_, known, agrees), Reread::Found(fresh)) => {
+                fresh.uid == known.uid && agrees(known, &fresh)
             }
             _ => false,
+        };
+        if holds {
+            return Confirmation::Confirmed;
         }
+        cache.note_contradiction(query, now);
+        Confirmation::Contradicted
     }
 }

@@ -6,7 +6,8 @@ use super::objects::*;
 use super::world::{World, says};
 use crate::decode::Arrival;
 use crate::model::coverage::{Gap, GapReason};
-use crate::model::observation::{Answer, Item, MemoryUse, Observation, SourceRequest};
+use crate::model::facts::Unreadable;
+use crate::model::observation::{Item, MemoryUse, Observation, SourceRequest};
 
 fn owners(number: usize, name: &str) -> Value {
     let owner = |n| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": format!("{name:.9}{n}")});
@@ -104,8 +105,8 @@ fn one_read_that_the_server_refuses_is_no_outage() {
     world.put(&config_map("a/child").owned_by(&config_map("a/odd")));
     world.wait(30.0);
     assert_eq!(blind_spots(&world)[0].reason, GapReason::Unavailable);
-    let Some(SourceRequest::Read(read)) = world.requests.pop() else { panic!() };
-    world.apply(Observation::Answer(read, Answer::Unusable));
+    let Some(SourceRequest::Query(query)) = world.requests.pop() else { panic!() };
+    world.apply(Observation::Answer(query, Err(Unreadable::Undecodable)));
     let [gap] = &blind_spots(&world)[..] else { panic!() };
     says(&gap.detail, &["a/odd cannot be read by name"]);
     assert!(!world.snapshot().blindness.resources_down);

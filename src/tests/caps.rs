@@ -220,7 +220,7 @@ fn a_full_ledger_takes_only_a_graver_suspicion_and_counts_what_it_leaves_out() {
                     tags: Default::default(),
                     written: None,
                 };
-                ledger.take(suspicion, &sweep.surroundings(), &mut Default::default());
+                ledger.take(suspicion, &sweep.surroundings());
             }
             ledger.end_sweep(&sweep.context, &mut counters);
         });

@@ -12,16 +12,15 @@ use crate::decode::facts::object_facts;
 use crate::decode::versions::Comparison;
 use crate::decode::{Arrival, Decoder, KeptLabels};
 use crate::engine::Engine;
-use crate::evidence::keep_recent;
 use crate::finding::Finding;
 use crate::finding::snapshot::Snapshot;
 use crate::k8s::release::Release;
 use crate::model::Name;
 use crate::model::catalog::{Access, ApiType, Catalog, Extent};
 use crate::model::coverage::{GapReason, WatchTarget};
-use crate::model::facts::{Facts, Query, Selector, Unreadable};
+use crate::model::facts::{Answer, Facts, Query, Selector, Unreadable, keep_recent};
 use crate::model::object::Unread;
-use crate::model::observation::{Answer, Item, Observation, SourceRequest, WatchUpdate};
+use crate::model::observation::{Item, Observation, SourceRequest, WatchUpdate};
 use crate::model::position::{Positions, WatchPosition};
 use crate::model::time::{Now, Wall};
 use crate::sources::dump::saved_object;
@@ -333,35 +332,34 @@ impl World {
                 self.apply(Observation::Catalog(Arc::new(self.catalog.clone())))
             }
             SourceRequest::Relist(resource) => self.relist(&resource),
-            SourceRequest::Facts(_) if self.evidence_hangs => {}
-            SourceRequest::Facts(query) => {
+            SourceRequest::Query(query) if query.is_for_record() => {
+                let answer = self.record(&query);
+                self.apply(Observation::Answer(query, answer));
+            }
+            SourceRequest::Query(_) if self.evidence_hangs => {}
+            SourceRequest::Query(query) => {
                 let answer = self.facts(&query);
-                self.apply(Observation::Facts(query, answer));
-            }
-            SourceRequest::Read(read) if self.reads_fail => {
-                self.apply(Observation::Answer(read, Answer::Failed));
-            }
-            SourceRequest::Read(read) => {
-                let is_it = |it: &&Obj| {
-                    self.api_of(it) == read.api
-                        && it.name() == read.name
-                        && it.text("/metadata/namespace") == read.namespace
-                };
-                let answer = match self
-                    .truth
-                    .values()
-                    .find(is_it)
-                    .map(|it| self.decode(it, Arrival::Listed))
-                {
-                    Some(Item::Object(object, _)) => Answer::Found(Box::new(object)),
-                    _ => Answer::Absent,
-                };
-                self.apply(Observation::Answer(read, answer));
+                self.apply(Observation::Answer(query, answer));
             }
         }
     }
 
-    fn facts(&self, query: &Query) -> Result<Facts, Unreadable> {
+    fn record(&self, query: &Query) -> Answer {
+        if self.reads_fail {
+            return Err(Unreadable::Failed);
+        }
+        let is_it = |it: &&Obj| {
+            self.api_of(it) == query.api
+                && it.name() == query.selector.name()
+                && it.text("/metadata/namespace") == query.namespace
+        };
+        Ok(match self.truth.values().find(is_it).map(|it| self.decode(it, Arrival::Listed)) {
+            Some(Item::Object(object, _)) => Facts::Record(Some(Arc::new(object))),
+            _ => Facts::Record(None),
+        })
+    }
+
+    fn facts(&self, query: &Query) -> Answer {
         if self.forbidden.contains(&query.api.resource.as_str()) {
             return Err(Unreadable::Forbidden);
         }
@@ -383,8 +381,8 @@ impl World {
         let (mut objects, mut events) = (Vec::new(), Vec::new());
         for stored in stored {
             match (self.decode(stored, Arrival::Listed), &query.selector) {
-                (Item::Event(event), Selector::Events(uid, kind, name))
-                    if event.regarding.is(*uid, kind, name)
+                (Item::Event(event), selector)
+                    if selector.selects_event(&event)
                         && event.regarding.namespace == query.namespace =>
                 {
                     keep_recent(&mut events, *event);

@@ -17,8 +17,10 @@ fn an_orphan_is_confirmed_by_reading_its_owner_and_then_itself() {
     world.wait(303.0);
     world.expect(&["warning owner-gone one ×3"]);
     let read = |request: &SourceRequest| {
-        if let SourceRequest::Read(read) = request {
-            read.name.to_string()
+        if let SourceRequest::Query(query) = request
+            && query.is_for_record()
+        {
+            query.selector.name().to_owned()
         } else {
             format!("{request:?}")
         }

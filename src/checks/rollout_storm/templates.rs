@@ -11,8 +11,8 @@ use super::history::{History, Rollout, Timing};
 use super::links::LastWrites;
 use super::trigger::Link;
 use crate::checks::Sweep;
+use crate::evidence::Reread;
 use crate::model::object::Object;
-use crate::model::observation::{Answer, Read};
 use crate::model::table::Entry;
 use crate::model::template::{Fields, Template};
 use crate::model::time::Steady;
@@ -94,9 +94,10 @@ fn read<'a>(
             read.extend(known);
             continue;
         }
-        match sweep.reads.get(&Read { whole: true, ..Read::of(entry) }, sweep.context.now.steady) {
-            Some(Answer::Found(object)) => read.extend(Revision::of(object)),
-            answer => is_complete &= answer.is_some(),
+        match sweep.reread(entry) {
+            Reread::Found(object) => read.extend(Revision::of(&object)),
+            Reread::Absent => {}
+            Reread::Awaited => is_complete = false,
         }
     }
     is_complete.then_some(read)

@@ -100,6 +100,10 @@ impl Baseline {
         Ok(baseline)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.severities.is_empty()
+    }
+
     pub fn accepts(&self, finding: &Finding) -> bool {
         self.severities.get(&finding.id).is_some_and(|accepted| finding.severity <= *accepted)
             || self.regrouped.include(finding)

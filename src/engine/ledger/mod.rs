@@ -1,35 +1,30 @@
-//! Turns suspicions into findings: settle times, confirmation, freezing, ignoring and caps.
+//! Turns suspicions into findings, and says when each starts, changes and ends.
+//!
+//! The ledger has an entry for each id. `lifecycle` moves an entry from state to state, `firing`
+//! holds its finding, and `episode` makes the transitions that the history, the log and `run` read.
 
+mod episode;
+mod firing;
+mod lifecycle;
 #[cfg(test)]
-mod episode_tests;
-mod episodes;
-mod line;
-mod packed;
-mod proofs;
-mod room;
+mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
 
+use crate::activity::limits::{Limit, Suspicions};
 use crate::context::Context;
-use crate::evidence::reads::Reads;
-use crate::finding::snapshot::{BlockedRelease, Counters, Loss, Snapshot, TallyKey, Unlisted};
+use crate::finding::snapshot::{Counters, Snapshot, TallyKey, Unlisted};
 use crate::finding::{Finding, Severity};
-use crate::model::Name;
 use crate::model::bounded::make_room;
-use crate::model::observation::DISCOVERY;
-use crate::model::time::Steady;
-use crate::sweep::{Sink, Surroundings, Suspect, Suspicion, Timing};
-use episodes::{Episodes, Standing};
-pub use episodes::{Tracked, Transition};
-use line::{Firing, Line};
-use room::{Rank, Room};
+use crate::model::time::{Steady, Wall};
+use crate::sweep::{Sink, Surroundings, Suspect, Suspicion, Timing, View};
+pub use episode::{Tracked, Transition};
+use firing::{Firing, next_confirmation};
+use lifecycle::{Entry, Event, Shared, Wait};
 
-/// One for every object of the largest cluster, at about 200 bytes each.
-const MAX_LINES: usize = 200_000;
 /// They only let the page word the absence of a finding better.
 const MAX_PENDING_KEYS: usize = 4096;
 /// A start does not stay unsettled for ever because one read keeps failing.
@@ -37,15 +32,13 @@ const MAX_CONFIRMATION: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Ledger {
-    lines: HashMap<u64, Line>,
-    room: Room,
-    pub episodes: Episodes,
-    swept: bool,
-    last_sweep: Steady,
-    pub discovery_failing: bool,
-    /// How many suspicions have found no line in this sweep, and how many found none in the last.
+    entries: HashMap<u64, Entry>,
+    shared: Shared,
+    /// About how many entries only wait for their end. They do not count against the limit.
+    unsuspected: usize,
+    /// How many suspicions have found no room in this sweep, and how many found none in the last.
     refused: (usize, usize),
-    /// While the lines are full: the lowest severity among them.
+    /// While there is no room: the lowest severity among the entries.
     lowest_severity: Option<Severity>,
 }
 
@@ -61,135 +54,70 @@ pub struct Pending {
 
 impl Sink for Ledger {
     fn keep(&mut self, key: u64) -> bool {
-        let line =
-            self.lines.get_mut(&key).filter(|line| line.firing.is_some() && !line.is_condition);
-        line.map(|line| line.reported = true).is_some()
+        self.entries.get_mut(&key).is_some_and(|entry| entry.keep(key, &self.shared))
     }
 
-    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings, reads: &mut Reads) {
+    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings) {
         let (suspect, context) = (&suspicion.suspect, &surroundings.context);
+        let is_known = self.entries.get(&suspect.key).is_some_and(Entry::is_suspected);
         // What was in scope stays so: an owner's namespace is not known once the owner has gone.
-        if !in_scope(suspect, context) && !self.lines.contains_key(&suspect.key) {
+        if !is_known && !is_in_scope(suspect, context) {
             return;
         }
-        if matches!(suspect.timing, Timing::Expired(_)) {
-            return self.record_expired(&suspicion, surroundings);
-        }
-        if !self.lines.contains_key(&suspect.key)
-            && !self.has_line_for(suspicion.explanation.severity)
-        {
+        let has_expired = matches!(suspect.timing, Timing::Expired(_));
+        if !is_known && !has_expired && !self.has_room_for(suspicion.explanation.severity) {
             self.refused.0 += 1;
             return;
         }
-        let now = context.now;
-        let settle = match suspect.timing {
-            Timing::Settles(default) => context.settle(default),
-            _ => Duration::ZERO,
-        };
-        let frozen = is_frozen(&suspect.basis, context, self.discovery_failing);
-        let line = self.lines.entry(suspect.key).or_insert_with(|| Line {
-            check: suspect.check,
-            first_suspected: now.steady,
-            suspected: now.steady,
-            due: now.steady,
-            basis: Box::default(),
-            count: 0,
-            severity: suspicion.explanation.severity,
-            from_first_sweep: !self.swept,
-            reported: true,
-            is_condition: true,
-            frozen,
-            confirm_at: now.steady,
-            contradicted: false,
-            would_be_ignored: false,
-            firing: None,
-        });
-        if line.firing.is_none() && line.frozen {
-            // Time spent blind does not count. The time before it does, or a connection that
-            // fails every few minutes would hide a fault for ever.
-            line.suspected = line.suspected.plus(now.steady.since(self.last_sweep));
-        }
-        // What arises while we watch gets its whole settle time, however old its objects are.
-        let dated = suspect.began.filter(|_| line.from_first_sweep || settle.is_zero());
-        let began = dated.map_or(line.suspected, |wall| now.steady_at(wall).min(line.suspected));
-        (line.due, line.frozen, line.reported) = (began.plus(settle), frozen, true);
-        line.is_condition = suspect.is_condition();
-        line.count = suspect.count;
-        line.severity = suspicion.explanation.severity;
-        line.basis = suspect.basis.as_slice().into();
-
-        let fires = context.is_offline() || line.fires(&suspicion, now.steady, reads);
-        if !fires || suspicion.citations.is_awaited {
-            line.would_be_ignored = suspicion.render(surroundings).ignored_because.is_some();
-            return;
-        }
-        let before = line.firing.take();
-        let earlier = before.as_ref().and_then(|it| it.finding.as_ref());
-        let began = whole_seconds(now.wall_at(began));
-        let since = earlier.map(|it| it.since).or_else(|| self.episodes.since(suspect.key, began));
-        let key = suspect.key;
-        let finding = Finding {
-            since: since.unwrap_or(began),
-            stale: frozen || line.contradicted,
-            ..suspicion.render(surroundings)
-        };
-
-        let arrival = before.as_ref().map_or((now.steady, finding.since), |it| it.rank.arrival);
-        let firing = Firing {
-            tally: TallyKey::of(&finding),
-            blocks: BlockedRelease::of(&finding).map(Box::new),
-            ignored: finding.ignored_because.is_some(),
-            rank: Rank { severity: finding.severity, arrival, key },
-            finding: earlier
-                .filter(|earlier| ***earlier == finding)
-                .cloned()
-                .or_else(|| Some(Arc::new(finding))),
-        };
-        before.inspect(|before| self.room.leave(before.group(), before.rank));
-        let displaced =
-            self.room.enter(firing.group(), firing.rank, context.config.limits.findings_per_check);
-        line.firing = Some(Box::new(firing));
-        for key in displaced {
-            if let Some(firing) = self.lines.get_mut(&key).and_then(|line| line.firing.as_mut()) {
-                firing.finding = None;
+        let event = if has_expired { Event::Expired } else { Event::Reported };
+        let entry = self.entries.entry(suspect.key).or_default();
+        entry.step(suspect.key, event(&suspicion, surroundings), &mut self.shared, context);
+        self.unsuspected += usize::from(!entry.is_suspected());
+        for key in self.shared.cap.displaced.drain(..) {
+            if let Some(entry) = self.entries.get_mut(&key) {
+                entry.unlist();
             }
         }
     }
 }
 
 impl Ledger {
-    /// It gets no line, so its episode ends with this sweep.
-    fn record_expired(&mut self, suspicion: &Suspicion, surroundings: &Surroundings) {
-        let (Suspect { key, began, .. }, context) = (&suspicion.suspect, &surroundings.context);
-        let (key, began) = (*key, whole_seconds(began.unwrap_or(context.now.wall)));
-        if self.lines.contains_key(&key) {
-            return;
-        }
-        let since = self.episodes.since(key, began).unwrap_or(began);
-        let finding = Finding { since, ..suspicion.render(surroundings) };
-        if finding.ignored_because.is_none() {
-            self.episodes.see(key, &Arc::new(finding), &[], context);
+    /// Takes over what was firing when the last process stopped.
+    pub fn restore(&mut self, findings: Vec<Tracked>) {
+        for tracked in findings {
+            let Ok(key) = u64::from_str_radix(&tracked.finding.id, 16) else { continue };
+            self.entries.insert(key, Entry::restored(tracked));
+            self.unsuspected += 1;
         }
     }
 
-    /// Only a graver suspicion displaces others. They would be back in the next sweep, and never settle.
-    fn has_line_for(&mut self, severity: Severity) -> bool {
-        if self.lines.len() < MAX_LINES {
+    /// For a new config, under which the same suspicion may give another finding.
+    pub fn render_all_again(&mut self) {
+        self.entries.values_mut().filter_map(Entry::firing_mut).for_each(Firing::forget_rendering);
+    }
+
+    /// Only a more severe suspicion displaces others. They would be back in the next sweep, and
+    /// never settle.
+    fn has_room_for(&mut self, severity: Severity) -> bool {
+        if self.entries.len() < Suspicions::ENTRIES + self.unsuspected {
             return true;
         }
-        let severities = self.lines.values().map(|line| line.severity);
-        if *self.lowest_severity.get_or_insert_with(|| severities.min().unwrap_or(severity))
-            >= severity
-        {
+        let suspected = self.entries.values().filter(|entry| entry.is_suspected());
+        let lowest = || suspected.map(|entry| entry.severity).min().unwrap_or(severity);
+        if *self.lowest_severity.get_or_insert_with(lowest) >= severity {
             return false;
         }
         self.lowest_severity = None;
-        let is_held = |line: &Line| line.firing.as_ref().is_some_and(|it| it.finding.is_some());
-        let dropped =
-            make_room(&mut self.lines, MAX_LINES, |_, line| (is_held(line), line.severity));
-        for (_, line) in dropped {
-            self.refused.0 += usize::from(line.reported);
-            line.firing.inspect(|firing| self.room.leave(firing.group(), firing.rank));
+        let rank = |_: &u64, entry: &mut Entry| {
+            let is_listed = entry.firing().is_some_and(|firing| firing.finding.is_some());
+            (!entry.is_suspected(), is_listed, entry.severity)
+        };
+        for (key, entry) in make_room(&mut self.entries, Suspicions::ENTRIES, rank) {
+            self.refused.0 += usize::from(entry.is_reported);
+            if let Some(ending) = entry.evict(key, &mut self.shared) {
+                self.entries.insert(key, ending);
+                self.unsuspected += 1;
+            }
         }
         true
     }
@@ -197,115 +125,114 @@ impl Ledger {
     /// Ends what no check reported, unless blindness may be the reason.
     pub fn end_sweep(&mut self, context: &Context, counters: &mut Counters) {
         let (refused, refused_before) = self.refused;
-        self.refused = (0, refused);
-        self.lowest_severity = None;
+        (self.refused, self.lowest_severity) = ((0, refused), None);
         // The same ones are refused in every sweep.
-        counters.skip("suspicions", refused.saturating_sub(refused_before));
-        counters.overflows.extend((refused > 0).then_some(("suspicions", Loss::Findings)));
-        (self.swept, self.last_sweep) = (true, context.now.steady);
-        self.lines.retain(|_, line| {
-            if std::mem::take(&mut line.reported) {
-                // A copy of a newly written finding has none of the spare capacity of its parts.
-                let held = line.firing.as_mut().and_then(|firing| firing.finding.as_mut());
-                if let Some(new) = held.and_then(Arc::get_mut) {
-                    *new = new.clone();
-                }
-                return true;
-            }
-            let Some(firing) = &mut line.firing else { return false };
-            if context.config.is_on(firing.tally.check)
-                && is_frozen(&line.basis, context, self.discovery_failing)
-            {
-                if let Some(finding) = firing.finding.as_mut().filter(|it| !it.stale) {
-                    Arc::make_mut(finding).stale = true;
-                }
-                return true;
-            }
-            self.room.leave(firing.group(), firing.rank);
-            false
+        counters.skip(Suspicions::NAME, refused.saturating_sub(refused_before));
+        let loss = Suspicions::LOSS.filter(|_| refused > 0);
+        counters.overflows.extend(loss.map(|loss| (Suspicions::NAME, loss)));
+
+        let now = context.now.steady;
+        let is_from_start = |(entry, wait): (&Entry, &Wait)| {
+            let gives_up = wait.due.max(wait.counts_from).plus(MAX_CONFIRMATION);
+            entry.is_reported && entry.is_from_first_sweep && !entry.is_frozen && now < gives_up
+        };
+        let has_settled = !self.waiting().map(|(_, entry, wait)| (entry, wait)).any(is_from_start);
+        (self.shared.has_settled, self.shared.last_sweep) = (has_settled, Some(now));
+        let packed = self.entries.values().filter_map(Entry::episode).filter(|it| it.is_packed());
+        self.shared.recorder.begin_round(packed.count());
+
+        self.unsuspected = 0;
+        self.entries.retain(|key, entry| {
+            entry.step(*key, Event::SweepEnded, &mut self.shared, context);
+            let is_ending = !entry.is_suspected() && entry.episode().is_some();
+            self.unsuspected += usize::from(is_ending);
+            entry.is_suspected() || is_ending
         });
-        if self.lines.capacity() > 4 * self.lines.len() + 1024 {
-            self.lines.shrink_to_fit();
+        if self.entries.capacity() > 4 * self.entries.len() + 1024 {
+            self.entries.shrink_to_fit();
         }
-        self.follow_episodes(context);
     }
 
-    fn follow_episodes(&mut self, context: &Context) {
-        for (key, line) in &self.lines {
-            if let Some(finding) = line.firing.as_deref().and_then(Firing::shown) {
-                self.episodes.see(*key, finding, &line.basis, context);
-            }
-        }
-        let has_settled = self.has_settled(context.now.steady);
-        let can_judge = |basis: &[(Name, Name)]| {
-            has_settled
-                && !is_frozen(basis, context, self.discovery_failing)
-                && !is_undiscovered(basis, context)
-        };
-        let standing = |key| self.lines.get(&key).map_or(Standing::Absent, Line::standing);
-        self.episodes.end_sweep(standing, can_judge, context);
+    pub fn note_discovery_failing(&mut self, is_failing: bool) {
+        self.shared.is_discovery_failing = is_failing;
+    }
+
+    pub fn take_transitions(&mut self) -> Vec<Transition> {
+        std::mem::take(&mut self.shared.recorder.transitions)
+    }
+
+    /// Gives every open finding again, for a history that has lost some of them. It gets those
+    /// beyond the cap when they end.
+    pub fn restate(&mut self, at: Wall) {
+        let open = self.entries.values().filter_map(Entry::episode).filter(|it| !it.is_packed());
+        let again =
+            open.filter_map(|it| Some(Transition { kind: None, at, tracked: it.tracked()? }));
+        self.shared.recorder.transitions.extend(again);
+    }
+
+    fn suspected(&self) -> impl Iterator<Item = (u64, &Entry)> {
+        self.entries.iter().filter(|(_, it)| it.is_suspected()).map(|(key, entry)| (*key, entry))
+    }
+
+    /// The suspicions that do not fire yet.
+    fn waiting(&self) -> impl Iterator<Item = (u64, &Entry, &Wait)> {
+        self.entries.iter().filter_map(|(key, entry)| Some((*key, entry, entry.wait()?)))
     }
 
     /// Changes when an incident, a storm or a caller starts, ends or counts on.
     pub fn digest(&self) -> u64 {
-        let lines = self.lines.iter().filter(|(_, line)| !line.is_condition);
-        lines.fold(0, |sum, (key, line)| (key | 1).wrapping_mul(line.count).wrapping_add(sum))
+        let entries = self.suspected().filter(|(_, entry)| !entry.is_condition);
+        entries.fold(0, |sum, (key, entry)| (key | 1).wrapping_mul(entry.count).wrapping_add(sum))
     }
 
     /// The id and count of everything suspect, firing or not.
     pub fn suspects(&self) -> impl Iterator<Item = (String, u64)> {
-        self.lines.iter().map(|(key, line)| (Finding::id_of(*key), line.count))
+        self.suspected().map(|(key, entry)| (Finding::id_of(key), entry.count))
     }
 
     /// The suspicions that do not fire yet, apart from those that would be ignored.
     pub fn pending(&self, now: Steady) -> impl Iterator<Item = Pending> {
-        let lines =
-            self.lines.iter().filter(|(_, line)| line.firing.is_none() && !line.would_be_ignored);
-        lines.map(move |(key, line)| Pending {
-            id: Finding::id_of(*key),
-            check: line.check,
-            severity: line.severity,
-            count: line.count,
-            age: now.since(line.first_suspected),
-            is_frozen: line.frozen,
+        let waiting = self.waiting().filter(|(_, entry, _)| !entry.would_be_ignored);
+        waiting.map(move |(key, entry, wait)| Pending {
+            id: Finding::id_of(key),
+            check: entry.check,
+            severity: entry.severity,
+            count: entry.count,
+            age: now.since(wait.first_suspected),
+            is_frozen: entry.is_frozen,
         })
     }
 
     /// The views that frozen suspicions rest on, apart from those of ignored findings.
-    pub fn frozen_basis(&self) -> impl Iterator<Item = &(Name, Name)> {
-        let matters = |line: &&Line| match &line.firing {
+    pub fn frozen_basis(&self) -> impl Iterator<Item = &View> {
+        let matters = |(_, entry): &(u64, &Entry)| match entry.firing() {
             Some(firing) => firing.shown().is_some_and(|finding| finding.stale),
-            None => line.frozen,
+            None => entry.is_frozen,
         };
-        self.lines.values().filter(matters).flat_map(|line| line.basis.iter())
+        self.suspected().filter(matters).flat_map(|(_, entry)| entry.basis.iter())
     }
 
-    fn waiting(&self) -> impl Iterator<Item = &Line> {
-        self.lines.values().filter(|line| line.firing.is_none() && !line.frozen)
-    }
-
-    /// When the next settle time is up, or the findings are next confirmed.
+    /// When a settle time is next up, the findings are confirmed again, or an end is due.
     pub fn next_due(&self) -> Option<Steady> {
-        let next_round = (!self.lines.is_empty()).then(|| proofs::next_round(self.last_sweep));
-        self.waiting().map(|line| line.due).chain(next_round).chain(self.episodes.next_due()).min()
+        let settling = self.waiting().filter(|(_, it, _)| !it.is_frozen).map(|(.., wait)| wait.due);
+        let last_sweep = self.shared.last_sweep.filter(|_| self.suspected().next().is_some());
+        settling.chain(last_sweep.map(next_confirmation)).chain(self.shared.recorder.next_due).min()
     }
 
-    pub fn has_settled(&self, now: Steady) -> bool {
-        let open = |line: &Line| {
-            line.from_first_sweep && now < line.due.max(line.suspected).plus(MAX_CONFIRMATION)
-        };
-        self.swept && !self.waiting().any(open)
+    /// Whether the suspicions of the first sweep have all had their time.
+    pub fn has_settled(&self) -> bool {
+        self.shared.has_settled
     }
 
     pub fn fill(&self, snapshot: &mut Snapshot) {
-        snapshot.pending = self.waiting().count();
-        let pending = self.lines.iter().filter(|(_, line)| line.firing.is_none());
-        snapshot.pending_keys = pending.map(|(key, _)| *key).take(MAX_PENDING_KEYS).collect();
+        snapshot.pending = self.waiting().filter(|(_, entry, _)| !entry.is_frozen).count();
+        snapshot.pending_keys =
+            self.waiting().map(|(key, ..)| key).take(MAX_PENDING_KEYS).collect();
         let mut tally: BTreeMap<&TallyKey, u64> = BTreeMap::new();
-        for (&key, line) in &self.lines {
-            let Some(firing) = &line.firing else { continue };
+        for (&key, entry) in &self.entries {
+            let Some(firing) = entry.firing() else { continue };
             let TallyKey { check, severity, .. } = firing.tally;
-            if firing.ignored {
+            if firing.is_ignored {
                 *snapshot.ignored_tally.entry(check).or_default() += 1;
                 snapshot.ignored.extend(firing.finding.clone());
                 continue;
@@ -329,22 +256,7 @@ impl Ledger {
     }
 }
 
-fn is_frozen(basis: &[(Name, Name)], context: &Context, discovery_failing: bool) -> bool {
-    let behind = |(resource, namespace): &(Name, Name)| match resource.as_str() {
-        DISCOVERY => discovery_failing,
-        _ => context.cluster.coverage.is_behind(resource, namespace),
-    };
-    !context.is_offline() && basis.iter().any(behind)
-}
-
-/// A group whose discovery has failed since the start has no watch that could be behind.
-fn is_undiscovered(basis: &[(Name, Name)], context: &Context) -> bool {
-    let mut groups = basis.iter().filter_map(|(resource, _)| Some(resource.split_once('.')?.1));
-    let failing = &context.cluster.catalog.undiscovered;
-    groups.any(|group| failing.iter().any(|failing| failing.group == group))
-}
-
-fn in_scope(suspect: &Suspect, context: &Context) -> bool {
+fn is_in_scope(suspect: &Suspect, context: &Context) -> bool {
     let wanted = &context.scope.namespaces;
     // A cluster-scoped object concerns the namespaces of the objects that it is tied to.
     let tied_to = suspect.related.iter().filter(|_| suspect.namespace.is_empty());
@@ -352,8 +264,4 @@ fn in_scope(suspect: &Suspect, context: &Context) -> bool {
     wanted.is_empty()
         || (suspect.cluster_wide && suspect.namespaces.is_empty())
         || concerned.any(|namespace| wanted.iter().any(|name| name == namespace))
-}
-
-fn whole_seconds(wall: crate::model::time::Wall) -> crate::model::time::Wall {
-    chrono::SubsecRound::trunc_subsecs(wall, 0)
 }

@@ -12,8 +12,7 @@ use super::schema::number;
 use super::summary::{Counts, Summary};
 use crate::config::Config;
 use crate::engine::ledger::{Tracked, Transition};
-use crate::finding::ChangeKind;
-use crate::finding::{EndReason, Finding};
+use crate::finding::{ChangeKind, EndReason};
 use crate::model::time::Wall;
 use crate::outputs::record::Change;
 
@@ -145,19 +144,11 @@ impl Writing<'_> {
         &mut self,
         episode: i64,
         at: Wall,
-        ended_because: Option<EndReason>,
-        ended_detail: Option<String>,
+        because: Option<EndReason>,
+        detail: Option<String>,
     ) -> Result<()> {
-        let Some(Tracked { finding, may_quote, .. }) = self.stored(episode)? else { return Ok(()) };
-        let finding = Finding {
-            ended: Some(at),
-            ended_because,
-            ended_detail,
-            expires: None,
-            stale: false,
-            ..(*finding).clone()
-        };
-        let tracked = Tracked { finding: finding.into(), basis: Box::default(), may_quote };
+        let Some(mut tracked) = self.stored(episode)? else { return Ok(()) };
+        tracked.end(at, because, detail);
         self.put(Some(episode), &tracked)?;
         self.summary.counts.open -= 1;
         self.summary.counts.ended += 1;

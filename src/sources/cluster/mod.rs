@@ -11,7 +11,6 @@
 mod backoff;
 mod client;
 mod discovery;
-mod facts;
 mod link;
 mod list;
 mod lock;
@@ -34,8 +33,8 @@ use crate::model::Name;
 use crate::model::catalog::{Catalog, Resolution};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::Gap;
-use crate::model::facts::{Facts, Query, Unreadable};
-use crate::model::observation::{Answer, Observation, SourceRequest};
+use crate::model::facts::{Answer, Query, Unreadable};
+use crate::model::observation::{Observation, SourceRequest};
 use crate::model::position::WatchPosition;
 pub use client::{Client, Clock, ConnectError, ConnectOptions, ContextDigest, contexts};
 pub use lookups::{KubeSystem, Presence, ServiceAccount};
@@ -48,7 +47,6 @@ pub struct Sources {
     shared: Arc<Shared>,
     watches: Arc<Watches>,
     reads: Arc<reads::Queue>,
-    queries: Arc<facts::Queue>,
 }
 
 impl Sources {
@@ -60,23 +58,18 @@ impl Sources {
     ) -> Self {
         allow_many_connections();
         let shared = Arc::new(Shared::new(client, namespaces, source_config, engine));
-        Self {
-            watches: Arc::new(Watches::new(shared.clone())),
-            shared,
-            reads: Arc::default(),
-            queries: Arc::default(),
-        }
+        Self { watches: Arc::new(Watches::new(shared.clone())), shared, reads: Arc::default() }
     }
 
     /// Ends only if a part of it dies. Each watch that has a `saved` position goes on from there.
     pub async fn run(self, saved: BTreeMap<(Name, Name), WatchPosition>) {
-        let Self { shared, watches, reads, queries } = &self;
+        let Self { shared, watches, reads } = &self;
         let (results, discoveries) = mpsc::channel(1);
         tokio::select! {
             () = discovery::run(shared, &watches.triggers, results) => {}
             () = watch::supervisor::run(watches.clone(), discoveries, saved) => {}
             () = watch::heartbeat::run(watches) => {}
-            () = reads::run(shared, reads, queries) => {}
+            () = reads::run(shared, reads) => {}
             () = server_metrics::run(shared) => {}
         }
     }
@@ -113,20 +106,17 @@ impl Sources {
 
     /// Never waits. Gives the answer at once if no request will be made.
     pub fn supply(&self, request: SourceRequest, cluster: &Cluster) -> Option<Observation> {
-        let shared = &self.shared;
         match request {
             SourceRequest::Discovery => self.watches.triggers.discover(),
             SourceRequest::Relist(resource) => self.watches.contradict(&resource),
-            SourceRequest::Facts(query) => self.queries.push(query),
-            SourceRequest::Read(read) => {
-                let is_scoped = read.api.namespaced && !shared.namespaces.is_empty();
-                let scope = if is_scoped { read.namespace.clone() } else { Name::new() };
-                let size = cluster.count(&read.api.resource);
-                // What is left out on purpose, like Secrets, is not read either.
-                if !(cluster.coverage.has(&read.api.resource)
-                    && self.reads.push(read.clone(), scope, size))
-                {
-                    return Some(Observation::Answer(read, Answer::Failed));
+            // What is left out on purpose, like Secrets, is not read either.
+            SourceRequest::Query(query) if !cluster.coverage.has(&query.api.resource) => {
+                return Some(Observation::Answer(query, Err(Unreadable::NotWatched)));
+            }
+            SourceRequest::Query(query) => {
+                let size = cluster.count(&query.api.resource);
+                if !self.reads.push(query.clone(), self.shared.namespaces.is_empty(), size) {
+                    return Some(Observation::Answer(query, Err(Unreadable::TooMany)));
                 }
             }
         }
@@ -150,8 +140,8 @@ impl Sources {
     }
 
     /// The facts of the selected objects, read at once and not kept.
-    pub async fn objects(&self, query: &Query) -> Result<Facts, Unreadable> {
-        facts::objects(&self.shared, query).await
+    pub async fn objects(&self, query: &Query) -> Answer {
+        reads::objects(&self.shared, query).await
     }
 
     /// Reads what is only polled.

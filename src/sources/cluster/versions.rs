@@ -8,7 +8,7 @@ use super::discovery::holds_secrets;
 use super::shared::Shared;
 use crate::decode::api::reply_lines::ReplyLines;
 use crate::decode::versions::{Comparison, Progress};
-use crate::model::facts::{Facts, Query, Selector, Unreadable};
+use crate::model::facts::{Answer, Facts, Query, Selector, Unreadable};
 use crate::model::observation::Observation;
 use crate::model::versions::Sample;
 
@@ -17,10 +17,6 @@ const MAX_OPEN: usize = 16;
 const MAX_LIFE: Duration = Duration::from_secs(280);
 /// After this long without a version, the engine gets what there is so far.
 const PAUSE: Duration = Duration::from_millis(300);
-
-pub fn is_asked_by(query: &Query) -> bool {
-    matches!(query.selector, Selector::Versions(_))
-}
 
 /// `open` is how many of these watches are open already. It may answer several times.
 pub async fn answer(shared: &Shared, query: Query, open: usize) {
@@ -47,8 +43,8 @@ pub async fn answer(shared: &Shared, query: Query, open: usize) {
     }
 }
 
-async fn tell(shared: &Shared, query: &Query, answer: Result<Facts, Unreadable>) {
-    shared.tell(vec![Observation::Facts(query.clone(), answer)]).await;
+async fn tell(shared: &Shared, query: &Query, answer: Answer) {
+    shared.tell(vec![Observation::Answer(query.clone(), answer)]).await;
 }
 
 struct Watch<'a> {
@@ -68,9 +64,9 @@ impl Watch<'_> {
         let mut lines = ReplyLines::new(settings.largest_object_bytes);
         let (mut progress, mut told) = (Progress::WantsMore, None);
         while progress == Progress::WantsMore {
-            let has_news = told != Some(self.comparison.versions());
-            let piece = match reply.piece(if has_news { PAUSE } else { MAX_LIFE }).await {
-                Err(Failure::Silent(_)) if has_news => {
+            let has_new_versions = told != Some(self.comparison.versions());
+            let piece = match reply.piece(if has_new_versions { PAUSE } else { MAX_LIFE }).await {
+                Err(Failure::Silent(_)) if has_new_versions => {
                     told = Some(self.comparison.versions());
                     self.tell_so_far().await;
                     continue;

@@ -10,6 +10,7 @@ use kube::client::{AuthError, oidc_errors};
 use tokio_rustls::rustls::{self, AlertDescription, CertificateError};
 
 use crate::decode::api::status::Status;
+use crate::model::facts::Unreadable;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -34,6 +35,16 @@ pub enum Failure {
     InvalidResponse,
     /// A watch ended long before its time.
     ClosedEarly,
+}
+
+impl From<Failure> for Unreadable {
+    fn from(failure: Failure) -> Self {
+        match failure.code() {
+            Some(403) => Self::Forbidden,
+            _ if failure.is_bad_request() => Self::Undecodable,
+            _ => Self::Failed,
+        }
+    }
 }
 
 impl Failure {

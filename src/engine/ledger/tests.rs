@@ -4,6 +4,8 @@ use std::sync::Arc;
 use crate::finding::ChangeKind::{self, *};
 use crate::finding::{EndReason, Finding};
 use crate::model::catalog::Undiscovered;
+use crate::model::coverage::{GapReason, WatchTarget};
+use crate::model::observation::{Observation, WatchUpdate};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
 
@@ -103,6 +105,59 @@ fn blindness_is_a_change_and_no_end() {
     world.wait(600.0);
     assert_eq!(kinds(&world), [Started, Changed]);
     assert!(last(&world).stale);
+}
+
+#[test]
+fn a_finding_that_spans_two_namespaces_is_frozen_when_one_is_blind() {
+    for is_blind in [false, true] {
+        let mut world = World::with_config("settle: 5s");
+        let ignored = ["a/one", "a/two", "b/three"]
+            .map(|name| world.put(&workload("Deployment", name).with("/metadata/generation", 2)));
+        let api = world.api_of(&ignored[0]);
+        let tell = |world: &mut World, namespace: &str, update| {
+            let target = WatchTarget { api: api.clone(), namespace: namespace.into() };
+            world.apply(Observation::Watch(Arc::new(target), update));
+        };
+        tell(&mut world, "a", WatchUpdate::Current);
+        tell(&mut world, "b", WatchUpdate::Current);
+        world.wait(700.0);
+        assert_eq!((kinds(&world), last(&world).namespaces.len()), (vec![Started], 2));
+        if is_blind {
+            tell(&mut world, "b", WatchUpdate::Blind(GapReason::Unavailable, "503".to_owned()));
+        }
+        ignored.iter().for_each(|object| world.delete(object));
+        world.wait(60.0);
+        assert_eq!((last(&world).stale, last(&world).ended.is_none()), (is_blind, is_blind));
+    }
+}
+
+#[test]
+fn a_suspicion_that_is_first_seen_while_frozen_waits_only_its_settle_time() {
+    let mut world = World::with_config("settle: 5s");
+    world.blind("configmaps");
+    world.wait(40.0);
+    world.put(&config_map("a/child").owned_by(&widget("a/gone")));
+    world.wait(2.0);
+    assert_eq!(world.snapshot().pending_keys.len(), 1);
+    world.relist("configmaps");
+    world.wait(4.0);
+    world.expect(&[]);
+    world.wait(4.0);
+    world.expect(&["warning owner-gone child ×1"]);
+}
+
+#[test]
+fn a_finding_beyond_the_cap_is_listed_once_there_is_room() {
+    let mut world = World::with_config("{settle: 5s, limits: {findingsPerCheck: 1}}");
+    world.put(&config_map("a/first").owned_by(&widget("a/gone")));
+    world.wait(8.0);
+    let second = world.put(&config_map("a/second").owned_by(&widget("a/lost")));
+    world.wait(8.0);
+    world.expect(&["warning owner-gone second ×1"]);
+    world.delete(&second);
+    world.wait(62.0);
+    world.expect(&["warning owner-gone first ×1"]);
+    assert_eq!(kinds(&world), [Started, Started, Ended]);
 }
 
 #[test]

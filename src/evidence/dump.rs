@@ -2,11 +2,10 @@
 
 use hashbrown::HashMap;
 
-use super::recent::keep_recent;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::event::{Event, Regarding};
-use crate::model::facts::{Facts, ObjectFacts, Query, Selector, Unreadable};
+use crate::model::facts::{Answer, Facts, ObjectFacts, Query, Selector, Unreadable, keep_recent};
 use crate::model::ownership::Index;
 use crate::model::uid::Uid;
 
@@ -17,7 +16,7 @@ const MAX_SUBJECTS: usize = 20_000;
 const MAX_REQUESTS: usize = 100_000;
 
 #[derive(Default)]
-pub struct Saved {
+pub struct DumpFacts {
     objects: HashMap<Uid, ObjectFacts>,
     /// By the kind, namespace and name of the object that they are about.
     events: HashMap<(Name, Name, Name), Vec<Event>>,
@@ -26,7 +25,7 @@ pub struct Saved {
     request_files: HashMap<u64, Name>,
 }
 
-impl Saved {
+impl DumpFacts {
     pub fn keep_object(&mut self, facts: ObjectFacts, is_terminating: bool) {
         let room = if is_terminating { 2 * MAX_OBJECTS } else { MAX_OBJECTS };
         if self.objects.len() < room || self.objects.contains_key(&facts.uid) {
@@ -63,18 +62,13 @@ impl Saved {
         self.files.get(&uid)
     }
 
-    pub fn answer(
-        &self,
-        query: &Query,
-        cluster: &Cluster,
-        index: &Index,
-    ) -> Result<Facts, Unreadable> {
+    pub fn answer(&self, query: &Query, cluster: &Cluster, index: &Index) -> Answer {
         let Query { api, namespace, selector } = query;
         let entries: Vec<_> = match selector {
-            Selector::Events(uid, kind, name) => {
-                return self.events(query, *uid, kind, name, cluster);
+            Selector::Events(object) => {
+                return self.events(query, &object.kind, &object.name, cluster);
             }
-            Selector::Versions(_) => return Err(Unreadable::NotInDump),
+            Selector::Record { .. } | Selector::Versions(_) => return Err(Unreadable::NotInDump),
             Selector::Named(name) => {
                 index.named(&api.resource, namespace, name).into_iter().collect()
             }
@@ -92,17 +86,10 @@ impl Saved {
         Ok(Facts::Objects(objects.into_iter().cloned().collect()))
     }
 
-    fn events(
-        &self,
-        query: &Query,
-        uid: Uid,
-        kind: &Name,
-        name: &Name,
-        cluster: &Cluster,
-    ) -> Result<Facts, Unreadable> {
+    fn events(&self, query: &Query, kind: &Name, name: &Name, cluster: &Cluster) -> Answer {
         match self.events.get(&(kind.clone(), query.namespace.clone(), name.clone())) {
             Some(events) => {
-                let own = events.iter().filter(|event| event.regarding.is(uid, kind, name));
+                let own = events.iter().filter(|event| query.selector.selects_event(event));
                 Ok(Facts::Events(own.cloned().collect()))
             }
             None if self.has_dropped_events => Err(Unreadable::NotKept),
