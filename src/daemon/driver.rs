@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use super::checkpoints::Checkpoints;
 use super::logging::{self, GapLog};
 use crate::engine::Engine;
+use crate::engine::ledger::Transition;
 use crate::finding::snapshot::Snapshot;
 use crate::model::observation::{Observation, RequestSource};
 use crate::model::time::Now;
@@ -27,6 +28,8 @@ pub struct Driver {
     history: Option<History>,
     checkpoints: Option<Checkpoints>,
     snapshots: watch::Sender<Arc<Snapshot>>,
+    /// Gets each sweep's transitions, after its snapshot has been published.
+    pub subscriber: Option<mpsc::UnboundedSender<Vec<Transition>>>,
     gap_log: GapLog,
     sweep_time: Duration,
     published: Instant,
@@ -43,6 +46,7 @@ impl Driver {
             sources,
             checkpoints: history.as_ref().and_then(Checkpoints::of),
             history,
+            subscriber: None,
             gap_log: GapLog::default(),
             sweep_time: Duration::ZERO,
             published: Instant::now(),
@@ -138,6 +142,9 @@ impl Driver {
         }
         self.publish(now);
         transitions.iter().for_each(logging::transition);
+        if let Some(subscriber) = &self.subscriber {
+            let _ = subscriber.send(transitions);
+        }
         self.rested = Instant::now() + began.elapsed();
     }
 

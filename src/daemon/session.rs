@@ -12,7 +12,7 @@ use crate::checks::{Mode, RunScope};
 use crate::config::Config;
 use crate::decode::{Decoder, KeptLabels};
 use crate::engine::Engine;
-use crate::engine::ledger::Pending;
+use crate::engine::ledger::{Pending, Transition};
 use crate::finding::snapshot::Snapshot;
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
@@ -105,6 +105,13 @@ impl Session {
     /// A new one comes at least every few seconds while the engine lives.
     pub fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
         self.snapshots.clone()
+    }
+
+    /// The transitions of each sweep from now on. They pile up until they are received.
+    pub fn transitions(&self) -> mpsc::UnboundedReceiver<Vec<Transition>> {
+        let (subscriber, transitions) = mpsc::unbounded_channel();
+        let _ = self.calls.send(Box::new(|driver| driver.subscriber = Some(subscriber)));
+        transitions
     }
 
     /// The config in use, and each one that is reloaded.

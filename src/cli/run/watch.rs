@@ -49,7 +49,8 @@ pub async fn baseline(
     session.forget_what_was_missed().await?;
     session.settled(Duration::ZERO).await?;
     let missing = namespaces::missing(session, namespaces).await?;
-    session.with_engine(|engine, now| Baseline::begin(engine, now, missing)).await
+    let transitions = session.transitions();
+    session.with_engine(|engine, now| Baseline::begin(engine, now, missing, transitions)).await
 }
 
 impl Watch {

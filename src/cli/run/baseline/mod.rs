@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::SubsecRound;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::checks;
 use crate::cli::namespaces;
 use crate::daemon::session::Session;
 use crate::engine::Engine;
+use crate::engine::ledger::Transition;
 use crate::finding::descriptor::{Nature, Onset};
 use crate::finding::snapshot::{Snapshot, TallyKey, Terminating};
 use crate::finding::{Finding, Role};
@@ -23,10 +25,10 @@ use crate::model::table::Entry;
 use crate::model::time::{Now, Wall};
 
 const THERE_BEFORE: &str = "there before the command started";
-/// Of those that have ended again. Each is a few kilobytes.
+/// Of those that have ended again or fallen beyond the cap. Each is a few kilobytes.
 const MAX_KEPT: usize = 20_000;
 /// Installing or removing a CRD blinds its resource for a moment; that is no outage.
-pub const MAX_BLINK: Duration = Duration::from_secs(30);
+pub const MAX_TOLERATED_OUTAGE: Duration = Duration::from_secs(30);
 
 pub struct Baseline {
     started: Wall,
@@ -37,7 +39,9 @@ pub struct Baseline {
     unseen_namespaces: Vec<Name>,
     /// Tests clean up after themselves, so what arose is kept when it ends.
     arisen: HashMap<String, Arc<Finding>>,
-    /// Those for which there was no room. They still decide the exit code.
+    /// They say when those end.
+    transitions: UnboundedReceiver<Vec<Transition>>,
+    /// The findings for which there was no room. They still decide the exit code.
     unkept: BTreeMap<TallyKey, u64>,
     /// The resources that were blind at the first look, and have been ever since.
     never_read: Option<HashSet<String>>,
@@ -59,13 +63,19 @@ pub fn terminating(engine: &Engine) -> Vec<Terminating> {
 }
 
 impl Baseline {
-    pub fn begin(engine: &Engine, now: Now, unseen_namespaces: Vec<Name>) -> Self {
+    pub fn begin(
+        engine: &Engine,
+        now: Now,
+        unseen_namespaces: Vec<Name>,
+        transitions: UnboundedReceiver<Vec<Transition>>,
+    ) -> Self {
         Self {
             started: now.wall.trunc_subsecs(0),
             suspect_before: engine.suspects().collect(),
             terminating_before: terminating(engine).into_iter().map(|old| old.object.uid).collect(),
             unseen_namespaces,
             arisen: HashMap::new(),
+            transitions,
             unkept: BTreeMap::new(),
             never_read: None,
             blind: BTreeMap::new(),
@@ -74,7 +84,7 @@ impl Baseline {
     }
 
     /// For a cluster that the command made, nothing was there before.
-    pub fn disown_the_past(&mut self) {
+    pub fn count_all_as_new(&mut self) {
         self.started = Wall::MIN_UTC;
         self.suspect_before.clear();
         self.terminating_before.clear();
@@ -86,7 +96,11 @@ impl Baseline {
         loop {
             tokio::select! {
                 done = &mut work => return done,
-                Ok(()) = snapshots.changed() => self.note(&snapshots.borrow_and_update()),
+                Ok(()) = snapshots.changed() => {
+                    // In this order, so that no end is followed by a snapshot from before it.
+                    self.note_ends();
+                    self.note(&snapshots.borrow_and_update());
+                }
             }
             if !self.unseen_namespaces.is_empty()
                 && let Ok(still) =
@@ -123,26 +137,29 @@ impl Baseline {
         }
     }
 
+    fn note_ends(&mut self) {
+        while let Ok(transitions) = self.transitions.try_recv() {
+            for Finding { id, ended, .. } in transitions.iter().map(|it| &*it.tracked.finding) {
+                if let Some(arisen) = self.arisen.get_mut(id).filter(|_| ended.is_some()) {
+                    Arc::make_mut(arisen).ended = *ended;
+                }
+            }
+        }
+    }
+
     fn note(&mut self, snapshot: &Snapshot) {
-        let firing: HashSet<&str> = snapshot.findings.iter().map(|it| it.id.as_str()).collect();
         for finding in &snapshot.ignored {
             self.arisen.remove(&finding.id);
         }
-        let has_room = self.arisen.len() < firing.len() + MAX_KEPT;
-        self.arisen.retain(|id, finding| {
-            if firing.contains(id.as_str()) || finding.ended.is_some() {
-                return true;
-            }
-            Arc::make_mut(finding).ended = Some(snapshot.generated_at);
-            if !has_room {
-                *self.unkept.entry(TallyKey::of(finding)).or_default() += 1;
-            }
-            has_room
-        });
         for finding in &snapshot.findings {
             if self.arisen.contains_key(&finding.id) || !self.was_there_before(finding) {
                 self.arisen.insert(finding.id.clone(), finding.clone());
             }
+        }
+        let listed: HashSet<&String> = snapshot.findings.iter().map(|it| &it.id).collect();
+        let excess = self.arisen.len().saturating_sub(listed.len() + MAX_KEPT);
+        for (_, finding) in self.arisen.extract_if(|id, _| !listed.contains(id)).take(excess) {
+            *self.unkept.entry(TallyKey::of(&finding)).or_default() += 1;
         }
         self.note_gaps(&snapshot.coverage.gaps, snapshot.generated_at);
     }
@@ -198,6 +215,7 @@ impl Baseline {
 
     /// The last snapshot, with what arose as its findings and the older ones among the ignored.
     pub fn sum_up(mut self, last: &Snapshot) -> Snapshot {
+        self.note_ends();
         self.note(last);
         let mut report = Snapshot { tally: self.unkept, omitted: BTreeMap::new(), ..last.clone() };
         for (key, count) in &report.tally {
@@ -213,8 +231,9 @@ impl Baseline {
         for finding in &report.findings {
             *report.tally.entry(TallyKey::of(finding)).or_default() += 1;
         }
-        self.was_blind
-            .retain(|place, (_, lasted)| *lasted > MAX_BLINK && !self.blind.contains_key(place));
+        self.was_blind.retain(|place, (_, lasted)| {
+            *lasted > MAX_TOLERATED_OUTAGE && !self.blind.contains_key(place)
+        });
         report.coverage.complete &= self.was_blind.is_empty();
         let outages = self.was_blind.into_values().map(|(gap, lasted)| Gap {
             detail: format!("for {} of the run: {}", format::span(lasted), gap.detail),

@@ -1,4 +1,7 @@
+use tokio::sync::mpsc::unbounded_channel;
+
 use super::*;
+use crate::engine::ledger::Tracked;
 use crate::finding::snapshot::CoverageReport;
 
 fn at(second: i64) -> Wall {
@@ -7,7 +10,22 @@ fn at(second: i64) -> Wall {
 
 fn begun() -> Baseline {
     let engine = Engine::new(Arc::default(), Default::default());
-    Baseline::begin(&engine, Now::new(Duration::ZERO, at(100)), Vec::new())
+    Baseline::begin(&engine, Now::new(Duration::ZERO, at(100)), Vec::new(), unbounded_channel().1)
+}
+
+#[test]
+fn a_finding_ends_when_the_ledger_says_so_and_not_by_falling_beyond_the_cap() {
+    let (subscriber, transitions) = unbounded_channel();
+    let mut baseline = Baseline { transitions, ..begun() };
+    let finding = |id: &str| Arc::new(Finding { id: id.into(), ..Finding::default() });
+    let findings = vec![finding("fixed"), finding("displaced")];
+    baseline.note(&Snapshot { findings, ..Snapshot::default() });
+    let mut tracked = Tracked { finding: finding("fixed"), ..Tracked::default() };
+    tracked.end(at(150), None, None);
+    subscriber.send(vec![Transition { kind: None, at: at(150), tracked }]).unwrap();
+    let report = baseline.sum_up(&Snapshot::default());
+    let ends = BTreeMap::from_iter(report.findings.iter().map(|it| (it.id.as_str(), it.ended)));
+    assert_eq!(ends, [("displaced", None), ("fixed", Some(at(150)))].into());
 }
 
 #[test]

@@ -143,7 +143,7 @@ async fn attempt(stage: &Stage<'_>, cluster: u64, is_ours: &mut bool) -> Result<
     let session = steps::session(client.clone(), &stage.config, namespaces.clone());
     let no_requests = stage.feed_requests_to(&session).await.err();
     let mut baseline = steps::baseline(&session, namespaces, stage.read_audit_logs()).await?;
-    baseline.disown_the_past();
+    baseline.count_all_as_new();
     let lookout = Lookout::new(identity.map(|identity| identity.uid), Instant::now());
     let watch = Watch::new(session, baseline);
     Ok(Attempt::Synced(Box::new(Synced { client, watch, lookout, no_requests })))

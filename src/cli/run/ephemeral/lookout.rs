@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::cli::run::baseline::MAX_BLINK;
+use crate::cli::run::baseline::MAX_TOLERATED_OUTAGE;
 use crate::sources::cluster::Presence;
 
 /// One failure may be one connection's.
@@ -58,7 +58,7 @@ impl Lookout {
         self.failures += 1;
         let silence = ended.filter(|_| self.failures >= FAILURES_FOR_GONE)? - last_answer;
         let has_successor = latest_arrival.is_some_and(|arrival| arrival > last_answer);
-        let outage = (silence > MAX_BLINK && !has_successor).then_some((silence, cause));
+        let outage = (silence > MAX_TOLERATED_OUTAGE && !has_successor).then_some((silence, cause));
         Some(Gone { outage, ..gone })
     }
 }
