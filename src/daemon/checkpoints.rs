@@ -31,10 +31,10 @@ impl Checkpoints {
     }
 
     pub fn due(&self, engine: &Engine) -> Instant {
-        self.last + if engine.has_news_to_save() { self.pause } else { ROUTINE_PAUSE }
+        self.last + if engine.should_save_soon() { self.pause } else { ROUTINE_PAUSE }
     }
 
-    /// Does nothing while the engine has no consistent cut.
+    /// Does nothing while the engine is in the middle of an audit file.
     pub fn take(&mut self, engine: &mut Engine, now: Now) {
         let began = Instant::now();
         let Some(parts) = engine.checkpoint(now) else { return };

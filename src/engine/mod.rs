@@ -2,14 +2,13 @@
 //! one-shot commands and the tests all run the same code.
 
 mod blindness;
+mod filters;
 mod gaps;
 pub mod ledger;
 mod observe;
-mod own_writes;
 mod past_gaps;
 mod restart;
 mod schedule;
-mod seen;
 mod shedding;
 mod unread;
 mod unseen_owners;
@@ -32,11 +31,10 @@ use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
 use crate::sweep::{Surroundings, Sweep};
-use own_writes::OwnWrites;
+use filters::{OwnWrites, SeenIds};
 use past_gaps::PastGaps;
 use restart::Restart;
 use schedule::Schedule;
-use seen::SeenIds;
 use shedding::Shedding;
 use unread::UnreadObjects;
 use unseen_owners::UnseenOwners;

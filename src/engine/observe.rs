@@ -44,7 +44,7 @@ impl Engine {
                 // The intake's senders do not repeat what they have delivered.
                 if let (Some(restart), Action::DeletePods(_)) = (&mut self.restart, &request.action)
                 {
-                    restart.note_news();
+                    restart.save_soon();
                 }
                 return;
             }

@@ -1,6 +1,6 @@
-//! Saves a consistent cut of the engine, and goes on from one.
+//! Saves the engine's state as of one moment, and goes on from such a checkpoint.
 //!
-//! A source's position arrives as an observation, behind all that it stands for. So the checks'
+//! A source's position arrives as an observation, after all the changes up to it. So the checks'
 //! state and the positions always describe the same moment, and what a later process reads from
 //! those positions on is exactly what the state lacks.
 
@@ -30,10 +30,11 @@ pub struct Restart {
     being_read: BTreeSet<String>,
     /// For each resumed watch that is still catching up, the time that its events have reached.
     replays: BTreeMap<(Name, Name), Wall>,
-    /// Stands for the incidents, storms and callers of the last sweep. The first one is news in
-    /// any case: it follows the lists, whose positions a later process needs.
+    /// A hash of the last sweep's incidents, storms and callers. The first sweep counts as a change:
+    /// it follows the lists, whose positions a later process needs.
     reported: Option<u64>,
-    has_news: bool,
+    /// The next checkpoint should not wait for its routine time.
+    is_urgent: bool,
 }
 
 fn key(target: &WatchTarget) -> (Name, Name) {
@@ -67,7 +68,7 @@ impl Engine {
             being_read: BTreeSet::new(),
             replays: positions.watches.keys().map(|key| (key.clone(), stopped)).collect(),
             reported: None,
-            has_news: false,
+            is_urgent: false,
         });
         positions
     }
@@ -87,17 +88,17 @@ impl Engine {
 
     /// Whether a checkpoint would save what has been reported, or what no source would repeat.
     /// All else can wait, since a later process would be told of it again.
-    pub fn has_news_to_save(&self) -> bool {
-        self.restart.as_ref().is_some_and(|restart| restart.has_news || self.past_gaps.has_changed)
+    pub fn should_save_soon(&self) -> bool {
+        self.restart.as_ref().is_some_and(|restart| restart.is_urgent || self.past_gaps.has_changed)
     }
 
     /// The parts that differ from the last checkpoint's. `None` in the middle of an audit file,
-    /// when there is no consistent cut.
+    /// when the state is ahead of its bookmark.
     pub fn checkpoint(&mut self, now: Now) -> Option<Parts> {
         let Self { cluster, config, scope, sources, checks, seen_requests, seen_writes, .. } = self;
         let restart = self.restart.as_mut().filter(|restart| restart.being_read.is_empty())?;
         let context = Context { cluster, config, scope, sources: *sources, now };
-        restart.has_news = false;
+        restart.is_urgent = false;
         Some(restart.saver.collect(now, |saver| {
             if saver.wants(&mut restart.has_moved) {
                 saver.put(WATCHES, &restart.positions.watches);
@@ -124,7 +125,7 @@ impl Engine {
     pub(super) fn note_sweep(&mut self) {
         let Some(restart) = &mut self.restart else { return };
         let reported = self.ledger.digest();
-        restart.has_news |= restart.reported.replace(reported) != Some(reported);
+        restart.is_urgent |= restart.reported.replace(reported) != Some(reported);
         let coverage = &self.cluster.coverage;
         let is_watched =
             |(resource, namespace): &(Name, Name)| coverage.is_watched_exactly(resource, namespace);
@@ -134,8 +135,8 @@ impl Engine {
 }
 
 impl Restart {
-    pub fn note_news(&mut self) {
-        self.has_news = true;
+    pub fn save_soon(&mut self) {
+        self.is_urgent = true;
     }
 
     pub fn note_watch(&mut self, target: &WatchTarget, position: WatchPosition) {

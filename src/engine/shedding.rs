@@ -42,7 +42,7 @@ struct Shed {
 
 struct Watch {
     phase: Phase,
-    /// What its source last said, which holds again once the objects are back.
+    /// What its source last said, which applies again once the objects are back.
     sync: SyncState,
 }
 

@@ -170,8 +170,8 @@ impl World {
         Some(changed)
     }
 
-    pub fn has_news_to_save(&self) -> bool {
-        self.engine.has_news_to_save()
+    pub fn should_save_soon(&self) -> bool {
+        self.engine.should_save_soon()
     }
 
     /// A new daemon, which has restored the last checkpoint and listed nothing yet.

@@ -1,10 +1,11 @@
 //! The history as the rest of the daemon uses it. What the engine calls never waits for the disk.
 
 use std::path::Path;
-use std::sync::{Arc, Condvar, LazyLock, Mutex, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use chrono::{SubsecRound, TimeDelta, Utc};
+use parking_lot::{Condvar, Mutex};
 use prometheus::IntGauge;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
@@ -107,7 +108,7 @@ impl History {
 
     /// True once after it has lost findings that may be firing, and can take them again.
     pub fn wants_open_findings(&self) -> bool {
-        std::mem::take(&mut self.shared.lock().lacks_open_findings)
+        std::mem::take(&mut self.shared.state.lock().lacks_open_findings)
     }
 
     pub fn reconfigure(&self, config: &Config) {
@@ -123,11 +124,11 @@ impl History {
         let (stop, stopped) = oneshot::channel();
         self.change(|state| state.stop = Some(stop));
         stopped.await.map_err(|_| writer_gone())?;
-        self.shared.lock().failure.clone().map_or(Ok(()), |why| Err(StoreError::Failed(why)))
+        self.shared.state.lock().failure.clone().map_or(Ok(()), |why| Err(StoreError::Failed(why)))
     }
 
     pub fn status(&self) -> HistoryStatus {
-        let since = self.shared.lock().summary.kept_since;
+        let since = self.shared.state.lock().summary.kept_since;
         let incomplete = self.trouble_since(since.min(self.gap_start()));
         let now =
             || (self.shared.clock)().map_or_else(|| Utc::now().trunc_subsecs(0), |now| now.wall);
@@ -142,13 +143,13 @@ impl History {
 
     /// A loss before this time is no gap any more.
     fn gap_start(&self) -> Option<Wall> {
-        let mut clock = self.shared.lock().summary.clock;
+        let mut clock = self.shared.state.lock().summary.clock;
         (self.shared.clock)().into_iter().for_each(|now| clock.advance(now));
         Some(clock.passed().or(clock.reached)? - GAP_LASTS)
     }
 
     fn trouble_since(&self, since: Option<Wall>) -> Option<String> {
-        let state = self.shared.lock();
+        let state = self.shared.state.lock();
         let failing = state.failure.as_ref().map(|why| format!("it cannot be written ({why})"));
         let is_behind = state.queue.is_behind(Instant::now());
         let behind = || is_behind.then(|| "the disk is too slow to keep up".to_owned());
@@ -164,7 +165,7 @@ impl History {
 
     /// With the number of changes that this process has dropped, or found damaged.
     pub(super) fn summary(&self) -> (Summary, u64) {
-        let state = self.shared.lock();
+        let state = self.shared.state.lock();
         (state.summary.clone(), state.queue.dropped_count + state.summary.records_lost)
     }
 
@@ -174,7 +175,7 @@ impl History {
         read: impl Fn(&Reading) -> Result<T> + Send + 'static,
     ) -> std::result::Result<T, Unavailable> {
         let too_slow = || Unavailable("the disk does not answer in time".to_owned());
-        let state = self.shared.lock();
+        let state = self.shared.state.lock();
         if state.busy_since.is_some_and(|since| since.elapsed() >= QUERY_TIMEOUT) {
             return Err(too_slow());
         }
@@ -204,14 +205,14 @@ impl History {
         let shared = self.shared.clone();
         let job = move |store: &mut Store| {
             let outcome = work(store);
-            shared.lock().take_summary(&store.summary);
+            shared.state.lock().take_summary(&store.summary);
             answer(outcome);
         };
         self.change(|state| state.jobs.push_back(Box::new(job)));
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.shared.lock());
+        change(&mut self.shared.state.lock());
         self.shared.wake.notify_one();
     }
 }

@@ -2,9 +2,9 @@
 //! answer is never older than a snapshot.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use super::queue::Queue;
@@ -43,16 +43,10 @@ pub struct State {
     pub stop: Option<oneshot::Sender<()>>,
 }
 
-impl Shared {
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub fn run(shared: &Shared, mut store: Store) {
     let mut dropped_before = 0;
     loop {
-        let mut state = shared.lock();
+        let mut state = shared.state.lock();
         let (batch, dropped, bounds) = (state.queue.take(), state.queue.dropped, state.bounds);
         let (job, stop) = (state.jobs.pop_front(), state.stop.take());
         state.has_new_bounds = false;
@@ -62,7 +56,7 @@ pub fn run(shared: &Shared, mut store: Store) {
         let now = (shared.clock)();
         store.set_time(now);
         let written = store.write(&batch, dropped, bounds);
-        let mut state = shared.lock();
+        let mut state = shared.state.lock();
         let failure = written.as_ref().err().map(ToString::to_string);
         if failure.is_some() {
             state.queue.put_back(batch);
@@ -86,7 +80,7 @@ pub fn run(shared: &Shared, mut store: Store) {
             let _ = stopped.send(());
             return;
         }
-        let mut state = shared.lock();
+        let mut state = shared.state.lock();
         state.take_summary(&store.summary);
         state.busy_since = None;
         let pause = match written {
@@ -94,7 +88,7 @@ pub fn run(shared: &Shared, mut store: Store) {
             Ok(_) if now.is_some() => bounds.keep_for.clamp(RETRY_EVERY, PRUNE_AT_LEAST_EVERY),
             _ => RETRY_EVERY,
         };
-        drop(shared.wake.wait_timeout_while(state, pause, |state| !state.has_work()));
+        shared.wake.wait_while_for(&mut state, |state| !state.has_work(), pause);
     }
 }
 

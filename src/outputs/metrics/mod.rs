@@ -8,9 +8,10 @@ mod series;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use chrono::Utc;
+use parking_lot::Mutex;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 
@@ -57,8 +58,7 @@ impl<F: Fn() -> Arc<Snapshot> + Send + Sync> Collector for SnapshotCollector<F> 
         blindness(&mut scrape, &snapshot);
         totals(&mut scrape, &snapshot.counters);
         if snapshot.ready {
-            let mut earlier = self.earlier.lock().unwrap_or_else(PoisonError::into_inner);
-            findings::collect(&mut scrape, &snapshot, self.started, &mut earlier);
+            findings::collect(&mut scrape, &snapshot, self.started, &mut self.earlier.lock());
             api_uses::collect(&mut scrape, &snapshot);
         }
         scrape.into_families()

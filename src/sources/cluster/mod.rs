@@ -13,7 +13,6 @@ mod client;
 mod discovery;
 mod link;
 mod list;
-mod lock;
 mod lookups;
 mod reads;
 mod server_metrics;

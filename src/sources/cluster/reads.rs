@@ -1,18 +1,18 @@
 //! Answers the engine's queries, at a rate that a troubled server can bear.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use hashbrown::{HashMap, HashSet};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::client::{Failure, Request};
 use super::list::List;
-use super::lock::lock;
 use super::shared::Shared;
 use super::versions;
 use crate::decode::api::list_page::{FactsOf, Objects};
@@ -76,7 +76,7 @@ impl Queue {
     }
 
     fn add(&self, query: Query, sharing: Sharing, size: usize) -> bool {
-        let (mut lanes, resource) = (lock(&self.lanes), query.api.resource.clone());
+        let (mut lanes, resource) = (self.lanes.lock(), query.api.resource.clone());
         match lanes.iter_mut().find(|lane| lane.resource == resource && lane.sharing == sharing) {
             Some(lane) if lane.queries.len() >= MAX_WAITING_PER_LANE => return false,
             Some(lane) => drop(lane.queries.insert(query)),
@@ -97,7 +97,7 @@ impl Queue {
     }
 
     fn take(&self) -> Option<Vec<Query>> {
-        let mut lanes = lock(&self.lanes);
+        let mut lanes = self.lanes.lock();
         let mut lane = lanes.pop_front()?;
         let (waiting, namespace) =
             (lane.queries.len(), lane.queries.iter().next()?.namespace.clone());

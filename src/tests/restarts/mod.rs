@@ -147,7 +147,7 @@ fn what_was_missed_is_a_gap_through_restarts_for_an_hour_and_raises_no_alert() {
     let gaps = missed(&world);
     assert_eq!([&gaps[0].resource, &gaps[1].resource], ["/intake/audit", "pod-history"]);
     says(&gaps[1].detail, &[&crate::format::time(first), &world.stamp(0)]);
-    assert!(world.has_news_to_save());
+    assert!(world.should_save_soon());
     for _ in 0..3 {
         world.resume();
         world.wait(1100.0);
@@ -175,7 +175,7 @@ fn only_what_has_changed_is_saved() {
     world.wait(4000.0);
     world.save();
     world.wait(60.0);
-    assert!(!world.has_news_to_save());
+    assert!(!world.should_save_soon());
     assert_eq!(world.save(), Some(Parts::new()));
     world.put(&config_map("a/unrelated"));
     world.send("configmaps", reached(&world, "4712"));
@@ -183,7 +183,7 @@ fn only_what_has_changed_is_saved() {
 
     world.put(&event("again", &widget("a/noisy"), "SyncFailed", 30));
     world.wait(2.0);
-    assert!(world.has_news_to_save());
+    assert!(world.should_save_soon());
     assert!(world.save().unwrap().keys().all(|name| name.starts_with("event-storm/")));
 }
 
