@@ -15,7 +15,7 @@ mod orphaned_child;
 mod removed_api;
 mod rollout_storm;
 mod runaway_growth;
-pub mod stuck_deletion;
+mod stuck_deletion;
 mod stuck_rollout;
 mod write_loop;
 

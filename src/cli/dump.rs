@@ -35,7 +35,9 @@ impl Dump {
         namespaces: Vec<Name>,
     ) -> Result<Self, Failure> {
         let labels = KeptLabels::Named(config.wanted_labels());
-        Self::read(paths, config, namespaces, labels, None)
+        let names = paths.iter().map(|path| path.display().to_string()).collect();
+        let scope = RunScope { mode: Mode::Offline, namespaces, paths: names };
+        Self::read(paths, config, scope, labels, None)
     }
 
     /// With every label, since PDBs select by them. `on_facts` is shown the facts of every pod.
@@ -44,19 +46,19 @@ impl Dump {
         config: Arc<Config>,
         on_facts: Option<&mut dyn FnMut(&ObjectFacts)>,
     ) -> Result<Self, Failure> {
-        Self::read(paths, config, Vec::new(), KeptLabels::All, on_facts)
+        // Without the paths, no finding suggests the `why` command that is being answered.
+        let scope = RunScope { mode: Mode::Offline, ..RunScope::default() };
+        Self::read(paths, config, scope, KeptLabels::All, on_facts)
     }
 
     fn read(
         paths: &[PathBuf],
         config: Arc<Config>,
-        namespaces: Vec<Name>,
+        scope: RunScope,
         labels: KeptLabels,
         mut on_facts: Option<&mut dyn FnMut(&ObjectFacts)>,
     ) -> Result<Self, Failure> {
         let since = config.since;
-        let names = paths.iter().map(|path| path.display().to_string()).collect();
-        let scope = RunScope { mode: Mode::Offline, namespaces, paths: names };
         let mut engine = Engine::new(config, scope);
         let pod_facts = if on_facts.is_some() { PodFacts::All } else { PodFacts::Suspects };
         let progress = Progress::default();

@@ -8,11 +8,12 @@ use tracing::Level;
 
 use super::dump::Dump;
 use super::{Exit, Failure, Outcome, block_on, output, progress};
-use crate::checks::{Mode, Sweep};
 use crate::cli::flags::Why;
 use crate::config::Config;
+use crate::context::Mode;
 use crate::daemon::logging;
 use crate::daemon::session::{Options, Session};
+use crate::evidence::Investigation;
 use crate::finding::snapshot::Snapshot;
 use crate::format;
 use crate::k8s::resources::{EVENTS, NAMESPACES, NODES, PODS};
@@ -136,7 +137,9 @@ async fn look(
                 // These are about evidence that only the checks use.
                 snapshot.coverage.gaps.retain(|gap| gap.reason != GapReason::NoSource);
                 match cluster.find_name(&target.api.resource, &target.namespace, &target.name) {
-                    Some(entry) => Ok(answer(sweep, entry, snapshot, naming.as_ref())),
+                    Some(entry) => {
+                        Ok(answer(&sweep.investigate(), entry, snapshot, naming.as_ref()))
+                    }
                     None => Err(not_found(&target, cluster, &snapshot)),
                 }
             });
@@ -172,14 +175,10 @@ fn ask_dump(flags: &Why, config: Config, resource: &str, name: &str) -> Result<A
     });
     let snapshot = dump.snapshot();
     let now = Now::new(Duration::ZERO, snapshot.generated_at);
-    let mut answer =
-        dump.engine.inspect(now, |sweep| answer(sweep, entry, snapshot, naming.as_ref()));
-    answer.why.adapt_to_dump();
+    let mut answer = dump
+        .engine
+        .inspect(now, |sweep| answer(&sweep.investigate(), entry, snapshot, naming.as_ref()));
     answer.dump = Some(dump.subject());
-    // Their command would be this one.
-    for finding in &mut answer.findings {
-        Arc::make_mut(finding).fix.command.take_if(|command| command.starts_with("plumbline why"));
-    }
     Ok(answer)
 }
 
@@ -214,7 +213,7 @@ fn find_in_dump<'a>(
 }
 
 fn answer<'a>(
-    sweep: &Sweep<'a, '_>,
+    investigation: &Investigation<'a, '_>,
     entry: Entry<'a>,
     snapshot: Snapshot,
     naming: Option<&HashSet<Uid>>,
@@ -222,8 +221,13 @@ fn answer<'a>(
     Answer {
         version: 1,
         generated_at: snapshot.generated_at,
-        why: WhyReport::about(sweep, entry, naming),
-        findings: findings::about(sweep.context.cluster, entry, &snapshot),
+        why: WhyReport::about(investigation, entry, naming),
+        findings: findings::about(
+            investigation.context.cluster,
+            investigation.index,
+            entry,
+            &snapshot,
+        ),
         coverage: snapshot.coverage,
         dump: None,
     }

@@ -50,6 +50,11 @@ impl<'a, 's> Investigation<'a, 's> {
         Self { store, context, index, activity, is_late: false, failure: None, citations }
     }
 
+    /// One that has asked for nothing yet, for another suspect.
+    pub fn another(&self) -> Self {
+        Self { is_late: false, failure: None, citations: Citations::default(), ..*self }
+    }
+
     /// The object's conditions, phase, writers and listed fields.
     pub fn object(&mut self, entry: Entry) -> Option<ObjectFacts> {
         let object = ObjectRef::from(entry);
@@ -159,6 +164,17 @@ impl<'a, 's> Investigation<'a, 's> {
         self.cite(EvidenceSource::Condition, entry, text, *since);
     }
 
+    /// Reads the object for its condition of that type, and cites and returns it.
+    pub fn cite_condition_named(&mut self, entry: Entry, kind: &str) -> Option<StatusCondition> {
+        let condition = self.object(entry)?.condition(kind)?.clone();
+        self.cite_condition(entry, &condition);
+        Some(condition)
+    }
+
+    pub fn cite_field(&mut self, entry: Entry, text: impl Into<Text>) {
+        self.cite(EvidenceSource::Field, entry, text, None);
+    }
+
     pub fn cite_event(&mut self, event: &Event) {
         let Event { regarding: about, reason, source, message, .. } = event;
         let kind = if event.warning { "Warning" } else { "Normal" };
@@ -201,6 +217,11 @@ impl<'a, 's> Investigation<'a, 's> {
         self.citations.cited.extend(cited);
         self.citations.unread.extend(unread);
         self.citations.is_awaited |= is_awaited;
+    }
+
+    /// Takes over from another only that an answer is due.
+    pub fn wait_with(&mut self, other: &Self) {
+        self.citations.is_awaited |= other.citations.is_awaited;
     }
 
     pub fn finish(self) -> Citations {

@@ -9,13 +9,17 @@
 //! ```
 
 mod cache;
+pub mod cleanup;
+pub mod controller;
 mod dump;
 mod investigation;
 pub mod references;
 pub mod repairs;
+pub mod statement;
 mod store;
 #[cfg(test)]
 mod tests;
+pub mod vocabulary;
 
 pub use cache::{Cache, Reread};
 pub use investigation::Investigation;

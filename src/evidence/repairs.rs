@@ -152,6 +152,13 @@ pub fn show_all(advice: Text, children: &[Entry], flags: &[&str]) -> Advice {
     Advice::look(text!({advice} {shows}), Text::join(calls, " && "))
 }
 
+/// It checks the uid first, since `kubectl delete` takes no precondition.
+pub fn delete(entry: Entry) -> Text {
+    let (namespace, names) = (entry.object.namespace(), [address(entry)]);
+    let is_same = require(namespace, &names, "{.metadata.uid}", &entry.object.uid_text());
+    text!({is_same} " && " {kubectl_on_all(namespace, "delete", &names, &[])})
+}
+
 /// With no timeout, `kubectl wait` looks once and fails unless the value is there.
 pub fn require(namespace: &str, names: &[String], path: &str, value: &str) -> Text {
     let condition = format!("--for=jsonpath={path}={value}");

@@ -11,7 +11,7 @@ use super::api_use::{ApiCounts, CrdVersion};
 use super::lists::{Finalizers, OneOrMany};
 use super::message::Message;
 use super::pdb::Pdb;
-use super::pod::Pod;
+use super::pod::{Phase, Pod};
 use super::size::{MAX_NAME, Size};
 use super::time::{Second, Wall};
 use super::uid::Uid;
@@ -253,6 +253,23 @@ impl Object {
 
     pub fn grace_seconds(&self) -> Option<i64> {
         self.deletion.as_ref()?.grace_seconds
+    }
+
+    /// Its `deletionTimestamp`, which is the end of its grace period. The epoch if it has none.
+    pub fn deletion_due(&self) -> Wall {
+        self.deletion.as_ref().map(|deletion| deletion.deadline).unwrap_or_default()
+    }
+
+    /// When its deletion was asked for.
+    pub fn deletion_requested(&self) -> Wall {
+        let grace = chrono::TimeDelta::try_seconds(self.grace_seconds().unwrap_or(0));
+        let due = self.deletion_due();
+        grace.and_then(|grace| due.checked_sub_signed(grace)).unwrap_or(due)
+    }
+
+    /// Whether it is a pod that has succeeded or failed.
+    pub fn has_finished(&self) -> bool {
+        self.pod().is_some_and(|pod| pod.phase == Phase::Finished)
     }
 
     pub fn pod(&self) -> Option<&Pod> {

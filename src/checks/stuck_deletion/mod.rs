@@ -1,67 +1,42 @@
 //! Deletions that are long overdue, each followed to the cause at the end of its chain.
-//!
-//! `blockers` says what holds one terminating object, and `chains` links those into chains.
-//! `diagnosis` investigates the end of a chain, and `text` puts its cause into words.
 
-pub mod blockers;
-mod cause;
-mod chains;
-mod commands;
-mod controller;
-mod diagnosis;
-mod finalizer;
-mod grouping;
-mod namespace;
-mod refusals;
-mod signs;
-mod suspicion;
+mod diagnose;
+mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
-mod text;
-mod unseen;
-mod vocabulary;
-mod volumes;
-mod webhook;
-mod words;
 
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
+use strum::VariantNames;
 
-use super::{Check, CheckEvent, Context, Sweep};
+use super::{Check, Wake};
+use crate::activity::Input;
+use crate::context::Context;
+use crate::evidence::Investigation;
+use crate::finding::Role;
 use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
 use crate::finding::snapshot::Counters;
-use crate::k8s::resources::NAMESPACES;
+use crate::k8s::resources::CRDS;
+use crate::model::marks::Mark;
 use crate::model::table::Entry;
-use crate::model::time::Steady;
 use crate::model::uid::Uid;
-use blockers::{Blocker, DeletionBlockers, Hold, deadline};
-use chains::{End, Graph};
-use diagnosis::Heard;
-use grouping::group;
-use suspicion::Stuck;
-pub use text::Explanation;
+use crate::sweep::{Proof, Suspect, Sweep, Timing};
+use crate::waits::webhooks::{Mention, named_in};
+use crate::waits::{Blocker, Chains, DeletionWarnings, Deletions, End, Graph, Reason, Wait, Waits};
+use diagnose::{Stuck, diagnose};
+use state::LastBlocked;
 
 pub const CHECK: Descriptor = Descriptor {
     name: "stuck-deletion",
     alert: "PlumblineStuckDeletion",
     title: "A deletion that is long past its deadline",
-    reasons: &[
-        "finalizer",
-        "controller-waiting",
-        "webhook",
-        "broken-reference",
-        "unavailable-api",
-        "node-unresponsive",
-        "volume-in-use",
-        "volume-attached",
-        "collector",
-        "unknown",
-    ],
+    reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::DeletionRequested),
-    interests: &[Interest::Everything],
+    interests: &[Interest::Marked(Mark::Terminating)],
     tier: Tier::Cause,
     needs_time: None,
     reads_api_use: false,
@@ -78,141 +53,158 @@ pub const CHECK: Descriptor = Descriptor {
     },
 };
 
-/// The namespace controller needs about six seconds for an empty namespace.
-const NAMESPACE_TAKES: Duration = Duration::from_secs(15);
-/// It retries a namespace that it could not finish about once a minute.
-const NAMESPACE_RETRIES_WITHIN: Duration = Duration::from_secs(90);
+/// If it is behind in this many namespaces at once, the garbage collector itself is the one cause.
+const COLLECTOR_NAMESPACES: usize = 3;
 
 #[derive(Default)]
 pub struct StuckDeletion {
-    /// When each overdue object last had a known blocker. Once freed, it gets time to finish.
-    last_blocked: HashMap<Uid, Steady>,
-    /// The same, where that blocker was another deletion.
-    last_waited: HashMap<Uid, Steady>,
-    heard: Heard,
-}
-
-/// What the check would say of one hold on one object. `None` if another hold says it all.
-pub fn explain<'a, 's>(
-    sweep: &Sweep<'a, 's>,
-    blockers: &DeletionBlockers<'a, 's>,
-    held: Entry<'a>,
-    hold: Hold<'a>,
-) -> Option<Explanation<'a>> {
-    let diagnosis = diagnosis::diagnose(sweep, blockers, &Heard::default(), held, hold)?;
-    let mut explanation = text::explain(sweep, &diagnosis, &[], 1);
-    if sweep.context.now.age_of(deadline(held)) < sweep.context.config.stuck_after {
-        explanation.fix.text.insert_str(0, "It is not overdue yet, and may finish by itself. ");
-    }
-    for sentence in diagnosis.investigation.finish().unread {
-        explanation.cause += &format!(" {sentence}");
-    }
-    Some(explanation)
+    last_blocked: LastBlocked,
+    warnings: DeletionWarnings,
 }
 
 impl Check for StuckDeletion {
-    fn on_event(&mut self, event: &CheckEvent, _: &Context, _: &mut Counters) -> bool {
-        match event {
-            CheckEvent::Request(request) => self.heard.refusals.note(request),
-            CheckEvent::Event { event, .. } => self.heard.warnings.note(event),
-            _ => false,
-        }
+    fn observe(&mut self, input: &Input, _: &Context, counters: &mut Counters) -> Wake {
+        let Input::Event { event, .. } = input else { return Wake::No };
+        Wake::Later.only_if(self.warnings.note(event, counters))
     }
 
     fn detect(&mut self, sweep: &mut Sweep) {
-        let context = sweep.context;
-        let overdue: HashSet<Uid> = (context.cluster.all_entries())
-            .filter(|entry| entry.object.deletion.is_some())
-            .filter(|entry| sweep.is_older(deadline(*entry), context.config.stuck_after))
+        let Context { cluster, config, now, .. } = sweep.context;
+        let overdue: HashSet<Uid> = (cluster.marked(Mark::Terminating))
+            .filter(|entry| sweep.is_older(entry.object.deletion_due(), config.stuck_after))
             .map(|entry| entry.object.uid)
             .collect();
-        self.last_blocked.retain(|uid, _| overdue.contains(uid));
-        self.last_waited.retain(|uid, _| overdue.contains(uid));
+        self.last_blocked.keep_only(&overdue);
         if overdue.is_empty() {
             return;
         }
         let is_overdue = |entry: Entry| overdue.contains(&entry.object.uid);
-        let blockers = DeletionBlockers::new(sweep, is_overdue);
-        let mut graph = self.graph(&blockers, &overdue, context.now.steady);
-        let mut stuck = graph.ends.clone();
-        stuck.retain(|end| is_overdue(end.0) && self.is_due(*end, &blockers, sweep));
-        graph.reported = stuck.iter().map(|(held, _)| held.object.uid).collect();
-        let all = Stuck {
-            check: &CHECK,
-            blockers: &blockers,
-            heard: &self.heard,
-            graph: &graph,
-            overdue: &overdue,
-        };
-        for (identity, ends) in group(context.cluster, &blockers, stuck) {
-            let identity: Vec<&str> = identity.iter().map(String::as_str).collect();
-            all.report(sweep, &identity, ends);
+        let deletions = &Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue);
+        let waits = Waits { deletions, rollout: None };
+        let graph = Graph::walk(&waits, deletions.all(), &mut sweep.investigate());
+        for entry in deletions.all().iter().filter(|entry| is_overdue(**entry)) {
+            self.last_blocked.note(*entry, graph.waits_of(*entry), now.steady);
+        }
+        // A working garbage collector breaks a cycle by itself.
+        let in_cycles = graph.in_cycles(deletions.all());
+        in_cycles.iter().for_each(|entry| self.last_blocked.note_cycle(*entry));
+        let cycles = in_cycles.into_iter().map(|entry| (entry, Blocker::Collector { child: None }));
+        let stuck: Vec<End> = (graph.ends().chain(cycles))
+            .filter(|end| is_overdue(end.0) && self.last_blocked.is_stuck(*end, deletions, sweep))
+            .collect();
+
+        let reported = stuck.iter().map(|(entry, _)| entry.object.uid).collect();
+        let chains = Chains { graph: &graph, overdue: &overdue, reported };
+        for (identity, ends) in group(stuck, &graph, &sweep.investigate()) {
+            let mut investigation = sweep.investigate();
+            if let Some(stuck) = diagnose(ends, &waits, &chains, &mut investigation) {
+                sweep.report(suspect(&stuck, &identity, &chains, sweep), &stuck, investigation);
+            }
         }
     }
 }
 
-impl StuckDeletion {
-    fn graph<'a>(
-        &mut self,
-        blockers: &DeletionBlockers<'a, '_>,
-        overdue: &HashSet<Uid>,
-        now: Steady,
-    ) -> Graph<'a> {
-        let mut graph = Graph::default();
-        for &entry in &blockers.terminating {
-            let uid = entry.object.uid;
-            for blocker in blockers.of(entry) {
-                graph.add(entry, blocker);
-                if !overdue.contains(&uid) {
-                    continue;
-                }
-                if !matches!(blocker, Blocker::End(hold) if is_residual(hold)) {
-                    self.last_blocked.insert(uid, now);
-                }
-                if matches!(blocker, Blocker::WaitsFor(_)) {
-                    self.last_waited.insert(uid, now);
-                }
-            }
-        }
-        // What leads to no end waits in a ring, which a working collector breaks by itself.
-        let explained = graph.above(graph.ends.iter().map(|end| end.0), |_| true);
-        let explained: HashSet<Uid> = explained.iter().map(|entry| entry.object.uid).collect();
-        for &entry in &blockers.terminating {
-            if !explained.contains(&entry.object.uid) {
-                self.last_blocked.remove(&entry.object.uid);
-                graph.ends.push((entry, Hold::Collector { child: None }));
-            }
-        }
-        graph
+fn suspect<'a>(
+    stuck: &Stuck<'a>,
+    identity: &[String],
+    chains: &Chains<'a, '_>,
+    sweep: &Sweep,
+) -> Suspect {
+    let Stuck { top, bottom, .. } = *stuck;
+    let identity: Vec<&str> = identity.iter().map(String::as_str).collect();
+    let mut suspect = sweep.suspect(top, &identity, Timing::Overdue);
+    suspect.began = Some(top.object.deletion_due());
+    suspect.metas.push(bottom.object.meta.clone());
+    let namespace = bottom.object.namespace();
+    let is_in_one = stuck.ends.iter().all(|(entry, _)| entry.object.namespace() == namespace);
+    if suspect.namespace.is_empty() && is_in_one {
+        suspect.namespace = namespace.to_string();
     }
-
-    fn is_due(&self, (entry, hold): End, blockers: &DeletionBlockers, sweep: &mut Sweep) -> bool {
-        let stuck_after = sweep.context.config.stuck_after;
-        if is_residual(hold) {
-            let is_namespace = entry.api.resource == NAMESPACES;
-            let at_least = |floor| if is_namespace { stuck_after.max(floor) } else { stuck_after };
-            // Finalizers on its content hold a namespace whatever else does.
-            let freed = match hold {
-                Hold::UnseenFinalizer(_) => &self.last_waited,
-                _ => &self.last_blocked,
-            };
-            return match freed.get(&entry.object.uid) {
-                Some(at) => sweep.has_passed(at.plus(at_least(NAMESPACE_RETRIES_WITHIN))),
-                // It also waits out half the grace of pods that have long stopped.
-                None if matches!(hold, Hold::Unknown) => {
-                    sweep.is_older(deadline(entry), at_least(NAMESPACE_RETRIES_WITHIN))
-                }
-                None => sweep.is_older(deadline(entry), at_least(NAMESPACE_TAKES)),
-            };
-        }
-        // A finalizer's controller commonly waits for the children that it has deleted.
-        let latest = blockers.terminating_children(entry).map(deadline).max();
-        !matches!(hold, Hold::Finalizer(_))
-            || latest.is_none_or(|latest| sweep.is_older(latest, stuck_after))
-    }
+    let all = chains.stuck_behind(&stuck.ends);
+    suspect.count = all.len() as u64;
+    suspect.spans(&all);
+    suspect.confirm_by(Proof::terminating(top));
+    suspect.confirm_by(Proof::terminating(bottom));
+    suspect.mention(Role::WaitsFor, stuck.named_links().iter().copied());
+    suspect.relate(Role::Blocker, stuck.cause.blockers.iter().copied());
+    let in_chain: HashSet<Uid> = stuck.links.iter().chain([&top]).map(|it| it.object.uid).collect();
+    suspect.mention(Role::Sibling, all.into_iter().filter(|it| !in_chain.contains(&it.object.uid)));
+    suspect
 }
 
-/// What remains when nothing else is seen, as it also does while a chain unwinds.
-fn is_residual(hold: Hold) -> bool {
-    matches!(hold, Hold::Unknown | Hold::UnseenFinalizer(_) | Hold::Collector { .. })
+/// The ends of each finding, by its identity.
+fn group<'a>(
+    stuck: Vec<End<'a>>,
+    graph: &Graph,
+    investigation: &Investigation,
+) -> BTreeMap<Vec<String>, Vec<End<'a>>> {
+    let by_collector = stuck.iter().filter(|end| matches!(end.1, Blocker::Collector { .. }));
+    let namespaces: BTreeSet<_> = by_collector.map(|(entry, _)| entry.object.namespace()).collect();
+    let is_collector_down = namespaces.len() >= COLLECTOR_NAMESPACES;
+    let mut groups: BTreeMap<Vec<String>, Vec<End>> = BTreeMap::new();
+    for end in stuck {
+        groups.entry(identity(end, is_collector_down, investigation)).or_default().push(end);
+    }
+    // An unavailable API counts only the namespaces that its repair would free, if there are any.
+    let is_api = |wait: Wait| matches!(wait, Wait::Blocker(Blocker::UnavailableApi(_)));
+    let would_be_freed = |end: &End| graph.waits_of(end.0).all(is_api);
+    for ends in groups.values_mut() {
+        let is_about_api = matches!(ends[..], [(_, Blocker::UnavailableApi(_)), ..]);
+        if is_about_api && ends.iter().any(would_be_freed) {
+            ends.retain(would_be_freed);
+        }
+    }
+    groups
+}
+
+/// It comes from the blocker alone, so that a finding keeps its id when the evidence changes its
+/// reason. A blocker that has no rule here gets a finding for each object.
+fn identity(
+    (entry, blocker): End,
+    is_collector_down: bool,
+    investigation: &Investigation,
+) -> Vec<String> {
+    let (namespace, uid) = (entry.object.namespace().as_str(), entry.object.uid_text());
+    let resource = entry.api.resource.as_str();
+    let crd = || investigation.index.named(CRDS, "", resource);
+    let parts = |parts: &[&str]| parts.iter().map(ToString::to_string).collect();
+    match blocker {
+        Blocker::Finalizer(name) if crd().is_some_and(|crd| crd.object.deletion.is_some()) => {
+            parts(&["finalizer", "", resource, name])
+        }
+        Blocker::Finalizer(name) | Blocker::Attached { finalizer: name, .. } => {
+            parts(&["finalizer", namespace, resource, name])
+        }
+        Blocker::SpecFinalizer(name) => parts(&["finalizer", "spec", name]),
+        Blocker::UnseenFinalizer(_) => parts(&["finalizer", &uid]),
+        Blocker::ContentFailure(failure) => {
+            match named_in(investigation.context.cluster, failure) {
+                // The same as that of the CRD's own deletion.
+                Some(Mention::ConversionFailed { webhook: Some(webhook), .. }) => {
+                    parts(&["unknown", &webhook.entry.object.uid_text()])
+                }
+                Some(
+                    Mention::Failed { name, .. }
+                    | Mention::Denied { name, .. }
+                    | Mention::PolicyDenied { name }
+                    | Mention::ConversionFailed { kind: name, .. },
+                ) => parts(&["webhook", &name]),
+                None => parts(&["unknown", &uid]),
+            }
+        }
+        Blocker::BrokenReference { .. } => parts(&["broken-reference", &uid]),
+        Blocker::UnavailableApi(service) => {
+            parts(&["unavailable-api", service.map_or("", |service| &service.object.name)])
+        }
+        Blocker::NodeUnresponsive { name, .. } => parts(&["node-unresponsive", name]),
+        Blocker::Kubelet { node } => parts(&["unknown", node]),
+        Blocker::Mounted { first_pod: Entry { object: pod, .. } } => {
+            let user = pod.controller().map_or_else(|| pod.uid_text(), |owner| owner.uid_text());
+            parts(&["volume-in-use", namespace, &user])
+        }
+        Blocker::Bound { .. } => parts(&["volume-in-use", &uid]),
+        Blocker::Collector { .. } if is_collector_down => parts(&["collector"]),
+        Blocker::Collector { .. } => parts(&["collector", namespace, "in"]),
+        _ => parts(&["unknown", &uid]),
+    }
 }

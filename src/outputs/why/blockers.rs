@@ -1,16 +1,16 @@
-//! What a terminating object waits for, by the rules of the `stuck-deletion` check.
+//! What an object that is being deleted waits for, as a tree.
 
 use hashbrown::HashSet;
 use serde::Serialize;
 
-use super::scene::MAX_DEPTH;
-use crate::checks::Sweep;
-use crate::checks::stuck_deletion::blockers::{Blocker, DeletionBlockers};
-use crate::checks::stuck_deletion::explain;
+use super::tree::MAX_DEPTH;
+use crate::evidence::Investigation;
+use crate::finding::text::text;
 use crate::finding::{Fix, ObjectRef};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
+use crate::waits::{Deletions, End, Graph, Wait, Waits};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,38 +32,54 @@ pub struct Cause {
     pub fix: Fix,
 }
 
-pub(super) fn of<'a>(sweep: &Sweep<'a, '_>, target: Entry<'a>) -> Option<Blockers> {
-    let holds = DeletionBlockers::new(sweep, |_| target.object.deletion.is_some());
-    follow(sweep, &holds, target, &mut HashSet::new(), 0)
+pub(super) fn of<'a>(target: Entry<'a>, investigation: &Investigation<'a, '_>) -> Option<Blockers> {
+    target.object.deletion.as_ref()?;
+    let deletions = &Deletions::new(investigation.context.cluster, None).reading(|_| true);
+    let waits = Waits { deletions, rollout: None };
+    let graph = Graph::walk(&waits, &[target], &mut investigation.another());
+    Tree { graph, waits, investigation, seen: HashSet::new() }.branch(target, 0)
 }
 
-fn follow<'a, 's>(
-    sweep: &Sweep<'a, 's>,
-    holds: &DeletionBlockers<'a, 's>,
-    entry: Entry<'a>,
-    seen: &mut HashSet<Uid>,
-    depth: usize,
-) -> Option<Blockers> {
-    let due = entry.object.deletion.as_ref()?.deadline;
-    if depth > MAX_DEPTH || !seen.insert(entry.object.uid) {
-        return None;
-    }
-    let mut blockers =
-        Blockers { object: entry.into(), due, causes: Vec::new(), waits_for: Vec::new() };
-    let mut below = Vec::new();
-    for hold in holds.of(entry) {
-        match hold {
-            Blocker::WaitsFor(next) => below.push(next),
-            Blocker::End(cause) => {
-                let Some(told) = explain(sweep, holds, entry, cause) else { continue };
-                let cause = format!("It {}", told.cause);
-                blockers.causes.push(Cause { reason: told.reason, cause, fix: told.fix });
+struct Tree<'a, 't> {
+    graph: Graph<'a>,
+    waits: Waits<'a, 't>,
+    investigation: &'t Investigation<'a, 't>,
+    seen: HashSet<Uid>,
+}
+
+impl<'a> Tree<'a, '_> {
+    fn branch(&mut self, entry: Entry<'a>, depth: usize) -> Option<Blockers> {
+        if depth > MAX_DEPTH || !self.seen.insert(entry.object.uid) {
+            return None;
+        }
+        let (mut causes, mut below) = (Vec::new(), Vec::new());
+        for wait in self.graph.waits_of(entry) {
+            match wait {
+                Wait::Object(next) => below.push(next),
+                Wait::Blocker(blocker) => causes.extend(self.cause((entry, blocker))),
             }
         }
+        // A namespace waits for all that it holds. Owners first, so that their children hang below.
+        below.sort_by_key(|it| self.investigation.context.cluster.controllers(it.object).count());
+        let waits_for = below.into_iter().filter_map(|next| self.branch(next, depth + 1)).collect();
+        Some(Blockers { object: entry.into(), due: entry.object.deletion_due(), causes, waits_for })
     }
-    // A namespace waits for all that it holds. Owners first, so that their children hang below.
-    below.sort_by_key(|it| sweep.context.cluster.controllers(it.object).count());
-    let below = below.into_iter().filter_map(|next| follow(sweep, holds, next, seen, depth + 1));
-    blockers.waits_for = below.collect();
-    Some(blockers)
+
+    fn cause(&self, end: End<'a>) -> Option<Cause> {
+        let (context, mut investigation) =
+            (self.investigation.context, self.investigation.another());
+        let mut root = self.waits.diagnose(end, &mut investigation)?;
+        if context.now.age_of(end.0.object.deletion_due()) < context.config.stuck_after {
+            root.fix.text =
+                text!("It is not overdue yet, and may finish by itself. " {root.fix.text});
+        }
+        let mut cause = text!("It " {root.text});
+        investigation.finish().unread.iter().for_each(|unread| cause.push(text!(" " {unread})));
+        let audience = context.audience();
+        Some(Cause {
+            reason: root.reason.into(),
+            cause: cause.render(audience.reader()),
+            fix: root.fix.render(audience),
+        })
+    }
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use hashbrown::HashSet;
 use serde::Serialize;
 
-use super::scene::Scene;
 use super::tree;
+use crate::context::Context;
 use crate::finding::ObjectRef;
 use crate::format;
 use crate::k8s::finalizers::is_removed_by_kubernetes;
 use crate::k8s::resources::{CRDS, NAMESPACES, PVCS};
 use crate::model::cluster::Cluster;
-use crate::model::ownership::Verdict;
+use crate::model::ownership::{Index, Verdict};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
 
@@ -42,28 +42,27 @@ impl Remark {
     }
 }
 
-pub(super) fn of<'a>(scene: &Scene<'a>, target: Entry<'a>) -> DeleteImpact {
-    let cluster = scene.cluster;
-    let mut doomed = vec![target];
-    doomed.extend(contents(cluster, target));
-    let mut uids: HashSet<Uid> = doomed.iter().map(|it| it.object.uid).collect();
+pub(super) fn of<'a>(context: Context<'a>, index: &Index<'a>, target: Entry<'a>) -> DeleteImpact {
+    let mut deleted = vec![target];
+    deleted.extend(contents(context.cluster, target));
+    let mut uids: HashSet<Uid> = deleted.iter().map(|it| it.object.uid).collect();
     // A child of two owners is looked at once for each, and goes with the later one.
     let mut visited = 0;
-    while let Some(owner) = doomed.get(visited).copied() {
+    while let Some(owner) = deleted.get(visited).copied() {
         visited += 1;
-        for (_, child) in scene.index.children(owner.object.uid) {
-            if survival(cluster, *child, &uids).is_none() && uids.insert(child.object.uid) {
-                doomed.push(*child);
+        for (_, child) in index.children(owner.object.uid) {
+            if why_it_stays(context, *child, &uids).is_none() && uids.insert(child.object.uid) {
+                deleted.push(*child);
             }
         }
     }
     let mut also_deleted = BTreeMap::new();
-    for entry in doomed.iter().skip(1) {
+    for entry in deleted.iter().skip(1) {
         *also_deleted.entry(entry.api.kind.to_string()).or_default() += 1;
     }
-    let waits_for = doomed.iter().filter_map(|entry| finalizers(*entry)).collect();
-    let may_delete_more = doomed.iter().filter_map(|entry| further_loss(*entry)).collect();
-    let left_behind = left_behind(scene, &doomed, &uids);
+    let waits_for = deleted.iter().filter_map(|entry| finalizers(*entry)).collect();
+    let may_delete_more = deleted.iter().filter_map(|entry| further_loss(*entry)).collect();
+    let left_behind = left_behind(context, index, &deleted, &uids);
     DeleteImpact { also_deleted, left_behind, waits_for, may_delete_more }
 }
 
@@ -78,15 +77,15 @@ fn contents<'a>(cluster: &'a Cluster, target: Entry<'a>) -> Vec<Entry<'a>> {
 }
 
 /// Why the collector would not take this child, if it would not.
-fn survival(cluster: &Cluster, child: Entry, doomed: &HashSet<Uid>) -> Option<String> {
+fn why_it_stays(context: Context, child: Entry, deleted: &HashSet<Uid>) -> Option<String> {
     child.object.meta.owners.iter().find_map(|reference| {
-        match cluster.verdict(child.object.namespace(), reference) {
+        match context.cluster.verdict(child.object.namespace(), reference) {
             Verdict::Frozen(flaw, _) => {
-                let hangs = reference.blocks_deletion && doomed.contains(&reference.uid);
+                let hangs = reference.blocks_deletion && deleted.contains(&reference.uid);
                 let more = if hangs { "; a foreground delete would hang on it" } else { "" };
-                Some(format!("it leaks: {}{more}", tree::describe(cluster, flaw, reference)))
+                Some(format!("it leaks: {}{more}", tree::describe(context, flaw, reference)))
             }
-            _ if doomed.contains(&reference.uid) => None,
+            _ if deleted.contains(&reference.uid) => None,
             Verdict::Present(owner) => Some(format!("{} owns it too", ObjectRef::from(owner))),
             Verdict::Unknown => Some(format!(
                 "if its other owner exists: {} {} was not read",
@@ -97,16 +96,20 @@ fn survival(cluster: &Cluster, child: Entry, doomed: &HashSet<Uid>) -> Option<St
     })
 }
 
-fn left_behind(scene: &Scene, doomed: &[Entry], uids: &HashSet<Uid>) -> Vec<Remark> {
-    let Scene { cluster, index, .. } = scene;
+fn left_behind(
+    context: Context,
+    index: &Index,
+    deleted: &[Entry],
+    uids: &HashSet<Uid>,
+) -> Vec<Remark> {
     let mut listed = uids.clone();
     let mut remarks = Vec::new();
-    for (_, child) in doomed.iter().flat_map(|owner| index.children(owner.object.uid)) {
+    for (_, child) in deleted.iter().flat_map(|owner| index.children(owner.object.uid)) {
         if listed.insert(child.object.uid) {
-            remarks.extend(survival(cluster, *child, uids).map(|why| Remark::new(*child, why)));
+            remarks.extend(why_it_stays(context, *child, uids).map(|why| Remark::new(*child, why)));
         }
     }
-    for user in doomed {
+    for user in deleted {
         let names = user.object.claims();
         for pvc in names.filter_map(|name| index.named(PVCS, user.object.namespace(), &name)) {
             if listed.insert(pvc.object.uid) {

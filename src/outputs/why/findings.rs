@@ -14,11 +14,12 @@ use crate::model::table::Entry;
 /// owns. Ignored ones come last.
 pub fn about<'a>(
     cluster: &'a Cluster,
+    index: &Index<'a>,
     target: Entry<'a>,
     snapshot: &Snapshot,
 ) -> Vec<Arc<Finding>> {
     let own = ObjectRef::from(target);
-    let below = descendants(&Index::new(cluster), target);
+    let below = descendants(index, target);
     let above: Vec<ObjectRef> = cluster.controllers(target.object).map(ObjectRef::from).collect();
     let distance = |finding: &Finding| {
         let related = finding.related.iter().map(|related| &related.object);

@@ -1,11 +1,10 @@
-//! What `why` finds out about one object. It reads the model and the checks' own verdicts.
+//! What `why` finds out about one object. It reads the model, `waits` and the findings.
 
 mod blockers;
 mod delete_impact;
 pub mod drain;
 pub mod findings;
 pub mod print;
-mod scene;
 pub mod target;
 mod tree;
 pub mod users;
@@ -13,16 +12,13 @@ pub mod users;
 use hashbrown::HashSet;
 use serde::Serialize;
 
-use crate::checks::Sweep;
+use crate::evidence::Investigation;
 use crate::finding::ObjectRef;
 use crate::k8s::resources::{NODES, PODS};
-use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::sweep::dump_advice::adapt_fix;
 pub use blockers::Blockers;
 pub use delete_impact::{DeleteImpact, Remark};
-use scene::Scene;
 pub use tree::{Link, Relative};
 
 #[derive(Debug, Serialize)]
@@ -52,12 +48,11 @@ pub struct WhyReport {
 impl WhyReport {
     /// `naming` has the pods that name it by its [`users::field_for`], if they could be read.
     pub fn about<'a>(
-        sweep: &Sweep<'a, '_>,
+        investigation: &Investigation<'a, '_>,
         entry: Entry<'a>,
         naming: Option<&HashSet<Uid>>,
     ) -> Self {
-        let cluster = sweep.context.cluster;
-        let scene = Scene { cluster, index: Index::new(cluster) };
+        let (context, index) = (investigation.context, investigation.index);
         let former = entry.object.meta.extras().former_controller.as_ref();
         let is_node = entry.api.resource == NODES;
         Self {
@@ -65,22 +60,13 @@ impl WhyReport {
             former_controller: former.map(|it| {
                 ObjectRef::new("", it.kind.unwrap_or_default(), "", &it.name).to_string()
             }),
-            owners: tree::owners(&scene, entry),
-            children: tree::children(&scene, entry),
-            deletion: blockers::of(sweep, entry),
-            if_deleted: delete_impact::of(&scene, entry),
-            drain: is_node.then(|| drain::of(cluster, &scene.index, &entry.object.name)),
-            used_by: users::of(&scene, entry, naming),
-            has_all_pods: cluster.coverage.is_listed(PODS, ""),
-        }
-    }
-
-    /// Takes out the commands that need the cluster.
-    pub fn adapt_to_dump(&mut self) {
-        let mut waiting = Vec::from_iter(&mut self.deletion);
-        while let Some(blockers) = waiting.pop() {
-            blockers.causes.iter_mut().for_each(|cause| adapt_fix(&mut cause.fix, None));
-            waiting.extend(&mut blockers.waits_for);
+            owners: tree::owners(context, index, entry),
+            children: tree::children(context, index, entry),
+            deletion: blockers::of(entry, investigation),
+            if_deleted: delete_impact::of(context, index, entry),
+            drain: is_node.then(|| drain::of(context.cluster, index, &entry.object.name)),
+            used_by: users::of(context.cluster, entry, naming),
+            has_all_pods: context.cluster.coverage.is_listed(PODS, ""),
         }
     }
 }

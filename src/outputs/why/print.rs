@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::drain::{Outcome, Row};
 use super::users::Users;
 use super::{Blockers, DeleteImpact, Link, Relative, Remark, WhyReport};
-use crate::checks::advice::kubectl;
 use crate::finding::Finding;
+use crate::finding::fix::kubectl;
 use crate::finding::snapshot::CoverageReport;
+use crate::finding::text::Audience;
 use crate::model::time::Wall;
 use crate::outputs::gaps;
 use crate::outputs::terminal::{Layout, Style, TextWriter};
@@ -283,6 +284,7 @@ fn write_drain_command(writer: &mut TextWriter, node: &str, rows: &[Row]) {
     if !flags.is_empty() {
         writer.hang("  ", Style::Plain, "This gets past kubectl's checks:");
         let command = kubectl("", &[&["drain", node], &flags[..]].concat());
+        let command = command.render(Audience { is_live: true, gets_messages: false }.reader());
         writer.line(&[(Style::Plain, "    "), (Style::Cyan, &command)]);
     }
 }

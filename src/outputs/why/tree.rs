@@ -3,14 +3,17 @@
 use hashbrown::HashSet;
 use serde::Serialize;
 
-use super::scene::{MAX_DEPTH, Scene};
-use crate::checks::references::{why_misdirected, why_unresolvable, written_type};
+use crate::context::Context;
+use crate::evidence::references::{why_misdirected, why_unresolvable, written_type};
 use crate::finding::ObjectRef;
-use crate::model::cluster::Cluster;
+use crate::finding::text::text;
 use crate::model::object::OwnerRef;
-use crate::model::ownership::{Flaw, Owner, Verdict};
+use crate::model::ownership::{Flaw, Index, Owner, Verdict};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
+
+/// Far beyond any real chain. It keeps a made-up one off the stack.
+pub const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, Serialize)]
 pub struct Relative {
@@ -35,22 +38,23 @@ pub enum Link {
     Unknown,
 }
 
-pub(super) fn owners(scene: &Scene, of: Entry) -> Vec<Relative> {
-    Walk { scene, seen: HashSet::from([of.object.uid]) }.up(of, 0)
+pub(super) fn owners<'a>(context: Context<'a>, index: &Index<'a>, of: Entry) -> Vec<Relative> {
+    Walk { context, index, seen: HashSet::from([of.object.uid]) }.up(of, 0)
 }
 
-pub(super) fn children(scene: &Scene, of: Entry) -> Vec<Relative> {
-    Walk { scene, seen: HashSet::from([of.object.uid]) }.down(of, 0)
+pub(super) fn children<'a>(context: Context<'a>, index: &Index<'a>, of: Entry) -> Vec<Relative> {
+    Walk { context, index, seen: HashSet::from([of.object.uid]) }.down(of, 0)
 }
 
 struct Walk<'w, 'a> {
-    scene: &'w Scene<'a>,
+    context: Context<'a>,
+    index: &'w Index<'a>,
     seen: HashSet<Uid>,
 }
 
 impl Walk<'_, '_> {
     fn up(&mut self, child: Entry, depth: usize) -> Vec<Relative> {
-        let (cluster, namespace) = (self.scene.cluster, child.object.namespace());
+        let (cluster, namespace) = (self.context.cluster, child.object.namespace());
         let relative = |reference| match cluster.owner(namespace, reference) {
             Some(owner) => self.visit(owner, child, reference, depth, Self::up),
             None => {
@@ -62,7 +66,7 @@ impl Walk<'_, '_> {
     }
 
     fn down(&mut self, owner: Entry, depth: usize) -> Vec<Relative> {
-        let children = self.scene.index.children(owner.object.uid).iter();
+        let children = self.index.children(owner.object.uid).iter();
         let mut relatives: Vec<_> = children
             .map(|(reference, child)| self.visit(*child, *child, reference, depth, Self::down))
             .collect();
@@ -94,7 +98,7 @@ impl Walk<'_, '_> {
     }
 
     fn home<'n>(&self, namespace: &'n str, reference: &OwnerRef) -> &'n str {
-        match self.scene.cluster.verdict(namespace, reference) {
+        match self.context.cluster.verdict(namespace, reference) {
             Verdict::Absent(api) if !api.namespaced => "",
             _ => namespace,
         }
@@ -102,27 +106,28 @@ impl Walk<'_, '_> {
 
     fn relative(&self, object: ObjectRef, child: Entry, reference: &OwnerRef) -> Relative {
         let namespace = child.object.namespace();
-        let (link, note) = match self.scene.cluster.verdict(namespace, reference) {
+        let (link, note) = match self.context.cluster.verdict(namespace, reference) {
             Verdict::Present(_) => (Link::Sound, None),
             Verdict::Unknown => (Link::Unknown, Some("unknown: its type was not read".to_owned())),
             Verdict::Absent(api) => {
                 let home = self.home(namespace, reference);
-                let note = match self.scene.index.named(&api.resource, home, &reference.name) {
+                let note = match self.index.named(&api.resource, home, &reference.name) {
                     Some(_) => "gone; another object has its name now",
                     None => "gone",
                 };
                 (Link::OwnerGone, Some(note.to_owned()))
             }
             Verdict::Misdirected(owner) => {
-                let why = why_misdirected(&self.scene.cluster.catalog, reference, owner, namespace);
-                (Link::Broken, Some(format!("the reference misses: {why}")))
+                let why = why_misdirected(reference, &owner.into(), namespace);
+                let note = text!("the reference misses: " {why});
+                (Link::Broken, Some(note.render(self.context.audience().reader())))
             }
             Verdict::Frozen(flaw, Owner::Gone(_)) => (
                 Link::OwnerGone,
-                Some(format!("gone, and {}", describe(self.scene.cluster, flaw, reference))),
+                Some(format!("gone, and {}", describe(self.context, flaw, reference))),
             ),
             Verdict::Frozen(flaw, _) => {
-                (Link::Broken, Some(describe(self.scene.cluster, flaw, reference)))
+                (Link::Broken, Some(describe(self.context, flaw, reference)))
             }
         };
         let controller = reference.controller;
@@ -130,14 +135,15 @@ impl Walk<'_, '_> {
     }
 }
 
-pub fn describe(cluster: &Cluster, flaw: Flaw, reference: &OwnerRef) -> String {
-    match flaw {
+pub fn describe(context: Context, flaw: Flaw, reference: &OwnerRef) -> String {
+    let text = match flaw {
         Flaw::UnresolvableType => {
-            let why = why_unresolvable(&cluster.catalog, reference);
-            format!("the reference says {}, but {why}", written_type(reference))
+            let why = why_unresolvable(&context.cluster.catalog, reference);
+            text!("the reference says " {written_type(reference)} ", but " {why})
         }
         Flaw::NamespacedOwner => {
-            format!("a cluster-scoped object cannot be owned by a namespaced {}", reference.kind)
+            text!("a cluster-scoped object cannot be owned by a namespaced " {reference.kind})
         }
-    }
+    };
+    text.render(context.audience().reader())
 }

@@ -4,8 +4,8 @@ use hashbrown::HashSet;
 use serde::Serialize;
 
 use super::delete_impact::Remark;
-use super::scene::Scene;
 use crate::k8s::resources::{CONFIG_MAPS, PODS, PVCS, SECRETS};
+use crate::model::cluster::Cluster;
 use crate::model::facts::Field;
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
@@ -30,13 +30,12 @@ pub fn field_for(resource: &str) -> Option<Field> {
 }
 
 /// `naming` has the pods whose [`field_for`] names the target, if they could be read.
-pub(super) fn of(scene: &Scene, target: Entry, naming: Option<&HashSet<Uid>>) -> Option<Users> {
+pub(super) fn of(cluster: &Cluster, target: Entry, naming: Option<&HashSet<Uid>>) -> Option<Users> {
     let is_pvc = target.api.resource == PVCS;
     if !is_pvc && field_for(&target.api.resource).is_none() {
         return None;
     }
-    let (cluster, namespace, name) =
-        (scene.cluster, target.object.namespace(), &*target.object.name);
+    let (namespace, name) = (target.object.namespace(), &*target.object.name);
     let mut objects = Vec::new();
     for entry in cluster.entries(PODS).filter(|entry| entry.object.namespace() == namespace) {
         let Some(pod) = entry.object.pod() else { continue };

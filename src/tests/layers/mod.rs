@@ -35,7 +35,7 @@ const LAYERS: &[&str] = &[
 
 /// Here `mod.rs` holds a type or a descriptor that the files beside it implement parts of, so they
 /// and it may use each other. Those files still may not form a circle among themselves.
-const ONE_UNIT: &[&str] = &["sweep", "checks", "engine"];
+const ONE_UNIT: &[&str] = &["waits", "sweep", "checks", "engine"];
 
 fn this_crate() -> Graph {
     let code = product_code();

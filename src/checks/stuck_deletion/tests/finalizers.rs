@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::stage::*;
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::Confidence;
 use crate::tests::objects::*;
 use crate::tests::world::says;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::stage::*;
+use crate::activity::limits::{DeletionWarnings, Limit};
 use crate::tests::objects::*;
 use crate::tests::world::says;
 
@@ -136,4 +137,16 @@ fn the_events_of_a_crds_objects_give_the_cause_where_those_cannot_be_listed() {
         assert_eq!(finding.cause.contains(message), brief != unknown);
         only_looks(&finding);
     }
+}
+
+#[test]
+fn warnings_of_too_many_types_are_counted_as_dropped_and_most_are_kept() {
+    let mut world = world("");
+    for number in 0..=DeletionWarnings::ENTRIES {
+        let about = object("example.com/v1", &format!("Kind{number}"), &format!("a/db{number}"));
+        world.put(&warning(&about, "DeleteFailed", "controller", "", 60));
+    }
+    world.wait(1.0);
+    let dropped = world.snapshot().counters.dropped["deletion-warnings"];
+    assert_eq!(dropped as usize, DeletionWarnings::ENTRIES / 4);
 }

@@ -1,0 +1,232 @@
+//! Decides whether an unfinished rollout is stuck, and follows it to what it waits for.
+
+use std::time::Duration;
+
+use super::state::Track;
+use crate::config::minutes;
+use crate::evidence::Investigation;
+use crate::finding::text::{Text, text};
+use crate::model::Name;
+use crate::model::facts::{ContainerFacts, StatusCondition};
+use crate::model::message::Message;
+use crate::model::pod::Readiness;
+use crate::model::table::Entry;
+use crate::model::time::Wall;
+use crate::model::uid::Uid;
+use crate::model::workload::{Trouble, Workload, WorkloadKind};
+use crate::sweep::Sweep;
+use crate::waits::{
+    Blocker, Category, Deletions, FAILED_CREATE, Graph, Rollout, RootCause, Waits, down_node,
+};
+
+/// How many of a workload's pods are read in search of a crash loop.
+const MAX_PODS_READ: usize = 3;
+const MIN_RESTARTS: u32 = 3;
+/// The kubelet's wait before a restart doubles from the first of these up to the second.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+const MAX_BACK_OFF: Duration = minutes(5);
+/// For pulling images, and for runs that were longer than the last one.
+const MIN_SLACK: Duration = minutes(5);
+
+pub struct StuckWorkload<'a> {
+    pub rollout: Rollout<'a>,
+    /// Its own controller says so.
+    pub is_past_deadline: bool,
+    pub began: Option<Wall>,
+    pub cause: WaitsFor<'a>,
+    /// The Events that it accounts for, by object and reason.
+    pub events: Vec<(Uid, Name)>,
+}
+
+pub enum WaitsFor<'a> {
+    Admission(RootCause<'a>),
+    /// `tally` counts all the pods that wait.
+    Pod {
+        pod: Entry<'a>,
+        root: RootCause<'a>,
+        tally: Text,
+    },
+    /// None of its pods waits, and nothing shows why no other is made.
+    NextPod,
+    UnseenPods,
+}
+
+impl<'a> WaitsFor<'a> {
+    pub fn root(&self) -> Option<&RootCause<'a>> {
+        match self {
+            Self::Admission(root) | Self::Pod { root, .. } => Some(root),
+            Self::NextPod | Self::UnseenPods => None,
+        }
+    }
+}
+
+impl StuckWorkload<'_> {
+    pub fn crash_looping_pod(&self) -> Option<Uid> {
+        let WaitsFor::Pod { pod, root, .. } = &self.cause else { return None };
+        (root.category == Category::CrashLoop && !self.is_past_deadline).then_some(pod.object.uid)
+    }
+
+    pub fn failing_webhook(&self) -> Option<Name> {
+        let Category::FailingWebhook(name) = &self.cause.root()?.category else { return None };
+        Some(name.clone())
+    }
+}
+
+/// `None` if it is not stuck, or not known to be.
+pub fn diagnose<'a>(
+    mut rollout: Rollout<'a>,
+    track: Track,
+    deletions: &Deletions<'a, '_>,
+    sweep: &mut Sweep,
+    investigation: &mut Investigation<'a, '_>,
+) -> Option<StuckWorkload<'a>> {
+    if let Some(pod) = track.crash_looping_pod {
+        rollout.note_crash_loop(pod, track.finished.is_some());
+    }
+    let (is_past_deadline, began) = match rollout.workload {
+        Some(Workload { trouble: Some(trouble), .. }) => (
+            trouble.deadline_exceeded.is_some(),
+            stuck_by_conditions(&mut rollout, trouble, sweep, investigation)?.since,
+        ),
+        Some(workload) => {
+            (false, Some(stuck_by_time(&mut rollout, workload, track, sweep, investigation)?))
+        }
+        None => (true, stuck_by_custom_condition(&mut rollout, investigation)?.since),
+    };
+    let waits = Waits { deletions, rollout: Some(&rollout) };
+    let end = Graph::walk(&waits, &[rollout.entry], investigation).ends().next();
+    let cause = match end.map(|end| (end, waits.diagnose(end, investigation))) {
+        Some(((_, Blocker::Admission), Some(root))) => WaitsFor::Admission(root),
+        Some(((pod, _), Some(root))) => {
+            WaitsFor::Pod { pod, root, tally: rollout.tally(investigation.index) }
+        }
+        Some((_, None)) => WaitsFor::NextPod,
+        None => WaitsFor::UnseenPods,
+    };
+    let events = cause.root().map(|root| root.events.clone()).unwrap_or_default();
+    Some(StuckWorkload { rollout, is_past_deadline, began, cause, events })
+}
+
+/// Returns the condition that shows it.
+fn stuck_by_conditions<'t>(
+    rollout: &mut Rollout,
+    trouble: &'t Trouble,
+    sweep: &mut Sweep,
+    investigation: &mut Investigation,
+) -> Option<&'t StatusCondition> {
+    let stuck_after = sweep.context.config.stuck_after;
+    let failure = trouble.replica_failure.as_ref().filter(|failure| {
+        trouble.deadline_exceeded.is_some()
+            || failure.since.is_none_or(|since| sweep.is_older(since, stuck_after))
+    });
+    let condition = failure.or(trouble.deadline_exceeded.as_ref())?;
+    investigation.cite_condition(rollout.entry, condition);
+    rollout.refusal = failure.map(|failure| failure.message.clone());
+    Some(condition)
+}
+
+/// Controllers that copy the Deployment copy its condition too.
+fn stuck_by_custom_condition(
+    rollout: &mut Rollout,
+    investigation: &mut Investigation,
+) -> Option<StatusCondition> {
+    let facts = investigation.object(rollout.entry)?;
+    let condition = (facts.condition("Progressing"))
+        .filter(|it| it.status == "False" && it.reason == "ProgressDeadlineExceeded")?;
+    investigation.cite_condition(rollout.entry, condition);
+    let set = rollout.newest_set().filter(|_| rollout.waiting.is_empty());
+    rollout.refusal = set.and_then(|set| failed_create(set, rollout, investigation));
+    Some(condition.clone())
+}
+
+/// A StatefulSet or DaemonSet has no deadline. Returns when it last moved.
+fn stuck_by_time(
+    rollout: &mut Rollout,
+    workload: &Workload,
+    track: Track,
+    sweep: &mut Sweep,
+    investigation: &mut Investigation,
+) -> Option<Wall> {
+    let stuck_after = sweep.context.config.stuck_after;
+    // A new pod or revision, or a pod whose grace has yet to end, is progress too.
+    let objects = rollout.pods.iter().chain(&rollout.revisions).chain([&rollout.entry]);
+    let times = objects.flat_map(|Entry { object, .. }| {
+        [object.created(), object.deletion.as_ref().map(|deletion| deletion.deadline)]
+    });
+    let last_moved = times.chain([track.moved]).flatten().max()?;
+    if !rollout.are_pods_seen(sweep.context.cluster) || !sweep.is_older(last_moved, stuck_after) {
+        return None;
+    }
+    let Workload { desired, updated, ready, min_ready_seconds, .. } = *workload;
+    if rollout.pods.len() < usize::try_from(desired).unwrap_or(0) {
+        rollout.refusal = failed_create(rollout.entry, rollout, investigation);
+    }
+    rollout.failed_pod = never_came_up(rollout, investigation);
+    if rollout.refusal.is_none() && rollout.failed_pod.is_none() {
+        // Pods that fail after a finished rollout, or sit on a dead node, are no rollout's fault.
+        let is_rolling = match workload.kind {
+            // It does not count a terminating pod as updated, so its revisions tell more.
+            WorkloadKind::StatefulSet => {
+                workload.between_revisions || (updated < desired && rollout.waiting.is_empty())
+            }
+            WorkloadKind::Deployment | WorkloadKind::DaemonSet => updated < desired,
+        };
+        let min_ready = Duration::from_secs(min_ready_seconds.into());
+        if !is_rolling || !sweep.is_older(last_moved, stuck_after + min_ready) {
+            return None;
+        }
+    }
+    let counts = text!(
+        "Of " {desired} " desired pods, its status counts " {updated} " updated and " {ready} " ready"
+    );
+    investigation.cite_field(rollout.entry, counts);
+    Some(last_moved)
+}
+
+/// An Event is all that these controllers say of a refused pod. A newer pod outdates it.
+fn failed_create(
+    creator: Entry,
+    rollout: &Rollout,
+    investigation: &mut Investigation,
+) -> Option<Message> {
+    let newest_pod = rollout.pods.iter().filter_map(|pod| pod.object.created()).max();
+    let events = investigation.events(creator)?;
+    let event = (events.iter().find(|event| event.reason == FAILED_CREATE))
+        .filter(|event| event.last.is_none() || event.last >= newest_pod)?;
+    investigation.cite_event(event);
+    Some(event.message.clone())
+}
+
+fn never_came_up<'a>(
+    rollout: &Rollout<'a>,
+    investigation: &mut Investigation,
+) -> Option<Entry<'a>> {
+    let (index, now) = (investigation.index, investigation.context.now);
+    let candidates = (rollout.waiting.iter().copied())
+        .filter(|pod| pod.object.deletion.is_none() && down_node(*pod, index).is_none());
+    let is_known = |entry: &Entry| {
+        entry.object.pod().is_some_and(|pod| pod.readiness == Readiness::NeverReady)
+            || rollout.crash_looping_pod == Some(entry.object.uid)
+    };
+    candidates.clone().find(is_known).or_else(|| {
+        candidates.take(MAX_PODS_READ).find(|pod| {
+            let age = pod.object.created().map(|created| now.age_of(created));
+            investigation.object(*pod).zip(age).is_some_and(|(facts, age)| {
+                facts.containers.iter().any(|container| has_crashed_since_creation(container, age))
+            })
+        })
+    })
+}
+
+/// A status keeps no history, but the restarts of such a pod account for the whole of its age.
+fn has_crashed_since_creation(container: &ContainerFacts, age: Duration) -> bool {
+    let last_run = container.last_exit.as_ref().and_then(|exit| exit.ran_for).unwrap_or_default();
+    // After so long a run the container had come up, whatever ended it.
+    if container.restarts < MIN_RESTARTS || last_run > MAX_BACK_OFF {
+        return false;
+    }
+    let runs = container.restarts.saturating_add(1);
+    let growing = (0..runs.min(5)).map(|doublings| FIRST_BACK_OFF * (1 << doublings));
+    let backed_off = growing.sum::<Duration>() + MAX_BACK_OFF * runs.saturating_sub(5);
+    age.saturating_sub(backed_off + last_run * runs) <= MIN_SLACK.max(age / 10)
+}

@@ -1,0 +1,265 @@
+//! The words and the advice for a finalizer that stays.
+
+use serde_json::json;
+
+use super::{Finalizer, Objection};
+use crate::evidence::Investigation;
+use crate::evidence::cleanup::CleanupState;
+use crate::evidence::controller::AddedBy;
+use crate::finding::evidence::FullyRead;
+use crate::finding::fix::{Advice, kubectl_on};
+use crate::finding::text::{Text, When, text};
+use crate::finding::{Actor, HoldingFinalizer, Severity};
+use crate::k8s::finalizers::domain;
+use crate::k8s::resources::NAMESPACES;
+use crate::model::table::Entry;
+use crate::waits::cause::{Category, Precedence, Reason, RootCause, look_at};
+
+const IF_STARTED: &str = "A controller that is started again carries out the deletion, with all the clean-up that the finalizer stands for: it may delete what the object manages, in the cluster and outside. Make sure first that this is wanted.";
+const IF_REMOVED: &str = "skips its clean-up, and can leave outside resources behind";
+const LEAVE_GUARD: &str =
+    "Leave the finalizer in place: it keeps data or outside resources from being lost.";
+
+impl<'a> Finalizer<'a> {
+    pub(super) fn explain(&self, investigation: &Investigation) -> RootCause<'a> {
+        let Self { entry, name, state, actor, .. } = self;
+        let opening = text!("is held by the finalizer " {name} {self.origin()} ". ");
+        let who = text!("Its controller" {actor.as_ref().map(|actor| text!(", " {actor} ","))});
+        let says = state.statement().map(|statement| text!(": " {statement}));
+        let workload = self.workload_state();
+        let namespace = investigation.index.named(NAMESPACES, "", entry.object.namespace());
+        let is_namespace_deleted = namespace.is_some_and(|it| it.object.deletion.is_some());
+        let read = investigation.fully_read();
+        let not_removed = |text: Text| {
+            let (category, fix) = self.advice(is_namespace_deleted, read);
+            let headline = text!("finalizer " {name} " is not being removed");
+            RootCause::new(Reason::Finalizer, headline, text, fix).in_category(category).inferred()
+        };
+        let cause = match state {
+            CleanupState::Failing(_) => {
+                let advice = text!(
+                    "Resolve what the controller reports, and it finishes the deletion by itself. "
+                    {LEAVE_GUARD}
+                    " If the report does not change after that, check that the controller still runs."
+                );
+                RootCause::new(
+                    Reason::ControllerWaiting,
+                    text!("the controller of finalizer " {name} " reports a block or a failure"),
+                    text!({opening} {who} " reports a block or a failure" {says} "." {workload}),
+                    look_at(*entry, advice),
+                )
+                .with_precedence(Precedence::ReportedFailure)
+            }
+            CleanupState::Working { last_seen, .. } => {
+                let advice = "Wait, or read the controller's log. Leave the finalizer in place: the clean-up is under way.";
+                let cause = RootCause::new(
+                    Reason::ControllerWaiting,
+                    text!("the controller of finalizer " {name} " is still at work"),
+                    text!(
+                        {opening} {who} " has taken up the deletion and reports no failure" {says} "."
+                        {last_seen.map(|at| text!(" Its last sign was at " {at} "."))}
+                        {workload} {self.awaited_child()}
+                    ),
+                    look_at(*entry, advice),
+                );
+                RootCause { severity: Severity::Info, ..cause }
+                    .with_precedence(Precedence::ControllerWorks)
+            }
+            CleanupState::FellSilent { last_seen, .. } => {
+                let since = match last_seen {
+                    Some(at) => text!("It has given no sign since " {at} "."),
+                    None => text!("Nothing shows when it last acted."),
+                };
+                not_removed(text!(
+                    {opening} {who} " took up the deletion" {says} ". " {since}
+                    " It may still be waiting, or may have stopped." {workload}
+                ))
+                .with_precedence(Precedence::ControllerFellSilent)
+            }
+            CleanupState::Silent { .. } => {
+                let no_events = is_namespace_deleted
+                    .then_some(" It cannot post Events, since the namespace is being deleted.");
+                let is_abandoned = self.objection.is_none();
+                not_removed(text!(
+                    {opening} {self.silence(read)} {no_events} {workload} {self.other_suspects()}
+                ))
+                .with_precedence(if is_abandoned {
+                    Precedence::Ordinary
+                } else {
+                    Precedence::Last
+                })
+            }
+        };
+        RootCause {
+            short_cause: Some(text!("finalizer " {name})),
+            actors: self.actors(),
+            finalizer: Some(HoldingFinalizer {
+                name: name.to_string(),
+                controller: self.remover(),
+            }),
+            events: self.event_reasons.iter().map(|it| (entry.object.uid, it.clone())).collect(),
+            ..cause
+        }
+    }
+
+    /// Whoever only applied a manifest that has the finalizer is not its controller.
+    fn remover(&self) -> Option<String> {
+        let builtin = self.controller.builtin.map(|builtin| builtin.controller);
+        builtin.or(self.actor.as_deref()).or(self.controller.manager.as_deref()).map(str::to_owned)
+    }
+
+    fn actors(&self) -> Vec<Actor> {
+        let manager = self.controller.manager.as_ref();
+        let first = match &self.controller.added_by {
+            AddedBy::Controller(adder) => Some(adder),
+            AddedBy::Applier(applier) => manager.or(Some(applier)),
+            AddedBy::Tool(_) | AddedBy::Unknown => manager,
+        };
+        let second = self.actor.as_ref().filter(|actor| Some(*actor) != first);
+        first.into_iter().chain(second).map(|manager| Actor::manager(manager)).collect()
+    }
+
+    fn origin(&self) -> Text {
+        let Self { controller, actor, .. } = self;
+        if let Some(builtin) = controller.builtin {
+            return text!(", which " {builtin.controller} " removes when " {builtin.removed_when});
+        }
+        let status_writer = (controller.manager.as_ref())
+            .filter(|manager| Some(*manager) != actor.as_ref())
+            .map(|manager| text!(". " {manager} " writes the object's status"));
+        match &controller.added_by {
+            AddedBy::Controller(manager) => {
+                text!(", which " {manager} " added and has not removed")
+            }
+            AddedBy::Applier(manager) => text!(
+                ", which " {manager} " wrote along with the spec, perhaps from a manifest"
+                {status_writer}
+            ),
+            AddedBy::Tool(tool) => {
+                text!(", which came from a manifest or a command, through " {tool} {status_writer})
+            }
+            AddedBy::Unknown => text!({ status_writer }),
+        }
+    }
+
+    fn silence(&self, read: Option<FullyRead>) -> Text {
+        if let Some(Objection::NotItsTurn(other)) = self.objection {
+            return text!(
+                "Its controller has given no sign, and may be waiting for that of " {other}
+                ", which has."
+            );
+        }
+        let silence = if read.is_some() {
+            "No condition, Event or write shows that its controller has acted since the deletion. It may be down or uninstalled, or may fail and say so only in its log."
+        } else {
+            "Nothing that could be read shows whether its controller is running."
+        };
+        let other_failure = self.state.statement().map(|failure| {
+            text!(" The object also has a failure that is older, or from another source: " {failure} ".")
+        });
+        text!({silence} {other_failure})
+    }
+
+    fn workload_state(&self) -> Option<Text> {
+        let workload = self.workload?;
+        let state = match workload.object.workload() {
+            Some(status) if status.ready > 0 => "is running",
+            Some(status) if status.desired == 0 => "is scaled to zero",
+            _ => "has no ready pod",
+        };
+        Some(text!(" " {workload} ", which has the controller's name, " {state} "."))
+    }
+
+    fn awaited_child(&self) -> Option<Text> {
+        let Some(Objection::Child(child)) = self.objection else { return None };
+        Some(text!(" It may be waiting for " {child} ", a child that is being deleted too."))
+    }
+
+    fn other_suspects(&self) -> Text {
+        let mut text = match &self.objection {
+            Some(Objection::Writer(manager)) => {
+                text!(" " {manager} " has written the object since the deletion.")
+            }
+            Some(Objection::UnseenWebhooks) => {
+                text!(" Whether a webhook is in the way cannot be seen.")
+            }
+            _ => text!({ self.awaited_child() }),
+        };
+        if !self.webhooks.is_empty() {
+            text.push(text!(
+                " The update that removes it must also pass " {Text::list(&self.webhooks)}
+                ", which may refuse it."
+            ));
+        }
+        text
+    }
+
+    fn advice(&self, is_namespace_deleted: bool, read: Option<FullyRead>) -> (Category, Advice) {
+        let Self { entry, name, controller, workload, objection, has_children, .. } = self;
+        let whom = match controller.builtin {
+            Some(builtin) => text!({ builtin.controller }),
+            None => text!(
+                "the controller of " {Text::value(domain(name))}
+                {controller.manager.as_ref().map(|manager| text!(", which writes as " {manager} ","))}
+            ),
+        };
+        let may_be_deleted =
+            is_namespace_deleted && controller.builtin.is_none() && workload.is_none();
+        let mut text = text!(
+            "Check that " {whom} " runs, and read its log."
+            {may_be_deleted.then_some(" If it ran in this namespace, it was deleted with it.")}
+            " " {IF_STARTED} " "
+        );
+        if let (None, Some(read)) = (objection, read) {
+            text.push(text!(
+                "As a last resort, if the controller is gone for good, remove the finalizer"
+                {text!(", as the command does").only(When::WithCommand)} ": that " {IF_REMOVED} "."
+                {has_children.then_some(" The objects that it owns are then deleted.")}
+            ));
+            let (manager, has_children) = (controller.manager.clone(), *has_children);
+            return (
+                Category::AbandonedFinalizer { manager, has_children, is_namespace_deleted },
+                Advice::destroy(text, removal_command(*entry, name), read),
+            );
+        }
+        text.push(match objection {
+            Some(Objection::Guard) => text!({ LEAVE_GUARD }),
+            _ => text!(
+                "The evidence does not justify removing the finalizer by hand, which " {IF_REMOVED} "."
+            ),
+        });
+        let fix = match *workload {
+            Some(workload) if workload.object.workload().is_some_and(|it| it.ready > 0) => {
+                Advice::look(
+                    text,
+                    kubectl_on("logs", workload, &["--all-containers", "--tail=100"]),
+                )
+            }
+            _ => look_at(workload.unwrap_or(*entry), text),
+        };
+        (Category::Other, fix)
+    }
+}
+
+/// It tests the uid first, so that running it again cannot hit a new object of the same name.
+fn removal_command(entry: Entry, name: &str) -> Text {
+    let is_same = json!({"op": "test", "path": "/metadata/uid", "value": entry.object.uid_text()});
+    let steps = |position: &str, value: &str| {
+        let path = format!("/metadata/finalizers/{position}");
+        let test = json!({"op": "test", "path": path, "value": value});
+        format!(",{test},{}", json!({"op": "remove", "path": path}))
+    };
+    if entry.object.meta.finalizers.first().is_some_and(|first| first == name) {
+        let patch = format!("[{is_same}{}]", steps("0", name));
+        return kubectl_on("patch", entry, &["--type=json", "-p", &patch]);
+    }
+    // Its position moves when a finalizer before it goes, and a custom resource takes no patch
+    // that removes by value. So the patch is made from the object as it is then.
+    let template = format!(
+        "go-template=[{is_same}{{{{range $i,$f:=.metadata.finalizers}}}}{{{{if eq $f {}}}}}{}{{{{end}}}}{{{{end}}}}]",
+        json!(name),
+        steps("{{$i}}", "{{$f}}")
+    );
+    let patch = kubectl_on("get", entry, &["-o", &template]);
+    text!({kubectl_on("patch", entry, &["--type=json", "-p"])} " \"$(" {patch} ")\"")
+}
