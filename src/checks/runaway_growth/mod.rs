@@ -160,7 +160,7 @@ impl RunawayGrowth {
         let context = sweep.context;
         let (ordinary, runaway): (Vec<_>, Vec<_>) =
             detect::failed_pods(&context).into_iter().partition(|failed| failed.is_ordinary);
-        // The model has an index of them, so only a verdict that has read all pods is worth keeping.
+        // Failed pods are cheap to find, but to call some ordinary takes a pass over all pods.
         self.headroom.set(&PODS.into(), usize::from(runaway.is_empty() && !ordinary.is_empty()));
         if !ordinary.is_empty() {
             self.headroom.review_later(&PODS.into(), context.now.steady);

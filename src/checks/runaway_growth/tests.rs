@@ -1,8 +1,12 @@
 use serde_json::json;
 
+use super::RunawayGrowth;
+use crate::activity::{Change, EventType, Input};
+use crate::checks::{Check, Wake};
 use crate::context::Mode;
+use crate::decode::Arrival;
 use crate::finding::{Confidence, Role};
-use crate::model::observation::Observation;
+use crate::model::observation::{Item, Observation};
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
@@ -357,4 +361,31 @@ fn a_harmless_pile_fires_once_the_pods_that_explained_it_are_gone() {
     (0..LIMIT).for_each(|serial| world.delete(&step(serial)));
     world.wait(95.0);
     world.expect(&["info children workflow ×40"]);
+}
+
+#[test]
+fn a_new_pod_wakes_the_check_only_if_it_has_failed() {
+    let mut world = world();
+    let job = world.put(&object("batch/v1", "Job", "a/report"));
+    for (phase, expected) in
+        [("Running", Wake::No), ("Succeeded", Wake::No), ("Failed", Wake::Later)]
+    {
+        let pod = pod("a/report-0").owned_by(&job).with("/status/phase", phase);
+        let Item::Object(new, _) = &world.decode(&pod, Arrival::Listed) else {
+            panic!("no object")
+        };
+        let (api, event_type) = (&world.api_of(&pod), EventType::Watched);
+        let input = Input::Object(Change {
+            api,
+            old: None,
+            new,
+            event_type,
+            authorship: None,
+            write: None,
+        });
+        let wake = world.in_sweep(|sweep| {
+            RunawayGrowth::default().observe(&input, &sweep.context, &mut Default::default())
+        });
+        assert_eq!(wake, expected, "{phase}");
+    }
 }

@@ -56,7 +56,7 @@ fn force_deletes_in_12_000_namespaces_are_all_shown_or_omitted() {
 }
 
 #[test]
-fn a_full_book_keeps_the_most_severe_and_counts_the_rest() {
+fn a_full_table_keeps_the_most_severe_and_counts_the_rest() {
     let (mut world, people) = (reading_a_log(), ForceDeletes::ENTRIES as u64 + 500);
     log(&mut world, OPERATOR, "prod", "db-0");
     (0..people).for_each(|n| log(&mut world, "alice", &format!("team-{n}"), "web"));
