@@ -4,11 +4,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
-use crate::activity::limits::{Limit, OwnReports};
+use crate::activity::limits::OwnReports;
+use crate::activity::{Rank, Table};
+use crate::finding::snapshot::Counters;
 use crate::model::Name;
-use crate::model::bounded::make_room;
 use crate::model::time::Steady;
 
 /// Only a sender's retry, or a second source of the same record, can repeat it after a restart.
@@ -61,13 +62,13 @@ impl SeenIds {
 ///
 /// For each namespace's report: until when the writes so far would have taken at that pace.
 #[derive(Default)]
-pub struct OwnWrites(HashMap<Name, Steady>);
+pub struct OwnWrites(Table<Name, Steady, OwnReports>);
 
 impl OwnWrites {
     /// Whether a write that looks like ours can be ours.
-    pub fn admits(&mut self, namespace: &Name, at: Steady) -> bool {
-        make_room(&mut self.0, OwnReports::ENTRIES, |_, busy_until| *busy_until);
-        let busy_until = self.0.entry(namespace.clone()).or_insert(at);
+    pub fn admits(&mut self, namespace: &Name, at: Steady, counters: &mut Counters) -> bool {
+        let entry = self.0.entry(namespace.clone(), counters, |_, until| Rank::by(*until));
+        let busy_until = entry.or_insert(at);
         // The logs of several API servers are read one after another, so time can go back.
         if busy_until.since(at) > LONGEST_BACKLOG * 2 {
             *busy_until = at;

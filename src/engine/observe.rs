@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Engine, URGENT_SWEEP_AT_MOST_EVERY};
+use crate::activity::limits::{Gaps, Limit, Manifests};
 use crate::activity::{Change, EventType, Input};
 use crate::checks::Wake;
 use crate::context::{Context, Mode};
@@ -18,9 +19,6 @@ use crate::model::position::Unwatched;
 use crate::model::request::{Action, Request};
 use crate::model::time::{Now, Wall};
 
-/// A dump of many broken files must not grow without end.
-const MAX_GAPS: usize = 1000;
-
 impl Engine {
     pub fn apply(&mut self, observation: Observation, now: Now) {
         match observation {
@@ -29,8 +27,9 @@ impl Engine {
             }
             Observation::Request(request) => {
                 let at = now.steady_at(request.completed);
-                if own_write(&request).is_some_and(|it| self.own_requests.admits(&it.namespace, at))
-                {
+                if own_write(&request).is_some_and(|it| {
+                    self.own_requests.admits(&it.namespace, at, &mut self.counters)
+                }) {
                     return;
                 }
                 let seen = match request.action {
@@ -58,7 +57,8 @@ impl Engine {
             Observation::SavedRequest(key, file) => return self.evidence.save_request(key, file),
             Observation::SharedUid(uid) => _ = self.cluster.shared_uids.insert(uid),
             Observation::Manifest(manifest) => {
-                self.counters.drop("manifests", self.cluster.old_apis.add_manifest(*manifest));
+                let dropped = self.cluster.old_apis.add_manifest(*manifest);
+                Manifests::count_dropped(&mut self.counters, dropped, 0);
             }
             Observation::MemoryLow(memory) => self.shedding.shed(&mut self.cluster, memory),
             Observation::Answer(query, answer) => {
@@ -83,11 +83,11 @@ impl Engine {
             Observation::RequestSource(RequestSource::Audit) => self.sources.audit = true,
             Observation::RequestSource(RequestSource::Admission) => self.sources.admission = true,
             Observation::GapOpened(gap)
-                if self.gaps.len() < MAX_GAPS || self.gaps.contains_key(&gap.resource) =>
+                if self.gaps.len() < Gaps::ENTRIES || self.gaps.contains_key(&gap.resource) =>
             {
                 self.gaps.insert(gap.resource.clone(), gap);
             }
-            Observation::GapOpened(_) => self.counters.drop("gaps", 1),
+            Observation::GapOpened(_) => Gaps::count_dropped(&mut self.counters, 1, 0),
             Observation::GapClosed(resource) => drop(self.gaps.remove(&resource)),
             Observation::Lost(source, detail) => {
                 self.past_gaps.note_missed(&source, detail, now.steady)
@@ -201,7 +201,7 @@ impl Engine {
         let is_own = is_report
             && event_type == EventType::Watched
             && change.write.is_some_and(is_own_change)
-            && self.own_changes.admits(object.namespace(), now.steady);
+            && self.own_changes.admits(object.namespace(), now.steady, counters);
         let wake = match is_own || unread.is_some_and(Unread::is_total) {
             true => Wake::No,
             false => self.checks.observe(&Input::Object(change), &context, counters),
