@@ -2,67 +2,37 @@
 //!
 //! Event counts cannot show this: the client drops most of a fast storm's events, and one large
 //! healthy rollout counts higher. Changes of the template are counted instead.
-//!
-//! ```text
-//! watches ─ follow, pods ─┬─ History ─ diagnosis ─ text, replica_fight
-//! revisions, templates ───┘    links and accounts add the trigger and the writers
-//! ```
 
-mod accounts;
-mod config_churn;
-mod diagnosis;
-mod difference;
-mod follow;
-mod history;
-mod links;
-mod pods;
-mod replica_fight;
-mod report;
-mod revisions;
-mod saved;
-mod sharers;
-mod templates;
+mod diagnose;
+mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
-mod text;
-mod timeline;
-mod trigger;
 
-use hashbrown::{HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 
-use super::callers::Callers;
-use super::{Change, Check, CheckEvent, Context, EventType, Sweep};
+use strum::VariantNames;
+
+use super::{Check, Wake};
+use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
-use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
+use crate::context::Context;
+use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
-use crate::k8s::clock::WATCH_REORDERING;
-use crate::k8s::resources::{CONFIG_MAPS, REPLICATORS, SECRETS, WORKLOADS};
-use crate::model::object::Detail;
-use crate::model::request::{Action, WriteRequest, WriteVerb};
-use crate::model::table::Entry;
-use crate::model::time::Wall;
-use crate::model::uid::Uid;
-use crate::model::workload::Workload;
-use accounts::Accounts;
-use follow::Histories;
-use history::History;
-use report::{Draft, Storm, Witnesses};
-use trigger::Link;
+use crate::k8s::resources::{NAMESPACES, REPLICATORS, WORKLOADS};
+use crate::sweep::{Suspect, Sweep, Timing};
+use diagnose::{Owner, ReplicaFight, Rollouts, Sharers, Storm};
+use explain::Reason;
+use state::{Changes, Rollout, State, Trigger, burst_of};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "rollout-storm",
     alert: "PlumblineRolloutStorm",
     title: "A workload that is rolled or scaled again and again",
-    reasons: &[
-        "config-churn",
-        "revert-fight",
-        "reordering",
-        "replica-fight",
-        "template-churn",
-        "rollback-loop",
-    ],
+    reasons: Reason::VARIANTS,
     nature: Nature::Storm,
-    interests: &[Interest::Everything],
+    // `observe` wakes it for each rollout.
+    interests: &[],
     tier: Tier::Cause,
     needs_time: Some(
         "past rollouts are read from revisions, which name no writer and show no fight over replicas",
@@ -82,276 +52,128 @@ pub const CHECK: Descriptor = Descriptor {
 };
 
 #[derive(Default)]
-pub struct RolloutStorm {
-    histories: Histories,
-    config_writes: links::Writes,
-    accounts: Accounts,
-    callers: Callers,
-    /// A history may have changed since the last checkpoint.
-    has_changed: bool,
-}
+pub struct RolloutStorm(State);
 
 impl Check for RolloutStorm {
-    fn on_event(
-        &mut self,
-        check_event: &CheckEvent,
-        context: &Context,
-        counters: &mut Counters,
-    ) -> bool {
-        match check_event {
-            CheckEvent::Object(change) => self.follow(change, context, counters),
-            CheckEvent::Event { event, .. } => {
-                let histories = &mut self.histories.by_uid;
-                pods::note_warning(histories, event, context);
-                if let Some(history) = event.regarding.uid.and_then(|uid| histories.get_mut(&uid)) {
-                    history.loudest_event =
-                        history.loudest_event.take().max(Some((event.count, event.reason.clone())));
-                }
+    fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
+        match input {
+            Input::Object(change) => {
+                return Wake::Later.only_if(self.0.observe_change(change, context, counters));
             }
-            CheckEvent::Request(request) => {
-                if let Action::Write(write) = &request.action
-                    && self.may_roll(write, context)
-                {
-                    let (is_wanted, dropped) =
-                        self.accounts.add(request, write, context.now.steady);
-                    counters.drop_details("workload-writes", dropped);
-                    return is_wanted;
-                }
-            }
+            Input::Event { event, .. } => self.0.observe_event(event, context),
             _ => {}
         }
-        false
+        Wake::No
+    }
+
+    fn detect(&mut self, sweep: &mut Sweep) {
+        let awaiting_templates = self.0.refresh(sweep);
+        let (state, context) = (&self.0, sweep.context);
+        let sharers = Sharers::new(context.cluster, state);
+        for (&uid, changes) in state.workloads.iter() {
+            let is_rolling = changes.custom.as_ref().is_none_or(|custom| !custom.is_not_rolling);
+            let rollouts = changes.rollout_burst(&context).filter(|_| is_rolling);
+            let reversals = burst_of(changes.reversals.iter().map(|scaling| scaling.at), &context);
+            let storm = |burst| Storm::new(uid, changes, burst, context.cluster);
+            if rollouts.or(reversals).is_none() {
+                keep_requests(changes, sweep);
+                continue;
+            }
+            // A workload that is out of view may come back.
+            sweep.follow_all_changes();
+            if let Some(storm) = rollouts.and_then(storm)
+                && let Some(mut suspect) = suspect_if_changed(storm, None, &sharers, sweep)
+            {
+                suspect.may_start = !awaiting_templates.contains(&uid);
+                let mut investigation = sweep.investigate();
+                let cause = Rollouts::diagnose(storm, &sharers, &mut suspect, &mut investigation);
+                sweep.report(suspect, &cause, investigation);
+            }
+            if let Some(storm) = reversals.and_then(storm)
+                && let Some(mut suspect) =
+                    suspect_if_changed(storm, Some("replica-fight"), &sharers, sweep)
+            {
+                let mut investigation = sweep.investigate();
+                let cause = ReplicaFight::diagnose(storm, &mut suspect, &mut investigation);
+                sweep.report(suspect, &cause, investigation);
+            }
+        }
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        self.0.save(saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        self.0.restore(restorer);
     }
 
     fn has_input(&self, context: &Context) -> bool {
         WORKLOADS.iter().chain(&REPLICATORS).any(|resource| context.cluster.has_any(resource))
     }
-
-    fn save(&mut self, saver: &mut Saver, _: &Context) {
-        saved::save(self, saver);
-    }
-
-    fn restore(&mut self, restorer: &mut Restorer) {
-        saved::restore(self, restorer);
-    }
-
-    fn detect(&mut self, sweep: &mut Sweep) {
-        let context = sweep.context;
-        let now = context.now.steady;
-        if !WORKLOADS.iter().any(|resource| context.cluster.coverage.is_behind(resource, "")) {
-            self.histories.last_current = now;
-        }
-        self.has_changed |=
-            !self.histories.unbridged.is_empty() || !self.histories.unlinked.is_empty();
-        self.bridge(sweep);
-        self.link(&context);
-        let window = Storm::longest_window(&context);
-        self.histories.by_uid.retain(|_, history| history.keep_within(window, now));
-        let waiting = self.read_templates(sweep);
-        self.keep_accounts(sweep);
-        self.callers.forget_unused(now);
-
-        let all = &self.histories.by_uid;
-        let sharers = sharers::Sharers::new(context.cluster, all);
-        let mut witnesses = Witnesses { accounts: &self.accounts, callers: &mut self.callers };
-        for (&uid, history) in all {
-            let is_rolling = history.custom.as_ref().is_none_or(|custom| !custom.is_not_rolling);
-            if let Some(storm) = rollout_storm(history, &context).filter(|_| is_rolling)
-                && let Some(mut draft) = Draft::open(&CHECK, None, (uid, history), sweep)
-            {
-                let trigger = text::describe(&mut draft, history, storm, &sharers, &mut witnesses);
-                let config = trigger.and_then(|trigger| trigger.entry(sweep.index));
-                draft.suspicion.explains.storming.extend(config.map(|config| config.object.uid));
-                draft.suspicion.may_start = !waiting.contains(&uid);
-                report(draft, uid, storm, sweep);
-            }
-            let reversals = history.reversals.iter().map(|scaling| scaling.at);
-            if let Some(storm) = Storm::among(reversals, &context)
-                && let Some(mut draft) =
-                    Draft::open(&CHECK, Some(replica_fight::REASON), (uid, history), sweep)
-            {
-                replica_fight::describe(&mut draft, history, storm, &mut witnesses);
-                report(draft, uid, storm, sweep);
-            }
-        }
-    }
 }
 
-fn rollout_storm(history: &History, context: &Context) -> Option<Storm> {
-    let rollouts = history.rollouts.iter().filter(|rollout| rollout.counts());
-    Storm::among(rollouts.map(|rollout| rollout.at), context)
+/// `None` if its finding stands as it is. `part` tells a workload's findings apart.
+fn suspect_if_changed(
+    storm: Storm,
+    part: Option<&str>,
+    sharers: &Sharers,
+    sweep: &mut Sweep,
+) -> Option<Suspect> {
+    let Context { cluster, now, .. } = sweep.context;
+    let (object, timing) =
+        (storm.object(), Timing::Happened { expires: Some(now.wall_at(storm.burst.ends)) });
+    let identity = Vec::from_iter([object.uid.as_str()].into_iter().chain(part));
+    let suspect = match storm.owner {
+        Owner::Watched(entry) => sweep.suspect(entry, &identity, timing),
+        Owner::Unwatched(custom) => {
+            let in_use = REPLICATORS.into_iter().filter(|resource| cluster.count(resource) > 0);
+            let basis = Vec::from_iter(in_use.map(|resource| (resource, &*custom.namespace)));
+            sweep.suspect_named(object.clone(), &identity, timing, &basis)
+        }
+    };
+    sweep.has_passed(storm.burst.ends);
+    if sweep.is_unchanged(&identity, version(storm, &suspect, sharers, sweep)) {
+        return None;
+    }
+    keep_requests(storm.changes, sweep);
+    Some(suspect)
 }
 
-fn report(draft: Draft, uid: Uid, storm: Storm, sweep: &mut Sweep) {
-    let (mut suspicion, context) = (draft.finish(), sweep.context);
-    suspicion.explains.storming.push(uid);
-    sweep.has_passed(storm.ends);
-    suspicion.finding.expires = (!context.is_offline()).then(|| context.now.wall_at(storm.ends));
-    sweep.report_written(suspicion);
+/// A hash of all that a storm's finding is made from. It costs far less than the diagnosis.
+fn version(storm: Storm, suspect: &Suspect, sharers: &Sharers, sweep: &Sweep) -> u64 {
+    let (Storm { changes, burst, .. }, context) = (storm, &sweep.context);
+    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+    let namespace = sweep.index.named(NAMESPACES, "", &suspect.namespace).map(|it| &it.object.meta);
+    let expires = context.now.wall_at(burst.ends).timestamp();
+    (changes.version, expires, storm.revision(), &suspect.metas, namespace).hash(&mut hasher);
+    for rate in &context.config.thresholds.rollout_storm {
+        changes.count_within(rate.within, context.now.steady).hash(&mut hasher);
+    }
+    changes.links().next().map(|_| sharers.version()).hash(&mut hasher);
+
+    let addresses = changes.triggers().map(Trigger::address).chain([changes.address]);
+    let mut callers = Vec::new();
+    for write in addresses.flat_map(|address| sweep.activity.requests.writes.of(address)) {
+        write.at.hash(&mut hasher);
+        if !callers.contains(&&write.caller) {
+            callers.push(&write.caller);
+            let trace = sweep.activity.callers.trace(&write.caller, context);
+            (trace.actor, trace.related).hash(&mut hasher);
+        }
+    }
+    hasher.finish()
 }
 
-fn workload<'a>(uid: Uid, context: &Context<'a>) -> Option<(Entry<'a>, &'a Workload)> {
-    let entry = WORKLOADS.iter().find_map(|resource| context.cluster.get(resource, uid))?;
-    Some((entry, entry.object.workload()?))
-}
-
-impl RolloutStorm {
-    fn follow(&mut self, change: &Change, context: &Context, counters: &mut Counters) {
-        let (histories, now) = (&mut self.histories, context.now.steady);
-        self.has_changed |= histories.by_uid.contains_key(&change.new.uid)
-            || matches!(change.new.detail, Detail::Workload(_) | Detail::Revision(_));
-        match (&change.new.detail, change.event_type) {
-            (Detail::Pod(pod), _) => {
-                self.has_changed |=
-                    pods::follow(&mut histories.by_uid, change, pod, context, counters);
-            }
-            (_, EventType::Deleted) => drop(histories.by_uid.remove(&change.new.uid)),
-            (Detail::Workload(workload), _) => {
-                histories.follow_workload(change, workload, context, counters);
-                histories.follow_refusal(change, workload, now);
-            }
-            (Detail::Revision(revision), _) => {
-                histories.follow_revision(change, revision, context, counters);
-            }
-            (Detail::Config(write), EventType::Watched) if change.old.is_some() => {
-                let entry = Entry { api: change.api, object: change.new };
-                counters.drop_details(
-                    "config-writes",
-                    self.config_writes.add(entry, write, now).into(),
-                );
-            }
-            _ => histories.follow_custom_owner(change, context),
-        }
-    }
-
-    /// Whether this request may have changed a workload, or a config that one follows.
-    fn may_roll(&self, write: &WriteRequest, context: &Context) -> bool {
-        let resource = write.resource.as_str();
-        let is_followed = WORKLOADS.contains(&resource)
-            || resource == CONFIG_MAPS
-            || (resource == SECRETS && context.config.resources.watch_secrets)
-            || self.histories.custom_resources.contains(resource);
-        is_followed
-            && write.succeeded()
-            && matches!(write.verb, WriteVerb::Update | WriteVerb::Patch)
-            && write.subresource != "status"
-    }
-
-    fn bridge(&mut self, sweep: &mut Sweep) {
-        let (unbridged, context) = (std::mem::take(&mut self.histories.unbridged), sweep.context);
-        if unbridged.is_empty() {
-            return;
-        }
-        let all_revisions = revisions::by_workload(context.cluster, &unbridged);
-        for uid in unbridged {
-            let revisions = all_revisions.get(&uid).map_or(&[][..], Vec::as_slice);
-            let known = self.histories.by_uid.get_mut(&uid);
-            if let Some(history) = known.filter(|history| history.is_restored) {
-                revisions::bridge_restart(history, revisions, &context);
-            } else if let Some((entry, workload)) = workload(uid, &context) {
-                if let Some(created) = entry.object.created() {
-                    let history = self.histories.open(uid, sweep.counters);
-                    let (namespace, name, resource) = entry.address();
-                    history.address = accounts::address(resource, namespace, name);
-                    revisions::bridge(history, created, workload, revisions, &context);
-                }
-            } else if let Some(first) = revisions.first()
-                && let Some(history) =
-                    self.histories.open_custom(first.object, context.cluster, sweep.counters)
-            {
-                revisions::bridge_custom(history, revisions, &context);
-            }
-            // Most workloads last rolled long ago, and must not take the room of those that did not.
-            let (window, histories) = (Storm::longest_window(&context), &mut self.histories.by_uid);
-            if histories
-                .get_mut(&uid)
-                .is_some_and(|history| !history.keep_within(window, context.now.steady))
-            {
-                histories.remove(&uid);
-            }
-        }
-    }
-
-    fn link(&mut self, context: &Context) {
-        let Histories { by_uid, unlinked, .. } = &mut self.histories;
-        if unlinked.is_empty() {
-            return;
-        }
-        let recent = self.config_writes.recent();
-        unlinked.retain(|uid| {
-            let Some((history, (entry, workload))) =
-                by_uid.get_mut(uid).zip(workload(*uid, context))
-            else {
-                return false;
-            };
-            let (mut previous, mut last_trigger) = (None, None);
-            for rollout in &mut history.rollouts {
-                if rollout.seen_at().is_some()
-                    && !rollout.link.as_ref().is_some_and(|link| link.exact)
-                {
-                    let namespace = entry.object.namespace();
-                    let link = recent.link(rollout, previous, namespace, &workload.template);
-                    rollout.link = link.or(rollout.link.take());
-                }
-                if let Some(Link { trigger, .. }) = &mut rollout.link {
-                    // Equal triggers share their names, which are then compared by address.
-                    last_trigger.take_if(|last| last != trigger);
-                    *trigger = last_trigger.get_or_insert_with(|| trigger.clone()).clone();
-                }
-                previous = Some(rollout.at);
-            }
-            previous.is_some_and(|latest| context.now.steady <= latest.plus(WATCH_REORDERING))
-        });
-    }
-
-    /// Returns the storming workloads whose templates are worth waiting for.
-    fn read_templates(&mut self, sweep: &mut Sweep) -> HashSet<Uid> {
-        let (histories, context) = (&mut self.histories.by_uid, sweep.context);
-        let is_unread = |history: &History| {
-            history.rollouts.iter().any(|rollout| rollout.is_unread)
-                && rollout_storm(history, &context).is_some()
-        };
-        let mut unread: HashSet<Uid> = histories
-            .iter()
-            .filter(|(_, history)| is_unread(history))
-            .map(|(uid, _)| *uid)
-            .collect();
-        if unread.is_empty() {
-            return unread;
-        }
-        self.has_changed = true;
-        let all_revisions = revisions::by_workload(context.cluster, &unread);
-        let last_writes = links::LastWrites::of(context.cluster);
-        unread.retain(|uid| {
-            let Some(history) = histories.get_mut(uid) else { return false };
-            let revisions = all_revisions.get(uid).map_or(&[][..], Vec::as_slice);
-            let is_waiting = templates::describe(history, revisions, sweep);
-            if let Some((entry, _)) = workload(*uid, &context) {
-                templates::link_unwatched(history, entry, &last_writes, sweep);
-            }
-            is_waiting
-        });
-        unread
-    }
-
-    fn keep_accounts(&mut self, sweep: &mut Sweep) {
-        let now = sweep.context.now;
-        if self.accounts.is_empty() {
-            return;
-        }
-        let mut changes: HashMap<u64, Vec<Wall>> = HashMap::new();
-        for history in self.histories.by_uid.values() {
-            let rollouts = history.rollouts.iter().filter_map(|rollout| rollout.seen_at());
-            let times = rollouts.chain(history.reversals.iter().map(|scaling| scaling.at));
-            changes.entry(history.address).or_default().extend(times.map(|at| now.wall_at(at)));
-            for link in history.rollouts.iter().filter_map(|rollout| rollout.link.as_ref()) {
-                let times = changes.entry(link.trigger.address()).or_default();
-                times.extend(link.at.map(|at| now.wall_at(at)));
-            }
-        }
-        changes.retain(|_, times| !times.is_empty());
-        sweep
-            .counters
-            .drop_details("workload-writes", self.accounts.keep_for(&changes, now.steady));
+/// Has the request log keep the writes that may have made these changes. An unchanged storm has no
+/// new ones, and the log drops none before a full sweep, in which every storm counts as changed.
+fn keep_requests(changes: &Changes, sweep: &Sweep) {
+    let (writes, now) = (&sweep.activity.requests.writes, sweep.context.now);
+    let rollouts = changes.rollouts.iter().filter_map(Rollout::seen_at);
+    let times = rollouts.chain(changes.reversals.iter().map(|scaling| scaling.at));
+    writes.keep(changes.address, times.map(|at| now.wall_at(at)));
+    for trigger in changes.triggers() {
+        let links = changes.links().filter(|link| link.trigger == *trigger);
+        writes.keep(trigger.address(), links.filter_map(|link| Some(now.wall_at(link.at?))));
     }
 }

@@ -5,10 +5,11 @@ mod writers;
 
 use serde_json::{Value, json};
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::{Confidence, EvidenceSource, Role};
 use crate::model::observation::Observation;
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
+use crate::model::time::Wall;
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
 
@@ -52,6 +53,10 @@ fn roll(world: &mut World, versions: impl IntoIterator<Item = Obj>) {
 
 /// An audit record of a patch to `target`, or to its subresource, by `system:serviceaccount:a:NAME`.
 fn audit(world: &mut World, account: &str, target: &Obj, subresource: &str) {
+    audit_at(world, world.now().wall, account, target, subresource);
+}
+
+fn audit_at(world: &mut World, at: Wall, account: &str, target: &Obj, subresource: &str) {
     let write = WriteRequest {
         verb: WriteVerb::Patch,
         resource: world.api_of(target).resource.clone(),
@@ -65,7 +70,6 @@ fn audit(world: &mut World, account: &str, target: &Obj, subresource: &str) {
     };
     let user = format!("system:serviceaccount:a:{account}").into();
     let caller = Caller { user, agent: Some(format!("{account}/1.0").into()), ..Caller::default() };
-    let at = world.now().wall;
     let action = Action::Write(write);
     let request = Request { id: None, received: at, completed: at, caller, action };
     world.apply(Observation::Request(Box::new(request)));
@@ -259,4 +263,43 @@ fn scaling_a_rollback_and_edits_that_roll_nothing_are_quiet() {
         );
     }
     world.stays_quiet();
+}
+
+/// Each step is shown within seconds, so it is not the minute's full sweep that finds it.
+#[test]
+fn a_storm_without_new_rollouts_still_follows_what_its_finding_names() {
+    let mut world = World::new();
+    let web = |version: u32| stamped(&workload("Deployment", "a/web"), &version.to_string());
+    let mut records = Vec::new();
+    for version in 100..106 {
+        edit_config(&mut world, version);
+        records.push(world.now().wall);
+        roll(&mut world, [web(version)]);
+    }
+    world.wait(5.0);
+    let cause = |world: &mut World| {
+        world.wait(3.0);
+        world.expect(&["warning config-churn web ×5"]).cause.clone()
+    };
+    let alone = cause(&mut world);
+    assert!(!alone.contains("shared with") && !alone.contains("audit log"), "{alone}");
+
+    let sharer = world.put(&mounting(workload("StatefulSet", "a/db")));
+    says(&cause(&mut world), &["shared with StatefulSet a/db"]);
+    world.delete(&sharer);
+    assert_eq!(cause(&mut world), alone);
+
+    records.into_iter().for_each(|at| audit_at(&mut world, at, "operator", &web(105), ""));
+    says(&cause(&mut world), &["audit log shows system:serviceaccount:a:operator writing"]);
+    world.put(&pod("a/operator-0").with("/spec/serviceAccountName", "operator"));
+    says(&cause(&mut world), &["operator (pod operator-0)"]);
+
+    let ignore = "/metadata/annotations/plumbline~1ignore";
+    for object in [web(105), object("v1", "Namespace", "a")] {
+        world.put(&object.with(ignore, "all"));
+        world.wait(3.0);
+        world.expect(&[]);
+        world.put(&object);
+        cause(&mut world);
+    }
 }

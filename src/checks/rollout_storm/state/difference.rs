@@ -9,7 +9,7 @@ use crate::model::template::{Field, FieldRole, Fields, Leaf, Template};
 use crate::model::value_hash;
 
 /// A change of many fields at once is an upgrade; a storm repeats a few.
-const MAX_TOUCHED: usize = 8;
+const MAX_CHANGED_FIELDS: usize = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Difference {
@@ -17,19 +17,22 @@ pub struct Difference {
     pub templates: (u64, u64),
     /// The same of its images alone, if one of them changed.
     pub images: Option<(u64, u64)>,
-    pub touched: Vec<Touched>,
+    #[serde(rename = "touched")]
+    pub fields: Vec<ChangedField>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Touched {
+pub struct ChangedField {
+    /// A hash of its path.
     pub key: u32,
     /// `None` if it was removed. Shared with the rollouts before, since a storm repeats its fields.
     pub field: Option<Arc<Field>>,
+    /// Hashes of its old and its new value.
     pub before: Option<u32>,
     pub value: Option<u32>,
 }
 
-impl Touched {
+impl ChangedField {
     pub fn role(&self) -> FieldRole {
         self.field.as_ref().map_or(FieldRole::Value, |field| field.role)
     }
@@ -42,34 +45,35 @@ impl Difference {
             .filter(|leaf| old.value_at(leaf.path) != Some(leaf.value))
             .map(|leaf| (leaf, fields.of(*leaf), Some(leaf.value)));
         let removed = old.leaves.iter().filter(|leaf| new.value_at(leaf.path).is_none());
-        let mut touched: Vec<Touched> = (written.chain(removed.map(|leaf| (leaf, None, None))))
-            .filter(|(leaf, ..)| !ignored.contains(&leaf.path))
-            .map(|(leaf, field, value)| Touched {
-                key: leaf.path,
-                field: field.map(without_stale_manager).map(Arc::new),
-                before: old.value_at(leaf.path),
-                value,
-            })
-            .collect();
+        let mut changed: Vec<ChangedField> = (written
+            .chain(removed.map(|leaf| (leaf, None, None))))
+        .filter(|(leaf, ..)| !ignored.contains(&leaf.path))
+        .map(|(leaf, field, value)| ChangedField {
+            key: leaf.path,
+            field: field.map(without_stale_manager).map(Arc::new),
+            before: old.value_at(leaf.path),
+            value,
+        })
+        .collect();
         // Adding an item changes its list's order too, which is not worth naming.
-        if touched.iter().any(|touched| touched.role() != FieldRole::Order) {
-            touched.retain(|touched| touched.role() != FieldRole::Order);
+        if changed.iter().any(|changed| changed.role() != FieldRole::Order) {
+            changed.retain(|changed| changed.role() != FieldRole::Order);
         }
-        let has_other_image = touched.iter().any(|touched| touched.role() == FieldRole::Image);
-        touched
-            .sort_by_key(|touched| (touched.field.is_none(), touched.role() != FieldRole::Image));
-        touched.truncate(MAX_TOUCHED);
-        touched.shrink_to_fit();
+        let has_other_image = changed.iter().any(|changed| changed.role() == FieldRole::Image);
+        changed
+            .sort_by_key(|changed| (changed.field.is_none(), changed.role() != FieldRole::Image));
+        changed.truncate(MAX_CHANGED_FIELDS);
+        changed.shrink_to_fit();
         Self {
             templates: (fingerprint(old, ignored), fingerprint(new, ignored)),
             images: has_other_image.then(|| image_hashes(old, new, fields)),
-            touched,
+            fields: changed,
         }
     }
 
     pub fn share_fields(&mut self, earlier: &Self) {
-        for field in self.touched.iter_mut().filter_map(|touched| touched.field.as_mut()) {
-            let mut known = earlier.touched.iter().filter_map(|touched| touched.field.as_ref());
+        for field in self.fields.iter_mut().filter_map(|changed| changed.field.as_mut()) {
+            let mut known = earlier.fields.iter().filter_map(|changed| changed.field.as_ref());
             if let Some(same) = known.find(|known| *known == field) {
                 *field = same.clone();
             }
@@ -79,8 +83,8 @@ impl Difference {
     /// Whether a pod with these images was made from the template before this change.
     pub fn comes_after(&self, images: &[u32]) -> bool {
         let has = |image: Option<u32>| image.is_some_and(|image| images.contains(&image));
-        (self.touched.iter().filter(|touched| touched.role() == FieldRole::Image))
-            .any(|touched| has(touched.before) && !has(touched.value))
+        (self.fields.iter().filter(|changed| changed.role() == FieldRole::Image))
+            .any(|changed| has(changed.before) && !has(changed.value))
     }
 }
 
@@ -110,10 +114,10 @@ fn image_hashes(old: &Template, new: &Template, fields: &Fields) -> (u64, u64) {
 
 /// The paths of the labels and annotations by which a controller marks a revision's pods as its
 /// own. They hold the revision's name, or the hash or number that ends it.
-pub fn revision_marks(name: &str, template: &Template, fields: &Fields) -> Vec<u32> {
-    let marks = [name, name.rsplit('-').next().unwrap_or(name)].map(value_hash);
+pub fn revision_labels(name: &str, template: &Template, fields: &Fields) -> Vec<u32> {
+    let labels = [name, name.rsplit('-').next().unwrap_or(name)].map(value_hash);
     let is_mark = |(leaf, field): &(Leaf, Field)| {
-        marks.contains(&leaf.value) && field.path.starts_with("spec.template.metadata.")
+        labels.contains(&leaf.value) && field.path.starts_with("spec.template.metadata.")
     };
     described(template, fields).filter(is_mark).map(|(leaf, _)| leaf.path).collect()
 }

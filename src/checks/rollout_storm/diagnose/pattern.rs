@@ -1,16 +1,18 @@
-//! Tells the kinds of storm apart.
+//! What a storm's rollouts have in common, and so what drives them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
 
-use super::difference::{Difference, Touched};
-use super::history::{Failure, History, Rollout};
-use super::trigger::{Link, Trigger};
+use crate::activity::Account;
+use crate::checks::rollout_storm::state::{
+    Changes, Difference, Failure, Link, Rollout, Trigger, burst_of,
+};
+use crate::context::Context;
 use crate::model::template::FieldRole;
 use crate::model::time::Steady;
 
-pub enum Cause<'a> {
+pub enum Driver<'a> {
     /// Only the order of a list differs.
     Reordering,
     /// One writer goes to a template that fails, and back.
@@ -51,7 +53,6 @@ pub enum Sides {
     Unknown,
 }
 
-/// What a storm's rollouts have in common.
 pub struct Pattern<'a> {
     pub rollouts: Vec<&'a Rollout>,
     /// The changed paths, the commonest first.
@@ -59,72 +60,64 @@ pub struct Pattern<'a> {
     pub managers: BTreeSet<&'a str>,
 }
 
-/// `accounts` has, for each account that the audit log ties to the rollouts, how many it made.
-pub fn diagnose<'a>(
-    pattern: &Pattern<'a>,
-    accounts: &[usize],
-    is_storm: impl Fn(&[Steady]) -> bool,
-) -> Cause<'a> {
-    let only_order = |difference: &&Difference| {
-        difference.touched.iter().all(|touched| touched.role() == FieldRole::Order)
-    };
-    if pattern.is_most(pattern.differences().filter(only_order).count()) {
-        return Cause::Reordering;
-    }
-    let returns = pattern.returns();
-    let goes_back = returns >= 2 && returns * 3 > pattern.rollouts.len();
-    let sides = pattern.sides(accounts);
-    let rollbacks = match pattern.rollbacks() {
-        Some(rollbacks) if goes_back && sides == Sides::One => {
-            return Cause::RollbackLoop(rollbacks);
-        }
-        rollbacks => rollbacks,
-    };
-    // Releases do not excuse a storm that goes on between them.
-    let others = pattern.times_without_releases();
-    let releases = pattern.differences().count() - others.len();
-    if !goes_back && pattern.is_most(releases) && !is_storm(&others) {
-        return Cause::Releases;
-    }
-    if let Some((trigger, links)) = pattern.trigger() {
-        return Cause::ConfigChurn { trigger, links };
-    }
-    if goes_back {
-        return Cause::RevertFight { sides, rollbacks };
-    }
-    if let Some((manager, times)) = pattern.relabeller() {
-        return Cause::Relabelled { manager, times };
-    }
-    if pattern.paths.first().is_some_and(|path| path.ends_with("/restartedAt]")) {
-        return Cause::Restarts;
-    }
-    Cause::TemplateChurn
-}
-
 impl<'a> Pattern<'a> {
-    pub fn new(rollouts: Vec<&'a Rollout>, history: &'a History) -> Self {
-        let mut pattern = Self { rollouts, paths: Vec::new(), managers: BTreeSet::new() };
-        let touched: Vec<&Touched> =
-            pattern.differences().flat_map(|difference| &difference.touched).collect();
-        let mut times: BTreeMap<&str, (usize, bool)> = BTreeMap::new();
-        for touched in &touched {
-            let Some(path) = history.path_of(touched) else { continue };
+    pub fn new(rollouts: Vec<&'a Rollout>, changes: &'a Changes) -> Self {
+        let (mut times, mut managers) = (BTreeMap::<&str, (usize, bool)>::new(), BTreeSet::new());
+        for changed in rollouts.iter().copied().flat_map(Rollout::fields) {
+            managers.extend(changed.field.as_ref().and_then(|field| field.manager.as_deref()));
+            let Some(path) = changes.path_of(changed) else { continue };
             let (count, is_image) = times.entry(path).or_default();
             *count += 1;
-            *is_image |= touched.role() == FieldRole::Image;
+            *is_image |= changed.role() == FieldRole::Image;
         }
-        pattern.paths = times.keys().copied().collect();
-        pattern.paths.sort_by_key(|path| std::cmp::Reverse(times.get(path)));
-        let fields = touched.into_iter().filter_map(|touched| touched.field.as_ref());
-        pattern.managers.extend(fields.filter_map(|field| field.manager.as_deref()));
-        pattern
+        let mut paths = Vec::from_iter(times.keys().copied());
+        paths.sort_by_key(|path| std::cmp::Reverse(times.get(path)));
+        Self { rollouts, paths, managers }
+    }
+
+    /// `accounts` are those that the audit log ties to the rollouts.
+    pub fn driver(&self, accounts: &[Account], context: &Context) -> Driver<'a> {
+        let only_order = |difference: &&Difference| {
+            difference.fields.iter().all(|changed| changed.role() == FieldRole::Order)
+        };
+        if self.is_most(self.differences().filter(only_order).count()) {
+            return Driver::Reordering;
+        }
+        let returns = self.returns();
+        let goes_back = returns >= 2 && returns * 3 > self.rollouts.len();
+        let sides = self.sides(accounts);
+        let rollbacks = match self.rollbacks() {
+            Some(rollbacks) if goes_back && sides == Sides::One => {
+                return Driver::RollbackLoop(rollbacks);
+            }
+            rollbacks => rollbacks,
+        };
+        // Releases do not excuse a storm that goes on between them.
+        let others = self.times_without_releases();
+        let releases = self.differences().count() - others.len();
+        if !goes_back && self.is_most(releases) && burst_of(others, context).is_none() {
+            return Driver::Releases;
+        }
+        if let Some((trigger, links)) = self.trigger() {
+            return Driver::ConfigChurn { trigger, links };
+        }
+        if goes_back {
+            return Driver::RevertFight { sides, rollbacks };
+        }
+        if let Some((manager, times)) = self.relabeller() {
+            return Driver::Relabelled { manager, times };
+        }
+        if self.paths.first().is_some_and(|path| path.ends_with("/restartedAt]")) {
+            return Driver::Restarts;
+        }
+        Driver::TemplateChurn
     }
 
     fn differences(&self) -> impl Iterator<Item = &'a Difference> {
         self.rollouts.iter().copied().filter_map(|rollout| rollout.difference.as_ref())
     }
 
-    /// Of the rollouts of which more than the time is known.
+    /// Whether that is over half of the rollouts whose changes are known.
     fn is_most(&self, number: usize) -> bool {
         number * 2 > self.differences().count()
     }
@@ -138,7 +131,7 @@ impl<'a> Pattern<'a> {
         };
         let returns = self.rollouts.iter().filter(|rollout| {
             let difference = rollout.difference.iter();
-            let steps = difference.flat_map(|changed| [Some(changed.templates), changed.images]);
+            let steps = difference.flat_map(|it| [Some(it.templates), it.images]);
             steps.flatten().fold(rollout.returned, |any, step| has_returned(step) | any)
         });
         returns.count()
@@ -157,14 +150,14 @@ impl<'a> Pattern<'a> {
         others.collect()
     }
 
-    fn sides(&self, accounts: &[usize]) -> Sides {
+    fn sides(&self, accounts: &[Account]) -> Sides {
         let only_removes = |difference: &Difference| {
-            difference.touched.iter().all(|touched| touched.value.is_none())
+            difference.fields.iter().all(|changed| changed.value.is_none())
         };
         if accounts.len() > 1 || self.managers.len() > 1 {
             return Sides::Several;
         }
-        if accounts.first().is_some_and(|made| made * 4 > self.rollouts.len() * 3) {
+        if accounts.first().is_some_and(|only| only.changes * 4 > self.rollouts.len() * 3) {
             return Sides::One;
         }
         if self.differences().any(only_removes) {
@@ -207,9 +200,9 @@ impl<'a> Pattern<'a> {
 
     fn relabeller(&self) -> Option<(&'a str, usize)> {
         let mut times: BTreeMap<&str, usize> = BTreeMap::new();
-        // A custom owner's rollouts are known by their revisions, and prompted by its spec.
+        // A custom owner's rollouts are known by their revisions, and follow writes to its spec.
         let watched = self.rollouts.iter().copied().filter(|rollout| rollout.revision.is_none());
-        for manager in watched.flat_map(|rollout| &rollout.prompted_by) {
+        for manager in watched.flat_map(|rollout| &rollout.preceded_by) {
             *times.entry(manager).or_default() += 1;
         }
         times.retain(|manager, _| !self.managers.contains(manager));

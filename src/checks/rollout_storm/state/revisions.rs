@@ -5,8 +5,11 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use hashbrown::{HashMap, HashSet};
 
-use super::history::{History, Rollout, Timing};
-use crate::checks::Context;
+use super::changes::{Changes, Rollout, TimeSource};
+use super::{State, workload};
+use crate::activity::{address, longest_window};
+use crate::context::Context;
+use crate::finding::snapshot::Counters;
 use crate::k8s::clock::TIMESTAMP_ERROR;
 use crate::k8s::resources::{CONTROLLER_REVISIONS, REPLICATORS};
 use crate::model::cluster::Cluster;
@@ -17,8 +20,49 @@ use crate::model::workload::Workload;
 
 /// A workload's first revision follows its creation within this time.
 const FIRST_REVISION_WITHIN: TimeDelta = TimeDelta::seconds(60);
-/// After the change of the template that it stands for.
+/// A later revision follows the change of its template within this time.
 const REVISION_FOLLOWS_WITHIN: Duration = Duration::from_secs(10);
+
+impl State {
+    pub(super) fn recover(&mut self, context: &Context, counters: &mut Counters) {
+        let uids = std::mem::take(&mut self.unrecovered);
+        if uids.is_empty() {
+            return;
+        }
+        let all_revisions = by_workload(context.cluster, &uids);
+        let window = longest_window(&context.config.thresholds.rollout_storm);
+        for uid in uids {
+            let revisions = all_revisions.get(&uid).map_or(&[][..], Vec::as_slice);
+            let changes = self.recover_one(uid, revisions, context, counters);
+            // Most workloads last rolled long ago, and must not take the room of those that did not.
+            if changes.is_some_and(|changes| !changes.keep_within(window, context.now.steady)) {
+                self.workloads.remove(&uid);
+            }
+        }
+    }
+
+    fn recover_one(
+        &mut self,
+        uid: Uid,
+        revisions: &[Entry],
+        context: &Context,
+        counters: &mut Counters,
+    ) -> Option<&mut Changes> {
+        let changes;
+        if self.workloads.get(&uid).is_some_and(|known| known.is_restored) {
+            changes = self.workloads.get_mut(&uid)?.edit();
+            add_since_checkpoint(changes, revisions, context);
+        } else if let Some((entry, workload)) = workload(uid, context.cluster) {
+            let ((namespace, name, resource), created) = (entry.address(), entry.object.created()?);
+            changes = self.open(uid, address(resource, namespace, name), counters);
+            add_earlier(changes, created, workload, revisions, context);
+        } else {
+            changes = self.open_custom(revisions.first()?.object, context.cluster, counters)?;
+            add_earlier_of_custom_owner(changes, revisions, context);
+        }
+        Some(changes)
+    }
+}
 
 /// 0 if unknown.
 fn number(entry: &Entry) -> u32 {
@@ -50,16 +94,16 @@ pub fn by_workload<'a>(cluster: &'a Cluster, uids: &HashSet<Uid>) -> HashMap<Uid
 fn made_by(revision: &Entry, context: &Context) -> Option<Rollout> {
     Some(Rollout {
         at: context.now.steady_at(revision.object.created()?),
-        timing: Timing::Revision,
+        time_source: TimeSource::Revision,
         revision: Some(revision.object.uid),
         is_unread: true,
         ..Rollout::default()
     })
 }
 
-/// Adds what happened before the history's first rollout.
-pub fn bridge(
-    history: &mut History,
+/// Adds what happened before the first rollout that was watched.
+fn add_earlier(
+    changes: &mut Changes,
     created: Wall,
     workload: &Workload,
     revisions: &[Entry],
@@ -68,11 +112,12 @@ pub fn bridge(
     // The count of collisions is never reset, but pruning shows that they are over.
     let has_collided = workload.has_collided(revisions.len())
         && revisions.len() > usize::from(workload.history_limit) + 1;
-    if has_collided || history.rollouts.iter().any(|known| known.timing != Timing::Watched) {
+    if has_collided || changes.rollouts.iter().any(|known| known.time_source != TimeSource::Watched)
+    {
         return;
     }
-    let watched = history.rollouts.len();
-    let until = history.rollouts.front().map(|first| first.at);
+    let watched = changes.rollouts.len();
+    let until = changes.rollouts.front().map(|first| first.at);
     // Pruning leaves a workload with more revisions than its limit: the current one is extra.
     let is_unpruned = revisions.len() <= usize::from(workload.history_limit);
     let keeps_first = revisions.first().is_some_and(|first| {
@@ -90,26 +135,26 @@ pub fn bridge(
     made.drain(..made.len().saturating_sub(possible));
 
     let highest = revisions.iter().map(number).fold(workload.revision, u32::max);
-    let changes = (highest.saturating_sub(1) as usize).saturating_sub(watched).min(possible);
-    let untimed = changes.saturating_sub(made.len()) as u32;
+    let unwatched = (highest.saturating_sub(1) as usize).saturating_sub(watched).min(possible);
+    let untimed = unwatched.saturating_sub(made.len()) as u32;
     // Adopted revisions bring the numbers of an earlier workload.
     if revisions.iter().all(|revision| revision.object.created() >= Some(created)) {
         let (returns, not_before) = returns(revisions, keeps_first && is_unpruned, context)
             .map_or((0, Steady::default()), |(returns, at)| (returns.min(untimed), at));
-        history.add_unseen(untimed - returns, context.now.steady_at(created), false);
-        made.into_iter().for_each(|rollout| history.add(rollout));
-        history.add_unseen(returns, not_before, true);
+        changes.add_unseen(untimed - returns, context.now.steady_at(created), false);
+        made.into_iter().for_each(|rollout| changes.add(rollout));
+        changes.add_unseen(returns, not_before, true);
     } else {
-        made.into_iter().for_each(|rollout| history.add(rollout));
+        made.into_iter().for_each(|rollout| changes.add(rollout));
     }
 }
 
 /// Adds the revisions that were made during a stop too long for the watch to resume.
-pub fn bridge_restart(history: &mut History, revisions: &[Entry], context: &Context) {
-    let Some(latest) = history.rollouts.back().map(|rollout| rollout.at) else { return };
+fn add_since_checkpoint(changes: &mut Changes, revisions: &[Entry], context: &Context) {
+    let Some(latest) = changes.rollouts.back().map(|rollout| rollout.at) else { return };
     let made = revisions.iter().filter_map(|revision| made_by(revision, context));
     for rollout in made.filter(|rollout| rollout.at.since(latest) > REVISION_FOLLOWS_WITHIN) {
-        history.add(rollout);
+        changes.add(rollout);
     }
 }
 
@@ -127,15 +172,15 @@ fn returns(revisions: &[Entry], is_complete: bool, context: &Context) -> Option<
     (number(lowest) > 0).then_some((holes, created(lowest)?))
 }
 
-/// The same for a custom owner, which shows nothing but its revisions.
-pub fn bridge_custom(history: &mut History, revisions: &[Entry], context: &Context) {
-    let watched: HashSet<Uid> = (history.rollouts.iter())
+/// A custom owner shows nothing but its revisions.
+fn add_earlier_of_custom_owner(changes: &mut Changes, revisions: &[Entry], context: &Context) {
+    let watched: HashSet<Uid> = (changes.rollouts.iter())
         .filter(|rollout| !rollout.returned)
         .filter_map(|rollout| rollout.revision)
         .collect();
     if revisions.iter().all(|revision| watched.contains(&revision.object.uid)) {
         // Its first revision replaced none.
-        history.rollouts.pop_front();
+        changes.rollouts.pop_front();
         return;
     }
     // A restore brings many revisions back within a second.
@@ -144,7 +189,7 @@ pub fn bridge_custom(history: &mut History, revisions: &[Entry], context: &Conte
             && revision.object.created() > earlier.object.created()
             && let Some(rollout) = made_by(revision, context)
         {
-            history.add(rollout);
+            changes.add(rollout);
         }
     }
 }
