@@ -29,16 +29,6 @@ mod callers {
     pub use crate::activity::{Callers, Trace};
 }
 
-mod identity {
-    pub use crate::activity::Identity;
-}
-
-pub mod references;
-
-mod repairs;
-
-pub mod webhooks;
-
 mod written;
 pub use crate::activity::{Change, EventType, Input as CheckEvent};
 pub use crate::context::{Context, Mode, RunScope};

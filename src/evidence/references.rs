@@ -39,7 +39,7 @@ impl Investigation<'_, '_> {
     pub fn cite_owner(&mut self, owner: Entry) {
         let (api_version, uid) = (owner.api.api_version(), owner.object.uid_text());
         let text = text!("It exists, with apiVersion " {api_version} " and uid " {uid});
-        self.cite(EvidenceSource::Field, owner, text, None);
+        self.cite_field(owner, text);
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::object::ObjectRef;
 use crate::format;
+use crate::k8s::release::Release;
 use crate::model::Name;
 use crate::model::message::Message;
 use crate::model::table::Entry;
@@ -125,6 +126,11 @@ impl Text {
         Self::span(name, Origin::Namespace(namespace.into()))
     }
 
+    /// `Deployment web`, for a short cause.
+    pub fn kind_and_name(object: &ObjectRef) -> Self {
+        Self::in_namespace(object.home(), format!("{} {}", object.kind, object.name))
+    }
+
     pub fn user(name: &str) -> Self {
         Self::span(name.to_owned(), Origin::User)
     }
@@ -234,7 +240,7 @@ macro_rules! spans {
 
 spans! {
     String, Name, arcstr::Substr => |value| Text::value(value);
-    u16, u32, u64, usize, i32, i64 => |number| Text::span(number.to_string(), Origin::Ours);
+    u16, u32, u64, usize, i32, i64, Release => |number| Text::span(number.to_string(), Origin::Ours);
     Wall => |time| Text::span(format::time(*time), Origin::Ours);
     Duration => |duration| Text::span(format::span(*duration), Origin::Ours);
     ObjectRef => |object| Text::in_namespace(object.home(), object.to_string());

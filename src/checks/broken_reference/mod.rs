@@ -1,40 +1,42 @@
 //! Owner references that the garbage collector cannot follow, or follows to the wrong place.
 
-#[cfg(test)]
-mod advice_tests;
-mod collected;
-mod diagnosis;
-mod incident;
-mod saved;
+mod diagnose;
+mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
-mod text;
 
 use std::collections::BTreeMap;
 
-use super::references::{can_own, cite_owner, cite_reference, cite_writer};
-use super::repairs::Child;
-use super::{Check, CheckEvent, Context, Proof, Suspicion, Sweep};
+use strum::VariantNames;
+
+use super::{Check, Wake};
+use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
-use crate::finding::Role;
+use crate::context::Context;
+use crate::evidence::references::can_own;
+use crate::evidence::repairs::Child;
 use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
 use crate::finding::snapshot::Counters;
+use crate::finding::{Confidence, Role};
 use crate::model::catalog::Access;
-use crate::model::observation::DISCOVERY;
 use crate::model::ownership::{Flaw, Owner, Verdict};
 use crate::model::uid::Uid;
-use diagnosis::{Diagnosis, Fault, OwnerState};
+use crate::sweep::{Cause, Proof, Sweep, Timing};
+use diagnose::{Broken, Collected, Fault, OwnerState};
+use explain::Reason;
+use state::{Incident, State};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "broken-owner-reference",
     alert: "PlumblineBrokenOwnerReference",
     title: "An owner reference that the garbage collector cannot follow",
-    reasons: &["unresolvable-type", "wrong-scope", "wrong-identity", "deleted-by-collector"],
+    reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::FirstSuspected),
-    interests: &[Interest::Everything],
+    interests: &[Interest::Ownership],
     tier: Tier::Cause,
     needs_time: Some(
         "a child that the collector deletes by mistake is gone at once, and seldom leaves a trace",
@@ -57,102 +59,114 @@ pub const CHECK: Descriptor = Descriptor {
 };
 
 #[derive(Default)]
-pub struct BrokenReference {
-    collected: collected::Collected,
-}
+pub struct BrokenReference(State);
 
 impl Check for BrokenReference {
-    fn on_event(
-        &mut self,
-        check_event: &CheckEvent,
-        context: &Context,
-        counters: &mut Counters,
-    ) -> bool {
-        self.collected.on_event(check_event, context, counters)
-    }
-
-    fn save(&mut self, saver: &mut Saver, _: &Context) {
-        saved::save(&mut self.collected, saver);
-    }
-
-    fn restore(&mut self, restorer: &mut Restorer) {
-        saved::restore(&mut self.collected, restorer);
+    fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
+        Wake::Soon.only_if(self.0.observe(input, context, counters))
     }
 
     fn detect(&mut self, sweep: &mut Sweep) {
-        let cluster = sweep.context.cluster;
-        let mut groups: BTreeMap<(Uid, Fault), Vec<(Child, Owner)>> = BTreeMap::new();
-        for &child in sweep.index.unsound() {
-            let owners = &child.object.meta.owners;
-            let verdict = |reference| cluster.verdict(child.object.namespace(), reference);
-            if owners.iter().all(|it| verdict(it).is_lost()) {
-                continue;
-            }
-            for reference in owners {
-                let (fault, owner) = match verdict(reference) {
-                    Verdict::Misdirected(owner) if can_own(owner, child.object.namespace()) => {
-                        (Fault::WrongIdentity, Owner::Alive(owner))
-                    }
-                    Verdict::Misdirected(owner) => (Fault::OtherNamespace, Owner::Alive(owner)),
-                    Verdict::Frozen(Flaw::UnresolvableType, owner) => {
-                        (Fault::UnresolvableType, owner)
-                    }
-                    Verdict::Frozen(Flaw::NamespacedOwner, owner) => {
-                        (Fault::NamespacedOwner, owner)
-                    }
-                    _ => continue,
-                };
-                groups.entry((reference.uid, fault)).or_default().push(((child, reference), owner));
-            }
-        }
-        for ((_, fault), mut group) in groups {
+        for ((_, fault), mut group) in faulty_references(sweep) {
             // A namespaced child shows where the owner should be, so one of those comes first.
             group.sort_by_key(|((child, _), _)| child.object.namespace().is_empty());
             let Some(&(first, owner)) = group.first() else { continue };
             let children = group.into_iter().map(|(child, _)| child).collect();
-            let diagnosis = Diagnosis::new(fault, owner, first, children, &sweep.context);
-            let suspicion = suspect(&diagnosis, sweep);
-            sweep.report_written(suspicion);
+            report_references(fault, owner, first, children, sweep);
         }
-        self.collected.sweep(sweep);
+        self.0.judge_deletions(sweep);
+        self.0.incidents.retain(|_, incident| {
+            let has_expired = incident.has_expired(sweep);
+            // Each list brings the collector's old Events again, so an expired one is not reported.
+            if !has_expired || incident.confidence == Confidence::Observed {
+                report_incident(incident, has_expired, sweep);
+            }
+            !has_expired
+        });
+    }
+
+    fn save(&mut self, saver: &mut Saver, _: &Context) {
+        self.0.save(saver);
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer) {
+        self.0.restore(restorer);
     }
 }
 
-fn suspect(diagnosis: &Diagnosis, sweep: &Sweep) -> Suspicion {
-    let context = &sweep.context;
-    let (fault, (child, reference)) = (diagnosis.fault, diagnosis.first);
-    let scope = if fault == Fault::NamespacedOwner { "cluster-scoped" } else { "" };
-    let identity = [fault.reason(), &reference.uid_text(), scope];
-    let mut suspicion = Suspicion::about(&CHECK, fault.reason(), &identity, child, context.cluster);
-    suspicion.finding.related.push(diagnosis.named_owner().in_role(Role::Owner));
-    suspicion.covers(&diagnosis.entries());
-    suspicion.settle = context.settle(minutes(1));
-    suspicion.rests_on_resource(DISCOVERY, "");
-    suspicion.proofs.push(Proof::FreshDiscovery);
+type Groups<'a> = BTreeMap<(Uid, Fault), Vec<(Child<'a>, Owner<'a>)>>;
 
-    let mut investigation = sweep.investigate();
-    cite_reference(diagnosis.first, &mut investigation);
-    cite_writer(diagnosis.first, &mut investigation);
-    if let Some(misplaced) = diagnosis.out_of_reach.first() {
-        cite_reference(*misplaced, &mut investigation);
+/// By owner and fault. A child whose owners are all gone is left to `orphaned-child`.
+fn faulty_references<'a>(sweep: &Sweep<'a, '_>) -> Groups<'a> {
+    let mut groups = Groups::new();
+    for &child in sweep.index.unsound() {
+        let (owners, namespace) = (&child.object.meta.owners, child.object.namespace());
+        let verdict = |reference| sweep.context.cluster.verdict(namespace, reference);
+        if owners.iter().all(|it| verdict(it).is_lost()) {
+            continue;
+        }
+        for reference in owners {
+            let (fault, owner) = match verdict(reference) {
+                Verdict::Misdirected(owner) if can_own(owner, namespace) => {
+                    (Fault::WrongIdentity, Owner::Alive(owner))
+                }
+                Verdict::Misdirected(owner) => (Fault::OtherNamespace, Owner::Alive(owner)),
+                Verdict::Frozen(Flaw::UnresolvableType, owner) => (Fault::UnresolvableType, owner),
+                Verdict::Frozen(Flaw::NamespacedOwner, owner) => (Fault::NamespacedOwner, owner),
+                _ => continue,
+            };
+            groups.entry((reference.uid, fault)).or_default().push(((child, reference), owner));
+        }
     }
+    groups
+}
+
+fn report_references<'a>(
+    fault: Fault,
+    owner: Owner<'a>,
+    first: Child<'a>,
+    children: Vec<Child<'a>>,
+    sweep: &mut Sweep<'a, '_>,
+) {
+    let mut investigation = sweep.investigate();
+    let cause = Broken::diagnose(fault, owner, first, children, &mut investigation);
+    let (child, reference) = first;
+    let scope = if fault == Fault::NamespacedOwner { "cluster-scoped" } else { "" };
+    let identity: [&str; 3] = [cause.reason().into(), &reference.uid_text(), scope];
+    let mut suspect = sweep.suspect(child, &identity, Timing::Settles(minutes(1)));
+    suspect.mention(Role::Owner, [cause.named_owner()]);
+    suspect.covers(&cause.entries());
+    suspect.confirm_by(Proof::FreshDiscovery);
     let namespace = child.object.namespace();
-    match diagnosis.owner {
+    match cause.owner {
         OwnerState::Alive(owner) => {
-            cite_owner(owner, &mut investigation);
-            suspicion.rests_on(owner.api, owner.object.namespace());
+            suspect.rests_on(owner.api, owner.object.namespace());
             let is_frozen = matches!(fault, Fault::UnresolvableType | Fault::NamespacedOwner);
-            suspicion.began = child.object.created().filter(|_| is_frozen);
+            suspect.began = child.object.created().filter(|_| is_frozen);
         }
         OwnerState::Gone(Some(api))
-            if api.access != Access::CreateOnly && !(api.namespaced && namespace.is_empty()) =>
+            if api.access != Access::CreateOnly && cause.owner.can_reach(namespace) =>
         {
-            suspicion.proofs.push(Proof::absent(api, namespace, &reference.name, reference.uid));
+            suspect.confirm_by(Proof::absent(api, namespace, &reference.name, reference.uid));
         }
         OwnerState::Gone(_) | OwnerState::Unseen(_) => {}
     }
-    suspicion.proofs.push(Proof::unchanged(child));
-    suspicion.conclude(investigation);
-    text::describe(&mut suspicion.finding, diagnosis, context.cluster);
-    suspicion
+    suspect.confirm_by(Proof::unchanged(child));
+    sweep.report(suspect, &cause, investigation);
+}
+
+fn report_incident(incident: &Incident, has_expired: bool, sweep: &mut Sweep) {
+    let mut investigation = sweep.investigate();
+    let Some(cause) = Collected::diagnose(incident, &mut investigation) else { return };
+    let end = incident.last + sweep.context.config.thresholds.incident_hold;
+    let timing =
+        if has_expired { Timing::Expired(end) } else { Timing::Happened { expires: Some(end) } };
+    let identity: [&str; 2] = [cause.reason().into(), &cause.reference.uid_text()];
+    let mut suspect = sweep.suspect_named(cause.child.clone(), &identity, timing, &[]);
+    suspect.began = Some(incident.first);
+    suspect.count = incident.count;
+    suspect.metas = vec![incident.meta.clone()];
+    suspect.mention(Role::Owner, [incident.owner.clone()]);
+    suspect.mention(Role::Sibling, incident.children.iter().skip(1).cloned());
+    sweep.report(suspect, &cause, investigation);
 }

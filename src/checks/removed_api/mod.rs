@@ -1,61 +1,44 @@
 //! Use of APIs that a coming release removes, that are already gone, or that are deprecated.
 //!
-//! ```text
-//! usage            calls: audit logs, APIRequestCounts and the API server's metrics
-//! writers          objects' own records: managedFields and last-applied
-//! manifests        objects in files
-//! stored_versions  CRDs whose objects need a migration
-//! ```
+//! It has four kinds of evidence: calls (audit logs, APIRequestCounts, the API server's metrics),
+//! objects' own records (managedFields, last-applied), manifests in files, and CRDs' stored versions.
 
-mod diagnosis;
-mod fate;
-mod manifests;
-mod overlap;
-#[cfg(test)]
-mod record_tests;
-mod saved;
-mod stored_versions;
+mod diagnose;
+mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
-mod text;
-mod usage;
-mod writers;
-mod writers_text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::advice::related;
-use super::callers::Callers;
-use super::{Check, CheckEvent, Context, Suspicion, Sweep};
+use strum::VariantNames;
+
+use super::{Check, Wake};
+use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
+use crate::context::Context;
+use crate::finding::Role;
 use crate::finding::descriptor::{DashboardTable, Descriptor, Interest, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
-use crate::finding::{Actor, Evidence, EvidenceSource, MAX_RELATED, ObjectRef, Role};
 use crate::k8s::control_plane::service_account;
 use crate::k8s::resources::{API_REQUEST_COUNTS, CRDS};
 use crate::model::Name;
 use crate::model::api_use::ApiName;
 use crate::model::request::{Action, Request};
-use diagnosis::{Client, Diagnosis, Removal, discovery_followers};
-use fate::Fate;
-use overlap::Overlap;
-use usage::{Source, Usage, Use, Uses};
-use writers::Writes;
+use crate::sweep::{Sweep, Timing};
+use diagnose::calls::{Called, Callers, discovery_followers};
+use diagnose::fate::{Fate, api_object};
+use diagnose::records::{Manifests, StoredVersions, Writes, Written, team_of};
+use explain::Reason;
+use state::{Source, Usage, Use, Uses};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "removed-api",
     alert: "PlumblineRemovedApi",
     title: "A client calls an API that Kubernetes removes",
-    reasons: &[
-        "next-release",
-        "later-release",
-        "already-removed",
-        "manifest",
-        "deprecated-version",
-        "stored-version",
-    ],
+    reasons: Reason::VARIANTS,
     nature: Nature::Usage,
-    interests: &[Interest::Everything],
+    interests: &[Interest::Resources(&[API_REQUEST_COUNTS, CRDS])],
     tier: Tier::Cause,
     needs_time: None,
     reads_api_use: true,
@@ -73,187 +56,167 @@ pub const CHECK: Descriptor = Descriptor {
 };
 
 #[derive(Default)]
-pub struct RemovedApi {
-    usage: Usage,
-    callers: Callers,
-}
+pub struct RemovedApi(Usage);
 
 impl Check for RemovedApi {
-    fn on_event(
-        &mut self,
-        check_event: &CheckEvent,
-        context: &Context,
-        counters: &mut Counters,
-    ) -> bool {
-        match check_event {
-            CheckEvent::Request(request @ Request { action: Action::CallApi(call), .. }) => {
-                self.usage.add_call(request, call, context, counters)
+    fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
+        match input {
+            Input::Request(request @ Request { action: Action::CallApi(call), .. }) => {
+                Wake::Soon.only_if(self.0.add_call(request, call, context, counters))
             }
-            CheckEvent::ServerCounts(counts) => {
-                self.usage.add_reading(counts, context);
-                true
+            Input::ServerCounts(counts) => {
+                self.0.add_reading(counts, context, counters);
+                Wake::Later
             }
-            _ => false,
+            Input::Object(change) => {
+                Wake::Later.only_if(change.authorship.is_some_and(|it| !it.old_writes.is_empty()))
+            }
+            _ => Wake::No,
         }
     }
 
+    fn detect(&mut self, sweep: &mut Sweep) {
+        let uses = self.current_uses(sweep);
+        let followers = discovery_followers(&uses, &sweep.context);
+        let callers = Callers::new(&uses, &followers);
+        // Each client is reported once: as a caller if it is known as one, and else as a writer.
+        let mut by_caller: BTreeMap<(&ApiName, &Name), Vec<&Writes>> = BTreeMap::new();
+        let mut has_writer = BTreeSet::new();
+        let all_writes = Writes::find(&sweep.context, sweep.index);
+        for writes in &all_writes {
+            if let Some(user) = callers.user_behind(writes) {
+                by_caller.entry((&writes.api, user)).or_default().push(writes);
+            } else if writes.is_leftover {
+                report_writer(writes, None, sweep);
+            } else {
+                has_writer.insert(&writes.api);
+                report_writer(writes, uses.get(&(writes.api.clone(), Name::new())), sweep);
+            }
+        }
+        for ((api, user), used) in &uses {
+            if used.source != Source::RequestCount {
+                // Asks for a sweep at the moment when it expires.
+                sweep.is_older(used.last, sweep.context.config.thresholds.api_use_window);
+            }
+            if !(user.is_empty() && has_writer.contains(api)) {
+                let writes = by_caller.remove(&(api, user)).unwrap_or_default();
+                report_caller(api, used, followers.contains(user.as_str()), &writes, sweep);
+            }
+        }
+        report_manifests(sweep);
+        report_stored_versions(sweep);
+    }
+
     fn save(&mut self, saver: &mut Saver, _: &Context) {
-        saved::save(&mut self.usage, saver);
+        self.0.save(saver);
     }
 
     fn restore(&mut self, restorer: &mut Restorer) {
-        saved::restore(&mut self.usage, restorer);
+        self.0.restore(restorer);
     }
 
     fn has_input(&self, context: &Context) -> bool {
         context.cluster.old_apis.has_any() || context.cluster.count(CRDS) > 0
     }
-
-    fn detect(&mut self, sweep: &mut Sweep) {
-        let context = sweep.context;
-        let uses = self.current_uses(sweep);
-        let followers = discovery_followers(&uses, &context);
-        let all_writes = writers::find(sweep);
-        let overlap = Overlap::new(&uses, &followers);
-        let mut by_caller: BTreeMap<(&ApiName, &Name), Vec<&Writes>> = BTreeMap::new();
-        let mut has_writer = BTreeSet::new();
-        for writes in &all_writes {
-            if let Some(user) = overlap.user_of(writes) {
-                by_caller.entry((&writes.api, user)).or_default().push(writes);
-                continue;
-            }
-            let unnamed = uses.get(&(writes.api.clone(), Name::new()));
-            has_writer.extend((!writes.is_leftover).then_some(&writes.api));
-            if let Some(suspicion) =
-                suspect_writer(writes, unnamed.filter(|_| !writes.is_leftover), sweep)
-            {
-                sweep.report_written(suspicion);
-            }
-        }
-        for ((api, user), used) in &uses {
-            if used.source != Source::RequestCount {
-                sweep.is_older(used.last, context.config.thresholds.api_use_window);
-            }
-            let client = match user.as_str() {
-                "" if has_writer.contains(api) => continue,
-                "" => Client::Unknown,
-                user if followers.contains(user) => {
-                    Client::FollowsDiscovery(self.callers.trace(&used.caller, &context))
-                }
-                _ => Client::Fixed(self.callers.trace(&used.caller, &context)),
-            };
-            let diagnosis = Diagnosis { removal: Removal::of_use(used, &context), client };
-            let mut suspicion = suspect(api, used, diagnosis, sweep);
-            if let Some(own_writes) = by_caller.get(&(api, user)) {
-                add_writes(&mut suspicion, own_writes, sweep);
-            }
-            sweep.report_written(suspicion);
-        }
-        self.callers.forget_unused(context.now.steady);
-        manifests::report(&CHECK, sweep);
-        stored_versions::report(&CHECK, sweep);
-    }
 }
 
 impl RemovedApi {
-    fn current_uses(&mut self, sweep: &Sweep) -> Uses {
-        let server = sweep.context.cluster.catalog.server;
-        let mut uses = self.usage.current(&sweep.context);
+    fn current_uses(&mut self, sweep: &mut Sweep) -> Uses {
+        let (context, index) = (sweep.context, sweep.index);
+        let server = context.cluster.catalog.server;
+        let mut uses = self.0.current(&context, sweep.counters);
         uses.retain(|(api, user), used| match used.removed_in {
             // A 404 before the removal means that the API is switched off, or not yet there.
             Some(release) => !used.unserved || server.is_none_or(|server| server >= release),
             // An audit record says that the API is deprecated, and an APIRequestCount does not.
-            None => {
-                used.source == Source::Audit || (!user.is_empty() && Fate::of(api, sweep).is_some())
-            }
+            None if used.source == Source::Audit => true,
+            None => !user.is_empty() && Fate::of(api, &context, index).is_some(),
         });
         uses
     }
 }
 
-fn suspect_writer(writes: &Writes, unnamed: Option<&Use>, sweep: &Sweep) -> Option<Suspicion> {
-    let (first, name) = (writes.entries().next()?, writes.api.to_string());
-    let namespace = first.object.namespace();
-    let removal = if writes.is_leftover {
-        Removal::Past
-    } else {
-        Removal::of(writes.fate.removed_in, &sweep.context)
-    };
-    let manager = writes.manager.map_or("", Name::as_str);
-    let team = writers::team_of(&first.object.meta, sweep).join(",");
-    let identity = [name.as_str(), "manager", manager, namespace, &team];
-    let object = ObjectRef::new(&writes.api.api_version(), "API", "", &name);
-    let mut suspicion = Suspicion::new(&CHECK, removal.reason_of_record(), &identity, object);
-    suspicion.began = writes.times().min();
-    suspicion.metas = sweep.context.cluster.metas_above(first.object);
-    suspicion.rests_on(first.api, namespace);
+/// The finding stands for the caller's `writes` too, so that their namespaces see it.
+fn report_caller(
+    api: &ApiName,
+    used: &Use,
+    follows_discovery: bool,
+    writes: &[&Writes],
+    sweep: &mut Sweep,
+) {
     let mut investigation = sweep.investigate();
-    writers_text::cite(writes, &mut investigation);
-    suspicion.conclude(investigation);
-
-    let finding = &mut suspicion.finding;
-    finding.namespace = namespace.to_string();
-    finding.count = writes.objects.len() as u64;
-    finding.file = finding.evidence.iter().find_map(|cited| cited.file.clone());
-    finding.related.extend(related(Role::Sibling, writes.entries()));
-    let blocked = writes.fate.removed_in.filter(|_| !writes.is_leftover);
-    finding.blocks_release = blocked.map(|release| release.to_string());
-    writers_text::describe(finding, writes, first, removal, unnamed);
-    Some(suspicion)
-}
-
-/// Makes a caller's finding stand for what it wrote too, so that those namespaces see it.
-fn add_writes(suspicion: &mut Suspicion, all: &[&Writes], sweep: &Sweep) {
-    let mut investigation = sweep.investigate();
-    for writes in all.iter().take(MAX_RELATED) {
-        writers_text::cite(writes, &mut investigation);
+    let cause = Called::diagnose(api, used, follows_discovery, writes, &mut investigation);
+    let (user, timing) = (used.caller.effective_user(), Timing::Happened { expires: None });
+    let mut suspect = sweep.suspect_named(api_object(api), &[&api.to_string(), user], timing, &[]);
+    suspect.began = Some(used.first);
+    suspect.count = used.requests;
+    if used.source == Source::RequestCount {
+        suspect.rests_on_resource(API_REQUEST_COUNTS, "");
     }
-    suspicion.conclude(investigation);
-    let finding = &mut suspicion.finding;
-    let entries = || all.iter().flat_map(|writes| writes.entries());
-    finding.related.extend(related(Role::Sibling, entries()));
-    finding.namespaces.extend(entries().map(|entry| entry.object.namespace().to_string()));
+    if let Some(trace) = &cause.trace {
+        suspect.metas.clone_from(&trace.metas);
+        suspect.related.clone_from(&trace.related);
+    }
+    let written = || writes.iter().flat_map(|writes| writes.entries());
+    suspect.mention(Role::Sibling, written());
+    suspect.namespaces.extend(written().map(|entry| entry.object.namespace().to_string()));
     // A person has no namespace, but what they wrote may have one.
-    if finding.namespace.is_empty() && finding.namespaces.len() == 1 {
-        finding.namespace.extend(finding.namespaces.first().map(String::as_str));
-    }
-    let managers: BTreeSet<&Name> = all.iter().filter_map(|writes| writes.manager).collect();
-    finding.actors.extend(managers.into_iter().take(MAX_RELATED).map(|name| Actor::manager(name)));
+    let only_namespace = suspect.namespaces.first().filter(|_| suspect.namespaces.len() == 1);
+    let home = service_account(user).map(|(namespace, _)| namespace.to_owned());
+    suspect.namespace = home.or(only_namespace.cloned()).unwrap_or_default();
+    sweep.report(suspect, &cause, investigation);
 }
 
-fn suspect(api: &ApiName, used: &Use, diagnosis: Diagnosis, sweep: &Sweep) -> Suspicion {
-    let (name, user) = (api.to_string(), used.caller.effective_user());
-    let object = ObjectRef::new(&api.api_version(), "API", "", &name);
-    let mut suspicion =
-        Suspicion::new(&CHECK, diagnosis.removal.reason(), &[&name, user], object.clone());
-    suspicion.began = Some(used.first);
-    let text = text::evidence(used);
-    let of_api = |source, at| Evidence { source, object, text: text.clone(), at, file: None };
-    match used.source {
-        Source::Audit => {
-            suspicion.finding.evidence.push(of_api(EvidenceSource::Audit, Some(used.last)))
-        }
-        Source::ServerMetric => {
-            suspicion.finding.evidence.push(of_api(EvidenceSource::Field, None))
-        }
-        Source::RequestCount => {
-            let mut investigation = sweep.investigate();
-            if let Some(counts) = sweep.index.named(API_REQUEST_COUNTS, "", &name) {
-                investigation.cite(EvidenceSource::Field, counts, text.clone(), None);
-            }
-            suspicion.conclude(investigation);
-            suspicion.rests_on_resource(API_REQUEST_COUNTS, "");
-        }
+/// `unnamed` are calls to the same API whose client is not known.
+fn report_writer(writes: &Writes, unnamed: Option<&Use>, sweep: &mut Sweep) {
+    let Some(first) = writes.entries().next() else { return };
+    let (context, namespace) = (sweep.context, first.object.namespace());
+    let mut investigation = sweep.investigate();
+    writes.cite(&mut investigation);
+    let (name, manager) = (writes.api.to_string(), writes.manager.map_or("", Name::as_str));
+    let team = team_of(&first.object.meta, &context).join(",");
+    let identity = [name.as_str(), "manager", manager, namespace, &team];
+    let mut suspect = sweep.suspect_named(api_object(&writes.api), &identity, Timing::Overdue, &[]);
+    suspect.namespace = namespace.to_string();
+    suspect.count = writes.objects.len() as u64;
+    suspect.began = writes.times().min();
+    suspect.metas = context.cluster.metas_above(first.object);
+    suspect.file = sweep.surroundings().store.file_of(first.object.uid).cloned();
+    suspect.mention(Role::Sibling, writes.entries());
+    suspect.rests_on(first.api, namespace);
+    let cause = Written { writes, first, removal: writes.removal(&context), unnamed };
+    sweep.report(suspect, &cause, investigation);
+}
+
+fn report_manifests(sweep: &mut Sweep) {
+    for group in Manifests::find(&sweep.context, sweep.index) {
+        let mut investigation = sweep.investigate();
+        group.cite(&mut investigation);
+        let (name, first) = (group.api.to_string(), group.first);
+        let template = first.template.as_deref().unwrap_or_default();
+        let identity =
+            [name.as_str(), "file", &first.file, template, &first.namespace, &group.team.join(",")];
+        let mut suspect =
+            sweep.suspect_named(api_object(&group.api), &identity, Timing::Overdue, &[]);
+        suspect.namespace = first.namespace.to_string();
+        // A manifest without a namespace goes to whichever one it is applied in.
+        suspect.cluster_wide =
+            first.namespace.is_empty() && !sweep.context.scope.namespaces.is_empty();
+        suspect.count = group.all.len() as u64;
+        suspect.file = Some(first.file.clone());
+        suspect.metas.extend(group.meta.cloned());
+        suspect.mention(Role::Sibling, group.all.iter().copied());
+        sweep.report(suspect, &group, investigation);
     }
-    let finding = &mut suspicion.finding;
-    finding.count = used.requests;
-    finding.namespace =
-        service_account(user).map(|(namespace, _)| namespace.to_owned()).unwrap_or_default();
-    let breaks = !matches!(diagnosis.client, Client::FollowsDiscovery(_));
-    finding.blocks_release = used.removed_in.filter(|_| breaks).map(|release| release.to_string());
-    text::describe(finding, api, used, &diagnosis, &fate::change(api, sweep));
-    if let Client::Fixed(trace) | Client::FollowsDiscovery(trace) = diagnosis.client {
-        suspicion.metas = trace.metas;
+}
+
+fn report_stored_versions(sweep: &mut Sweep) {
+    for cause in sweep.context.cluster.entries(CRDS).filter_map(StoredVersions::of) {
+        let mut investigation = sweep.investigate();
+        cause.cite(&mut investigation);
+        let identity = [Reason::StoredVersion.into(), &*cause.entry.object.name];
+        let mut suspect = sweep.suspect(cause.entry, &identity, Timing::Overdue);
+        suspect.count = cause.retiring.len() as u64;
+        sweep.report(suspect, &cause, investigation);
     }
-    suspicion
 }

@@ -1,3 +1,5 @@
+mod advice;
+
 use crate::finding::Confidence;
 use crate::model::catalog::Undiscovered;
 use crate::tests::objects::*;
@@ -252,4 +254,25 @@ fn a_child_with_a_stale_uid_does_not_make_a_fault_of_its_rightly_collected_sibli
     world.delete(&restored);
     world.wait(2.0);
     world.expect(&["critical deleted-by-collector restored ×1"]);
+}
+
+#[test]
+fn a_control_plane_in_one_binary_is_not_named_as_the_writer() {
+    for (manager, is_named) in [
+        ("operator", true),
+        ("kube-controller-manager", false),
+        ("k3s", false),
+        ("kubelite", false),
+        ("microshift", false),
+    ] {
+        let mut world = World::new();
+        let owner = world.put(&widget("ops/cluster"));
+        let key = format!(r#"k:{{"uid":"{}"}}"#, owner.uid());
+        let fields = serde_json::json!({"f:metadata": {"f:ownerReferences": {key: {}}}});
+        let child = config_map("ops/settings").owned_by(&misnamed(&owner, "v1", "Widget"));
+        world.put(&child.managed_by(manager, fields));
+        world.wait(63.0);
+        let finding = world.expect(&["warning unresolvable-type settings ×1"]);
+        assert_eq!(finding.cause.contains("was written by"), is_named, "{manager}");
+    }
 }

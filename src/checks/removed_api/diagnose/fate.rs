@@ -1,13 +1,13 @@
 //! What becomes of an API version, going by the removals table and the cluster's CRDs.
 
-use crate::checks::Sweep;
+use crate::context::Context;
+use crate::finding::ObjectRef;
 use crate::k8s::release::Release;
 use crate::k8s::removals;
 use crate::k8s::resources::CRDS;
 use crate::model::api_use::{ApiName, CrdVersion};
 use crate::model::object::Crd;
-
-const TO_ANY_OTHER: &str = "to use a version of this resource that stays";
+use crate::model::ownership::Index;
 
 pub struct Fate {
     /// `None` if it is only deprecated.
@@ -21,11 +21,38 @@ pub enum Replacement {
     OtherResource(&'static str),
     NoneYet,
     None,
+    /// Only the server says that the API goes.
+    Unknown,
+}
+
+/// When an API goes, as seen from this cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    Past,
+    NextRelease,
+    LaterRelease,
+    /// It is deprecated, and no release is named.
+    Undated,
+}
+
+impl Removal {
+    pub fn of(removed_in: Option<Release>, context: &Context) -> Self {
+        let Some(release) = removed_in else { return Self::Undated };
+        let is_past = context.config.target_version.is_none()
+            && context.cluster.catalog.server.is_some_and(|server| release <= server);
+        if is_past {
+            Self::Past
+        } else if context.target().is_none_or(|target| release <= target) {
+            Self::NextRelease
+        } else {
+            Self::LaterRelease
+        }
+    }
 }
 
 impl Fate {
     /// `None` for a version that stays.
-    pub fn of(api: &ApiName, sweep: &Sweep) -> Option<Self> {
+    pub fn of(api: &ApiName, context: &Context, index: &Index) -> Option<Self> {
         if let Some(removal) = api.removal() {
             let replacement = match removal.replacement {
                 Some(version) => Replacement::Version(version.to_owned()),
@@ -36,32 +63,22 @@ impl Fate {
         }
         if let Some(row) = removals::deprecation(&api.group, &api.version, &api.resource) {
             let replacement = row.replacement.map_or(Replacement::None, Replacement::OtherResource);
-            let applies = sweep.context.target().is_none_or(|target| target >= row.since);
+            let applies = context.target().is_none_or(|target| target >= row.since);
             return applies.then_some(Self { removed_in: None, replacement });
         }
         let name = format!("{}.{}", api.resource, api.group);
-        let crd = sweep.index.named(CRDS, "", &name)?.object.crd()?;
+        let crd = index.named(CRDS, "", &name)?.object.crd()?;
         crd.versions.iter().find(|version| version.name == api.version && version.deprecated)?;
         let replacement = lasting_version(crd).map_or(Replacement::NoneYet, |version| {
             Replacement::Version(format!("{}/{}", api.group, version.name))
         });
         Some(Self { removed_in: None, replacement })
     }
-
-    /// Completes "Change the client".
-    pub fn change(&self) -> String {
-        match &self.replacement {
-            Replacement::Version(version) => format!("to use {version}"),
-            Replacement::OtherResource(resource) => format!("to use {resource}"),
-            Replacement::NoneYet => format!("{TO_ANY_OTHER}, once there is one"),
-            Replacement::None => "to do without this API, which has no replacement".to_owned(),
-        }
-    }
 }
 
-/// The same for an API of which only the server says that it goes.
-pub fn change(api: &ApiName, sweep: &Sweep) -> String {
-    Fate::of(api, sweep).map_or(TO_ANY_OTHER.to_owned(), |fate| fate.change())
+/// What a finding about an API has as its object.
+pub fn api_object(api: &ApiName) -> ObjectRef {
+    ObjectRef::new(&api.api_version(), "API", "", &api.to_string())
 }
 
 /// A version that is served and not deprecated: the storage version, if that is one.

@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::checks::Context;
-use crate::checks::repairs::{Child, Repairs, Target};
-use crate::finding::ObjectRef;
+use super::state::Incident;
+use crate::context::Context;
+use crate::evidence::Investigation;
+use crate::evidence::references::can_own;
+use crate::evidence::repairs::{Child, Repairs, Target};
+use crate::finding::evidence::{Citation, FullyRead};
+use crate::finding::text::text;
+use crate::finding::{Confidence, EvidenceSource, ObjectRef};
+use crate::model::Name;
 use crate::model::catalog::{Access, ApiType, Resolution, split_api_version};
 use crate::model::cluster::Cluster;
 use crate::model::coverage::{GapReason, SyncState};
 use crate::model::facts::Unreadable;
+use crate::model::object::OwnerRef;
 use crate::model::ownership::{Owner, Verdict};
 use crate::model::table::Entry;
 
@@ -29,7 +36,9 @@ pub enum OwnerState<'a> {
     Unseen(Option<(&'a Arc<ApiType>, Unreadable)>),
 }
 
-pub struct Diagnosis<'a> {
+/// The references to one owner that have the same fault.
+pub struct Broken<'a> {
+    pub cluster: &'a Cluster,
     pub fault: Fault,
     pub owner: OwnerState<'a>,
     pub first: Child<'a>,
@@ -37,32 +46,33 @@ pub struct Diagnosis<'a> {
     /// The children that no reference could tie to this owner, because of where they are.
     pub out_of_reach: Vec<Child<'a>>,
     pub repairs: Repairs<'a>,
+    pub read: Option<FullyRead>,
 }
 
-impl Fault {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::UnresolvableType => "unresolvable-type",
-            Self::WrongIdentity => "wrong-identity",
-            Self::OtherNamespace | Self::NamespacedOwner => "wrong-scope",
-        }
-    }
+/// The children that the collector deleted under one living owner.
+pub struct Collected<'i> {
+    pub incident: &'i Incident,
+    pub child: &'i ObjectRef,
+    pub reference: &'i OwnerRef,
+    /// The owner's type, as kubectl takes it.
+    pub resource: Name,
 }
 
-impl<'a> Diagnosis<'a> {
-    pub fn new(
+impl<'a> Broken<'a> {
+    pub fn diagnose(
         fault: Fault,
         owner: Owner<'a>,
         first: Child<'a>,
         children: Vec<Child<'a>>,
-        context: &Context<'a>,
+        investigation: &mut Investigation<'a, '_>,
     ) -> Self {
+        let context = investigation.context;
         let cluster = context.cluster;
         let owner = match owner {
             Owner::Alive(owner) => OwnerState::Alive(owner),
             Owner::Gone(api) => OwnerState::Gone(api),
             Owner::Unknown => OwnerState::Unseen(
-                meant_type(first, cluster).map(|api| (api, why_unseen(api, context))),
+                meant_type(first, cluster).map(|api| (api, why_unseen(api, &context))),
             ),
         };
         let (in_reach, out_of_reach): (Vec<Child>, Vec<Child>) =
@@ -94,7 +104,18 @@ impl<'a> Diagnosis<'a> {
                 }
             }
         };
-        Self { fault, owner, first, children, out_of_reach, repairs }
+        investigation.cite_reference(first.0, first.1);
+        investigation.cite_reference_writer(first.0, first.1);
+        if let Some(&(child, reference)) = out_of_reach.first() {
+            investigation.cite_reference(child, reference);
+        }
+        match owner {
+            OwnerState::Alive(owner) => investigation.cite_owner(owner),
+            OwnerState::Unseen(Some((api, why))) => investigation.note_unread(&api.resource, why),
+            OwnerState::Gone(_) | OwnerState::Unseen(None) => {}
+        }
+        let read = investigation.fully_read();
+        Self { cluster, fault, owner, first, children, out_of_reach, repairs, read }
     }
 
     pub fn entries(&self) -> Vec<Entry<'a>> {
@@ -109,10 +130,39 @@ impl<'a> Diagnosis<'a> {
     }
 }
 
+impl<'i> Collected<'i> {
+    pub fn diagnose(incident: &'i Incident, investigation: &mut Investigation) -> Option<Self> {
+        let (child, reference) = (incident.children.first()?, incident.meta.owners.first()?);
+        let (source, sign) = match incident.confidence {
+            Confidence::Observed => (EvidenceSource::Field, "The watch showed its deletion"),
+            _ => (EvidenceSource::Event, "Warning OwnerRefInvalidNamespace, and it is gone now"),
+        };
+        let at = incident.first_child_at.unwrap_or(incident.first);
+        investigation.cite(source, child.clone(), sign, Some(at));
+        investigation.cite_reference(child.clone(), reference);
+        investigation.cite_reference_writer(child.clone(), reference);
+        let owner = &incident.owner;
+        investigation.add(Citation {
+            source: EvidenceSource::Field,
+            object: owner.clone(),
+            text: text!("It exists, with uid " {owner.uid}),
+            at: None,
+            file: None,
+        });
+        let catalog = &investigation.context.cluster.catalog;
+        let resource = match catalog.resolve(&owner.api_version, &owner.kind) {
+            Resolution::Served(api) => api.resource.clone(),
+            Resolution::Unserved | Resolution::Unknown => owner.kind.to_lowercase().into(),
+        };
+        Some(Self { incident, child, reference, resource })
+    }
+}
+
 impl OwnerState<'_> {
-    fn can_reach(self, namespace: &str) -> bool {
+    /// Whether any reference from that namespace could name it.
+    pub fn can_reach(self, namespace: &str) -> bool {
         match self {
-            Self::Alive(owner) => crate::checks::references::can_own(owner, namespace),
+            Self::Alive(owner) => can_own(owner, namespace),
             Self::Gone(Some(api)) | Self::Unseen(Some((api, _))) => {
                 !(api.namespaced && namespace.is_empty())
             }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::{Confidence, Finding};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};

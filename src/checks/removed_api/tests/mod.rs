@@ -1,3 +1,5 @@
+mod records;
+
 use serde_json::{Value, json};
 
 use crate::k8s::release::Release;
@@ -7,11 +9,11 @@ use crate::model::request::{Action, ApiCall, Caller, Request};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
 
-pub(super) const BUDGETS: &str = "poddisruptionbudgets.v1beta1.policy";
+const BUDGETS: &str = "poddisruptionbudgets.v1beta1.policy";
 const AUTOSCALER: &str = "system:serviceaccount:machines:autoscaler";
 
 /// `used` holds the hour of the day, the user and the requests. The current hour is 14.
-pub(super) fn counts(name: &str, release: &str, used: &[(usize, &str, u32)]) -> Obj {
+fn counts(name: &str, release: &str, used: &[(usize, &str, u32)]) -> Obj {
     let hour = |slot: usize| {
         let users = used.iter().filter(|it| it.0 == slot);
         let by_user: Value = users.clone().map(|(_, user, n)| json!({"username": user, "userAgent": "app/1", "requestCount": n, "byVerb": [{"verb": "watch"}]})).collect();
@@ -21,14 +23,7 @@ pub(super) fn counts(name: &str, release: &str, used: &[(usize, &str, u32)]) -> 
     object("apiserver.openshift.io/v1", "APIRequestCount", name).with("/status", status)
 }
 
-pub(super) fn call(
-    world: &mut World,
-    user: &str,
-    agent: &str,
-    api: &str,
-    verb: &str,
-    unserved: bool,
-) {
+fn call(world: &mut World, user: &str, agent: &str, api: &str, verb: &str, unserved: bool) {
     let api = ApiName::parse(api).unwrap();
     let removed_in = api.removal().map(|removal| removal.removed_in);
     let caller = Caller {

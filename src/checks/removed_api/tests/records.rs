@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::tests::{BUDGETS, call, counts};
+use super::{BUDGETS, call, counts};
 use crate::k8s::release::Release;
 use crate::model::api_use::{ApiName, ServerCount};
 use crate::model::catalog::{ApiType, Catalog, Extent};
@@ -290,7 +290,8 @@ fn a_stored_version_is_reported_once_it_is_deprecated_or_not_served() {
 
 #[test]
 fn a_flood_of_callers_is_counted_and_leaves_the_most_urgent() {
-    use super::usage::MAX_USES;
+    use crate::activity::limits::{ApiCallers, Limit};
+    const MAX_USES: usize = ApiCallers::ENTRIES;
     use crate::model::request::{Action, ApiCall, Caller, Request};
 
     let mut world = world_at(24, "");

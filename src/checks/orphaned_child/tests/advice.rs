@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::{Confidence, EvidenceSource};
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
@@ -40,7 +40,10 @@ fn world_with(mode: Mode, objects: &[Obj]) -> World {
 
 fn orphan_finding(world: &World) -> std::sync::Arc<crate::finding::Finding> {
     let findings = world.snapshot().findings;
-    findings.into_iter().find(|finding| finding.check == super::CHECK.name).unwrap()
+    findings
+        .into_iter()
+        .find(|finding| finding.check == crate::checks::orphaned_child::CHECK.name)
+        .unwrap()
 }
 
 #[test]

@@ -7,24 +7,28 @@ use std::time::Duration;
 use chrono::{DurationRound, TimeDelta, Timelike};
 use serde::{Deserialize, Serialize};
 
-use crate::checks::Context;
-use crate::checks::identity::Identity;
+use crate::activity::limits::{ApiCallers, Limit};
+use crate::activity::{Identity, Rank, Table};
+use crate::checkpoint::{Restorer, Saver};
 use crate::config::Config;
+use crate::context::Context;
 use crate::finding::snapshot::Counters;
+use crate::finding::text::Text;
 use crate::k8s::control_plane::{program, service_account};
 use crate::k8s::release::Release;
 use crate::k8s::resources::API_REQUEST_COUNTS;
 use crate::model::Name;
 use crate::model::api_use::{ApiCounts, ApiName, ServerCount};
-use crate::model::bounded::make_room;
 use crate::model::object::Detail;
 use crate::model::request::{ApiCall, Caller, Request};
 use crate::model::time::Wall;
 
-pub const MAX_USES: usize = 5000;
 const MAX_VERBS: usize = 12;
 /// Enough for the totals of several API servers behind one address.
 const MAX_READINGS: usize = 8;
+
+const CALLERS: &str = "removed-api/callers";
+const READINGS: &str = "removed-api/readings";
 
 /// An API and the user who calls it; an empty user is unknown.
 pub type Uses = BTreeMap<(ApiName, Name), Use>;
@@ -55,10 +59,9 @@ pub enum Source {
 
 #[derive(Default)]
 pub struct Usage {
-    pub audited: Uses,
-    pub metered: BTreeMap<ApiName, (Vec<u64>, Use)>,
-    /// Since the last checkpoint.
-    pub has_changed: bool,
+    audited: Table<(ApiName, Name), Use, ApiCallers>,
+    /// From the API server's metric, each with the latest totals that it has shown.
+    metered: Table<ApiName, (Vec<u64>, Use), ApiCallers>,
     /// The first reading comes before discovery, which is needed to judge it.
     early: Vec<ServerCount>,
 }
@@ -80,7 +83,7 @@ fn is_in_scope(user: &str, context: &Context) -> bool {
 }
 
 impl Usage {
-    /// Returns whether it is the first such call.
+    /// Returns whether it differs from the earlier calls of that user to that API.
     pub fn add_call(
         &mut self,
         request: &Request,
@@ -95,48 +98,38 @@ impl Usage {
             return false;
         }
         let key = (call.api.clone(), user.clone());
-        let is_first = !self.audited.contains_key(&key);
-        if is_first {
-            self.make_room(context, counters);
-        }
-        let known = self
-            .audited
-            .entry(key)
-            .or_insert_with(|| Use::new(call.removed_in, Source::Audit, request.completed));
-        self.has_changed = true;
+        let mut is_new = !self.audited.contains_key(&key);
+        // The callers that block the earliest release stay.
+        let rank = |(_, user): &(ApiName, Name), used: &Use| {
+            Rank::by(used.removed_in.map(Reverse)).matters_if(is_in_scope(user, context))
+        };
+        let new = || Use::new(call.removed_in, Source::Audit, request.completed);
+        let known = self.audited.entry(key, counters, rank).or_insert_with(new);
         known.requests += 1;
         known.first = known.first.min(request.received);
-        let mut is_news = is_first;
         if known.verbs.len() < MAX_VERBS {
-            is_news |= known.verbs.insert(call.verb.clone());
+            is_new |= known.verbs.insert(call.verb.clone());
         }
         if request.completed >= known.last {
             known.last = request.completed;
             known.caller = request.caller.clone();
+            is_new |= known.unserved != call.unserved;
             known.unserved = call.unserved;
         }
-        is_news
+        is_new
     }
 
-    /// The callers that block the earliest release stay.
-    fn make_room(&mut self, context: &Context, counters: &mut Counters) {
-        let lost = make_room(
-            &mut self.audited,
-            MAX_USES,
-            |(_, user): &(ApiName, Name), used: &mut Use| {
-                (is_in_scope(user, context), used.removed_in.map(Reverse))
-            },
-        );
-        let missed = lost.iter().filter(|((_, user), _)| is_in_scope(user, context));
-        counters.drop("api-callers", missed.count());
-    }
-
-    pub fn add_reading(&mut self, counts: &[ServerCount], context: &Context) {
+    pub fn add_reading(
+        &mut self,
+        counts: &[ServerCount],
+        context: &Context,
+        counters: &mut Counters,
+    ) {
         if context.cluster.catalog.types().is_empty() {
-            self.early = counts.iter().take(MAX_USES).cloned().collect();
+            self.early = counts.iter().take(ApiCallers::ENTRIES).cloned().collect();
             return;
         }
-        for count in counts.iter().filter(|count| count.removed_in.is_kubernetes()).take(MAX_USES) {
+        for count in counts.iter().filter(|count| count.removed_in.is_kubernetes()) {
             let verbs: Vec<_> = count
                 .by_verb
                 .iter()
@@ -145,36 +138,31 @@ impl Usage {
                 })
                 .collect();
             let total = verbs.iter().fold(0u64, |sum, (_, calls)| sum.saturating_add(*calls));
-            if total == 0 {
+            // The metric stays set until the server restarts, so only a new total shows new calls.
+            let known = self.metered.get(&count.api);
+            if total == 0 || known.is_some_and(|(totals, _)| totals.contains(&total)) {
                 continue;
             }
-            let new = || {
-                (
-                    Vec::new(),
-                    Use::new(Some(count.removed_in), Source::ServerMetric, context.now.wall),
-                )
-            };
-            let (readings, known) = self.metered.entry(count.api.clone()).or_insert_with(new);
-            // The metric stays set until the server restarts, so only a new total shows new calls.
-            if !readings.contains(&total) {
-                self.has_changed = true;
-                readings.truncate(MAX_READINGS);
-                readings.insert(0, total);
-                known.last = context.now.wall;
-                known.requests = total;
-                known.verbs = verbs.into_iter().map(|(verb, _)| verb.clone()).collect();
-            }
+            let new = Use::new(Some(count.removed_in), Source::ServerMetric, context.now.wall);
+            let rank = |_: &ApiName, (_, used): &(Vec<u64>, Use)| Rank::by(used.last);
+            let entry = self.metered.entry(count.api.clone(), counters, rank);
+            let (totals, known) = entry.or_insert((Vec::new(), new));
+            totals.truncate(MAX_READINGS);
+            totals.insert(0, total);
+            known.last = context.now.wall;
+            known.requests = total;
+            known.verbs = verbs.into_iter().map(|(verb, _)| verb.clone()).collect();
         }
     }
 
     /// Every use within the window.
-    pub fn current(&mut self, context: &Context) -> Uses {
+    pub fn current(&mut self, context: &Context, counters: &mut Counters) -> Uses {
         let early = std::mem::take(&mut self.early);
-        self.add_reading(&early, context);
+        self.add_reading(&early, context, counters);
         let window = context.config.thresholds.api_use_window;
         let is_recent = |it: &Use| context.is_offline() || context.now.age_of(it.last) < window;
         self.audited.retain(|_, it| is_recent(it));
-        let mut uses = self.audited.clone();
+        let mut uses = Uses::clone(&self.audited);
         for entry in context.cluster.entries(API_REQUEST_COUNTS) {
             if let Detail::ApiCounts(counts) = &entry.object.detail
                 && counts.removed_in.is_none_or(Release::is_kubernetes)
@@ -190,9 +178,25 @@ impl Usage {
         uses.retain(|(api, user), _| !user.is_empty() || !named.contains(api));
         uses
     }
+
+    pub fn save(&mut self, saver: &mut Saver) {
+        self.audited.save(saver, CALLERS);
+        self.metered.save(saver, READINGS);
+    }
+
+    pub fn restore(&mut self, restorer: &mut Restorer) {
+        self.audited = restorer.take(CALLERS);
+        self.metered = restorer.take(READINGS);
+    }
 }
 
 impl Use {
+    /// `None` for an unknown client.
+    pub fn user(&self) -> Option<Text> {
+        let user = self.caller.effective_user();
+        (!user.is_empty()).then(|| Text::user(user))
+    }
+
     fn new(removed_in: Option<Release>, source: Source, at: Wall) -> Self {
         let (caller, verbs) = Default::default();
         Self {

@@ -1,3 +1,5 @@
+mod advice;
+
 use std::sync::Arc;
 
 use serde_json::json;
