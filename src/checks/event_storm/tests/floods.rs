@@ -1,5 +1,12 @@
 //! How many routine Events are too many.
 
+use std::time::Duration;
+
+use crate::activity::Input;
+use crate::checks::event_storm::state::State;
+use crate::decode::Arrival;
+use crate::finding::snapshot::Counters;
+use crate::model::observation::Item;
 use crate::tests::objects::*;
 use crate::tests::world::{World, says};
 
@@ -67,4 +74,29 @@ fn one_new_pod_does_not_excuse_any_number_of_events() {
     }
     world.wait(2.0);
     world.expect(&["warning flood p ×90"]);
+}
+
+#[test]
+fn new_events_wake_the_check_only_when_one_source_could_flood() {
+    let world = World::with_config("thresholds: {eventFlood: 100}");
+    let (mut state, mut counters) = (State::default(), Counters::default());
+    let mut wakes_among = |events: usize, sources: usize| {
+        world.in_sweep(|sweep| {
+            state.expire(&sweep.context);
+            let wakes = (0..events).filter(|number| {
+                let about = widget(&format!("a/w{number}"));
+                let made = normal(*number, &about, "Made", &format!("source-{}", number % sources));
+                let Item::Event(event) = world.decode(&made, Arrival::Watched) else {
+                    panic!("no Event")
+                };
+                let input =
+                    Input::Event { event: &event, rise: 1, over: Duration::ZERO, is_new: true };
+                state.observe(&input, &sweep.context, &mut counters)
+            });
+            wakes.count()
+        })
+    };
+    assert_eq!([wakes_among(80, 8), wakes_among(80, 8)], [0, 0]);
+    // The first source has 20 by now.
+    assert_eq!(wakes_among(81, 1), 1);
 }

@@ -1,7 +1,7 @@
 //! What only an audit log shows, and what it shows alone.
 
 use super::{Managed, account, audit, audit_at, audited_world, found, only, request};
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::model::request::WriteRequest;
 use crate::model::request::WriteVerb::{Create, Delete, Patch, Update};
 use crate::tests::objects::config_map;

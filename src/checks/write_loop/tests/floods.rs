@@ -1,7 +1,11 @@
 //! A flood of distinct objects and managers hides no loop, and grows nothing.
 
 use super::{Managed, audit, audited_world, found, ready, request};
+use crate::activity::{Change, EventType, Input};
+use crate::checks::write_loop::WriteLoop;
+use crate::checks::{Check, Wake};
 use crate::decode::Arrival;
+use crate::finding::snapshot::Counters;
 use crate::model::observation::{Item, WatchUpdate};
 use crate::model::request::WriteVerb;
 use crate::tests::objects::widget;
@@ -43,4 +47,27 @@ fn loops_are_found_in_a_flood_and_the_series_stay_bounded() {
         counters.writes.values().any(|series| series.manager == "operator" && series.count > 100)
     );
     assert!(counters.other_writes > 158 * in_round);
+}
+
+#[test]
+fn an_update_wakes_the_check_only_once_there_are_enough_for_a_loop() {
+    let mut world = audited_world();
+    let topic = Managed::new(&mut world, widget("shop/orders")).object;
+    let Item::Object(object, Some(authorship)) = world.decode(&topic, Arrival::Watched) else {
+        panic!("no object")
+    };
+    let api = world.api_of(&topic);
+    let update = Input::Object(Change {
+        api: &api,
+        old: Some(&object),
+        new: &object,
+        event_type: EventType::Watched,
+        authorship: None,
+        write: Some(&authorship.write),
+    });
+    let (mut check, mut counters) = (WriteLoop::default(), Counters::default());
+    let first_wake = world.in_sweep(|sweep| {
+        (1..200).find(|_| check.observe(&update, &sweep.context, &mut counters) != Wake::No)
+    });
+    assert_eq!(first_wake, Some(120));
 }

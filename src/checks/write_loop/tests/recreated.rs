@@ -196,6 +196,23 @@ fn a_large_workload_a_drain_and_a_node_that_is_removed_are_no_churn() {
 }
 
 #[test]
+fn a_drain_is_no_churn_even_if_it_is_over_before_the_next_sweep() {
+    for is_cordoned in [true, false] {
+        let mut world = World::new();
+        let mut fleet = Fleet::new(&mut world, "Deployment", 3);
+        let node = node("node-1", "v1.34.3");
+        world.put(&node.with("/spec/unschedulable", is_cordoned));
+        for _ in 0..19 {
+            fleet.remove(&mut world, true);
+            fleet.add(&mut world);
+        }
+        world.put(&node.with("/spec/unschedulable", false));
+        fleet.evict(&mut world, 2);
+        assert_eq!(world.started.len(), usize::from(!is_cordoned));
+    }
+}
+
+#[test]
 fn scaling_and_a_stateful_sets_rollout_are_no_churn() {
     let mut world = World::with_config("checks: {rollout-storm: false}");
     let mut fleet = Fleet::new(&mut world, "Deployment", 1);

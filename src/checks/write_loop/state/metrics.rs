@@ -1,8 +1,9 @@
-//! Counts writes by resource and manager, in a bounded number of series.
+//! Counts writes by resource and manager, in a bounded number of metric series.
 
 use std::time::Duration;
 
-use super::bounded::Bounded;
+use crate::activity::limits::UncountedWriters;
+use crate::activity::{Rank, Table};
 use crate::config::minutes;
 use crate::finding::snapshot::{Counters, WriteCount};
 use crate::model::time::Steady;
@@ -16,12 +17,12 @@ const IDLE: Duration = minutes(10);
 const UNKNOWN: Name = arcstr::literal!("(unknown)");
 
 #[derive(Default)]
-pub struct Writers {
+pub struct WriteMetrics {
     /// The writes of those that have no series.
-    contenders: Bounded<u64, 1792>,
+    uncounted: Table<u64, u64, UncountedWriters>,
 }
 
-impl Writers {
+impl WriteMetrics {
     pub fn count(
         &mut self,
         resource: &Name,
@@ -45,13 +46,12 @@ impl Writers {
         if counters.writes.len() < MAX_SERIES {
             return true;
         }
-        self.contenders.make_room(usize::MAX, |count| *count as usize);
-        let count = self.contenders.entry(key).or_default();
+        let count = self.uncounted.entry(key, counters, |_, count| Rank::by(*count)).or_default();
         *count += 1;
         if *count < BUSY {
             return false;
         }
-        self.contenders.remove(&key);
+        self.uncounted.remove(&key);
         let idle = counters.writes.iter().filter(|(_, series)| {
             series.count < BUSY && series.last < now || now.since(series.last) > IDLE
         });
