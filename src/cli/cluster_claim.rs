@@ -22,7 +22,7 @@ const LAST_ATTEMPTS: u32 = 5;
 
 pub type Snapshots = watch::Sender<Arc<Snapshot>>;
 
-/// What the last process left. A stored history waits until the cluster says who it is.
+/// What the last process left. A stored history waits until the cluster has been identified.
 pub async fn restore(
     history: &History,
     client: &Client,
@@ -40,7 +40,7 @@ pub async fn restore(
     history.restored().await.map_err(failed)
 }
 
-/// Meanwhile a session without a past tells the outputs why the cluster cannot be read.
+/// Meanwhile a session with no restored state tells the outputs why the cluster cannot be read.
 async fn await_cluster(
     client: &Client,
     options: Options,

@@ -9,7 +9,7 @@ use crate::finding::Severity;
 use crate::finding::snapshot::Snapshot;
 use crate::model::coverage::Gap;
 use crate::outputs::terminal::Layout;
-use crate::outputs::text::{self, Occasion};
+use crate::outputs::text::{self, RunSummary};
 use crate::outputs::{json, junit, markdown, sarif};
 
 fn file(flags: &ReportFlags) -> Option<&Path> {
@@ -40,21 +40,21 @@ pub fn prepare<'a>(
     probe.map_err(|error| unwritable(path, error))
 }
 
-pub fn report(snapshot: &Snapshot, occasion: &Occasion, flags: &ReportFlags) -> Outcome {
+pub fn report(snapshot: &Snapshot, run: &RunSummary, flags: &ReportFlags) -> Outcome {
     let threshold = flags.fail_on.threshold();
     let layout = if file(flags).is_some() { Layout::PLAIN } else { output::layout() };
     let is_excused = |gap: &Gap| {
         flags.ignore_forbidden && gap.is_missing_permission() && !snapshot.has_read_nothing()
     };
     let bytes = match flags.output {
-        Format::Text => text::render(snapshot, occasion, layout).into_bytes(),
+        Format::Text => text::render(snapshot, run, layout).into_bytes(),
         Format::Json => json::render(snapshot),
         // With `never`, it is the reader of the report that is meant to fail the build.
         Format::Junit => {
             junit::render(snapshot, threshold.unwrap_or(Severity::Warning), &is_excused)?
         }
         Format::Sarif => sarif::render(snapshot),
-        Format::Markdown => markdown::render(snapshot, occasion).into_bytes(),
+        Format::Markdown => markdown::render(snapshot, run).into_bytes(),
     };
     match file(flags) {
         Some(path) => {

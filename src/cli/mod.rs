@@ -5,7 +5,6 @@ mod cluster_claim;
 mod completions;
 mod deliver;
 mod dump;
-mod exit;
 mod explain;
 pub mod flags;
 mod namespaces;
@@ -16,15 +15,14 @@ mod requests;
 mod run;
 pub mod runtime;
 mod schema;
-mod signals;
 mod unsettled;
 mod watch;
 mod why;
 
 use std::process::ExitCode;
 
-pub use exit::{Exit, Failure, Outcome};
 use flags::{Command, Stop};
+pub use output::{Exit, Failure, Outcome};
 use runtime::block_on;
 
 pub fn main() -> ExitCode {

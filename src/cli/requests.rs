@@ -30,8 +30,8 @@ impl RequestSources {
             (has_logs || has_audit_route).then_some(RequestSource::Audit),
             flags.admission.then_some(RequestSource::Admission),
         ];
-        let news = sources.into_iter().flatten().map(Observation::RequestSource).collect();
-        session.inbox().send(news).await?;
+        let announcements = sources.into_iter().flatten().map(Observation::RequestSource).collect();
+        session.inbox().send(announcements).await?;
 
         let mut listener = JoinSet::new();
         if has_audit_route || flags.admission {

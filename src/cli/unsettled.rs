@@ -1,4 +1,4 @@
-//! A suspicion that `check` or `run` could not see through is a gap: it may be a finding.
+//! A suspicion that `check` or `run` could neither confirm nor rule out is a gap: it may be a finding.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -10,7 +10,7 @@ use tracing::Level;
 
 use super::cluster_claim::{self, Snapshots};
 use super::requests::RequestSources;
-use super::signals::Stop;
+use super::runtime::StopSignals;
 use super::{Exit, Failure, Outcome, block_on};
 use crate::checks::Mode;
 use crate::cli::flags::{ConfigFlags, Watch};
@@ -36,12 +36,11 @@ pub fn run(flags: &Watch) -> Outcome {
     let config = Arc::new(flags.config.load()?);
     super::runtime::block_on(async {
         let client = Client::connect(ConnectOptions::from(&flags.cluster)).await?;
-        let mut stop = Stop::listen()?;
+        let mut stop = StopSignals::listen()?;
         let listeners = Listeners::bind(flags.listen, flags.metrics_listen)?;
         let (registry, config_valid) = own_metrics(&client)?;
         let (addresses, server) = (listeners.addresses, client.server().to_owned());
-        #[cfg(unix)]
-        super::signals::survive_file_size_limit()?;
+        super::runtime::survive_file_size_limit()?;
         let clock = client.clock().clone();
         let history =
             History::open(flags.state_dir.as_deref(), &config, move || clock.of_server())?;
@@ -54,7 +53,8 @@ pub fn run(flags: &Watch) -> Outcome {
         }));
         let site = Site::live(snapshots.subscribe(), registry)?.with_history(history.clone());
         let hosts = AllowedHosts::new(&flags.allowed_hosts);
-        let mut serving = serve_apart(listeners, hosts, site, config.connection.client_timeout)?;
+        let mut serving =
+            serve_on_thread(listeners, hosts, site, config.connection.client_timeout)?;
         let died = || Failure("the HTTP server died".to_owned());
 
         let namespaces = flags.cluster.namespaces();
@@ -71,7 +71,7 @@ pub fn run(flags: &Watch) -> Outcome {
         }
         let restored = tokio::select! {
             restored = cluster_claim::restore(&history, &client, options.clone(), &snapshots) => restored?,
-            () = stop.asked() => return close(&history).await,
+            () = stop.received() => return close(&history).await,
             failure = &mut serving => return Err(failure.unwrap_or_else(|_| died())),
         };
         let session = Session::resume(client.clone(), options, Some(history.clone()), restored);
@@ -79,7 +79,7 @@ pub fn run(flags: &Watch) -> Outcome {
         tracing::info!(version = VERSION, server, listen, metrics_listen, "watching");
 
         tokio::select! {
-            () = stop.asked() => {
+            () = stop.received() => {
                 // There is no checkpoint in the middle of an audit file.
                 let _ = tokio::time::timeout(FINISH_READING, requests.catch_up()).await;
                 session.save().await?;
@@ -108,7 +108,7 @@ async fn close(history: &History) -> Outcome {
 }
 
 /// On a thread of its own, so that probes answer during a long sweep, and no scrape stalls a watch.
-fn serve_apart(
+fn serve_on_thread(
     listeners: Listeners,
     hosts: AllowedHosts,
     site: Site,

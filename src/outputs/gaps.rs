@@ -1,17 +1,17 @@
-//! The gaps in a text report. A few are told in full, and many are folded: JSON has them all.
+//! The gaps in a text report. A few are shown in full, and many are folded: JSON has them all.
 
 use super::phrases;
 use super::terminal::{Style, TextWriter};
 use crate::model::coverage::{Gap, GapReason};
 
-const MAX_TOLD_IN_FULL: usize = 3;
+const MAX_SHOWN_IN_FULL: usize = 3;
 const NO_ROLE: &str = "plumbline rbac prints a role that may read this cluster's resources.";
 
 pub fn write(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
     let (blind, rest): (Vec<Gap>, Vec<Gap>) =
         gaps.iter().cloned().partition(|gap| gap.reason.is_blindness());
     let is_one_role =
-        blind.len() > MAX_TOLD_IN_FULL && blind.iter().all(Gap::is_missing_permission);
+        blind.len() > MAX_SHOWN_IN_FULL && blind.iter().all(Gap::is_missing_permission);
     if is_one_role {
         let places: Vec<String> = blind.iter().map(phrases::place).collect();
         let line = format!(
@@ -25,7 +25,7 @@ pub fn write(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
             writer.hang("  ", Style::Faint, NO_ROLE);
         }
     }
-    if rest.len() <= MAX_TOLD_IN_FULL {
+    if rest.len() <= MAX_SHOWN_IN_FULL {
         return write_list(writer, Style::Bold, "Not looked at", &rest);
     }
     if !is_one_role {
@@ -62,7 +62,7 @@ fn write_list(writer: &mut TextWriter, style: Style, heading: &str, gaps: &[Gap]
         writer.heading(style, heading);
     }
     for group in phrases::gap_groups(gaps) {
-        // Each broken file is somebody's next step.
+        // Every broken file is named, since each must be mended.
         let is_files = group.reason == GapReason::Unreadable;
         let places = if is_files { &group.places } else { &group.first_places };
         let text = format!("{places} ({}): {}", group.reason.name(), group.detail);
@@ -81,7 +81,7 @@ mod tests {
         (0..count).map(gap).collect()
     }
 
-    fn told(gaps: &[Vec<Gap>]) -> String {
+    fn report(gaps: &[Vec<Gap>]) -> String {
         let mut writer = TextWriter::new(Layout { colour: false, width: 1000 });
         write(&mut writer, &gaps.concat(), false);
         writer.finish()
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn a_tenants_gaps_take_two_lines_and_are_all_counted() {
-        let text = told(&[
+        let text = report(&[
             many(12, GapReason::Forbidden, "may not list"),
             many(30, GapReason::Excluded, "cluster-wide"),
             vec![Gap::new("api-use", GapReason::NoSource, "no source")],
@@ -106,9 +106,9 @@ mod tests {
     #[test]
     fn folding_hides_no_outage_broken_file_or_rejected_login() {
         let forbidden = many(12, GapReason::Forbidden, "may not list");
-        let text = told(&[forbidden, many(1, GapReason::Unavailable, "503")]);
+        let text = report(&[forbidden, many(1, GapReason::Unavailable, "503")]);
         assert!(text.contains("unavailable-0.example.com (unavailable): 503"), "{text}");
-        assert!(told(&[many(9, GapReason::Unreadable, "cut off")]).contains("unreadable-8."));
-        assert!(told(&[many(9, GapReason::Unauthorized, "401")]).contains("(unauthorized)"));
+        assert!(report(&[many(9, GapReason::Unreadable, "cut off")]).contains("unreadable-8."));
+        assert!(report(&[many(9, GapReason::Unauthorized, "401")]).contains("(unauthorized)"));
     }
 }

@@ -4,7 +4,7 @@
 //! Text from the cluster stands only in code. Escaping is not enough, since GitHub finds links,
 //! mentions and issue numbers in the rendered text.
 
-use super::text::{self, Occasion};
+use super::text::{self, RunSummary};
 use super::{phrases, printable};
 use crate::finding::Finding;
 use crate::finding::snapshot::Snapshot;
@@ -18,7 +18,7 @@ const MAX_NOTES_BYTES: usize = 100_000;
 const ROOM_FOR_OMISSIONS: usize = 1000;
 const MAX_CELL_CHARS: usize = 200;
 
-pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
+pub fn render(snapshot: &Snapshot, run: &RunSummary) -> String {
     let findings = &snapshot.findings;
     let mut page = format!("## Plumbline\n\n**{}**\n", text::verdict(snapshot));
     if !findings.is_empty() {
@@ -27,7 +27,7 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
     let rows = (1..).zip(findings).map(|(number, finding)| row(number, finding));
     let in_table = append_while_fits(&mut page, rows, MAX_TABLE_BYTES);
 
-    let notes = notes(snapshot, occasion);
+    let notes = notes(snapshot, run);
     let sections = (1..).zip(findings).take(in_table).map(|(number, finding)| {
         let details = code_block(&text::finding(finding, snapshot.generated_at));
         format!("\n### {number}. {}\n\n{details}", code(&finding.object.to_string()))
@@ -46,10 +46,14 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion) -> String {
 }
 
 /// Gives how many of them it took.
-fn append_while_fits(page: &mut String, parts: impl Iterator<Item = String>, most: usize) -> usize {
+fn append_while_fits(
+    page: &mut String,
+    parts: impl Iterator<Item = String>,
+    max_bytes: usize,
+) -> usize {
     let mut taken = 0;
     for part in parts {
-        if page.len() + part.len() > most {
+        if page.len() + part.len() > max_bytes {
             break;
         }
         *page += &part;
@@ -69,8 +73,8 @@ fn row(number: usize, finding: &Finding) -> String {
     )
 }
 
-fn notes(snapshot: &Snapshot, occasion: &Occasion) -> String {
-    let all = text::notes(snapshot, occasion);
+fn notes(snapshot: &Snapshot, run: &RunSummary) -> String {
+    let all = text::notes(snapshot, run);
     let mut shown = String::new();
     let lines = all.split_inclusive('\n').map(String::from);
     let taken = append_while_fits(&mut shown, lines, MAX_NOTES_BYTES);
@@ -135,7 +139,7 @@ mod tests {
         };
         let gap = |number| Gap::new(words, GapReason::Unreadable, format!("{number} {words}"));
         snapshot.coverage.gaps = (0..gaps).map(gap).collect();
-        render(&snapshot, &Occasion { subject: words.into(), one_look: true })
+        render(&snapshot, &RunSummary { subject: words.into(), one_look: true })
     }
 
     /// All that a reader takes for anything but code.

@@ -122,7 +122,7 @@ pub fn first_of(names: &[String]) -> String {
     }
 }
 
-/// Gaps that are told together.
+/// Gaps that are reported together.
 pub struct GapGroup {
     pub reason: GapReason,
     pub places: String,
@@ -131,28 +131,28 @@ pub struct GapGroup {
     pub detail: String,
 }
 
-/// A role that lacks fifty resources, or a server that is down, is one thing to say.
+/// A role that lacks fifty resources, or a server that is down, is reported once.
 pub fn gap_groups(gaps: &[Gap]) -> Vec<GapGroup> {
-    const MAX_APART: usize = 3;
-    let is_wholesale = |reason: GapReason| {
+    const MAX_LISTED_SEPARATELY: usize = 3;
+    let is_summarized = |reason: GapReason| {
         reason.is_from_api_server()
-            && gaps.iter().filter(|it| it.reason == reason).nth(MAX_APART).is_some()
+            && gaps.iter().filter(|it| it.reason == reason).nth(MAX_LISTED_SEPARATELY).is_some()
     };
     let mut groups: Vec<(&Gap, bool, Vec<String>)> = Vec::new();
     for gap in gaps {
-        let alike = groups.iter_mut().find(|(first, wholesale, _)| {
-            first.reason == gap.reason && (*wholesale || first.detail == gap.detail)
+        let alike = groups.iter_mut().find(|(first, summarized, _)| {
+            first.reason == gap.reason && (*summarized || first.detail == gap.detail)
         });
         match alike {
             Some((_, _, places)) => places.push(place(gap)),
-            None => groups.push((gap, is_wholesale(gap.reason), vec![place(gap)])),
+            None => groups.push((gap, is_summarized(gap.reason), vec![place(gap)])),
         }
     }
-    let told = |(first, wholesale, places): (&Gap, bool, Vec<String>)| GapGroup {
+    let to_group = |(first, summarized, places): (&Gap, bool, Vec<String>)| GapGroup {
         reason: first.reason,
         places: places.join(", "),
         first_places: first_of(&places),
-        detail: format!("{}{}", if wholesale { "for the first: " } else { "" }, first.detail),
+        detail: format!("{}{}", if summarized { "for the first: " } else { "" }, first.detail),
     };
-    groups.into_iter().map(told).collect()
+    groups.into_iter().map(to_group).collect()
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::terminal::{Layout, Style, TextWriter};
 use super::{gaps, phrases};
-use crate::checks::{self};
+use crate::checks;
 use crate::finding::snapshot::Snapshot;
 use crate::finding::{Finding, Role, Severity};
 use crate::format;
 use crate::model::time::Wall;
 
 /// How the report came about.
-pub struct Occasion {
+pub struct RunSummary {
     /// What was looked at, as a sentence.
     pub subject: String,
     /// Nothing was watched for a while, so transitions went unseen.
@@ -20,23 +20,23 @@ pub struct Occasion {
 
 const INDENT: &str = "         ";
 
-pub fn render(snapshot: &Snapshot, occasion: &Occasion, layout: Layout) -> String {
+pub fn render(snapshot: &Snapshot, run: &RunSummary, layout: Layout) -> String {
     let mut writer = TextWriter::new(layout);
     if snapshot.findings.is_empty() && snapshot.coverage.complete {
-        write_clean(&mut writer, snapshot, occasion);
+        write_clean(&mut writer, snapshot, run);
         return writer.finish();
     }
     for finding in &snapshot.findings {
         writer.gap();
         write_finding(&mut writer, finding, snapshot.generated_at);
     }
-    write_limits(&mut writer, snapshot, occasion);
+    write_limits(&mut writer, snapshot, run);
     let style = match snapshot.findings.first() {
         Some(worst) => style(worst.severity),
         None => Style::Yellow,
     };
     writer.heading(style, &verdict(snapshot));
-    writer.hang("", Style::Faint, &occasion.subject);
+    writer.hang("", Style::Faint, &run.subject);
     if let Some(worst) = snapshot.findings.first() {
         let hint = format!("For a check's runbook: plumbline explain {}", worst.check);
         writer.hang("", Style::Faint, &hint);
@@ -45,31 +45,31 @@ pub fn render(snapshot: &Snapshot, occasion: &Occasion, layout: Layout) -> Strin
 }
 
 /// The verdict first, and what was not seen by name only.
-fn write_clean(writer: &mut TextWriter, snapshot: &Snapshot, occasion: &Occasion) {
+fn write_clean(writer: &mut TextWriter, snapshot: &Snapshot, run: &RunSummary) {
     writer.heading(Style::Green, &verdict(snapshot));
-    writer.hang("", Style::Faint, &occasion.subject);
+    writer.hang("", Style::Faint, &run.subject);
     gaps::write_briefly(writer, &snapshot.coverage.gaps);
-    if occasion.one_look {
+    if run.one_look {
         writer.hang("", Style::Faint, one_look_limit(snapshot));
     }
     write_terminating(writer, snapshot);
     write_left_out(writer, snapshot);
 }
 
-fn write_limits(writer: &mut TextWriter, snapshot: &Snapshot, occasion: &Occasion) {
+fn write_limits(writer: &mut TextWriter, snapshot: &Snapshot, run: &RunSummary) {
     write_terminating(writer, snapshot);
     write_left_out(writer, snapshot);
     gaps::write(writer, &snapshot.coverage.gaps, snapshot.is_of_dump());
-    if occasion.one_look {
+    if run.one_look {
         write_needs_time(writer, snapshot);
     }
 }
 
 /// All but the findings and the verdict, without colour.
-pub(super) fn notes(snapshot: &Snapshot, occasion: &Occasion) -> String {
+pub(super) fn notes(snapshot: &Snapshot, run: &RunSummary) -> String {
     let mut writer = TextWriter::new(Layout::PLAIN);
-    writer.hang("", Style::Plain, &occasion.subject);
-    write_limits(&mut writer, snapshot, occasion);
+    writer.hang("", Style::Plain, &run.subject);
+    write_limits(&mut writer, snapshot, run);
     writer.finish()
 }
 
@@ -136,7 +136,7 @@ pub(super) fn write_finding(writer: &mut TextWriter, finding: &Finding, now: Wal
             writer.line(&[(Style::Faint, &lead), (Style::Plain, &format!("{fact}: {value}"))]);
         }
     }
-    // A finding that began with this look has no age to tell.
+    // A finding that began during this run has no age worth showing.
     if now - finding.since > chrono::TimeDelta::minutes(1) {
         let since =
             format!("{}, {}", format::time(finding.since), phrases::ago(finding.since, now));

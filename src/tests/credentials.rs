@@ -11,7 +11,7 @@ use crate::model::masking::tests::{SHAPES, credential, seeded};
 use crate::model::observation::Observation;
 use crate::outputs::history::{History, View};
 use crate::outputs::terminal::Layout;
-use crate::outputs::text::{self, Occasion};
+use crate::outputs::text::{self, RunSummary};
 use crate::outputs::{json, junit, markdown, page, sarif};
 
 /// Three stuck deletions for each message, which is all that explains them.
@@ -56,7 +56,7 @@ fn outputs_and_state(world: &mut World) -> String {
     let history = History::open(Some(folder.path()), &config(""), move || Some(now)).unwrap();
     history.record(world.transitions.clone());
     history.checkpoint(world.save().unwrap());
-    let occasion = Occasion { subject: String::new(), one_look: false };
+    let occasion = RunSummary { subject: String::new(), one_look: false };
     let mut all = [json::render(&snapshot), sarif::render(&snapshot)].concat();
     all.extend(text::render(&snapshot, &occasion, Layout::PLAIN).bytes());
     all.extend(markdown::render(&snapshot, &occasion).bytes());

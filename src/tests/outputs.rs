@@ -17,7 +17,7 @@ use crate::finding::Severity;
 use crate::finding::snapshot::Snapshot;
 use crate::outputs::metrics::SnapshotCollector;
 use crate::outputs::terminal::Layout;
-use crate::outputs::text::{self, Occasion};
+use crate::outputs::text::{self, RunSummary};
 use crate::outputs::{json, junit, markdown, sarif};
 
 const VARYING: [&str; 2] = ["_start_timestamp_seconds", "plumbline_sweeps_total"];
@@ -109,8 +109,8 @@ fn add_repeated_changes(world: &mut World) {
     }
 }
 
-fn occasion() -> Occasion {
-    Occasion { subject: "A made-up cluster.".to_owned(), one_look: false }
+fn occasion() -> RunSummary {
+    RunSummary { subject: "A made-up cluster.".to_owned(), one_look: false }
 }
 
 #[track_caller]

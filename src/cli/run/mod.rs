@@ -17,7 +17,7 @@ use crate::cli::flags::Run;
 use crate::config::Config;
 use crate::daemon::logging;
 use crate::format;
-use crate::outputs::text::Occasion;
+use crate::outputs::text::RunSummary;
 use crate::sources::cluster::Client;
 use child::{Ending, Signals};
 use watch::Watch;
@@ -77,7 +77,7 @@ async fn on_existing_cluster(
             ending.code
         );
         let subject = scope.explain(&mut snapshot, subject);
-        deliver::report(&snapshot, &Occasion { subject, one_look: false }, &flags.report)
+        deliver::report(&snapshot, &RunSummary { subject, one_look: false }, &flags.report)
     };
     Ok((ending, verdict.await))
 }

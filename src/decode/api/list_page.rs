@@ -115,7 +115,7 @@ enum JsonPosition {
     Start,
     BetweenFields,
     BetweenItems,
-    /// In an item that one pass could not read. So many of its bytes have been scanned.
+    /// In an item that one pass could not read. This many of its bytes have been scanned.
     InItem(Scanner, usize),
     InHugeItem(Scanner),
     End,

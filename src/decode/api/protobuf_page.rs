@@ -21,7 +21,7 @@ const USUAL_ITEM: usize = 4 << 10;
 enum ProtobufPosition {
     Start,
     BeforeContent,
-    /// So many of its bytes are yet to come.
+    /// This many of its bytes are yet to come.
     InContent(usize),
     End,
 }

@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::sight::{self, Outage};
 use super::times::clock;
+use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
 use crate::format;
 use crate::model::coverage::Gap;
@@ -28,11 +28,11 @@ pub fn panel(snapshot: &Snapshot, root: &str) -> Markup {
 
 fn facts(snapshot: &Snapshot) -> Markup {
     let Snapshot { resources, server, target, .. } = snapshot;
-    let scope = sight::scope(snapshot);
+    let scope = visibility::scope(snapshot);
     let covered = resources.iter().filter(|status| status.covered).count();
     let outage = Outage::of(snapshot);
     let is_working = snapshot.ready && outage.is_none();
-    let working = if is_working { sight::working_checks(snapshot) } else { 0 };
+    let working = if is_working { visibility::working_checks(snapshot) } else { 0 };
     let as_of = match outage {
         Some(outage) => outage.since.filter(|_| snapshot.ready),
         None if snapshot.is_of_dump() => scope.time,
@@ -61,7 +61,7 @@ fn facts(snapshot: &Snapshot) -> Markup {
     }
 }
 
-/// A role that lacks fifty resources, or a server that is down, is one thing to say.
+/// A role that lacks fifty resources, or a server that is down, is reported once.
 fn groups(gaps: &[Gap]) -> Vec<Vec<&Gap>> {
     let mut groups: Vec<Vec<&Gap>> = Vec::new();
     for gap in gaps {

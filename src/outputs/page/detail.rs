@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::card::byline;
+use super::banner::{Banner, is_pending, is_unlisted};
 use super::frame::{Frame, Page};
-use super::standing::{Standing, is_pending, is_unlisted};
+use super::list::byline;
 use super::times::clock;
-use super::{drawing, record};
+use super::{changes, drawing};
 use crate::checks;
 use crate::finding::Finding;
 use crate::outputs::record::Records;
@@ -18,9 +18,9 @@ pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
         snapshot.findings.iter().chain(&snapshot.ignored).find(|finding| finding.id == id);
     let record = records.record(id);
     let stored = record.as_ref().ok().and_then(Option::as_ref);
-    let (finding, standing) = match (current, stored) {
-        (Some(finding), _) => (finding, Standing::of_current(finding, snapshot)),
-        (None, Some(stored)) => (&stored.finding, Standing::of_stored(&stored.finding, snapshot)),
+    let (finding, banner) = match (current, stored) {
+        (Some(finding), _) => (finding, Banner::of_current(finding, snapshot)),
+        (None, Some(stored)) => (&stored.finding, Banner::of_stored(&stored.finding, snapshot)),
         (None, None) => {
             let history = record.map(|_| records.status());
             let status = if is_unlisted(id, snapshot) || is_pending(id, snapshot) {
@@ -30,7 +30,7 @@ pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
             } else {
                 503
             };
-            let Standing { headline, explanation, .. } = Standing::of_absent(id, snapshot, history);
+            let Banner { headline, explanation, .. } = Banner::of_absent(id, snapshot, history);
             let content = html! { (back(frame)) section.empty { h1 { (headline) } (explanation) } };
             return frame.page(status, &headline, content);
         }
@@ -40,16 +40,16 @@ pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
         article.finding.whole.(finding.severity.name()) {
             (byline(frame, finding))
             h1 { (printable(&finding.summary)) }
-            p.standing.(standing.tone) { strong { (standing.headline) } " " span { (standing.explanation) } }
+            p.standing.(banner.tone) { strong { (banner.headline) } " " span { (banner.explanation) } }
             (diagnosis(finding))
             (fix(frame, finding, current.is_some() && finding.ended.is_none() && !finding.stale))
-            (trail(finding))
-            @if let Some(stored) = stored { (record::section(stored)) }
+            (timeline_and_actors(finding))
+            @if let Some(stored) = stored { (changes::section(stored)) }
             h2 #details { "Details" }
             (details(finding))
         }
     };
-    let title = format!("{} · {}: {}", standing.headline, finding.check, finding.object);
+    let title = format!("{} · {}: {}", banner.headline, finding.check, finding.object);
     frame.page(200, &title, content)
 }
 
@@ -59,13 +59,13 @@ fn back(frame: Frame) -> Markup {
 }
 
 fn diagnosis(finding: &Finding) -> Markup {
-    // The standing has told of the other caveats.
+    // The banner already shows stale, ended and ignored.
     let caveats = phrases::caveats(finding);
-    let untold = caveats.iter().filter(|(word, _)| !["stale", "ended", "ignored"].contains(word));
+    let others = caveats.iter().filter(|(word, _)| !["stale", "ended", "ignored"].contains(word));
     html! {
         h2 #cause { "Cause" }
         p { (printable(&finding.cause)) }
-        @for (word, meaning) in untold { p.caveat { span.tag { (word) } " " (printable(meaning)) } }
+        @for (word, meaning) in others { p.caveat { span.tag { (word) } " " (printable(meaning)) } }
         (drawing::relations(finding))
         @if !finding.evidence.is_empty() {
             h2 #evidence { "Evidence" }
@@ -96,7 +96,7 @@ fn fix(frame: Frame, finding: &Finding, is_current: bool) -> Markup {
     }
 }
 
-fn trail(finding: &Finding) -> Markup {
+fn timeline_and_actors(finding: &Finding) -> Markup {
     html! {
         @if !finding.timeline.is_empty() {
             h2 #timeline { "Timeline" }

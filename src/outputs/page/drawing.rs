@@ -60,11 +60,11 @@ fn chain_end(finding: &Finding) -> Markup {
         @for caller in with(Role::Caller) { li { (node(finding, caller)) } }
         @if let Some(finalizer) = &finding.finalizer {
             li {
-                (party("culprit", "finalizer", &finalizer.name, "holds it"))
+                (non_object("culprit", "finalizer", &finalizer.name, "holds it"))
                 ul { li {
                     @match &finalizer.controller {
-                        Some(name) => { (party("culprit", "controller", name, "has not removed it")) }
-                        None => { (party("lost", "controller", "", "not known")) }
+                        Some(name) => { (non_object("culprit", "controller", name, "has not removed it")) }
+                        None => { (non_object("lost", "controller", "", "not known")) }
                     }
                 } }
             }
@@ -88,16 +88,16 @@ fn writers(finding: &Finding, written: &Related) -> Markup {
 
 fn actor_node(class: &str, actor: &Actor) -> Markup {
     let names = [("user", &actor.user), ("manager", &actor.manager), ("agent", &actor.user_agent)];
-    let known = names.into_iter().find_map(|(sort, name)| Some((sort, name.as_deref()?)));
-    let (sort, name) = known.unwrap_or(("actor", actor.pod.as_deref().unwrap_or("not known")));
-    party(class, sort, name, actor.action.as_deref().unwrap_or_default())
+    let known = names.into_iter().find_map(|(label, name)| Some((label, name.as_deref()?)));
+    let (label, name) = known.unwrap_or(("actor", actor.pod.as_deref().unwrap_or("not known")));
+    non_object(class, label, name, actor.action.as_deref().unwrap_or_default())
 }
 
-/// What has a name but is no object.
-fn party(class: &str, sort: &str, name: &str, note: &str) -> Markup {
+/// A finalizer, a controller or an actor.
+fn non_object(class: &str, label: &str, name: &str, note: &str) -> Markup {
     html! {
         span.node.party.(class) {
-            span.sort { (sort) } " " strong { (printable(name)) }
+            span.sort { (label) } " " strong { (printable(name)) }
             @if !note.is_empty() { " " em { (printable(note)) } }
         }
     }

@@ -4,8 +4,8 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::coverage;
 use super::query::Query;
-use super::sight::{self, Outage};
 use super::times::{between, clock};
+use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
 use crate::format;
 use crate::outputs::printable;
@@ -21,7 +21,7 @@ pub struct Page {
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub snapshot: &'a Snapshot,
-    /// The way from this page to `/`.
+    /// The relative path from this page to `/`.
     pub root: &'static str,
     pub query: &'a Query,
 }
@@ -56,9 +56,9 @@ impl Frame<'_> {
                     header.top { div.bar {
                         a.brand href=(root) { img src={ (root) "assets/icon.svg" } alt=""; "Plumbline" }
                         (self.tabs())
-                        (self.sight(outage))
+                        (self.coverage_badge(outage))
                     } }
-                    @if snapshot.is_live { (self.alarms(outage)) } @else { (self.occasion()) }
+                    @if snapshot.is_live { (self.alarms(outage)) } @else { (self.not_live_notice()) }
                     div.columns {
                         main #content tabindex="-1" { (content) }
                         (coverage::panel(snapshot, root))
@@ -88,10 +88,10 @@ impl Frame<'_> {
     }
 
     /// It stays at the top of the window, however far the page is scrolled.
-    fn sight(self, outage: Option<Outage>) -> Markup {
+    fn coverage_badge(self, outage: Option<Outage>) -> Markup {
         let snapshot = self.snapshot;
-        let blind = sight::blind_spots(snapshot).count() as u64;
-        let is_limited = !sight::limits(snapshot).is_empty();
+        let blind = visibility::blind_spots(snapshot).count() as u64;
+        let is_limited = !visibility::limits(snapshot).is_empty();
         html! {
             @if let Some(outage) = outage { a.sight.blind href="#outage" { (outage.headline) } }
             @else if !snapshot.ready { a.sight.blind href="#coverage" { "Still reading" } }
@@ -135,8 +135,8 @@ impl Frame<'_> {
     }
 
     /// For a page that will never change.
-    fn occasion(self) -> Markup {
-        let scope = sight::scope(self.snapshot);
+    fn not_live_notice(self) -> Markup {
+        let scope = visibility::scope(self.snapshot);
         html! {
             p.occasion {
                 @if self.snapshot.is_of_dump() {

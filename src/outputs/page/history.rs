@@ -3,13 +3,12 @@
 use chrono::TimeDelta;
 use maud::{Markup, html};
 
-use super::card::byline;
-use super::controls::{self, Pager, ROWS_PER_PAGE};
+use super::empty_list;
 use super::frame::{Frame, Page};
-use super::selection::Selection;
+use super::list::{self, Pager, ROWS_PER_PAGE, byline};
+use super::query::Selection;
 use super::timeline::Axis;
 use super::times::{between, clock};
-use super::verdict;
 use crate::finding::Finding;
 use crate::format;
 use crate::outputs::filter::Filter;
@@ -30,7 +29,7 @@ pub fn page(frame: Frame, records: &dyn Records, selection: &Selection) -> Page 
 fn read(frame: Frame, records: &dyn Records, selection: &Selection) -> Result<Page, Unavailable> {
     let (query, filter, now) = (frame.query, &selection.filter, frame.snapshot.generated_at);
     let status = records.status().ok_or_else(|| Unavailable("none is kept".to_owned()))?;
-    let (pager, listing) = list(records, selection)?;
+    let (pager, listing) = read_page(records, selection)?;
     let until = filter.until.map_or(now, |until| until.min(now));
     let since = filter.since.unwrap_or(status.since.min(until - MIN_SPAN));
     let axis = Axis::covering(since.min(until), until, now);
@@ -39,25 +38,28 @@ fn read(frame: Frame, records: &dyn Records, selection: &Selection) -> Result<Pa
     let headline = format!("History: {}", format::count(listing.total as u64, "finding"));
     let content = html! {
         div.ranges { h1.heading { (headline) } (ranges(frame)) }
-        (controls::form(frame, listed()))
+        (list::form(frame, listed()))
         (axis.chart(&buckets, status.since, query))
         (extent(&status))
         @if listing.total == 0 {
             section.empty {
                 h2 { "Nothing that was recorded matches" }
-                @if let Some(reason) = verdict::not_looked_at(frame) { p { (printable(&reason)) "." } }
-                (verdict::unseen(frame.snapshot))
+                @if let Some(reason) = empty_list::not_looked_at(frame) { p { (printable(&reason)) "." } }
+                (empty_list::limits_of_view(frame.snapshot))
             }
         }
         (pager.links(query, "pages-above"))
         @for finding in listed() { (row(frame, axis, finding)) }
         (pager.links(query, "pages-below"))
     };
-    Ok(frame.page(200, &controls::titled(&headline, query), content))
+    Ok(frame.page(200, &list::titled(&headline, query), content))
 }
 
 /// The total is known only from an answer, so a page beyond the end takes a second query.
-fn list(records: &dyn Records, selection: &Selection) -> Result<(Pager, Listing), Unavailable> {
+fn read_page(
+    records: &dyn Records,
+    selection: &Selection,
+) -> Result<(Pager, Listing), Unavailable> {
     let page_at = |pager: Pager| {
         records.list(&Filter {
             offset: pager.offset(),

@@ -2,25 +2,23 @@
 //!
 //! Every link is relative, so that it also works under a path prefix, as with `kubectl proxy`.
 
-mod card;
-mod controls;
+mod banner;
+mod changes;
 mod coverage;
 mod detail;
 mod drawing;
+mod empty_list;
 mod frame;
 mod history;
+mod list;
 mod overview;
 mod query;
-mod record;
 mod runbook;
-mod selection;
-mod sight;
-mod standing;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod times;
-mod verdict;
+mod visibility;
 
 use maud::html;
 
@@ -29,8 +27,7 @@ use crate::finding::snapshot::Snapshot;
 use crate::outputs::record::Records;
 use frame::Frame;
 pub use frame::Page;
-use query::Query;
-use selection::Selection;
+use query::{Query, Selection};
 
 /// No inline script or style, and nothing from elsewhere.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \

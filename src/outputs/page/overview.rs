@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 
-use super::card::card;
-use super::controls::{self, Pager, ROWS_PER_PAGE};
 use super::frame::{Frame, Page};
-use super::selection::Selection;
-use super::{sight, verdict};
+use super::list::{self, Pager, ROWS_PER_PAGE, card};
+use super::query::Selection;
+use super::{empty_list, visibility};
 use crate::finding::snapshot::{Snapshot, TallyKey};
 use crate::finding::{Finding, Severity};
 use crate::format;
@@ -35,12 +34,12 @@ pub fn page(frame: Frame, selection: &Selection) -> Page {
     let picked = if selection.ignored { ignored.clone() } else { matching(&snapshot.findings) };
     let pager = Pager::new(selection.page, picked.len());
     let totals = totals(snapshot, selection);
-    let limits = sight::limits(snapshot);
+    let limits = visibility::limits(snapshot);
     let content = html! {
         @if selection.ignored { h1.heading { "Ignored findings" } }
         @else { h1.hidden { "Findings" } (tiles(frame, totals)) }
-        (controls::form(frame, std::iter::empty()))
-        @if picked.is_empty() { (verdict::empty_list(frame)) }
+        (list::form(frame, std::iter::empty()))
+        @if picked.is_empty() { (empty_list::section(frame)) }
         @else if !limits.is_empty() { p.limits { (printable(&limits.join(" "))) } }
         (pager.links(query, "pages-above"))
         @for finding in picked.iter().skip(pager.offset()).take(ROWS_PER_PAGE) { (card(frame, finding)) }
@@ -48,11 +47,11 @@ pub fn page(frame: Frame, selection: &Selection) -> Page {
         (left_out(frame, selection, ignored.len() as u64))
     };
     let headline = match picked.len() as u64 {
-        0 => verdict::headline(frame),
+        0 => empty_list::headline(frame),
         count if selection.ignored => format::count(count, "ignored finding"),
         _ => tally(totals, &selection.filter.severities),
     };
-    frame.page(200, &controls::titled(&headline, query), content)
+    frame.page(200, &list::titled(&headline, query), content)
 }
 
 /// What the filter would pick at each severity, with the findings that are only counted.
@@ -66,7 +65,7 @@ fn totals(snapshot: &Snapshot, selection: &Selection) -> Totals {
         }
     };
     snapshot.findings.iter().for_each(|finding| add(finding, 1));
-    for (TallyKey { check, severity, namespace, labels }, count) in unkept(snapshot) {
+    for (TallyKey { check, severity, namespace, labels }, count) in omitted(snapshot) {
         let namespaces = (!namespace.is_empty()).then(|| namespace.clone()).into_iter().collect();
         add(
             &Finding { check, severity, namespace, namespaces, labels, ..Finding::default() },
@@ -76,14 +75,14 @@ fn totals(snapshot: &Snapshot, selection: &Selection) -> Totals {
     totals
 }
 
-fn unkept(snapshot: &Snapshot) -> BTreeMap<TallyKey, u64> {
-    let mut unkept = snapshot.tally.clone();
-    unkept.retain(|key, _| snapshot.omitted.contains_key(key.check));
+fn omitted(snapshot: &Snapshot) -> BTreeMap<TallyKey, u64> {
+    let mut omitted = snapshot.tally.clone();
+    omitted.retain(|key, _| snapshot.omitted.contains_key(key.check));
     for finding in snapshot.findings.iter().filter(|kept| snapshot.omitted.contains_key(kept.check))
     {
-        unkept.entry(TallyKey::of(finding)).and_modify(|count| *count = count.saturating_sub(1));
+        omitted.entry(TallyKey::of(finding)).and_modify(|count| *count = count.saturating_sub(1));
     }
-    unkept
+    omitted
 }
 
 /// `1 critical, 2 warning`: a tab has little room.

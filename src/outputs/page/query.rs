@@ -1,6 +1,12 @@
 //! A list's query string, which every link carries on so that the filter is never lost.
 
-/// The page has always ignored other parameters, such as those that a chat tool appends.
+use std::num::IntErrorKind;
+
+use crate::checks;
+use crate::finding::snapshot::Snapshot;
+use crate::outputs::filter::{Filter, State};
+
+/// Other parameters, such as those that a chat tool appends, are ignored.
 const KEYS: [&str; 10] =
     ["state", "since", "until", "severity", "check", "namespace", "label", "q", "ignored", "page"];
 const NARROWING: [&str; 5] = ["severity", "check", "namespace", "label", "q"];
@@ -66,5 +72,39 @@ impl Query {
 
     pub fn link(&self, path: &str) -> String {
         if self.0.is_empty() { path.to_owned() } else { format!("{path}?{}", self.encoded()) }
+    }
+}
+
+/// What a list is asked to show: the API's filter, and the page's own two parameters.
+pub struct Selection {
+    pub filter: Filter,
+    pub ignored: bool,
+    /// Counted from 1.
+    pub page: usize,
+}
+
+impl Selection {
+    /// The error is a sentence that quotes the query.
+    pub fn parse(query: &str, snapshot: &Snapshot) -> Result<Self, String> {
+        let mut filter = Filter::parse(query, &checks::descriptors(), snapshot.generated_at)?;
+        let query = Query::parse(query);
+        // A report that looks back lists the storms that have ended among its findings.
+        if !snapshot.is_live && query.get("state").is_empty() {
+            filter.state = State::All;
+        }
+        let ignored = match query.get("ignored") {
+            "true" => true,
+            "false" | "" => false,
+            other => return Err(format!("ignored: {other:?} is neither true nor false")),
+        };
+        let page = match query.get("page").parse::<usize>() {
+            Ok(page) => page,
+            Err(error) => match error.kind() {
+                IntErrorKind::Empty => 1,
+                IntErrorKind::PosOverflow => usize::MAX,
+                _ => return Err(format!("page: {:?} is not a number", query.get("page"))),
+            },
+        };
+        Ok(Self { filter, ignored, page })
     }
 }

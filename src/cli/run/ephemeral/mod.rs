@@ -21,7 +21,7 @@ use super::child::{self, Ending, Signals};
 use crate::cli::flags::Run;
 use crate::cli::{Failure, Outcome, deliver};
 use crate::config::Config;
-use crate::outputs::text::Occasion;
+use crate::outputs::text::RunSummary;
 use crate::sources::cluster::{ConnectOptions, contexts};
 use arrivals::Arrivals;
 use life::Life;
@@ -59,7 +59,8 @@ pub async fn run(flags: &Run, config: Arc<Config>) -> Result<(Ending, Outcome), 
     let has_watched = lives.iter().any(|life| life.report.is_some());
     let (snapshot, subject) =
         summary::sum_up(lives, &stage.config, ended_at - stage.started, ending.code);
-    let verdict = deliver::report(&snapshot, &Occasion { subject, one_look: false }, &flags.report);
+    let verdict =
+        deliver::report(&snapshot, &RunSummary { subject, one_look: false }, &flags.report);
     if verdict.is_ok() && !has_watched {
         return Ok((ending, Err(Failure(NO_CLUSTER.to_owned()))));
     }

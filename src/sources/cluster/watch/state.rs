@@ -26,11 +26,11 @@ use crate::sources::cluster::client::Failure;
 /// The shortest watch that the API server offers.
 pub const SHORT_WATCH: Duration = Duration::from_secs(1);
 pub const RELISTING: &str = "relisting";
-/// After this many, the resourceVersion itself may be what the server chokes on.
+/// After this many, the resourceVersion itself may be what the server fails on.
 const MAX_FAILURES: u32 = 4;
-/// Each new watch may reach another API server. After this many, a list must do.
+/// Each new watch may reach another API server. After this many, the resource is listed again.
 const MAX_STALLS: u32 = 8;
-/// A skipped event may have been a deletion, which only a list can make up for.
+/// A skipped event may have been a deletion, which only a list can then show.
 const RELIST_AFTER_SKIPPING: Duration = Duration::from_secs(300);
 /// A routine relist that failed is tried again after this many times `longestBackoff`.
 const BACKOFFS_BETWEEN_RELISTS: u32 = 10;

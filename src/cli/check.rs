@@ -1,8 +1,6 @@
 //! `plumbline check`: one report, on the cluster or on what was saved from one.
 
-mod saved;
-mod trace;
-
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,17 +8,29 @@ use std::time::Duration;
 
 use tracing::Level;
 
-use super::signals::Stop;
+use super::runtime::StopSignals;
 use super::{Failure, Outcome, block_on, deliver, namespaces, output, progress, unsettled};
 use crate::checks::Mode;
+use crate::cli::dump::Dump;
 use crate::cli::flags::{Check, DEFAULT_LISTEN};
+use crate::cli::progress::Progress;
 use crate::config::Config;
 use crate::daemon::logging;
 use crate::daemon::server::{self, AllowedHosts, Listeners, Site};
 use crate::daemon::session::{Options, Session};
+use crate::finding::Source;
 use crate::finding::snapshot::Snapshot;
-use crate::outputs::text::Occasion;
+use crate::model::coverage::{Gap, GapReason};
+use crate::model::observation::{Observation, RequestSource};
+use crate::outputs::printable;
+use crate::outputs::text::RunSummary;
 use crate::sources::cluster::Client;
+use crate::sources::dump::read_audit;
+use crate::sources::registry::Tracer;
+
+const BATCH: usize = 1024;
+/// Findings come worst first, so the images of the worst are traced.
+const MAX_IMAGES: usize = 200;
 
 pub fn run(flags: &Check) -> Outcome {
     logging::init(flags.log.log_format, Level::ERROR);
@@ -37,22 +47,19 @@ pub fn run(flags: &Check) -> Outcome {
         block_on(look_at_cluster(flags, config))?
     } else {
         let paths = [&flags.paths[..], &flags.audit_logs].concat();
-        saved::look_at(&paths, config, flags.cluster.namespaces())?
+        let dump = Dump::for_checks(&paths, config, flags.cluster.namespaces())?;
+        (dump.snapshot(), dump.subject())
     };
     if flags.trace_source {
         block_on(async {
-            trace::add_sources(&mut snapshot).await;
+            trace_sources(&mut snapshot).await;
             Ok(())
         })?;
     }
-    let exit = deliver::report(&snapshot, &Occasion { subject, one_look: true }, &flags.report)?;
+    let exit = deliver::report(&snapshot, &RunSummary { subject, one_look: true }, &flags.report)?;
     if let Some(listener) = listener {
-        block_on(serve(
-            listener,
-            AllowedHosts::new(&flags.allowed_hosts),
-            snapshot,
-            client_timeout,
-        ))?;
+        let hosts = AllowedHosts::new(&flags.allowed_hosts);
+        block_on(serve(listener, hosts, snapshot, client_timeout))?;
     }
     Ok(exit)
 }
@@ -70,7 +77,7 @@ async fn look_at_cluster(
         Options { config: config.clone(), namespaces, all_labels: false, mode: Mode::OneLook },
     );
     let snapshot = progress::during(&session, async {
-        saved::add_audit_logs(&flags.audit_logs, &session).await?;
+        add_audit_logs(&flags.audit_logs, &session).await?;
         session.ready().await?;
         // The first lists are consistent reads. A verdict that has to wait rests on the watches.
         let first = session.settled(Duration::ZERO).await?;
@@ -107,14 +114,67 @@ async fn serve(
     snapshot: Snapshot,
     timeout: Duration,
 ) -> Result<(), Failure> {
-    let mut stop = Stop::listen()?;
+    let mut stop = StopSignals::listen()?;
     output::note(&format!(
         "The page is at http://{}/ until you press Ctrl-C.",
         listener.addresses.page
     ));
     let site = Site::fixed(Arc::new(snapshot));
     tokio::select! {
-        () = stop.asked() => Ok(()),
+        () = stop.received() => Ok(()),
         Err(error) = server::serve(listener, hosts, site, timeout) => Err(error.into()),
     }
+}
+
+/// The logs are read once the cluster is, so that a request meets the objects that it names.
+async fn add_audit_logs(paths: &[PathBuf], session: &Session) -> Result<(), Failure> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let (paths, inbox) = (paths.to_vec(), session.inbox());
+    inbox.send(vec![Observation::RequestSource(RequestSource::Audit)]).await?;
+    session.ready().await?;
+    let reading = tokio::task::spawn_blocking(move || {
+        let mut batch = Vec::new();
+        read_audit(&paths, &mut |observation| {
+            batch.push(observation);
+            if batch.len() >= BATCH {
+                // A dead engine fails the last send too.
+                let _ = inbox.blocking_send(std::mem::take(&mut batch));
+            }
+        })?;
+        Ok(inbox.blocking_send(batch)?)
+    });
+    reading.await?
+}
+
+/// `--trace-source`: from each actor's image to its repository and commit. An image that cannot be
+/// traced becomes a gap that says why.
+async fn trace_sources(snapshot: &mut Snapshot) {
+    let mut tracer = Tracer::default();
+    let progress = Progress::default();
+    let mut sources: BTreeMap<String, Option<Source>> = BTreeMap::new();
+    let gaps = &mut snapshot.coverage.gaps;
+    for actor in snapshot.findings.iter_mut().flat_map(|finding| &mut Arc::make_mut(finding).actors)
+    {
+        // Which of a pod's containers made the call is not always known.
+        for image in actor.image.iter().flat_map(|all| all.split(", ")) {
+            if !sources.contains_key(image) {
+                progress.show(&format!("Tracing {}", printable(image)));
+                let traced = if sources.len() < MAX_IMAGES {
+                    tracer.trace(image).await.map_err(|error| (error.reason(), error.to_string()))
+                } else {
+                    Err((GapReason::Excluded, format!("only {MAX_IMAGES} images are traced")))
+                };
+                let gap =
+                    |(reason, why)| gaps.push(Gap::new(format!("image {image}"), reason, why));
+                sources.insert(image.to_owned(), traced.map_err(gap).ok());
+            }
+            actor.sources.extend(sources[image].clone());
+        }
+    }
+    if sources.is_empty() {
+        gaps.push(Gap::new("image sources", GapReason::NoSource, "no finding names an image"));
+    }
+    snapshot.coverage.complete &= !gaps.iter().any(|gap| gap.reason.is_blindness());
 }

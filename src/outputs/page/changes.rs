@@ -3,8 +3,7 @@
 use maud::{Markup, html};
 
 use super::times::{between, clock};
-use crate::finding::ChangeKind;
-use crate::finding::Finding;
+use crate::finding::{ChangeKind, Finding};
 use crate::format;
 use crate::outputs::record::{Change, Record};
 use crate::outputs::{phrases, printable};

@@ -1,4 +1,4 @@
-//! The filter form and the pager, which the list of findings and the history share.
+//! What the list of findings and the history share: the filter form, the pager and the cards.
 
 use std::collections::BTreeSet;
 
@@ -6,17 +6,19 @@ use maud::{Markup, html};
 
 use super::frame::Frame;
 use super::query::Query;
-use super::sight;
+use super::times::age;
+use super::visibility;
 use crate::finding::Finding;
+use crate::format;
 use crate::outputs::filter::CLUSTER_SCOPED;
-use crate::outputs::printable;
+use crate::outputs::{phrases, printable};
 
 pub const ROWS_PER_PAGE: usize = 100;
 
 /// `listed` adds to the choices, which otherwise come from what is firing.
 pub fn form<'a>(frame: Frame<'a>, listed: impl Iterator<Item = &'a Finding>) -> Markup {
     let Frame { snapshot, query, .. } = frame;
-    let scope = sight::scope(snapshot);
+    let scope = visibility::scope(snapshot);
     let mut namespaces: BTreeSet<&str> = scope.namespaces.iter().map(String::as_str).collect();
     let mut labels = BTreeSet::new();
     for key in snapshot.tally.keys() {
@@ -129,6 +131,38 @@ impl Pager {
                     @if page < pages { a.next rel="next" href=(turned(page + 1)) { "Next →" } }
                 }
             }
+        }
+    }
+}
+
+pub fn card(frame: Frame, finding: &Finding) -> Markup {
+    html! {
+        article.finding.(finding.severity.name()) id={ "finding-" (finding.id) } {
+            (byline(frame, finding))
+            h2 { a href=(frame.link(&format!("findings/{}", finding.id))) { (printable(&finding.summary)) } }
+            p.cause { (printable(&finding.cause)) }
+            @if finding.namespaces.len() > 1 {
+                p.concerns { "Concerns the namespaces " (printable(&format::list(&finding.namespaces))) "." }
+            }
+        }
+    }
+}
+
+/// The line above a finding: its severity, check, team, caveats and age.
+pub fn byline(frame: Frame, finding: &Finding) -> Markup {
+    let narrowed = |key, value: &str| frame.query.with(key, value).link(frame.root);
+    html! {
+        p.byline {
+            span.severity { (finding.severity.name()) }
+            a.check href=(narrowed("check", finding.check)) { (finding.check) }
+            span { (finding.reason) }
+            @for (name, value) in &finding.labels {
+                a.team href=(narrowed("label", &format!("{name}={value}"))) { (printable(name)) ": " (printable(value)) }
+            }
+            @for (word, meaning) in phrases::caveats(finding) {
+                span.tag title=(printable(&meaning)) { (word) }
+            }
+            span.age { (age(finding.since, frame.snapshot)) }
         }
     }
 }

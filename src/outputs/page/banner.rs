@@ -1,10 +1,10 @@
-//! What has become of the finding that a link names. Someone has followed an alert to learn that.
+//! The banner of a finding's page: whether it is firing, has ended or cannot be judged now.
 
 use maud::{Markup, html};
 
-use super::sight::{self, Outage};
+use super::empty_list;
 use super::times::{between, clock};
-use super::verdict;
+use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
 use crate::finding::{EndReason, Finding, ObjectRef};
 use crate::format;
@@ -13,7 +13,7 @@ use crate::model::coverage::{Gap, GapReason};
 use crate::outputs::record::{HistoryStatus, Unavailable};
 use crate::outputs::{phrases, printable};
 
-pub struct Standing {
+pub struct Banner {
     pub headline: String,
     /// The style sheet's name for its colour.
     pub tone: &'static str,
@@ -29,7 +29,7 @@ const ONLY_COUNTED: &str =
 const NOT_SETTLED: &str = "Not settled yet";
 const SETTLING: &str = "Plumbline suspects this fault now. It fires once it has lasted its settle time and a fresh read confirms it.";
 
-impl Standing {
+impl Banner {
     fn new(headline: &str, tone: &'static str, explanation: Markup) -> Self {
         Self { headline: headline.to_owned(), tone, explanation }
     }
@@ -41,7 +41,7 @@ impl Standing {
         }
         if finding.stale {
             let known = "It is kept as firing, and may be over.";
-            return Self::unseen(finding, snapshot, known).unwrap_or_else(|| {
+            return Self::behind_gap(finding, snapshot, known).unwrap_or_else(|| {
                 let explanation = html! { "What it rests on cannot be read now. " (known) (unreadable(snapshot)) };
                 Self::new("Firing, not confirmed", UNSURE, explanation)
             });
@@ -76,8 +76,8 @@ impl Standing {
             return Self::ended(finding, snapshot);
         }
         let known = "It was firing when it was last seen, and may be still.";
-        if let Some(unseen) = Self::unseen(finding, snapshot, known) {
-            return unseen;
+        if let Some(banner) = Self::behind_gap(finding, snapshot, known) {
+            return banner;
         }
         let explanation = html! {
             "It was firing when Plumbline last stopped. Since the restart, Plumbline has neither confirmed it nor seen it end."
@@ -87,7 +87,7 @@ impl Standing {
     }
 
     fn ended(finding: &Finding, snapshot: &Snapshot) -> Self {
-        let is_off = sight::scope(snapshot).checks_off.contains(&finding.check);
+        let is_off = visibility::scope(snapshot).checks_off.contains(&finding.check);
         let (headline, tone) = match finding.ended_because {
             Some(EndReason::Fixed) => ("Ended: fixed", OVER),
             Some(EndReason::Expired) => ("Ended: expired", OVER),
@@ -98,8 +98,9 @@ impl Standing {
             Some(EndReason::Unknown) => ("Ended while Plumbline was down", OVER),
             None => ("Ended", OVER),
         };
-        let is_unseen = Outage::of(snapshot).is_some() || !gaps_of(finding, snapshot).is_empty();
-        let is_unwatched = is_off || is_unseen || !snapshot.ready;
+        let is_behind_gap =
+            Outage::of(snapshot).is_some() || !gaps_of(finding, snapshot).is_empty();
+        let is_unwatched = is_off || is_behind_gap || !snapshot.ready;
         let explanation = html! {
             @if let Some(ended) = finding.ended {
                 "This finding has ended, "
@@ -112,7 +113,7 @@ impl Standing {
         Self::new(headline, if is_unwatched { UNSURE } else { tone }, explanation)
     }
 
-    fn unseen(finding: &Finding, snapshot: &Snapshot, known: &str) -> Option<Self> {
+    fn behind_gap(finding: &Finding, snapshot: &Snapshot, known: &str) -> Option<Self> {
         if Outage::of(snapshot).is_some() {
             return Some(Self::new(
                 "Cannot be seen now",
@@ -129,7 +130,8 @@ impl Standing {
         Some(Self::new("Its type cannot be seen", UNSURE, explanation))
     }
 
-    /// For an id that neither has. An id does not tell its check, so all that could hide it is named.
+    /// For an id that is neither in the snapshot nor in the history. An id does not show its check,
+    /// so everything that could hide it is named.
     pub fn of_absent(
         id: &str,
         snapshot: &Snapshot,
@@ -153,7 +155,7 @@ impl Standing {
             "Not firing, and the history cannot be read"
         } else if !snapshot.coverage.complete {
             "Unknown id, or its type cannot be seen"
-        } else if !sight::scope(snapshot).checks_off.is_empty() {
+        } else if !visibility::scope(snapshot).checks_off.is_empty() {
             "Unknown id, or its check is off"
         } else if snapshot.is_live && !snapshot.settled {
             "Unknown id, or not settled yet"
@@ -173,7 +175,7 @@ impl Standing {
                     Err(Unavailable(why)) => { "It may have ended. The history's error: " (printable(&why)) "." }
                 }
             }
-            (verdict::unseen(snapshot))
+            (empty_list::limits_of_view(snapshot))
         };
         Self::new(headline, UNSURE, explanation)
     }
@@ -192,18 +194,18 @@ pub fn is_pending(id: &str, snapshot: &Snapshot) -> bool {
 }
 
 fn unreadable(snapshot: &Snapshot) -> String {
-    let places = format::list(sight::blind_spots(snapshot).map(phrases::place));
+    let places = format::list(visibility::blind_spots(snapshot).map(phrases::place));
     if places.is_empty() { places } else { format!(" Cannot be read: {}.", printable(&places)) }
 }
 
 /// The gaps that hide the finding's object, or one that is related to it.
 fn gaps_of<'a>(finding: &Finding, snapshot: &'a Snapshot) -> Vec<&'a Gap> {
     let objects = || finding.related.iter().map(|related| &related.object).chain([&finding.object]);
-    let is_in_the_way = |gap: &&Gap| match gap.reason {
+    let hides_finding = |gap: &&Gap| match gap.reason {
         GapReason::Excluded => hides(gap, &finding.object),
         reason => reason.is_blindness() && objects().any(|object| hides(gap, object)),
     };
-    snapshot.coverage.gaps.iter().filter(is_in_the_way).collect()
+    snapshot.coverage.gaps.iter().filter(hides_finding).collect()
 }
 
 /// A gap names a resource, and a finding a kind. An irregular plural is missed, which only makes the

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::frame::Frame;
-use super::sight::{self, Outage};
+use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
 use crate::format;
 use crate::model::coverage::GapReason;
@@ -15,7 +15,7 @@ pub fn headline(frame: Frame) -> String {
     if let Some(reason) = not_looked_at(frame) {
         return reason;
     }
-    let is_limited = snapshot.is_of_dump() || !sight::limits(snapshot).is_empty();
+    let is_limited = snapshot.is_of_dump() || !visibility::limits(snapshot).is_empty();
     let nothing = if is_narrowed(frame) { "No finding matches" } else { "No findings" };
     let within = if !snapshot.coverage.complete {
         " in what could be read"
@@ -39,7 +39,7 @@ fn is_narrowed(Frame { query, .. }: Frame) -> bool {
 
 /// Why the filter asks for something of which nothing can be said.
 pub fn not_looked_at(Frame { snapshot, query, .. }: Frame) -> Option<String> {
-    let scope = sight::scope(snapshot);
+    let scope = visibility::scope(snapshot);
     let is_unwatched = |namespace: &&str| {
         !scope.namespaces.is_empty() && scope.namespaces.iter().all(|watched| watched != namespace)
     };
@@ -56,15 +56,15 @@ pub fn not_looked_at(Frame { snapshot, query, .. }: Frame) -> Option<String> {
             return Some(format!("The check {check} has nothing to read"));
         }
     }
-    if sight::working_checks(snapshot) == 0 {
+    if visibility::working_checks(snapshot) == 0 {
         return Some("No check is at work".to_owned());
     }
     Outage::of(snapshot).map(|_| "Whether anything is wrong is not known".to_owned())
 }
 
-pub fn empty_list(frame: Frame) -> Markup {
+pub fn section(frame: Frame) -> Markup {
     let snapshot = frame.snapshot;
-    let checks = format::count(sight::working_checks(snapshot) as u64, "check");
+    let checks = format::count(visibility::working_checks(snapshot) as u64, "check");
     let is_clear = !is_narrowed(frame)
         && not_looked_at(frame).is_none()
         && snapshot.coverage.complete
@@ -74,21 +74,21 @@ pub fn empty_list(frame: Frame) -> Markup {
         section.empty {
             h2 { (printable(&headline(frame))) }
             @if is_clear { p.all-clear { (checks) " found nothing wrong in what was read." } }
-            (unseen(snapshot))
+            (limits_of_view(snapshot))
             @if frame.query.narrows() { a href=(frame.query.cleared().link("./")) { "Clear the filter" } }
         }
     }
 }
 
 /// Everything that could hide a finding.
-pub fn unseen(snapshot: &Snapshot) -> Markup {
-    let blind = format::list(sight::blind_spots(snapshot).map(phrases::place));
+pub fn limits_of_view(snapshot: &Snapshot) -> Markup {
+    let blind = format::list(visibility::blind_spots(snapshot).map(phrases::place));
     let excluded = snapshot.coverage.gaps.iter().filter(|gap| gap.reason == GapReason::Excluded);
     let excluded = format::list(excluded.map(phrases::place));
     html! {
         ul.unseen {
             @if !blind.is_empty() && Outage::of(snapshot).is_none() { li { "Cannot be read: " (printable(&blind)) "." } }
-            @for limit in sight::limits(snapshot) { li { (printable(&limit)) } }
+            @for limit in visibility::limits(snapshot) { li { (printable(&limit)) } }
             @if !excluded.is_empty() { li { "Left out on purpose: " (printable(&excluded)) "." } }
             @if snapshot.is_of_dump() { li { "A dump shows one moment, and only the namespaces and types that were saved." } }
             @if snapshot.is_live && !snapshot.settled {

@@ -13,7 +13,7 @@ use crate::outputs::phrases;
 #[derive(Clone, Copy)]
 pub struct Outage<'a> {
     pub headline: &'static str,
-    /// When the last resource went out of sight.
+    /// When the last resource became unreadable.
     pub since: Option<Wall>,
     pub cause: &'a str,
 }
