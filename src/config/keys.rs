@@ -34,7 +34,7 @@ pub struct Config {
     pub stuck_after: Duration,
     /// The Kubernetes release to be ready for, such as `"1.36"`. If unset, the one after the
     /// server's.
-    #[serde(deserialize_with = "release", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "release")]
     #[schemars(with = "Option<String>")]
     pub target_version: Option<Release>,
     /// Check names, each with `false` to switch that check off. The others are on.

@@ -71,11 +71,7 @@ impl UnreadObjects {
             if !named.is_empty() {
                 detail = format!("{detail}. {}", Vec::from_iter(named).join("; "));
             }
-            let reason = if may_hide_finding {
-                GapReason::UndecodableObject
-            } else {
-                GapReason::Undecodable
-            };
+            let reason = GapReason::undecodable(may_hide_finding);
             Gap::new(resource.as_str(), reason, detail)
         })
     }

@@ -38,7 +38,7 @@ impl Link {
     }
 
     /// Waits for an outage, and gives its cause.
-    pub async fn lost(&self) -> String {
+    pub async fn wait_for_outage(&self) -> String {
         let mut outage = self.outage.subscribe();
         let cause = outage.wait_for(Option::is_some).await;
         cause.ok().and_then(|cause| cause.clone()).unwrap_or_default()
@@ -48,7 +48,7 @@ impl Link {
         self.outage.borrow().is_none()
     }
 
-    pub async fn back(&self) {
+    pub async fn wait_until_up(&self) {
         let _ = self.outage.subscribe().wait_for(Option::is_none).await;
     }
 

@@ -38,7 +38,7 @@ use crate::model::position::WatchPosition;
 pub use client::{Client, Clock, ConnectError, ConnectOptions, ContextDigest, contexts};
 pub use lookups::{KubeSystem, Presence, ServiceAccount};
 pub use shared::SourceConfig;
-use shared::{Shared, unreachable};
+use shared::{Shared, cannot_read};
 use watch::Watches;
 
 #[derive(Clone)]
@@ -150,11 +150,11 @@ impl Sources {
 }
 
 impl Client {
-    /// One discovery, for those who follow nothing.
+    /// One discovery, for a command that watches nothing.
     pub async fn catalog(&self, config: &Config) -> Result<Catalog, ConnectError> {
         match discovery::Discoverer::default().discover(self, config).await {
             Ok(discovered) => Ok(Arc::unwrap_or_clone(discovered.catalog)),
-            Err(failure) => Err(ConnectError(unreachable(self, &failure))),
+            Err(failure) => Err(ConnectError(cannot_read(self, &failure))),
         }
     }
 }

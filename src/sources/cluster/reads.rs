@@ -148,14 +148,14 @@ async fn answer(shared: &Shared, queue: &Queue, queries: Vec<Query>) {
             .unwrap_or_else(|why| vec![Err(why); queries.len()]),
         _ => vec![objects(shared, &first).await],
     };
-    tell(shared, queries.into_iter().zip(answers)).await;
+    report(shared, queries.into_iter().zip(answers)).await;
 }
 
-async fn tell(shared: &Shared, answers: impl IntoIterator<Item = (Query, Answer)>) {
+async fn report(shared: &Shared, answers: impl IntoIterator<Item = (Query, Answer)>) {
     let mut observations =
         answers.into_iter().map(|(query, answer)| Observation::Answer(query, answer)).peekable();
     while observations.peek().is_some() {
-        shared.tell(observations.by_ref().take(ANSWERS_PER_BATCH).collect()).await;
+        shared.report(observations.by_ref().take(ANSWERS_PER_BATCH).collect()).await;
     }
 }
 
@@ -171,7 +171,7 @@ async fn records(shared: &Shared, queue: &Queue, queries: Vec<Query>, whole: boo
         let duplicate = waiting.insert((namespace, name.clone()), query);
         duplicates.extend(duplicate.map(|query| (query, Err(Unreadable::Failed))));
     }
-    tell(shared, duplicates).await;
+    report(shared, duplicates).await;
     let is_batch = waiting.len() > 1;
     let answer = match look_up(shared, &mut waiting, whole).await {
         Ok(Skipped(0)) => Ok(Facts::Record(None)),
@@ -184,7 +184,7 @@ async fn records(shared: &Shared, queue: &Queue, queries: Vec<Query>, whole: boo
         Err(_) if is_batch => Err(Unreadable::Failed),
         Err(failure) => Err(failure.into()),
     };
-    tell(shared, waiting.into_values().zip(std::iter::repeat(answer))).await;
+    report(shared, waiting.into_values().zip(std::iter::repeat(answer))).await;
 }
 
 struct Skipped(usize);
@@ -213,7 +213,7 @@ async fn look_up(shared: &Shared, waiting: &mut Waiting, whole: bool) -> Result<
             let query = waiting.remove(&(object.namespace().clone(), Name::from(&*object.name)));
             answers.extend(query.map(|query| (query, Ok(Facts::Record(Some(Arc::new(object)))))));
         }
-        tell(shared, answers).await;
+        report(shared, answers).await;
     }
     Ok(Skipped(skipped))
 }

@@ -18,7 +18,7 @@ const MAX_LINE: usize = 4096;
 pub async fn run(shared: &Shared) {
     loop {
         sleep(shared.settings().server_metrics_every).await;
-        shared.link.back().await;
+        shared.link.wait_until_up().await;
         read(shared).await;
     }
 }
@@ -28,7 +28,7 @@ pub async fn read(shared: &Shared) {
         || shared.has_request_counts.load(Ordering::Relaxed);
     let closed = Observation::GapClosed(API_USE.to_owned());
     if has_better || !crate::checks::reads_api_use(&shared.config()) {
-        return shared.tell(vec![closed]).await;
+        return shared.report(vec![closed]).await;
     }
     let timeout = shared.settings().request_timeout * 2;
     match tokio::time::timeout(timeout, fetch(shared))
@@ -37,13 +37,13 @@ pub async fn read(shared: &Shared) {
     {
         Ok(counts) => {
             shared.has_read_metrics.store(true, Ordering::Relaxed);
-            shared.tell(vec![Observation::ServerCounts(counts), closed]).await;
+            shared.report(vec![Observation::ServerCounts(counts), closed]).await;
         }
         // Until the first reading, the engine itself says that API use has no source.
         Err(failure) if shared.has_read_metrics.load(Ordering::Relaxed) => {
             let detail = format!("the API server's metrics can no longer be read: {failure}");
             let gap = Gap::new(API_USE, GapReason::NoSource, detail);
-            shared.tell(vec![Observation::GapOpened(gap)]).await;
+            shared.report(vec![Observation::GapOpened(gap)]).await;
         }
         Err(_) => {}
     }

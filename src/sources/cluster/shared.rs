@@ -15,7 +15,7 @@ use crate::model::Name;
 use crate::model::coverage::WatchTarget;
 use crate::model::observation::{Observation, WatchUpdate};
 
-/// What the config makes of the sources.
+/// The config, and the decoder that follows from it.
 #[derive(Clone)]
 pub struct SourceConfig {
     pub config: Arc<Config>,
@@ -75,23 +75,23 @@ impl Shared {
         self.source_config.borrow().decoder.clone()
     }
 
-    pub async fn tell(&self, observations: Vec<Observation>) {
+    pub async fn report(&self, observations: Vec<Observation>) {
         if !observations.is_empty() {
             // If the engine is gone, the process is about to end.
             let _ = self.engine.send(observations).await;
         }
     }
 
-    pub async fn tell_of(
+    pub async fn report_updates(
         &self,
         target: &Arc<WatchTarget>,
         updates: impl IntoIterator<Item = WatchUpdate>,
     ) {
         let observe = |update| Observation::Watch(target.clone(), update);
-        self.tell(updates.into_iter().map(observe).collect()).await;
+        self.report(updates.into_iter().map(observe).collect()).await;
     }
 }
 
-pub fn unreachable(client: &Client, failure: &Failure) -> String {
+pub fn cannot_read(client: &Client, failure: &Failure) -> String {
     format!("cannot read the cluster at {}: {failure}", client.server())
 }

@@ -22,7 +22,7 @@ const PAUSE: Duration = Duration::from_millis(300);
 pub async fn answer(shared: &Shared, query: Query, open: usize) {
     let Selector::Versions(sample) = &query.selector else { return };
     if open >= MAX_OPEN {
-        return tell(shared, &query, Err(Unreadable::TooMany)).await;
+        return report(shared, &query, Err(Unreadable::TooMany)).await;
     }
     let mut watch =
         Watch { shared, query: &query, sample, comparison: Comparison::new(&query.api, sample) };
@@ -34,17 +34,17 @@ pub async fn answer(shared: &Shared, query: Query, open: usize) {
     }
     match outcome {
         Err(failure) if watch.comparison.versions() == 0 => {
-            tell(shared, &query, Err(failure.into())).await
+            report(shared, &query, Err(failure.into())).await
         }
         Ok(Progress::Failed) if watch.comparison.versions() == 0 => {
-            tell(shared, &query, Err(Unreadable::Failed)).await
+            report(shared, &query, Err(Unreadable::Failed)).await
         }
         _ => watch.tell_so_far().await,
     }
 }
 
-async fn tell(shared: &Shared, query: &Query, answer: Answer) {
-    shared.tell(vec![Observation::Answer(query.clone(), answer)]).await;
+async fn report(shared: &Shared, query: &Query, answer: Answer) {
+    shared.report(vec![Observation::Answer(query.clone(), answer)]).await;
 }
 
 struct Watch<'a> {
@@ -86,6 +86,6 @@ impl Watch<'_> {
 
     async fn tell_so_far(&self) {
         let diff = self.comparison.diff(holds_secrets(&self.query.api));
-        tell(self.shared, self.query, Ok(Facts::Versions(Arc::new(diff)))).await;
+        report(self.shared, self.query, Ok(Facts::Versions(Arc::new(diff)))).await;
     }
 }

@@ -27,7 +27,7 @@ pub struct Arrivals {
     /// The clusters and credentials that have been seen together.
     seen: HashSet<(u64, u64)>,
     /// Old addresses that may have a new cluster behind them.
-    doubted: HashSet<u64>,
+    maybe_replaced: HashSet<u64>,
     following: HashSet<u64>,
     /// A context for each cluster that has one now.
     named: HashMap<u64, String>,
@@ -41,7 +41,7 @@ impl Arrivals {
     pub fn new(before: &[ContextDigest], only: Option<String>) -> Self {
         let asked_for = before.iter().filter(|context| Some(&context.name) == only.as_ref());
         Self {
-            doubted: asked_for.map(|context| context.cluster).collect(),
+            maybe_replaced: asked_for.map(|context| context.cluster).collect(),
             old: before.iter().map(|context| context.cluster).collect(),
             seen: before.iter().map(|context| (context.cluster, context.credentials)).collect(),
             only,
@@ -50,7 +50,7 @@ impl Arrivals {
     }
 
     /// The clusters to start following.
-    pub fn look(&mut self, contexts: &[ContextDigest], now: Instant) -> Vec<Arrival> {
+    pub fn update(&mut self, contexts: &[ContextDigest], now: Instant) -> Vec<Arrival> {
         self.unreadable = None;
         let formerly_named = std::mem::take(&mut self.named);
         let mut arrived = Vec::new();
@@ -61,13 +61,13 @@ impl Arrivals {
             self.named.entry(*cluster).or_insert_with(|| name.clone());
             let is_back = self.left.remove(cluster).is_some_and(|left| now - left >= MIN_ABSENCE);
             if self.seen.insert((*cluster, *credentials)) || is_back {
-                self.doubted.insert(*cluster);
+                self.maybe_replaced.insert(*cluster);
             }
             let has_old_address = self.old.contains(cluster);
-            if (!has_old_address || self.doubted.contains(cluster))
+            if (!has_old_address || self.maybe_replaced.contains(cluster))
                 && self.following.insert(*cluster)
             {
-                self.doubted.remove(cluster);
+                self.maybe_replaced.remove(cluster);
                 self.latest = Some(now);
                 let context = name.clone();
                 arrived.push(Arrival { cluster: *cluster, context, at: now, has_old_address });
@@ -106,7 +106,7 @@ impl Arrivals {
     /// The cluster is gone, and another may take its address.
     pub fn release(&mut self, cluster: u64) {
         self.following.remove(&cluster);
-        self.doubted.insert(cluster);
+        self.maybe_replaced.insert(cluster);
     }
 
     /// It is older than the command, and is left alone until its entry changes again.
@@ -135,7 +135,7 @@ mod tests {
         let (mut now, mut names) = (Instant::now(), Vec::new());
         for state in states {
             now += Duration::from_millis(600);
-            for arrival in arrivals.look(&kubeconfig(state), now) {
+            for arrival in arrivals.update(&kubeconfig(state), now) {
                 names.push(arrival.context + if arrival.has_old_address { "?" } else { "" });
             }
         }
@@ -175,10 +175,10 @@ mod tests {
     fn a_released_address_is_followed_again_and_a_dismissed_one_is_not() {
         let (contexts, now) = (kubeconfig("mine:1:1"), Instant::now());
         let mut arrivals = Arrivals::new(&contexts, Some("mine".into()));
-        assert_eq!(arrivals.look(&contexts, now).len(), 1);
+        assert_eq!(arrivals.update(&contexts, now).len(), 1);
         arrivals.release(1);
-        assert_eq!(arrivals.look(&contexts, now).len(), 1);
+        assert_eq!(arrivals.update(&contexts, now).len(), 1);
         arrivals.dismiss(1);
-        assert_eq!(arrivals.look(&contexts, now), []);
+        assert_eq!(arrivals.update(&contexts, now), []);
     }
 }

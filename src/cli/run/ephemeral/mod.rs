@@ -1,13 +1,13 @@
 //! `run --ephemeral-cluster`: watches each cluster that the command adds to the kubeconfig.
 //!
 //! ```text
-//! kubeconfig ──▶ arrivals ──▶ a life for each cluster, ended by its lookout ──▶ summary
+//! kubeconfig ──▶ arrivals ──▶ each cluster is watched until its deletion ──▶ summary
 //! ```
 
 mod arrivals;
-mod life;
-mod lookout;
-mod stage;
+mod cluster;
+mod deletion;
+mod shared;
 mod summary;
 
 use std::cell::RefCell;
@@ -24,8 +24,8 @@ use crate::config::Config;
 use crate::outputs::text::RunSummary;
 use crate::sources::cluster::{ConnectOptions, contexts};
 use arrivals::Arrivals;
-use life::Life;
-use stage::Stage;
+use cluster::WatchedCluster;
+use shared::Shared;
 
 const READ_KUBECONFIG_EVERY: Duration = Duration::from_millis(100);
 const NO_CLUSTER: &str = "no cluster of the command's was watched, so nothing was checked";
@@ -34,7 +34,7 @@ pub async fn run(flags: &Run, config: Arc<Config>) -> Result<(Ending, Outcome), 
     let options = ConnectOptions::from(&flags.cluster);
     let arrivals = Arrivals::new(&contexts(&options)?, options.context.clone());
     let mut signals = Signals::listen()?;
-    let stage = Stage {
+    let shared = Shared {
         flags,
         config,
         started: Instant::now(),
@@ -46,19 +46,19 @@ pub async fn run(flags: &Run, config: Arc<Config>) -> Result<(Ending, Outcome), 
     let child = child::start(&flags.command)?;
     let waiting = async {
         let ending = child::wait(child, &mut signals).await?;
-        stage.ending.send_replace(Some((ending, Instant::now())));
+        shared.ending.send_replace(Some((ending, Instant::now())));
         signals.stop().await;
-        stage.is_cut_short.send_replace(true);
-        std::future::pending::<Result<Vec<Life>, Failure>>().await
+        shared.is_cut_short.send_replace(true);
+        std::future::pending::<Result<Vec<WatchedCluster>, Failure>>().await
     };
-    let lives = tokio::select! {
+    let clusters = tokio::select! {
         failed = waiting => failed?,
-        lives = follow_clusters(&stage, &options) => lives,
+        clusters = follow_clusters(&shared, &options) => clusters,
     };
-    let (ending, ended_at) = stage.ended().await;
-    let has_watched = lives.iter().any(|life| life.report.is_some());
+    let (ending, ended_at) = shared.ended().await;
+    let has_watched = clusters.iter().any(|watched| watched.report.is_some());
     let (snapshot, subject) =
-        summary::sum_up(lives, &stage.config, ended_at - stage.started, ending.code);
+        summary::sum_up(clusters, &shared.config, ended_at - shared.started, ending.code);
     let verdict =
         deliver::report(&snapshot, &RunSummary { subject, one_look: false }, &flags.report);
     if verdict.is_ok() && !has_watched {
@@ -68,26 +68,29 @@ pub async fn run(flags: &Run, config: Arc<Config>) -> Result<(Ending, Outcome), 
 }
 
 /// Until the command and every cluster's watch have ended. In the order of their arrival.
-async fn follow_clusters(stage: &Stage<'_>, options: &ConnectOptions) -> Vec<Life> {
-    let (mut following, mut lives) = (FuturesUnordered::new(), Vec::<Life>::new());
+async fn follow_clusters(shared: &Shared<'_>, options: &ConnectOptions) -> Vec<WatchedCluster> {
+    let (mut following, mut clusters) = (FuturesUnordered::new(), Vec::<WatchedCluster>::new());
     loop {
         // Asked first, so that the kubeconfig is read once more after the command's last write.
-        let has_ended = stage.ending.borrow().is_some();
+        let has_ended = shared.ending.borrow().is_some();
         match contexts(options) {
             Ok(contexts) => {
-                let arrived = stage.arrivals.borrow_mut().look(&contexts, Instant::now());
-                following.extend(arrived.into_iter().map(|arrival| life::follow(stage, arrival)));
+                let arrived = shared.arrivals.borrow_mut().update(&contexts, Instant::now());
+                following
+                    .extend(arrived.into_iter().map(|arrival| cluster::follow(shared, arrival)));
             }
             // It may be half written.
-            Err(error) => stage.arrivals.borrow_mut().unreadable = Some(error.0),
+            Err(error) => shared.arrivals.borrow_mut().unreadable = Some(error.0),
         }
         if has_ended && following.is_empty() {
-            lives.sort_by_key(|life| life.arrived);
-            lives.extend(stage.arrivals.borrow().unreadable.as_deref().map(Life::unnamed));
-            return lives;
+            clusters.sort_by_key(|watched| watched.arrived);
+            clusters.extend(
+                shared.arrivals.borrow().unreadable.as_deref().map(WatchedCluster::unnamed),
+            );
+            return clusters;
         }
         tokio::select! {
-            Some(life) = following.next() => lives.extend(life),
+            Some(watched) = following.next() => clusters.extend(watched),
             () = tokio::time::sleep(READ_KUBECONFIG_EVERY) => {}
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{SubsecRound, Utc};
 
-use super::life::{Life, Report};
+use super::cluster::{Report, WatchedCluster};
 use crate::checks;
 use crate::cli::progress;
 use crate::config::Config;
@@ -19,21 +19,26 @@ const NONE_APPEARED: &str = "the command added none to the kubeconfig; a cluster
     before does not count, and KUBECONFIG or --kubeconfig must name the file that the command writes";
 
 /// The snapshot, and what was watched in a few sentences.
-pub fn sum_up(lives: Vec<Life>, config: &Config, took: Duration, code: u8) -> (Snapshot, String) {
+pub fn sum_up(
+    clusters: Vec<WatchedCluster>,
+    config: &Config,
+    took: Duration,
+    code: u8,
+) -> (Snapshot, String) {
     let names = checks::descriptors().into_iter().map(|check| check.name);
     let mut all = Snapshot {
         generated_at: Utc::now().trunc_subsecs(0),
         checks: names.filter(|name| config.is_on(name)).collect(),
         ..Snapshot::default()
     };
-    let are_several = lives.iter().filter(|life| life.report.is_some()).count() > 1;
+    let are_several = clusters.iter().filter(|watched| watched.report.is_some()).count() > 1;
     let mut subject = Vec::new();
-    for Life { name, report, gaps, .. } in lives {
+    for WatchedCluster { name, report, gaps, .. } in clusters {
         all.coverage.gaps.extend(gaps);
         let Some(report) = report else { continue };
         let name = if are_several { format!("{} ({name})", subject.len() + 1) } else { name };
         subject.push(describe(&name, &report));
-        all.coverage.gaps.push(before_sync(&name, report.unseen));
+        all.coverage.gaps.push(before_sync(&name, report.until_synced));
         add(&mut all, report.snapshot, are_several.then_some(name.as_str()));
     }
     if subject.is_empty() && !all.coverage.gaps.iter().any(|gap| gap.reason.is_blindness()) {
@@ -56,15 +61,15 @@ fn describe(name: &str, report: &Report) -> String {
         progress::objects(&report.snapshot),
         format::span(report.watched),
         if report.is_gone { ", until it went away" } else { "" },
-        rounded_up(report.unseen),
+        rounded_up(report.until_synced),
     )
 }
 
-fn before_sync(name: &str, unseen: Duration) -> Gap {
+fn before_sync(name: &str, until_synced: Duration) -> Gap {
     let detail = format!(
         "it was first read {} after its context appeared; what was wrong then is reported, but \
          not what had come and gone, such as a force delete",
-        rounded_up(unseen)
+        rounded_up(until_synced)
     );
     Gap::new(format!("start of cluster {name}"), GapReason::NoSource, detail)
 }

@@ -13,7 +13,7 @@ use crate::model::observation::{DISCOVERY, Observation};
 use crate::sources::cluster::backoff::{Backoff, jitter};
 use crate::sources::cluster::client::Failure;
 use crate::sources::cluster::list::STREAMS_LISTS;
-use crate::sources::cluster::shared::{Shared, unreachable};
+use crate::sources::cluster::shared::{Shared, cannot_read};
 
 /// A legacy discovery takes a request for each group version, and is spaced out accordingly.
 const PAUSE_PER_REQUEST: Duration = Duration::from_millis(20);
@@ -35,9 +35,9 @@ pub async fn run(shared: &Shared, triggers: &Triggers, results: mpsc::Sender<Dis
     loop {
         tokio::select! {
             biased;
-            cause = shared.link.lost() => {
+            cause = shared.link.wait_for_outage() => {
                 open_gap(shared, GapReason::Unavailable, cause).await;
-                shared.link.back().await;
+                shared.link.wait_until_up().await;
                 (cycle.backoff.failures, cycle.provisional_results) = (0, 0);
             }
             () = cycle.discover_and_wait() => {}
@@ -99,12 +99,12 @@ impl Cycle<'_> {
         if self.backoff.failures >= TRIES_BEFORE_A_GAP
             || is_first && (reason != GapReason::Unavailable || failure.code().is_none())
         {
-            open_gap(shared, reason, unreachable(&shared.client, failure)).await;
+            open_gap(shared, reason, cannot_read(&shared.client, failure)).await;
         }
         sleep(pause).await;
     }
 }
 
 async fn open_gap(shared: &Shared, reason: GapReason, detail: String) {
-    shared.tell(vec![Observation::GapOpened(Gap::new(DISCOVERY, reason, detail))]).await;
+    shared.report(vec![Observation::GapOpened(Gap::new(DISCOVERY, reason, detail))]).await;
 }

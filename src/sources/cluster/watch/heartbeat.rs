@@ -12,7 +12,7 @@ use crate::k8s::resources::EVENTS;
 use crate::model::Name;
 use crate::sources::cluster::backoff::Backoff;
 use crate::sources::cluster::client::{Failure, Request};
-use crate::sources::cluster::shared::unreachable;
+use crate::sources::cluster::shared::cannot_read;
 
 /// One failure may be one connection's, or one resource's.
 const FAILURES_FOR_AN_OUTAGE: u32 = 2;
@@ -53,7 +53,7 @@ pub async fn run(watches: &Watches) {
         failed = resource;
         let pause = backoff.after(&failure, MAX_PAUSE);
         if backoff.failures == FAILURES_FOR_AN_OUTAGE {
-            link.begin_outage(unreachable(&shared.client, &failure));
+            link.begin_outage(cannot_read(&shared.client, &failure));
         }
         if matches!(failure, Failure::Silent(_)) {
             // The idle connections are likely to be as dead as this one.

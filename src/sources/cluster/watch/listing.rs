@@ -57,13 +57,15 @@ impl Reflector<'_> {
                 newest = newer.and_then(|item| last_change(&target.api, item, false)).or(newest);
                 push(&mut updates, item, WatchUpdate::Listed);
             }
-            shared.tell_of(target, updates.drain(..)).await;
+            shared.report_updates(target, updates.drain(..)).await;
         }
         let is_fresh = at != Some(&list.resource_version);
         let reached = self.reached(&list.resource_version, is_fresh.then_some(asked), newest);
         // A server may answer with the present state although it was asked for an earlier one.
         let skipped = (is_fresh && at.is_some()).then(missed);
-        shared.tell_of(target, skipped.into_iter().chain([WatchUpdate::ListDone, reached])).await;
+        shared
+            .report_updates(target, skipped.into_iter().chain([WatchUpdate::ListDone, reached]))
+            .await;
         if list.is_deprecated {
             self.watches.triggers.note_deprecated(&target.api);
         }

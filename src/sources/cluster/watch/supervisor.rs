@@ -63,7 +63,7 @@ impl Supervisor {
                     }
                     let closed = Observation::GapClosed(DISCOVERY.to_owned());
                     let closed = Some(closed).filter(|_| shared.link.is_up());
-                    shared.tell([Observation::Catalog(catalog)].into_iter().chain(closed).collect()).await;
+                    shared.report([Observation::Catalog(catalog)].into_iter().chain(closed).collect()).await;
                 }
                 Ok(()) = source_config.changed() => {
                     if std::mem::replace(&mut decoder, shared.decoder()) != decoder {
@@ -107,7 +107,7 @@ impl Supervisor {
                 starting.push((key, handle, replaces, saved_as_of));
             }
         }
-        self.shared.tell(observations).await;
+        self.shared.report(observations).await;
         for (key, handle, replaces, saved_as_of) in starting {
             let reflector = task::run(self.watches.clone(), handle.clone(), replaces, saved_as_of);
             let task = self.tasks.spawn(reflector);

@@ -46,7 +46,7 @@ impl Reflector<'_> {
             let is_outage = matches!(state, State::Outage { .. });
             let event = tokio::select! {
                 biased;
-                cause = self.shared.link.lost(), if !is_outage => Event::OutageBegan(cause),
+                cause = self.shared.link.wait_for_outage(), if !is_outage => Event::OutageBegan(cause),
                 () = self.handle.contradicted.notified() => Event::Contradicted,
                 () = self.handle.relist_wanted.notified() => Event::RelistWanted,
                 event = self.perform(state) => event,
@@ -63,7 +63,7 @@ impl Reflector<'_> {
                 SyncState::Current => WatchUpdate::Current,
                 SyncState::Blind(reason, detail) => WatchUpdate::Blind(reason, detail),
             };
-            self.shared.tell_of(&self.handle.target, [update]).await;
+            self.shared.report_updates(&self.handle.target, [update]).await;
         }
     }
 
@@ -87,7 +87,7 @@ impl Reflector<'_> {
                 return self.watch(&resource_version, SHORT_WATCH, std::future::pending()).await;
             }
             State::Outage { .. } => {
-                self.shared.link.back().await;
+                self.shared.link.wait_until_up().await;
                 return Event::OutageEnded;
             }
             State::BackingOff { until, is_forbidden, .. } => {

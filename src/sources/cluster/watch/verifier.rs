@@ -30,8 +30,8 @@ pub async fn verify_freshness(watches: &Watches, handle: &Handle) {
         let listed = tokio::select! {
             // On the heap, so that an idle reflector does not hold the room for a list.
             listed = Box::pin(summarize(watches, handle, every_page, backoff.failures == 0)) => listed,
-            _ = shared.link.lost() => {
-                shared.link.back().await;
+            _ = shared.link.wait_for_outage() => {
+                shared.link.wait_until_up().await;
                 continue;
             }
         };
@@ -122,7 +122,7 @@ pub async fn probe_on_request(shared: &Shared, handle: &Handle) {
         {
             handle.view.send_modify(|view| view.unreadable = Some(failure.to_string()));
             sleep(backoff.after(&failure, shared.settings().longest_backoff)).await;
-            shared.link.back().await;
+            shared.link.wait_until_up().await;
         }
         handle.view.send_modify(|view| view.unreadable = None);
     }

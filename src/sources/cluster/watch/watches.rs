@@ -74,7 +74,7 @@ impl Watches {
             handle.contradicted.notify_one();
         }
         self.triggers.discover();
-        self.shared.tell(handles.iter().filter_map(missed).collect()).await;
+        self.shared.report(handles.iter().filter_map(missed).collect()).await;
     }
 
     /// Has each reflector prove that it has delivered all that has happened so far.

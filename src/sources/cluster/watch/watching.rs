@@ -173,7 +173,7 @@ impl Reflector<'_> {
         let current_at = reached.as_ref().and_then(|version| version.parse().ok());
         let current_at = current_at.and_then(|revision| shared.link.time_of(revision));
         updates.extend(reached.as_ref().map(|version| self.reached(version, current_at, latest)));
-        shared.tell_of(target, updates).await;
+        shared.report_updates(target, updates).await;
         if has_skipped {
             view.send_modify(|view| view.freshness.note_skipped_event());
             self.apply(Event::Skipped);

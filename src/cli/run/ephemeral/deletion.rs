@@ -10,7 +10,7 @@ const FAILURES_FOR_GONE: u32 = 2;
 
 /// What else is known when a probe returns.
 #[derive(Clone, Copy, Default)]
-pub struct Signs {
+pub struct Hints {
     pub context_removed: Option<Instant>,
     pub command_ended: Option<Instant>,
     /// When the newest of all the clusters arrived.
@@ -23,28 +23,28 @@ pub struct Gone {
     pub context_removed: Option<Instant>,
     /// Another cluster answers at its address.
     pub is_replaced: bool,
-    /// It stopped answering this long before anything showed that it was meant to, and so.
+    /// How long it had been silent before anything showed that it was being deleted, and the error.
     pub outage: Option<(Duration, String)>,
 }
 
-pub struct Lookout {
+pub struct DeletionDetector {
     uid: Option<String>,
     last_answer: Instant,
     failures: u32,
 }
 
-impl Lookout {
+impl DeletionDetector {
     pub fn new(uid: Option<String>, answered: Instant) -> Self {
         Self { uid, last_answer: answered, failures: 0 }
     }
 
-    pub fn note(&mut self, presence: Presence, signs: Signs, now: Instant) -> Option<Gone> {
-        let Signs { context_removed, command_ended, latest_arrival } = signs;
+    pub fn note(&mut self, presence: Presence, hints: Hints, now: Instant) -> Option<Gone> {
+        let Hints { context_removed, command_ended, latest_arrival } = hints;
         let last_answer = self.last_answer;
         let gone = Gone { last_answer, context_removed, is_replaced: false, outage: None };
         let (cause, ended) = match presence {
-            Presence::Answers(identity) => {
-                let uid = identity.map(|identity| identity.uid);
+            Presence::Answers(kube_system) => {
+                let uid = kube_system.map(|kube_system| kube_system.uid);
                 if self.uid.is_some() && uid.is_some() && uid != self.uid {
                     return Some(Gone { is_replaced: true, ..gone });
                 }
@@ -72,17 +72,18 @@ mod tests {
         Presence::Answers(Some(KubeSystem { uid: uid.into(), created: Default::default() }))
     }
 
-    /// After an answer at 100 s and then these probes. The signs are in seconds, and 0 for none.
+    /// After an answer at 100 s and then these probes. The hints are in seconds, and 0 for none.
     fn verdict(probes: &[Presence], [removed, ended, arrival]: [u64; 3]) -> &'static str {
         let start = Instant::now();
         let at = |second| (second > 0).then(|| start + Duration::from_secs(second));
-        let signs = Signs {
+        let hints = Hints {
             context_removed: at(removed),
             command_ended: at(ended),
             latest_arrival: at(arrival),
         };
-        let mut lookout = Lookout::new(Some("first".into()), at(100).unwrap());
-        match probes.iter().find_map(|probe| lookout.note(probe.clone(), signs, at(100).unwrap())) {
+        let mut detector = DeletionDetector::new(Some("first".into()), at(100).unwrap());
+        match probes.iter().find_map(|probe| detector.note(probe.clone(), hints, at(100).unwrap()))
+        {
             None => "there",
             Some(Gone { is_replaced: true, .. }) => "replaced",
             Some(Gone { outage: Some(_), .. }) => "outage",

@@ -14,7 +14,7 @@ use crate::cli::run::child::Ending;
 use crate::config::Config;
 use crate::daemon::session::Session;
 
-pub struct Stage<'a> {
+pub struct Shared<'a> {
     pub flags: &'a Run,
     pub config: Arc<Config>,
     pub started: Instant,
@@ -26,7 +26,7 @@ pub struct Stage<'a> {
     pub requests: Mutex<Option<RequestSources>>,
 }
 
-impl Stage<'_> {
+impl Shared<'_> {
     pub async fn ended(&self) -> (Ending, Instant) {
         let mut endings = self.ending.subscribe();
         loop {

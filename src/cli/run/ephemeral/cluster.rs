@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::arrivals::Arrival;
-use super::lookout::{Gone, Lookout, Signs};
-use super::stage::Stage;
+use super::deletion::{DeletionDetector, Gone, Hints};
+use super::shared::Shared;
 use crate::cli::flags::ReportFlags;
 use crate::cli::run::watch::{self as steps, Watch};
 use crate::cli::{Failure, unsettled};
@@ -23,12 +23,12 @@ use crate::sources::cluster::{
 };
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
-/// A cluster that outlives its context by more was not being deleted when the context went.
+/// A cluster that answers for longer after its context was removed was not being deleted then.
 const MAX_TEARDOWN: Duration = Duration::from_secs(120);
 const IN_TEARDOWN: &str = "arose while the cluster was being deleted";
 const DELETED_TOO_SOON: &str = "when the cluster was deleted; let the settle time pass before that, or shorten it with --settle";
 
-pub struct Life {
+pub struct WatchedCluster {
     /// Its context's name.
     pub name: String,
     pub arrived: Instant,
@@ -40,12 +40,12 @@ pub struct Life {
 pub struct Report {
     pub snapshot: Snapshot,
     /// From its arrival until it had been read.
-    pub unseen: Duration,
+    pub until_synced: Duration,
     pub watched: Duration,
     pub is_gone: bool,
 }
 
-impl Life {
+impl WatchedCluster {
     /// A kubeconfig that was left unreadable may name any cluster.
     pub fn unnamed(cause: &str) -> Self {
         let gaps = vec![Gap::new("kubeconfig", GapReason::Unreadable, cause)];
@@ -54,52 +54,53 @@ impl Life {
 }
 
 /// `None` if an old address turns out to have no cluster of the command's.
-pub async fn follow(stage: &Stage<'_>, arrival: Arrival) -> Option<Life> {
+pub async fn follow(shared: &Shared<'_>, arrival: Arrival) -> Option<WatchedCluster> {
     let name = arrival.context.clone();
-    let mut life = Life { name, arrived: arrival.at, report: None, gaps: Vec::new() };
+    let mut watched = WatchedCluster { name, arrived: arrival.at, report: None, gaps: Vec::new() };
     let mut cause = "it was not reached in time".to_owned();
     let mut is_ours = !arrival.has_old_address;
     loop {
-        let has_ended = stage.ending.borrow().is_some();
+        let has_ended = shared.ending.borrow().is_some();
         let attempt = tokio::select! {
-            attempt = attempt(stage, arrival.cluster, &mut is_ours) => attempt,
-            () = stage.cut_short() => Ok(Attempt::Later),
+            attempt = attempt(shared, arrival.cluster, &mut is_ours) => attempt,
+            () = shared.cut_short() => Ok(Attempt::Later),
         };
         match attempt {
             Ok(Attempt::Synced(synced)) => {
-                match observe(stage, &arrival, *synced, &mut life.gaps).await {
-                    Ok(report) => life.report = Some(report),
-                    Err(error) => life.gaps.push(blind(&life.name, error.to_string())),
+                match observe(shared, &arrival, *synced, &mut watched.gaps).await {
+                    Ok(report) => watched.report = Some(report),
+                    Err(error) => watched.gaps.push(unavailable(&watched.name, error.to_string())),
                 }
-                return Some(life);
+                return Some(watched);
             }
             Ok(Attempt::Older) => {
-                stage.arrivals.borrow_mut().dismiss(arrival.cluster);
+                shared.arrivals.borrow_mut().dismiss(arrival.cluster);
                 return None;
             }
             Ok(Attempt::Later) => {}
             Err(Failure(failure)) => cause = failure,
         }
-        if has_ended || stage.arrivals.borrow().has_left_for_good(arrival.cluster, Instant::now()) {
+        if has_ended || shared.arrivals.borrow().has_left_for_good(arrival.cluster, Instant::now())
+        {
             break;
         }
         sleep(PROBE_EVERY).await;
     }
-    let mut arrivals = stage.arrivals.borrow_mut();
-    let mut gap = blind(&life.name, format!("it was never read: {cause}"));
+    let mut arrivals = shared.arrivals.borrow_mut();
+    let mut gap = unavailable(&watched.name, format!("it was never read: {cause}"));
     if arrivals.left_at(arrival.cluster).is_some() {
         arrivals.release(arrival.cluster);
         // A kubeconfig is often written in steps, or edited once it is there.
-        if arrivals.has_context(&life.name) {
+        if arrivals.has_context(&watched.name) {
             gap.reason = GapReason::NoSource;
             gap.detail = format!("its context was rewritten before it could be read: {cause}");
         }
     }
-    life.gaps.push(gap);
-    is_ours.then_some(life)
+    watched.gaps.push(gap);
+    is_ours.then_some(watched)
 }
 
-fn blind(name: &str, detail: String) -> Gap {
+fn unavailable(name: &str, detail: String) -> Gap {
     Gap::new(format!("cluster {name}"), GapReason::Unavailable, detail)
 }
 
@@ -113,14 +114,18 @@ enum Attempt {
 struct Synced {
     client: Client,
     watch: Watch,
-    lookout: Lookout,
+    detector: DeletionDetector,
     /// Why the audit log or the intake could not be started.
     no_requests: Option<Failure>,
 }
 
-async fn attempt(stage: &Stage<'_>, cluster: u64, is_ours: &mut bool) -> Result<Attempt, Failure> {
-    let options = ConnectOptions::from(&stage.flags.cluster);
-    let Some(context) = stage.arrivals.borrow().context_of(cluster) else {
+async fn attempt(
+    shared: &Shared<'_>,
+    cluster: u64,
+    is_ours: &mut bool,
+) -> Result<Attempt, Failure> {
+    let options = ConnectOptions::from(&shared.flags.cluster);
+    let Some(context) = shared.arrivals.borrow().context_of(cluster) else {
         return Ok(Attempt::Later);
     };
     // The name may have passed to another cluster since the last look.
@@ -129,84 +134,89 @@ async fn attempt(stage: &Stage<'_>, cluster: u64, is_ours: &mut bool) -> Result<
         return Ok(Attempt::Later);
     }
     let client = Client::connect(ConnectOptions { context: Some(context), ..options }).await?;
-    let identity = match client.presence(stage.config.connection.request_timeout).await {
-        Presence::Answers(identity) => identity,
+    let kube_system = match client.presence(shared.config.connection.request_timeout).await {
+        Presence::Answers(kube_system) => kube_system,
         Presence::Fails(cause) | Presence::Absent(cause) => {
             return Err(Failure(format!("{}: {cause}", client.server())));
         }
     };
-    *is_ours |= is_younger_than_command(stage, &client, identity.as_ref());
+    *is_ours |= is_younger_than_command(shared, &client, kube_system.as_ref());
     if !*is_ours {
         return Ok(Attempt::Older);
     }
-    let namespaces = stage.flags.cluster.namespaces();
-    let session = steps::session(client.clone(), &stage.config, namespaces.clone());
-    let no_requests = stage.feed_requests_to(&session).await.err();
-    let mut baseline = steps::baseline(&session, namespaces, stage.read_audit_logs()).await?;
+    let namespaces = shared.flags.cluster.namespaces();
+    let session = steps::session(client.clone(), &shared.config, namespaces.clone());
+    let no_requests = shared.feed_requests_to(&session).await.err();
+    let mut baseline = steps::baseline(&session, namespaces, shared.read_audit_logs()).await?;
     baseline.count_all_as_new();
-    let lookout = Lookout::new(identity.map(|identity| identity.uid), Instant::now());
+    let detector =
+        DeletionDetector::new(kube_system.map(|kube_system| kube_system.uid), Instant::now());
     let watch = Watch::new(session, baseline);
-    Ok(Attempt::Synced(Box::new(Synced { client, watch, lookout, no_requests })))
+    Ok(Attempt::Synced(Box::new(Synced { client, watch, detector, no_requests })))
 }
 
-fn is_younger_than_command(stage: &Stage, client: &Client, identity: Option<&KubeSystem>) -> bool {
-    let age = identity.map(|identity| client.clock().now().age_of(identity.created));
-    age.is_some_and(|age| age <= stage.started.elapsed() + TIMESTAMP_ERROR)
+fn is_younger_than_command(
+    shared: &Shared,
+    client: &Client,
+    kube_system: Option<&KubeSystem>,
+) -> bool {
+    let age = kube_system.map(|kube_system| client.clock().now().age_of(kube_system.created));
+    age.is_some_and(|age| age <= shared.started.elapsed() + TIMESTAMP_ERROR)
 }
 
 async fn observe(
-    stage: &Stage<'_>,
+    shared: &Shared<'_>,
     arrival: &Arrival,
-    Synced { client, mut watch, lookout, no_requests }: Synced,
+    Synced { client, mut watch, detector, no_requests }: Synced,
     gaps: &mut Vec<Gap>,
 ) -> Result<Report, SessionError> {
     gaps.extend(no_requests.map(|Failure(cause)| Gap::new("audit", GapReason::Unreadable, cause)));
     let synced = Instant::now();
     tracing::info!(context = arrival.context, "watching the new cluster");
     let to_the_end = async {
-        let (ending, _) = watch.baseline.follow(&watch.session, stage.ended()).await;
-        watch.settle(ending, &stage.config, stage.read_audit_logs()).await
+        let (ending, _) = watch.baseline.follow(&watch.session, shared.ended()).await;
+        watch.settle(ending, &shared.config, shared.read_audit_logs()).await
     };
     let gone = tokio::select! {
-        gone = wait_until_gone(stage, arrival.cluster, &client, lookout) => Some(gone),
+        gone = wait_until_gone(shared, arrival.cluster, &client, detector) => Some(gone),
         settled = to_the_end => settled.map(|()| None)?,
-        () = stage.cut_short() => None,
+        () = shared.cut_short() => None,
     };
     let until = gone.as_ref().map_or_else(Instant::now, |gone| gone.last_answer);
     let snapshot = if let Some(gone) = &gone {
         tracing::info!(context = arrival.context, "the cluster is gone");
         if gone.is_replaced || gone.context_removed.is_some() {
-            stage.arrivals.borrow_mut().release(arrival.cluster);
+            shared.arrivals.borrow_mut().release(arrival.cluster);
         }
         if let Some((silence, cause)) = &gone.outage {
             let detail = format!(
                 "it stopped answering {} before its context was removed or the command ended: {cause}",
                 format::span(*silence)
             );
-            gaps.push(blind(&arrival.context, detail));
+            gaps.push(unavailable(&arrival.context, detail));
         }
-        sum_up_deleted(watch, gone, &stage.flags.report).await?
+        sum_up_deleted(watch, gone, &shared.flags.report).await?
     } else {
-        watch.sum_up(&stage.config, &stage.flags.report).await?
+        watch.sum_up(&shared.config, &shared.flags.report).await?
     };
-    let (unseen, watched) = (synced - arrival.at, until - synced);
-    Ok(Report { snapshot, unseen, watched, is_gone: gone.is_some() })
+    let (until_synced, watched) = (synced - arrival.at, until - synced);
+    Ok(Report { snapshot, until_synced, watched, is_gone: gone.is_some() })
 }
 
 async fn wait_until_gone(
-    stage: &Stage<'_>,
+    shared: &Shared<'_>,
     cluster: u64,
     client: &Client,
-    mut lookout: Lookout,
+    mut detector: DeletionDetector,
 ) -> Gone {
     loop {
-        let presence = client.presence(stage.config.connection.request_timeout).await;
-        let signs = Signs {
-            context_removed: stage.arrivals.borrow().left_at(cluster),
-            command_ended: stage.ending.borrow().map(|(_, at)| at),
-            latest_arrival: stage.arrivals.borrow().latest,
+        let presence = client.presence(shared.config.connection.request_timeout).await;
+        let hints = Hints {
+            context_removed: shared.arrivals.borrow().left_at(cluster),
+            command_ended: shared.ending.borrow().map(|(_, at)| at),
+            latest_arrival: shared.arrivals.borrow().latest,
         };
-        if let Some(gone) = lookout.note(presence, signs, Instant::now()) {
+        if let Some(gone) = detector.note(presence, hints, Instant::now()) {
             return gone;
         }
         sleep(2 * PROBE_EVERY).await;
