@@ -252,27 +252,10 @@ pub enum Loss {
 }
 
 impl Counters {
-    /// A full table left out what may be a finding. That opens a gap, so no command passes.
-    pub fn drop(&mut self, what: &'static str, count: usize) {
-        self.overflow(what, count, Loss::Findings);
-    }
-
-    /// A full table left out what would only have explained a finding.
-    pub fn drop_details(&mut self, what: &'static str, count: usize) {
-        self.overflow(what, count, Loss::Details);
-    }
-
     /// Only counted: it has a gap of its own, or no finding depends on it.
     pub fn skip(&mut self, what: &'static str, count: usize) {
         if count > 0 {
             *self.dropped.entry(what).or_default() += count as u64;
-        }
-    }
-
-    fn overflow(&mut self, what: &'static str, count: usize, loss: Loss) {
-        self.skip(what, count);
-        if count > 0 {
-            self.overflows.insert(what, loss);
         }
     }
 }

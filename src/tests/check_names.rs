@@ -6,6 +6,8 @@ use crate::checks::descriptors;
 fn singles_out_a_check(line: &str) -> bool {
     let line = line.trim_start();
     let is_prose = ["//", "# ", "plumbline explain "].iter().any(|start| line.starts_with(start));
+    // A part of a checkpoint keeps the name that it was released with, whoever saves it now.
+    let is_part = line.starts_with("const PART: ");
     let is_name = |word: &str| {
         descriptors().iter().any(|check| {
             // A suffix such as "-storm" picks checks by name too.
@@ -14,7 +16,7 @@ fn singles_out_a_check(line: &str) -> bool {
         })
     };
     let mut words = line.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-');
-    !is_prose && (line.contains("::CHECK") || words.any(is_name))
+    !is_prose && !is_part && (line.contains("::CHECK") || words.any(is_name))
 }
 
 #[test]

@@ -17,6 +17,7 @@ use crate::model::id_hash;
 use crate::model::request::{Caller, Grace, PodDelete, Request};
 use crate::model::time::{Steady, Wall};
 
+/// Its name in format 1.
 const PART: &str = "force-delete/requests";
 /// How long an audit record may take to arrive. The webhook batches for 30 s; shippers take longer.
 pub const RECORD_DELAY: Duration = minutes(5);

@@ -21,6 +21,7 @@ use crate::k8s::resources::{CONFIG_MAPS, PODS, SECRETS, WORKLOADS, is_custom_res
 use crate::model::request::{Caller, Request, WriteRequest, WriteVerb};
 use crate::model::time::{Steady, Wall};
 
+/// Its name in format 1.
 const PART: &str = "rollout-storm/accounts";
 /// How long a write stays if no check needs it. There is a full sweep in that time.
 const RECENT_FOR: Duration = minutes(2);
