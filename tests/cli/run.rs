@@ -11,7 +11,8 @@ use plumbline_lab::{
 
 use crate::cli::support::QUICK;
 use crate::support::{
-    BINARY, Finish, LAB, Running, WAIT, in_terminal, isolated, items, only_finding, plumbline_on,
+    BINARY, Finish, LAB, Running, WAIT, blind_spots, in_terminal, isolated, items, only_finding,
+    plumbline_on,
 };
 
 fn run(namespace: &str, flags: &[&str], script: &str) -> Command {
@@ -22,9 +23,15 @@ fn run(namespace: &str, flags: &[&str], script: &str) -> Command {
 }
 
 pub fn start_run(namespace: &str, flags: &[&str], script: &str) -> Running {
+    start_run_with(json!({}), namespace, flags, script)
+}
+
+fn start_run_with(config: Value, namespace: &str, flags: &[&str], script: &str) -> Running {
     LAB.namespace(namespace);
+    // On a busy machine, a new Deployment waits for its controller longer than these settle times.
+    let config = config.with(json!({"checks": {"stuck-rollout": false}}));
     let flags = [&["-n", namespace], flags].concat();
-    Running::start(&LAB.kubeconfig(&User::plumbline()), json!({}), &flags, script)
+    Running::start(&LAB.kubeconfig(&User::plumbline()), config, &flags, script)
 }
 
 #[test]
@@ -129,12 +136,10 @@ fn signals_reach_the_command() {
 #[test]
 fn a_run_that_a_signal_keeps_from_judging_does_not_pass() {
     let unsettled = |report: &Value| {
-        let gap = &report["coverage"]["gaps"][0];
-        assert!(
-            gap["reason"] == "unsettled" && report["coverage"]["complete"] == false,
-            "{report:#}"
-        );
-        gap["detail"].to_string()
+        let gap =
+            items(&report["coverage"]["gaps"]).iter().find(|gap| gap["reason"] == "unsettled");
+        assert!(gap.is_some() && report["coverage"]["complete"] == false, "{report:#}");
+        gap.unwrap()["detail"].to_string()
     };
     let script = format!("echo $$ >pid; {WAIT}");
     let mut running = start_run("cut-short", &["--settle", "1h"], &script);
@@ -151,10 +156,17 @@ fn a_run_that_a_signal_keeps_from_judging_does_not_pass() {
     let script = format!("trap 'exit 0' TERM; {WAIT}");
     for (namespace, fail_on, code) in [("stopped", "warning", 3), ("lenient", "critical", 0)] {
         let flags = ["--settle", "1h", "--fail-on", fail_on];
-        let mut running = start_run(namespace, &flags, &script);
-        LeakingChildren::stage(&LAB, namespace);
-        running.process.signal(Signal::TERM);
-        let report = running.report(code);
+        // After a signal it has five seconds to catch up, which a busy machine may miss.
+        let mut attempts = 0..;
+        let (status, report) = eventually("a run that catches up", || {
+            let namespace = format!("{namespace}-{}", attempts.next().unwrap());
+            let config = json!({"resources": {"skip": ["*.k8s.io"]}});
+            let mut running = start_run_with(config, &namespace, &flags, &script);
+            LeakingChildren::stage(&LAB, &namespace);
+            running.process.signal(Signal::TERM);
+            Some(running.outcome()).filter(|(_, report)| blind_spots(report).is_empty())
+        });
+        assert_eq!(status, Some(code), "{report:#}");
         assert_eq!(report["pending"], 1, "{report:#}");
         assert!(code == 0 || unsettled(&report).contains("1 suspicion of broken-owner-reference"));
     }

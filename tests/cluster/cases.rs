@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use crate::support::BINARY;
+use crate::support::{BINARY, audit_policy};
 
 pub use plumbline_lab::objects::{self, Object};
 pub use plumbline_lab::scenarios;
@@ -122,10 +122,8 @@ pub static SHARED: LazyLock<Cluster> = LazyLock::new(|| {
 
 /// Logs all but the tests' own polling, at Metadata level.
 pub fn audited_lab() -> LabBuilder {
-    Lab::builder().audit_policy(json!({
-        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-        "rules": [{"level": "None", "users": ["admin"], "verbs": ["get", "list"]}, {"level": "Metadata"}],
-    }))
+    let polling = json!({"level": "None", "users": ["admin"], "verbs": ["get", "list"]});
+    Lab::builder().audit_policy(audit_policy(json!([polling, {"level": "Metadata"}])))
 }
 
 pub fn watch(lab: &Lab) -> PlumblineBuilder {

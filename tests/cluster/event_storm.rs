@@ -150,7 +150,8 @@ fn a_rollouts_own_progress(case: &Case) {
         .with(json!({"type": "Normal"}));
     raise(case, &case.create(event.clone()), 82);
     case.expect_quiet();
-    let warning = json!({"metadata": {"name": "warning"}, "type": "Warning"});
+    let warning =
+        json!({"metadata": {"name": "warning"}, "type": "Warning", "reason": "SyncFailed"});
     raise(case, &case.create(event.with(warning)), 82);
-    case.expect(&case.finding("event-storm", "repeating").name("web"));
+    case.expect(&repeating(case).name("web"));
 }

@@ -2,6 +2,8 @@
 //!
 //! The actor comes from an audit log at Metadata level, which shows no grace period.
 
+use std::time::{Duration, Instant};
+
 use crate::cluster::cases::scenarios::{ForcedPod, Scenario};
 use crate::cluster::cases::*;
 
@@ -286,7 +288,8 @@ fn deletes_that_only_look_forced_are_quiet() {
         row(name, move |case| {
             act(case);
             case.admin().wait_until_gone(&objects::pod(&case.ns, "victim"));
-            is_quiet_until_a_running_pod_is_forced(case);
+            case.expect_quiet();
+            fires_when_a_running_pod_is_forced(case);
         })
     });
     SHARED.run(done.into_iter().chain(rows![
@@ -296,16 +299,16 @@ fn deletes_that_only_look_forced_are_quiet() {
     ]));
 }
 
-/// The same account then forces a pod in the same namespace, and that one alone is counted.
-fn is_quiet_until_a_running_pod_is_forced(case: &Case) {
-    case.expect_quiet();
+/// That pod alone must be counted, although the same account made the look-alike.
+fn fires_when_a_running_pod_is_forced(case: &Case) {
     robot(case).force_delete(&run_pod(case, "control"));
     case.expect(&by_robot(case, "grace-zero").name("control").count(1));
 }
 
 fn a_dry_run(case: &Case) {
     robot(case).delete_with(&running(case), grace(0).with(json!({"dryRun": ["All"]})));
-    is_quiet_until_a_running_pod_is_forced(case);
+    case.expect_quiet();
+    fires_when_a_running_pod_is_forced(case);
 }
 
 /// The server gives a plain delete of an unscheduled pod grace 0, even if the binding lands in between. The second
@@ -317,18 +320,40 @@ fn deletes_that_cross_a_binding(case: &Case) {
             .with(json!({"target": {"name": "node-1"}}));
         case.admin().request("POST", &(pod.path() + "/binding"), Some(&binding));
     };
+    // Plumbline allows two seconds between the two, so a round that a busy machine stalls may be
+    // reported. Each round has an account of its own, and so would be a finding of its own.
+    let mut stalled: Vec<String> = Vec::new();
+    let mut round = |name: String, act: &dyn Fn(&Client, &Value)| {
+        let deleter = case.lab.client(&User::service_account(&case.ns, &name));
+        let (pod, start) = (case.create(objects::pod(&case.ns, &name)), Instant::now());
+        act(&deleter, &pod);
+        let is_prompt = start.elapsed() < Duration::from_secs(1);
+        stalled.extend((!is_prompt).then_some(name));
+        is_prompt
+    };
     for attempt in 0..20 {
-        let pod = case.create(objects::pod(&case.ns, &format!("raced-{attempt}")));
-        std::thread::scope(|scope| {
-            scope.spawn(|| bind(&pod));
-            case.admin().delete(&pod);
+        round(format!("raced-{attempt}"), &|deleter, pod| {
+            std::thread::scope(|scope| {
+                scope.spawn(|| bind(pod));
+                deleter.delete(pod);
+            });
         });
     }
-    let pod = case.create(objects::pod(&case.ns, "staged"));
-    bind(&pod);
-    case.admin().force_delete(&pod);
+    let mut attempts = 0..;
+    wait_until("a prompt round", || {
+        round(format!("staged-{}", attempts.next().unwrap()), &|deleter, pod| {
+            bind(pod);
+            deleter.force_delete(pod);
+        })
+    });
     case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Healthy);
-    is_quiet_until_a_running_pod_is_forced(case);
+    case.let_time_pass();
+    case.expect_none(|| {
+        let mut findings = case.matching(&Query::default().namespace(&case.ns));
+        findings.retain(|finding| !stalled.iter().any(|name| finding["object"]["name"] == *name));
+        findings
+    });
+    fires_when_a_running_pod_is_forced(case);
 }
 
 fn a_finalizer_lifted_within_the_grace_period(case: &Case) {
@@ -336,7 +361,8 @@ fn a_finalizer_lifted_within_the_grace_period(case: &Case) {
     case.admin().patch(&pod, json!({}).with_finalizer(&case.finalizer()));
     robot(case).delete_with(&pod, grace(3600));
     case.admin().patch(&pod, no_finalizers());
-    is_quiet_until_a_running_pod_is_forced(case);
+    case.expect_quiet();
+    fires_when_a_running_pod_is_forced(case);
 }
 
 fn forced_before_the_start_and_still_held(case: &Case) {

@@ -279,7 +279,10 @@ fn writers_that_survive_the_upgrade(case: &Case) {
     writer.apply(pdb(NEW, &case.ns, "applied"));
     expect_quiet(case);
     writer.apply(pdb(OLD, &case.ns, "applied"));
-    expect_one(case, &written_by(case, "deployer").involving("PodDisruptionBudget", "applied"));
+    let finding =
+        expect_one(case, &written_by(case, "deployer").involving("PodDisruptionBudget", "applied"));
+    writer.apply(pdb(NEW, &case.ns, "applied"));
+    case.expect_end(&finding);
 }
 
 #[test]

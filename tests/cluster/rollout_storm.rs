@@ -356,12 +356,14 @@ fn a_fight_through_zero_beside_healthy_scaling(case: &Case) {
 fn an_operator_restarts_an_on_delete_stateful_set(case: &Case) {
     let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete"}}});
     let operator = case.writer("operator");
+    // A pod on no node is deleted at once.
+    case.lab.kubelet().set_pods(&case.ns, "db", Behaviour::Manual);
     let db = operator.create(objects::stateful_set(&case.ns, "db", 1).with(on_delete));
     let query = storm(case, "template-churn").saying("kapp wrote its labels");
     let query = query.actor("manager", "operator").actor("manager", "kapp");
     let mut restarts = 0..;
     until_found(case, &query, || {
-        let pod = case.lab.wait_for_pods(&case.ns, "db", 1).remove(0);
+        let pod = eventually("its pod", || case.admin().find(&objects::pod(&case.ns, "db-0")));
         case.writer("kapp").patch(&db, json!({"metadata": {"labels": {"kapp": "db"}}}));
         let undo = json!({"metadata": {"labels": {"kapp": null}}});
         operator.patch(&db, undo.with(template_annotation("restart", restarts.next().unwrap())));
@@ -370,6 +372,7 @@ fn an_operator_restarts_an_on_delete_stateful_set(case: &Case) {
         });
         operator.delete(&pod);
     });
+    case.admin().delete(&db);
 }
 
 fn a_custom_owner_reuses_its_replica_sets(case: &Case) {

@@ -448,8 +448,10 @@ fn a_crd_with_objects_in_three_namespaces(case: &Case) {
     case.admin().delete(&crd);
     let query = Query::check("stuck-deletion").name(crd.name());
     only_looks(&case.shipped().expect(&query.clone().saying("cannot list")));
-    let finding =
-        case.expect(&query.clone().reason("finalizer").count(4).field("/fix/destructive", true));
+    let for_all = query.clone().reason("finalizer").count(4).field("/fix/destructive", true);
+    let finding = eventually("a command for all", || {
+        case.matching(&for_all).into_iter().find(|finding| !finding.says("The command covers"))
+    });
     assert_eq!(case.matching(&query).len(), 1);
     case.run_fix(&finding);
     case.admin().wait_until_gone(&crd);

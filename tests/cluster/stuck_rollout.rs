@@ -187,8 +187,8 @@ fn long_min_ready_seconds(case: &Case) {
     case.let_time_pass();
     case.expect_quiet();
 
-    case.lab.kubelet().set_pods(&case.ns, "app", Behaviour::NeverReady);
-    case.admin().patch(&set, template_annotation("release", 2));
+    case.lab.kubelet().set_pods(&case.ns, "app-1", Behaviour::Waiting("ImagePullBackOff"));
+    case.admin().patch(&set, json!({"spec": {"minReadySeconds": 0}}));
     case.expect(&case.finding("stuck-rollout", "no-progress"));
 }
 

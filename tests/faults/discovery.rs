@@ -26,8 +26,8 @@ fn stage_widgets(rig: &Rig) -> Query {
     let admin = rig.lab.admin();
     let owner = admin.create(widget("v1", rig.namespace, "owner"));
     admin.create(objects::config_map(rig.namespace, "of-widget").with_owners([owner.reference()]));
-    admin.create(with_broken_owner("passing-with_broken_owner", &owner));
-    let id = rig.plumbline.wait_for(&rig.about("passing-with_broken_owner"))["id"].clone();
+    admin.create(with_broken_owner("passing-broken", &owner));
+    let id = rig.plumbline.wait_for(&rig.about("passing-broken"))["id"].clone();
     Query::default().field("/id", id)
 }
 

@@ -171,12 +171,13 @@ fn endless_objects_become_a_gap_near_the_memory_limit_and_the_rest_stays_watched
     let plumbline = daemon(json!({})).lab(&lab).args(["--memory-limit", "1048576"]).start();
     let (flooder, mut numbers) = (lab.client(&User::service_account(FLOOD, "flooder")), 0..);
     let report = eventually("the gap", || {
-        for number in numbers.by_ref().take(200) {
+        // With long names, fewer objects make it large.
+        for number in numbers.by_ref().take(100) {
             flooder.create(objects::object(
                 "v1",
                 "ServiceAccount",
                 FLOOD,
-                &format!("copy-{number}"),
+                &format!("copy-{number:0240}"),
             ));
         }
         let is_capped = |report: &Value| {

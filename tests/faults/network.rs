@@ -28,8 +28,8 @@ fn one_black_holed_watch_is_noticed_and_what_it_missed_is_made_up_for() {
     wait_until("a watch to black-hole", || rig.proxy.black_hole(of_pods) > 0);
     rig.proxy.treat(of_pods, Treatment::Swallow);
     rig.lab.admin().force_delete(&pod);
+    wait_until("the silence to be noticed", || rig.restarts("silent") >= 1.0);
     rig.wait_for_gap("pods", "unavailable");
-    assert!(rig.restarts("silent") >= 1.0);
 
     rig.proxy.heal();
     rig.plumbline.wait_for(

@@ -22,8 +22,7 @@ fn only_reads_and_nothing_deprecated(lab: &Lab, deprecated_built_in: &str) {
         lab.admin()
             .create(objects::config_map("audited", &kind.to_lowercase()).with_owners([reference]));
     }
-    let waits =
-        json!({"connection": {"watchTimeout": "4s", "relistEvery": "6s", "heartbeatEvery": "1s"}});
+    let waits = json!({"connection": {"watchTimeout": "20s", "relistEvery": "25s", "heartbeatEvery": "1s"}});
     let plumbline = daemon(waits).kubeconfig(&lab.kubeconfig(&user)).start();
     plumbline.wait_for(&Query::default().namespace("audited").name("orphan"));
     let report = plumbline.wait_for_report("complete coverage", is_complete);

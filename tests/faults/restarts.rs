@@ -120,7 +120,11 @@ fn fifty_kills_under_churn(lab: &Lab) {
     let (set, state) =
         (lab.admin().create(objects::stateful_set("churn", "db", 1)), Scratch::new());
     let deleters = ["first", "second"].map(|name| deleter(lab, "churn", name));
-    let start = || audited(with_state(lab, &state), lab);
+    // Fewer watches make each of the many starts cheaper.
+    let start = || {
+        let daemon = daemon(json!({"resources": {"skip": ["*.k8s.io"]}})).lab(lab);
+        audited(daemon.arg("--state-dir").arg(state.path()), lab)
+    };
     let total = |report: &Value| -> u64 {
         force_deletes(report, "churn").values().map(|(_, _, count)| count).sum()
     };

@@ -5,9 +5,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use plumbline_lab::{AuditLevel, Lab, LabBuilder, Release, User, Value, json, objects, scenarios};
+use plumbline_lab::{Lab, LabBuilder, Release, User, Value, json, objects, scenarios};
 
-/// With every controller, an audit log at Request level, and the CRDs of the scenarios and the chart.
+/// With every controller, the CRDs of the scenarios and the chart, and deletes in its audit log.
 pub static LAB: LazyLock<Lab> = LazyLock::new(|| {
     let for_the_chart = [
         ("monitoring.coreos.com", "ServiceMonitor"),
@@ -16,8 +16,13 @@ pub static LAB: LazyLock<Lab> = LazyLock::new(|| {
         ("cert-manager.io", "Issuer"),
     ];
     let crds = for_the_chart.map(|(group, kind)| objects::crd(group, kind, &["v1"]));
-    Lab::builder().crds(scenarios::crds()).crds(crds).audit(AuditLevel::Request).start()
+    let policy = audit_policy(json!([{"level": "Request", "verbs": ["delete"]}]));
+    Lab::builder().crds(scenarios::crds()).crds(crds).audit_policy(policy).start()
 });
+
+pub fn audit_policy(rules: Value) -> Value {
+    json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules})
+}
 
 /// One node and no controller manager.
 pub fn light_lab() -> LabBuilder {
@@ -40,10 +45,7 @@ pub fn audited_user() -> User {
 }
 
 fn start_shared(release: Release) -> Arc<Lab> {
-    let policy = json!({
-        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-        "rules": [{"level": "Metadata", "users": [audited_user().name]}],
-    });
+    let policy = audit_policy(json!([{"level": "Metadata", "users": [audited_user().name]}]));
     // Discovery prefers a Widget's v2, and offers no other version of a Relic.
     let crds = [
         deprecating_its_first_version("Widget", &["v2", "v1"]),

@@ -37,13 +37,23 @@ impl Running {
         wait_until(words, || self.process.log().contains(words));
     }
 
-    /// Waits for Plumbline to exit with this code, and gives its report.
+    /// Waits for Plumbline to exit, and gives its code and its report.
+    #[track_caller]
+    pub fn outcome(&mut self) -> (Option<i32>, Value) {
+        let status = self.process.wait();
+        let report = std::fs::read(self.folder.path().join("report")).unwrap_or_default();
+        let Ok(report) = serde_json::from_slice(&report) else {
+            panic!("no report after {status}:\n{}", self.process.log());
+        };
+        (status.code(), report)
+    }
+
+    /// The report of a run that must exit with this code.
     #[track_caller]
     pub fn report(mut self, code: i32) -> Value {
-        let status = self.process.wait();
-        let report = std::fs::read_to_string(self.folder.path().join("report")).unwrap_or_default();
-        assert_eq!(status.code(), Some(code), "{}\n{report}", self.process.log());
-        serde_json::from_str(&report).unwrap()
+        let (actual, report) = self.outcome();
+        assert_eq!(actual, Some(code), "{}\n{report:#}", self.process.log());
+        report
     }
 
     /// Lets [`WAIT`] end first.

@@ -20,6 +20,8 @@ pub fn helm_on(
     let home = Scratch::new();
     let mut command = Command::new(tool("helm"));
     command.env_clear().env("HOME", home.path()).envs(kubeconfig.map(|path| ("KUBECONFIG", path)));
+    // It ends before it has used much memory, and collecting that is a quarter of its CPU time.
+    command.env("GOGC", "off");
     command.args(args).arg(in_repository(chart));
     try_run(command.arg("--values").arg(home.write("values.json", values.to_string())))
 }

@@ -9,6 +9,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+/// On a busy machine a request is slow, and one worker would fall behind.
+const WORKERS: usize = 4;
 const RETRY: Duration = Duration::from_millis(250);
 /// No real pod runs while a delete that crossed its binding is still under way.
 const START_UP: Duration = Duration::from_millis(200);
@@ -66,6 +68,8 @@ struct State {
     pods: HashMap<String, Value>,
     /// When to look at a pod next, by uid.
     due: HashMap<String, Instant>,
+    /// The pods that a worker is writing.
+    busy: HashSet<String>,
     placed_at: HashMap<String, Instant>,
     stopping_since: HashMap<String, Instant>,
     /// Stopped pods that a finalizer holds.
@@ -100,7 +104,8 @@ impl Kubelet {
     }
 
     pub(crate) fn run(&self) {
-        for job in [Shared::follow_pods, Shared::follow_cordons, Shared::work] {
+        let followers: [fn(&Shared); 2] = [Shared::follow_pods, Shared::follow_cordons];
+        for job in followers.into_iter().chain([Shared::work as fn(&Shared); WORKERS]) {
             let shared = self.shared.clone();
             thread::spawn(move || job(&shared));
         }
@@ -195,7 +200,7 @@ impl Shared {
         let matching = state.pods.iter().filter(|(_, pod)| selector.matches(pod));
         state.due.extend(matching.map(|(uid, _)| (uid.clone(), Instant::now())));
         state.rules.push((selector, behaviour));
-        self.changed.notify_one();
+        self.changed.notify_all();
     }
 
     /// Changes the nodes, and has every pod looked at again.
@@ -203,7 +208,7 @@ impl Shared {
         let mut state = self.lock();
         change(&mut state);
         state.due = state.pods.keys().map(|uid| (uid.clone(), Instant::now())).collect();
-        self.changed.notify_one();
+        self.changed.notify_all();
     }
 
     /// Each watch starts from version 0, and so with every object that exists.
@@ -232,7 +237,7 @@ impl Shared {
                     .and_modify(|due| *due = Instant::now().min(*due))
                     .or_insert_with(Instant::now);
                 state.pods.insert(uid, pod);
-                self.changed.notify_one();
+                self.changed.notify_all();
             } else {
                 state.pods.remove(&uid);
                 state.placed_at.remove(&uid);
@@ -259,8 +264,8 @@ impl Shared {
     fn work(&self) {
         let mut state = self.lock();
         while !state.closed {
-            let next =
-                state.due.iter().min_by_key(|(_, due)| **due).map(|(uid, due)| (uid.clone(), *due));
+            let idle = state.due.iter().filter(|(uid, _)| !state.busy.contains(*uid));
+            let next = idle.min_by_key(|(_, due)| **due).map(|(uid, due)| (uid.clone(), *due));
             let pause = next.as_ref().map_or(Duration::from_secs(60), |(_, due)| {
                 due.saturating_duration_since(Instant::now())
             });
@@ -271,9 +276,11 @@ impl Shared {
             state.due.remove(&uid);
             let Some(pod) = state.pods.get(&uid).cloned() else { continue };
             let Some(step) = state.next_step(&pod, &self.scheduler) else { continue };
+            state.busy.insert(uid.clone());
             drop(state);
             let done = self.perform(&pod, &step);
             state = self.lock();
+            state.busy.remove(&uid);
             if !done {
                 state.due.insert(uid, Instant::now() + RETRY);
             } else if matches!(step, Step::Stop(_)) && state.pods.contains_key(&uid) {

@@ -11,7 +11,8 @@ pub struct HotLoop {
 }
 
 impl HotLoop {
-    pub const WRITES: usize = 150;
+    /// Enough for the threshold over five minutes too, which a slow machine needs.
+    pub const WRITES: usize = 210;
     pub const MANAGER: &str = "topic-operator";
     pub const FIELD: &str = "status.conditions[Ready].lastTransitionTime";
 
