@@ -2,7 +2,7 @@
 
 use std::ops::BitOr;
 
-use super::object::{Detail, Object};
+use super::object::Object;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -28,11 +28,8 @@ pub struct Marks(u8);
 impl Marks {
     /// Those that the object alone decides.
     pub fn of(object: &Object) -> Self {
-        let is_custom_revision = matches!(object.detail, Detail::Revision(_))
-            && object.controller().is_some_and(|owner| {
-                owner.api_version != "apps/v1"
-                    || !["Deployment", "StatefulSet", "DaemonSet"].contains(&&*owner.kind)
-            });
+        let is_custom_revision =
+            object.revision().is_some() && object.custom_controller().is_some();
         let is_unfinished =
             object.workload().is_some_and(|it| it.trouble.is_some() || it.is_unfinished());
         Self::default()

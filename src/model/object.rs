@@ -247,6 +247,14 @@ impl Object {
         self.meta.owners.iter().find(|owner| owner.controller)
     }
 
+    /// Its controller, unless that is a Deployment, a StatefulSet or a DaemonSet.
+    pub fn custom_controller(&self) -> Option<&OwnerRef> {
+        self.controller().filter(|owner| {
+            !owner.api_version.starts_with("apps/")
+                || !["Deployment", "StatefulSet", "DaemonSet"].contains(&owner.kind.as_str())
+        })
+    }
+
     pub fn has_finalizer(&self, name: &str) -> bool {
         self.meta.finalizers.iter().any(|finalizer| finalizer == name)
     }

@@ -120,8 +120,8 @@ fn last_write(facts: &ObjectFacts) -> Option<Wall> {
     facts.writes.last()?.at
 }
 
-/// The time that a pod behind the Service has to start, or to stop and make room for the next. A pod
-/// has no endpoint until it has an address, so any Pending pod of the namespace may be that pod.
+/// Until when a pod behind the Service may still be starting, or stopping to make room for the
+/// next. A pod has no endpoint until it has an address, so any Pending pod of the namespace counts.
 fn pods_roll_until(namespace: &str, behind: &[Name], context: &Context) -> Option<Steady> {
     let start_up = START_UP.min(context.config.stuck_after);
     let pods = context.cluster.entries(PODS).map(|entry| entry.object);

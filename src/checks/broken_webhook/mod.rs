@@ -102,7 +102,7 @@ fn judge<'a>(
     let mut investigation = sweep.investigate();
     let Some(outage) = diagnose(webhooks, &mut investigation) else {
         let is_unjudged = sweep.note_unjudged("webhooks", &investigation);
-        // A finding stays while its Service cannot be read, or has just come back and is not read yet.
+        // A finding stays while its Service cannot be read, or is back and yet to be read.
         let began = began.filter(|_| is_unjudged || investigation.is_awaited())?;
         let suspect = sweep.suspect(webhooks.first()?.entry, &[backend], Timing::Overdue);
         sweep.leave_undecided(suspect, Reason::NoEndpoints);

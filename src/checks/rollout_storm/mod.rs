@@ -17,13 +17,14 @@ use super::{Check, Wake};
 use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
 use crate::context::Context;
+use crate::finding::ObjectRef;
 use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, Tier};
 use crate::finding::snapshot::Counters;
 use crate::k8s::resources::{NAMESPACES, REPLICATORS, WORKLOADS};
 use crate::sweep::{Suspect, Sweep, Timing};
 use diagnose::{Owner, ReplicaFight, Rollouts, Sharers, Storm};
 use explain::Reason;
-use state::{Changes, Rollout, State, Trigger, burst_of};
+use state::{Changes, CustomOwner, Rollout, State, Trigger, burst_of};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "rollout-storm",
@@ -121,15 +122,19 @@ fn suspect_if_changed(
     sweep: &mut Sweep,
 ) -> Option<Suspect> {
     let Context { cluster, now, .. } = sweep.context;
-    let (object, timing) =
-        (storm.object(), Timing::Happened { expires: Some(now.wall_at(storm.burst.ends)) });
-    let identity = Vec::from_iter([object.uid.as_str()].into_iter().chain(part));
+    let timing = Timing::Happened { expires: Some(now.wall_at(storm.burst.ends)) };
+    let named = |custom: &CustomOwner| ObjectRef::named_by(&custom.reference, &custom.namespace);
+    let uid = match storm.owner {
+        Owner::Watched(entry) => entry.object.uid_text(),
+        Owner::Unwatched(custom) => named(custom).uid,
+    };
+    let identity = Vec::from_iter([uid.as_str()].into_iter().chain(part));
     let suspect = match storm.owner {
         Owner::Watched(entry) => sweep.suspect(entry, &identity, timing),
         Owner::Unwatched(custom) => {
             let in_use = REPLICATORS.into_iter().filter(|resource| cluster.count(resource) > 0);
             let basis = Vec::from_iter(in_use.map(|resource| (resource, &*custom.namespace)));
-            sweep.suspect_named(object.clone(), &identity, timing, &basis)
+            sweep.suspect_named(named(custom), &identity, timing, &basis)
         }
     };
     sweep.has_passed(storm.burst.ends);

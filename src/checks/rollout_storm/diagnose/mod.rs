@@ -87,13 +87,6 @@ impl<'a> Storm<'a> {
         Some(Self { uid, owner, changes, burst })
     }
 
-    pub fn object(self) -> ObjectRef {
-        match self.owner {
-            Owner::Watched(entry) => entry.into(),
-            Owner::Unwatched(custom) => ObjectRef::named_by(&custom.reference, &custom.namespace),
-        }
-    }
-
     /// Its controller's own count of templates, or 0.
     pub fn revision(self) -> u32 {
         let Owner::Watched(entry) = self.owner else { return 0 };

@@ -22,9 +22,9 @@ use crate::activity::{Rank, Table, address, limits, longest_window};
 use crate::checkpoint::{Restorer, Saver};
 use crate::finding::snapshot::Counters;
 use crate::k8s::resources::WORKLOADS;
-use crate::model::catalog::{Resolution, split_api_version};
+use crate::model::catalog::Resolution;
 use crate::model::cluster::Cluster;
-use crate::model::object::{Object, OwnerRef};
+use crate::model::object::Object;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
@@ -111,7 +111,7 @@ impl State {
         cluster: &Cluster,
         counters: &mut Counters,
     ) -> Option<&mut Changes> {
-        let (owner, namespace) = (custom_owner(revision)?, revision.namespace());
+        let (owner, namespace) = (revision.custom_controller()?, revision.namespace());
         let (resource, home) = match cluster.catalog.resolve(&owner.api_version, &owner.kind) {
             Resolution::Served(api) => {
                 (api.resource.clone(), if api.namespaced { namespace.as_str() } else { "" })
@@ -136,12 +136,4 @@ impl State {
 pub fn workload(uid: Uid, cluster: &Cluster) -> Option<(Entry<'_>, &Workload)> {
     let entry = WORKLOADS.iter().find_map(|resource| cluster.get(resource, uid))?;
     Some((entry, entry.object.workload()?))
-}
-
-/// The controller of a revision, unless it is one of Kubernetes' own workloads.
-fn custom_owner(revision: &Object) -> Option<&OwnerRef> {
-    revision.controller().filter(|owner| {
-        !["Deployment", "StatefulSet", "DaemonSet"].contains(&owner.kind.as_str())
-            || split_api_version(&owner.api_version).0 != "apps"
-    })
 }

@@ -34,7 +34,7 @@ impl State {
         for uid in uids {
             let revisions = all_revisions.get(&uid).map_or(&[][..], Vec::as_slice);
             let changes = self.recover_one(uid, revisions, context, counters);
-            // Most workloads last rolled long ago, and must not take the room of those that did not.
+            // Most workloads last rolled long ago, and must not take the room of the others.
             if changes.is_some_and(|changes| !changes.keep_within(window, context.now.steady)) {
                 self.workloads.remove(&uid);
             }

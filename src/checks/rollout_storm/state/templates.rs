@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 use super::changes::{Changes, Rollout, TimeSource};
 use super::difference::{Difference, fingerprint, revision_labels};
 use super::triggers::LastWrites;
-use super::{State, custom_owner, revisions, workload};
+use super::{State, revisions, workload};
 use crate::evidence::Reread;
 use crate::model::object::Object;
 use crate::model::table::Entry;
@@ -37,7 +37,8 @@ impl Revision {
     fn of(object: &Object) -> Option<Self> {
         let revision = object.revision()?;
         let (template, fields) = revision.template.as_deref().cloned()?;
-        let labels = custom_owner(object)
+        let labels = object
+            .custom_controller()
             .map_or(Vec::new(), |_| revision_labels(&object.name, &template, &fields));
         Some(Self {
             uid: object.uid,
@@ -132,7 +133,7 @@ fn read<'a>(revisions: impl Iterator<Item = Entry<'a>>, sweep: &Sweep) -> Option
     is_complete.then_some(read)
 }
 
-/// Compares its revision with that of the rollout before, or else with the one that was created before.
+/// Compares its revision with that of the rollout before, or else with the next older one.
 fn compare(rollout: &Rollout, previous: Option<Uid>, read: &[Revision]) -> Option<Difference> {
     let position = |uid: Uid| read.iter().position(|revision| revision.uid == uid);
     let made = position(rollout.revision?)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::changes::{Changes, Failure, Rollout, Scaling, TimeSource};
 use super::difference::Difference;
-use super::{State, custom_owner};
+use super::{State, workload};
 use crate::activity::{Change, EventType, address};
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
@@ -134,7 +134,9 @@ impl State {
         counters: &mut Counters,
     ) -> bool {
         let is_replica_set = REPLICATORS.contains(&change.api.resource.as_str());
-        let Some(owner) = custom_owner(change.new).filter(|_| is_replica_set) else { return false };
+        let Some(owner) = change.new.custom_controller().filter(|_| is_replica_set) else {
+            return false;
+        };
         let old_number = change.old.and_then(Object::revision).map(|old| old.number);
         let returned = old_number.is_some_and(|old| old > 0 && new.number > old);
         if old_number.is_some() && !returned {
@@ -199,7 +201,7 @@ impl State {
             && (changes.rollouts.back_mut()).is_some_and(|rollout| {
                 std::mem::take(&mut rollout.awaits_pods) && rollout.counts()
             });
-        if has_rolled && let Some((_, workload)) = super::workload(uid, context.cluster) {
+        if has_rolled && let Some((_, workload)) = workload(uid, context.cluster) {
             counters.rollouts.add(change.new.namespace(), workload.kind.name(), 1);
         }
         if update_failure(changes, change, pod, context) || has_rolled {
