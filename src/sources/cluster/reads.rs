@@ -53,12 +53,12 @@ struct Lane {
 #[derive(PartialEq)]
 enum Sharing {
     /// All, if they are many. The namespace is that of their watch.
-    Records {
-        namespace: Name,
-        whole: bool,
-    },
+    Records { namespace: Name, whole: bool },
     /// Those of one namespace: Events are not cached, so etcd reads all of them for any selector.
     Events,
+    /// One. These are records that a list could not answer, and there may be thousands.
+    RecordsByName,
+    /// One.
     None,
 }
 
@@ -177,7 +177,7 @@ async fn records(shared: &Shared, queue: &Queue, queries: Vec<Query>, whole: boo
         Ok(Skipped(0)) => Ok(Facts::Record(None)),
         Ok(_) if is_batch => {
             // Any of them may be an object that could not be read, so ask for each by name.
-            waiting.retain(|_, query| !queue.add(query.clone(), Sharing::None, 0));
+            waiting.retain(|_, query| !queue.add(query.clone(), Sharing::RecordsByName, 0));
             Err(Unreadable::Failed)
         }
         Ok(_) => Err(Unreadable::Undecodable),
