@@ -92,7 +92,7 @@ pub enum Precedence {
     SuspectedWebhook,
     #[default]
     Ordinary,
-    /// It has no command that acts and names no child, as the cause of another object may.
+    /// Another object may have the same cause with more to offer: a command, or a child to name.
     Last,
 }
 

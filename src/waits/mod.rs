@@ -8,10 +8,12 @@
 //! |---|---|
 //! | Is being deleted | `deletion/`, in the file of its kind, or of what finishes the deletion |
 //! | Is not ready | `readiness/`, in the file of its kind |
+//! | Needs a request to be admitted | `webhooks/` says which webhook is in the way |
 //!
-//! To add a kind of waiting, return another [`Wait`] from that file. If it is for an object, every
-//! chain now goes on through that one. If it is for a new [`Blocker`], write the function that
-//! gives its [`RootCause`] in the same file, and name it in [`Waits::diagnose`].
+//! To add a kind of waiting, return another [`Wait`] from that file. A kind of object that has no
+//! file yet gets one, and an arm in [`Waits::of`]. Every chain then goes on through the new wait.
+//! For a new [`Blocker`], write the function that gives its [`RootCause`] in the same file, and name
+//! it in [`Waits::diagnose`].
 
 mod cause;
 mod deletion;

@@ -42,7 +42,8 @@ impl Cause for StuckWorkload<'_> {
             WaitsFor::Pod { pod, root, tally } => {
                 let node = pod.object.pod().and_then(|pod| pod.node.as_ref());
                 let place = node.map(|node| text!(" on node " {node}));
-                let lead = text!({stuck} ", with " {tally} ". Pod " {pod.object.name} {place} " ");
+                let subject = text!({pod.api.kind} " " {pod.object.name} {place});
+                let lead = text!({stuck} ", with " {tally} ". " {subject} " ");
                 return root.explain(summary, lead);
             }
             WaitsFor::NextPod if self.rollout.workload.is_none() => (
