@@ -3,7 +3,7 @@
 use crate::compare::sync;
 use crate::table::{Table, median, percentile};
 use crate::usage::{cpu_during, peak_mib};
-use crate::watchers::{Watcher, held, wait_patiently};
+use crate::watchers::{Watcher, held, sweep_milliseconds, wait_patiently};
 use crate::{Options, load};
 use plumbline_lab::{Component, Fleet, Lab, LabBuilder, Plumbline, Shape};
 use std::thread::{scope, sleep};
@@ -37,17 +37,22 @@ pub fn run(options: &Options, table: &mut Table) {
         format!("{waited} s, with {server_cpu:.1} s of the API server's CPU"),
     );
     let series = plumbline.scrape(&fleet);
-    let idle = percent_of_core(&plumbline, || idle(&plumbline));
+    let mut full_sweep = 0.0;
+    let idle = percent_of_core(&plumbline, || {
+        full_sweep = sweep_milliseconds(&plumbline, || idle(&plumbline));
+    });
     table.note(
         "Objects held with 150,000 pods",
         format!("{}", plumbline.metric("plumbline_objects", &[]).unwrap()),
     );
 
-    let mut updates = 0.0;
+    let (mut updates, mut quiet_sweep) = (0.0, 0.0);
     let busy = percent_of_core(&plumbline, || {
         let start = Instant::now();
-        updates = f64::from(load::churn(&fleet, |_| start.elapsed() < SCRAPE_EVERY))
-            / SCRAPE_EVERY.as_secs_f64();
+        quiet_sweep = sweep_milliseconds(&plumbline, || {
+            let made = load::churn(&fleet, |_| start.elapsed() < SCRAPE_EVERY);
+            updates = f64::from(made) / SCRAPE_EVERY.as_secs_f64();
+        });
     });
     table.note(
         "CPU under churn, 150,000 pods",
@@ -84,6 +89,12 @@ pub fn run(options: &Options, table: &mut Table) {
         format!("{idle:.2}% of a core"),
         "Under 1%",
         Some(idle < 1.0),
+    );
+    table.target(
+        "A sweep without findings, 150,000 pods",
+        format!("{quiet_sweep:.2} ms under churn; {full_sweep:.2} ms for a full one"),
+        "Under 2 ms",
+        Some(quiet_sweep.max(full_sweep) < 2.0),
     );
     let (typical, slow) = (median(delays.clone()), percentile(delays, 99));
     table.target(

@@ -1,7 +1,7 @@
 //! How long a sweep takes while many workloads are in a rollout storm.
 
 use crate::table::Table;
-use crate::watchers::{Watcher, wait_patiently};
+use crate::watchers::{Watcher, sweep_milliseconds, wait_patiently};
 use crate::{Options, compare, load};
 use plumbline_lab::{Fleet, Lab, Plumbline, Shape};
 use std::thread::sleep;
@@ -11,16 +11,16 @@ const ROLLOUTS: usize = 12;
 
 pub fn run(options: &Options, table: &mut Table) {
     let fleet = options.fleet(Lab::builder(), Shape::Deployments, compare::PODS);
-    let [few, many] = [200, 2000].map(|workloads| sweep_milliseconds(options, &fleet, workloads));
+    let [few, many] = [200, 2000].map(|workloads| with_storms(options, &fleet, workloads));
     table.target(
-        "A sweep with 2,000 storming workloads",
-        format!("{many:.0} ms; {few:.0} ms with 200"),
-        "100 ms",
-        Some(many <= 100.0),
+        "A sweep with 2,000 unchanged storms",
+        format!("{many:.1} ms; {few:.1} ms with 200"),
+        "Under 20 ms",
+        Some(many < 20.0),
     );
 }
 
-fn sweep_milliseconds(options: &Options, fleet: &Fleet, workloads: usize) -> f64 {
+fn with_storms(options: &Options, fleet: &Fleet, workloads: usize) -> f64 {
     let plumbline = Plumbline::synced(&options.plumbline, fleet);
     for round in 1..=ROLLOUTS {
         fleet.roll(0..workloads, round);
@@ -30,13 +30,7 @@ fn sweep_milliseconds(options: &Options, fleet: &Fleet, workloads: usize) -> f64
         plumbline.metric("plumbline_findings", &[("check", "rollout-storm")])
             >= Some(workloads as f64)
     });
-    let totals = || {
-        ["plumbline_sweep_seconds_total", "plumbline_sweeps_total"]
-            .map(|name| plumbline.metric(name, &[]).unwrap())
-    };
-    let before = totals();
-    load::churn(fleet, |made| made < 1000);
-    let after = totals();
+    let mean = sweep_milliseconds(&plumbline, || _ = load::churn(fleet, |made| made < 1000));
     fleet.roll(0..workloads, 0);
-    1000.0 * (after[0] - before[0]) / (after[1] - before[1])
+    mean
 }

@@ -22,6 +22,18 @@ pub trait Watcher {
     fn scrape(&self, fleet: &Fleet) -> usize;
 }
 
+/// The mean time of the sweeps during `work`, in milliseconds.
+pub fn sweep_milliseconds(plumbline: &Plumbline, work: impl FnOnce()) -> f64 {
+    let totals = || {
+        ["plumbline_sweep_seconds_total", "plumbline_sweeps_total"]
+            .map(|name| plumbline.metric(name, &[]).unwrap())
+    };
+    let before = totals();
+    work();
+    let after = totals();
+    1000.0 * (after[0] - before[0]) / (after[1] - before[1])
+}
+
 /// Asks seldom, since each answer costs the program some of what is measured.
 pub fn wait_patiently(what: &str, mut done: impl FnMut() -> bool) {
     let start = Instant::now();
