@@ -19,10 +19,6 @@ mod stuck_deletion;
 mod stuck_rollout;
 mod write_loop;
 
-#[cfg(test)]
-#[allow(dead_code, reason = "it is only compiled")]
-mod example;
-
 pub mod advice;
 
 mod callers {
@@ -121,7 +117,9 @@ pub struct Registration {
     pub create: fn() -> Box<dyn Check>,
 }
 
-const fn register<C: Check + Default + 'static>(descriptor: &'static Descriptor) -> Registration {
+pub const fn register<C: Check + Default + 'static>(
+    descriptor: &'static Descriptor,
+) -> Registration {
     Registration { descriptor, create: || Box::new(C::default()) }
 }
 

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::activity::Activity;
+use crate::checks::{self, Registration};
 use crate::config::Config;
 use crate::context::{Context, Mode, RequestSources, RunScope};
 use crate::engine::ledger::{Ledger, Pending, Tracked, Transition};
@@ -85,10 +86,18 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(config: Arc<Config>, scope: RunScope) -> Self {
+        Self::with_checks(config, scope, checks::ALL)
+    }
+
+    pub fn with_checks(
+        config: Arc<Config>,
+        scope: RunScope,
+        checks: impl IntoIterator<Item = &'static Registration>,
+    ) -> Self {
         Self {
             evidence: if scope.mode == Mode::Offline { Store::of_dump() } else { Store::live() },
             cluster: Cluster::default(),
-            checks: Schedule::new(&config),
+            checks: Schedule::new(&config, checks),
             config,
             scope,
             sources: RequestSources::default(),

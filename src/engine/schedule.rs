@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::activity::Input;
-use crate::checks::{self, Check, Registration, Wake};
+use crate::checks::{Check, Registration, Wake};
 use crate::config::Config;
 use crate::context::Context;
 use crate::finding::descriptor::{Descriptor, Interest};
@@ -17,7 +17,6 @@ use crate::sweep::{Outcome, Sweep, Versions};
 pub const FULL_SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Schedule {
-    /// In the order of [`checks::ALL`].
     slots: Vec<Slot>,
     pub versions: Versions,
     next_full: Steady,
@@ -32,8 +31,8 @@ struct Slot {
 }
 
 impl Schedule {
-    pub fn new(config: &Config) -> Self {
-        let slots = checks::ALL.iter().map(|registration| Slot::new(registration, config));
+    pub fn new(config: &Config, checks: impl IntoIterator<Item = &'static Registration>) -> Self {
+        let slots = checks.into_iter().map(|registration| Slot::new(registration, config));
         Self { slots: slots.collect(), versions: Versions::new(), next_full: Steady::default() }
     }
 

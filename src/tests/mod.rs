@@ -7,6 +7,7 @@ mod check_names;
 mod config;
 mod confirmation;
 mod credentials;
+mod example;
 mod fuzz_targets;
 mod generated;
 mod interleavings;

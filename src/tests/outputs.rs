@@ -13,6 +13,7 @@ use super::objects::{config_map, event, object, pod, widget, workload};
 use super::restarts::night;
 use super::webhooks::validating;
 use super::world::World;
+use crate::checks::{self, Registration};
 use crate::finding::Severity;
 use crate::finding::snapshot::Snapshot;
 use crate::outputs::metrics::SnapshotCollector;
@@ -34,7 +35,7 @@ impl World {
 
 #[test]
 fn every_format_shows_the_findings_of_every_check() {
-    let mut snapshot = with_every_kind_of_fault().snapshot();
+    let mut snapshot = with_every_kind_of_fault(checks::ALL.iter().collect()).snapshot();
     pin("every-check.md", &markdown::render(&snapshot, &occasion()));
     // Checks that found nothing are left out, so that a new check changes no snapshot here.
     let findings = snapshot.findings.clone();
@@ -48,8 +49,16 @@ fn every_format_shows_the_findings_of_every_check() {
     pin("every-check.prom", &metrics_of(snapshot));
 }
 
-fn with_every_kind_of_fault() -> World {
-    let mut world = World::with_config("thresholds: {growth: {objects: 40}}");
+#[test]
+fn the_order_of_the_checks_changes_no_finding() {
+    let [listed, reversed] = [checks::ALL.iter().collect(), checks::ALL.iter().rev().collect()]
+        .map(|checks| with_every_kind_of_fault(checks).snapshot().findings);
+    assert!(listed.len() >= checks::ALL.len());
+    assert_eq!(listed, reversed);
+}
+
+fn with_every_kind_of_fault(checks: Vec<&'static Registration>) -> World {
+    let mut world = World::with_checks("thresholds: {growth: {objects: 40}}", checks);
     add_lasting_faults(&mut world);
     world.wait(400.0);
     let issuer = world.put(&widget("a/issuer"));

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::objects::{Obj, node};
 use crate::checkpoint::Parts;
-use crate::checks::{Mode, RunScope, descriptors};
+use crate::checks::{self, Registration, descriptors};
 use crate::config::Config;
+use crate::context::{Mode, RunScope};
 use crate::decode::facts::object_facts;
 use crate::decode::versions::Comparison;
 use crate::decode::{Arrival, Decoder, KeptLabels};
@@ -22,6 +23,7 @@ use crate::model::facts::{Answer, Facts, Query, Selector, Unreadable, keep_recen
 use crate::model::object::Unread;
 use crate::model::observation::{Item, Observation, SourceRequest, WatchUpdate};
 use crate::model::position::{Positions, WatchPosition};
+use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
 use crate::model::time::{Now, Wall};
 use crate::sources::dump::saved_object;
 
@@ -31,6 +33,7 @@ const STEP: Duration = Duration::from_millis(100);
 pub struct World {
     engine: Engine,
     config: Arc<Config>,
+    checks: Vec<&'static Registration>,
     pub mode: Mode,
     pub catalog: Catalog,
     /// Resources that are never listed.
@@ -121,12 +124,17 @@ impl World {
     }
 
     pub fn with_config(yaml: &str) -> Self {
+        Self::with_checks(yaml, checks::ALL.iter().collect())
+    }
+
+    pub fn with_checks(yaml: &str, checks: Vec<&'static Registration>) -> Self {
         let config = publishing_config(yaml);
         let engine = Engine::new(config.clone(), RunScope::default());
         let (truth, requests, started, forbidden) = Default::default();
         let mut world = Self {
             engine,
             config,
+            checks,
             mode: Mode::Live,
             catalog: catalog(),
             forbidden,
@@ -193,9 +201,10 @@ impl World {
     }
 
     fn replace_engine(&mut self) {
-        self.engine = Engine::new(
+        self.engine = Engine::with_checks(
             self.config.clone(),
             RunScope { mode: self.mode, namespaces: self.namespaces.clone(), paths: Vec::new() },
+            self.checks.clone(),
         );
         self.engine.inherit(std::mem::take(&mut self.inherited));
     }
@@ -297,6 +306,25 @@ impl World {
     pub fn delete(&mut self, object: &Obj) {
         let last = self.truth.remove(object.uid()).unwrap();
         self.tell(&last, WatchUpdate::Deleted);
+    }
+
+    /// The audit record of a delete that has just succeeded.
+    pub fn audit_delete(&mut self, user: &str, object: &Obj) {
+        let write = WriteRequest {
+            verb: WriteVerb::Delete,
+            resource: self.api_of(object).resource.clone(),
+            subresource: Name::new(),
+            namespace: object.text("/metadata/namespace").into(),
+            name: object.name().into(),
+            code: 200,
+            version: "v1".into(),
+            refusal: None,
+            resource_version: None,
+        };
+        let (at, caller) = (self.now().wall, Caller { user: user.into(), ..Caller::default() });
+        let request =
+            Request { id: None, received: at, completed: at, caller, action: Action::Write(write) };
+        self.apply(Observation::Request(Box::new(request)));
     }
 
     pub fn tell(&mut self, object: &Obj, event: fn(Item) -> WatchUpdate) {

@@ -141,13 +141,21 @@ fn rule_test(check: &Descriptor, namespace: &str, severity: &str) -> String {
 
 #[test]
 fn contributings_example_is_current() {
-    let (_, code) = include_str!("../../checks/example.rs").split_once("\n\n").unwrap();
-    let runbook = r#"runbook: include_str!("../../../docs/runbooks/PlumblineZeroGrace.md")"#;
-    let code = format!("#[cfg(test)]\nmod tests;\n\n{}", code.replace(r#"runbook: """#, runbook));
+    let runbook = r#"runbook: include_str!("../../../docs/runbooks/PlumblineBarePod.md")"#;
+    let check = include_str!("../example/mod.rs").replace(r#"runbook: """#, runbook);
+    let files = [
+        ("mod.rs", check.as_str(), "pub const CHECK"),
+        ("tests.rs", include_str!("../example/tests.rs"), "#[test]"),
+    ];
     update("CONTRIBUTING.md", |page| {
-        let start = "   // src/checks/zero_grace/mod.rs\n";
-        let (before, rest) = page.split_once(start).unwrap();
-        let (_, after) = rest.split_once("   ```").unwrap();
-        format!("{before}{start}{}   ```{after}", textwrap::indent(&code, "   "))
+        files.iter().fold(page.to_owned(), |page, (file, code, first_line)| {
+            let start = format!("// src/checks/bare_pod/{file}\n");
+            let (before, rest) = page.split_once(&start).unwrap();
+            let (_, after) = rest.split_once("```").unwrap();
+            format!(
+                "{before}{start}{}```{after}",
+                &code[code.find(&format!("\n{first_line}")).unwrap() + 1..]
+            )
+        })
     });
 }
