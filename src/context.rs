@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::config::Config;
-use crate::finding::explanation::Audience;
+use crate::finding::text::Audience;
 use crate::k8s::release::Release;
 use crate::model::Name;
 use crate::model::cluster::Cluster;

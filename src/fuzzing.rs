@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 
-use crate::checks::{Mode, RunScope};
+use crate::context::{Mode, RunScope};
 use crate::daemon::server::intake::{Intake, Options};
 use crate::decode::api::list_page::{ListPage, Objects};
 use crate::decode::api::protobuf_page::ProtobufPage;

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::identity::Identity;
 use super::pod_finder::{PodFinder, PodKey};
 use crate::context::Context;
-use crate::finding::text::{Reader, Text, ToText, text};
+use crate::finding::text::{Text, ToText, text};
 use crate::finding::{Actor, ObjectRef, Related, Role};
 use crate::k8s::control_plane::{program, service_account};
 use crate::k8s::resources::PODS;
@@ -143,12 +143,5 @@ impl ToText for Trace {
         let details = Text::join(details.into_iter().flatten(), ", ");
         text.push(Text::user(impersonating.as_deref().unwrap_or(user)));
         text.push((!details.is_empty()).then(|| text!(" (" {details} ")")));
-    }
-}
-
-impl Trace {
-    /// For the checks that still write their findings themselves.
-    pub fn describe(&self) -> String {
-        text!({ self }).render(Reader { is_live: true, gets_command: true, gets_messages: true })
     }
 }

@@ -1,5 +1,4 @@
 //! What has happened in the cluster, kept within limits.
-#![allow(dead_code, unused_imports, reason = "the checks are moving onto it")]
 
 mod callers;
 mod identity;
@@ -13,7 +12,7 @@ mod table;
 pub use callers::{Callers, Trace};
 pub use identity::Identity;
 pub use input::{Change, EventType, Input};
-pub use requests::{Account, DeleteRequest, RECORD_DELAY, Refusal, RequestLog, Writes, address};
+pub use requests::{Account, DeleteRequest, RECORD_DELAY, Refusal, RequestLog, address};
 pub use series::{Burst, Series, longest_window};
 pub use table::{Queue, Rank, Table};
 

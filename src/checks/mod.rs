@@ -6,6 +6,8 @@
 //! | `diagnose.rs` | From a suspect and its evidence to a typed cause |
 //! | `explain.rs` | That cause in words, with its fix |
 //! | `state.rs` | What it keeps between sweeps, if anything |
+//!
+//! A part that has outgrown one file is a folder of the same name, and so is `detect`.
 
 mod broken_reference;
 mod broken_webhook;
@@ -19,23 +21,13 @@ mod stuck_deletion;
 mod stuck_rollout;
 mod write_loop;
 
-pub mod advice;
-
-mod callers {
-    pub use crate::activity::{Callers, Trace};
-}
-
-mod written;
-pub use crate::activity::{Change, EventType, Input as CheckEvent};
-pub use crate::context::{Context, Mode, RunScope};
-pub use crate::sweep::{Proof, Sweep};
-pub use written::Suspicion;
-
 use crate::activity::Input;
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::Config;
+use crate::context::Context;
 use crate::finding::descriptor::Descriptor;
 use crate::finding::snapshot::Counters;
+use crate::sweep::Sweep;
 
 /// In the order in which the manual and the reports list them. The results do not depend on it.
 pub const ALL: &[Registration] = &[
@@ -54,28 +46,8 @@ pub const ALL: &[Registration] = &[
 
 pub trait Check: Send {
     /// Keeps what shows only as it happens. It is called before the model takes a change in.
-    fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
-        let is_urgent = match input {
-            Input::Object(_) => true,
-            Input::Request(request) => {
-                !matches!(request.action, crate::model::request::Action::Write(_))
-            }
-            _ => false,
-        };
-        match self.on_event(input, context, counters) {
-            true if is_urgent => Wake::Soon,
-            true => Wake::Later,
-            false if self.has_news() => Wake::Later,
-            false => Wake::No,
-        }
-    }
-
-    fn on_event(&mut self, _: &Input, _: &Context, _: &mut Counters) -> bool {
-        false
-    }
-
-    fn has_news(&self) -> bool {
-        false
+    fn observe(&mut self, _input: &Input, _context: &Context, _counters: &mut Counters) -> Wake {
+        Wake::No
     }
 
     /// Reports everything that is suspect now, whether or not it was reported before.

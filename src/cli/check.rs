@@ -10,11 +10,11 @@ use tracing::Level;
 
 use super::runtime::StopSignals;
 use super::{Failure, Outcome, block_on, deliver, namespaces, output, progress, unsettled};
-use crate::checks::Mode;
 use crate::cli::dump::Dump;
 use crate::cli::flags::{Check, DEFAULT_LISTEN};
 use crate::cli::progress::Progress;
 use crate::config::Config;
+use crate::context::Mode;
 use crate::daemon::logging;
 use crate::daemon::server::{self, AllowedHosts, Listeners, Site};
 use crate::daemon::session::{Options, Session};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::Failure;
 use super::progress::Progress;
-use crate::checks::{Mode, RunScope};
 use crate::config::Config;
+use crate::context::{Mode, RunScope};
 use crate::decode::{Decoder, KeptLabels};
 use crate::engine::Engine;
 use crate::finding::snapshot::Snapshot;

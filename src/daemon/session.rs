@@ -8,8 +8,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 
 use super::driver::{Call, Driver};
-use crate::checks::{Mode, RunScope};
 use crate::config::Config;
+use crate::context::{Mode, RunScope};
 use crate::decode::{Decoder, KeptLabels};
 use crate::engine::Engine;
 use crate::engine::ledger::{Pending, Transition};

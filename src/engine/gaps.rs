@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::unseen_owners::is_unwatchable;
-use crate::checks::{self, Context};
+use crate::checks;
+use crate::context::Context;
 use crate::finding::snapshot::{CoverageReport, ResourceStatus, Scope};
 use crate::k8s::release::Release;
 use crate::k8s::removals;

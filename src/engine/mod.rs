@@ -31,7 +31,7 @@ use crate::model::observation::SourceRequest;
 use crate::model::ownership::Index;
 use crate::model::table::Table;
 use crate::model::time::{Now, Steady};
-use crate::sweep::{Surroundings, Sweep};
+use crate::sweep::{Sweep, SweepInput};
 use filters::{OwnWrites, SeenIds};
 use past_gaps::PastGaps;
 use restart::Restart;
@@ -200,10 +200,10 @@ impl Engine {
         let Self { cluster, config, scope, ledger, evidence, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let surroundings =
-            Surroundings { context, index: &index, store: evidence, activity: &self.activity };
+        let input =
+            SweepInput { context, index: &index, store: evidence, activity: &self.activity };
         let versions = std::mem::take(&mut self.checks.versions);
-        let mut sweep = Sweep::new(surroundings, counters, ledger, (versions, is_full));
+        let mut sweep = Sweep::new(input, counters, ledger, (versions, is_full));
         let wake = self.checks.run(&mut sweep, is_full);
         (self.checks.versions, self.sweep_gaps) = sweep.finish();
         self.activity.requests.end_sweep(is_full, &context, counters);
@@ -227,17 +227,14 @@ impl Engine {
 
     /// Lets a command investigate as a check does. The next sweep sends the reads that it asks for,
     /// and their answers are kept for good.
-    pub fn inspect<'a, T>(&'a self, now: Now, look: impl FnOnce(&Sweep<'a, '_>) -> T) -> T {
+    pub fn inspect<'a, T>(&'a self, now: Now, look: impl FnOnce(&SweepInput<'a, '_>) -> T) -> T {
         let Self { cluster, config, scope, evidence, .. } = self;
         if let Some(mut cache) = evidence.cache() {
             cache.keeps_evidence = true;
         }
         let context = Context { cluster, config, scope, sources: self.sources, now };
         let index = Index::new(cluster);
-        let (mut counters, mut ledger) = <(_, Ledger)>::default();
-        let surroundings =
-            Surroundings { context, index: &index, store: evidence, activity: &self.activity };
-        look(&Sweep::new(surroundings, &mut counters, &mut ledger, Default::default()))
+        look(&SweepInput { context, index: &index, store: evidence, activity: &self.activity })
     }
 
     fn sweep_within(&mut self, pause: Duration) {

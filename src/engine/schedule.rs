@@ -77,7 +77,6 @@ impl Schedule {
             Interest::Resources(resources) => resources.contains(&resource),
             Interest::Marked(mark) => marks.has(mark),
             Interest::Ownership => false,
-            Interest::Everything => true,
         });
     }
 
@@ -111,7 +110,6 @@ impl Schedule {
         for slot in slots.iter_mut() {
             let descriptor = slot.registration.descriptor;
             let is_due = std::mem::take(&mut slot.is_woken)
-                || descriptor.interests.contains(&Interest::Everything)
                 || slot.last.follows_all_changes
                 || slot.last.deadline.is_some_and(|deadline| deadline <= now);
             if is_due || is_full {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::store::Store;
 use crate::activity::{Activity, Trace};
 use crate::context::Context;
-use crate::finding::explanation::{Citation, Citations, FullyRead};
+use crate::finding::evidence::{Citation, Citations, FullyRead};
 use crate::finding::text::{Text, text};
 use crate::finding::{EvidenceSource, ObjectRef};
 use crate::k8s::resources::EVENTS;
@@ -16,7 +16,6 @@ use crate::model::event::Event;
 use crate::model::facts::{
     Facts, InvolvedObject, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition, Unreadable,
 };
-use crate::model::message::Message;
 use crate::model::ownership::Index;
 use crate::model::request::Caller;
 use crate::model::table::Entry;
@@ -133,10 +132,6 @@ impl<'a, 's> Investigation<'a, 's> {
         self.citations.fully_read()
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.fully_read().is_some()
-    }
-
     /// An answer is due within seconds.
     pub fn is_awaited(&self) -> bool {
         self.citations.is_awaited
@@ -150,11 +145,6 @@ impl<'a, 's> Investigation<'a, 's> {
     /// A resource whose read failed, was unusable or found no room. Its watch is sound, so no gap says that yet.
     pub fn failure(&self) -> Option<&(Name, Unreadable)> {
         self.failure.as_ref()
-    }
-
-    /// A controller's words, unless the config keeps them out of the outputs.
-    pub fn quote<'m>(&self, message: &'m Message) -> Option<&'m str> {
-        message.shown(self.context.config.evidence.messages)
     }
 
     pub fn cite_condition(&mut self, entry: Entry, condition: &StatusCondition) {
@@ -181,7 +171,7 @@ impl<'a, 's> Investigation<'a, 's> {
         let source = (!source.is_empty()).then(|| text!(" from " {source}));
         let text = text!({kind} " " {reason} {source} {text!(": " {message}).beside(message)});
         let object = ObjectRef::new(&about.api_version, &about.kind, &about.namespace, &about.name);
-        let file = self.store.file_of(event.uid).cloned();
+        let file = self.file_of(event.uid);
         self.add(Citation { source: EvidenceSource::Event, object, text, at: event.last, file });
     }
 
@@ -200,8 +190,13 @@ impl<'a, 's> Investigation<'a, 's> {
     ) {
         let object: ObjectRef = about.into();
         let is_saved = self.context.is_offline() && !object.uid.is_empty();
-        let file = is_saved.then(|| self.store.file_of(Uid::of(&object.uid)).cloned()).flatten();
+        let file = is_saved.then(|| self.file_of(Uid::of(&object.uid))).flatten();
         self.add(Citation { source, object, text: text.into(), at, file });
+    }
+
+    /// The file of a dump that holds this object or Event.
+    pub fn file_of(&self, uid: Uid) -> Option<Name> {
+        self.store.file_of(uid).cloned()
     }
 
     pub fn add(&mut self, citation: Citation) {

@@ -49,7 +49,6 @@ pub enum Interest {
     Marked(Mark),
     /// Some object has [`Mark::Doubtful`], so any change may alter the verdict on its references.
     Ownership,
-    Everything,
 }
 
 /// How near its findings are to a root cause. A check leaves out what the findings of an earlier

@@ -4,9 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::actor::Actor;
-pub use super::evidence::{Citation, Citations, FullyRead};
 use super::fix::Advice;
-pub use super::text::Audience;
 use super::text::Text;
 use crate::k8s::release::Release;
 use crate::model::time::Wall;

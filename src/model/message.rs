@@ -14,7 +14,7 @@ const MAX_READ_BYTES: usize = 4096;
 const MORE: &str = " …";
 
 /// A controller's own words, with credentials masked, and cut to a bounded size. They may be
-/// searched, but only an investigation may show them, because the config can forbid that.
+/// searched, but shown only as part of a `Text`, because the config can forbid that.
 /// It must never implement `Serialize`: that keeps it out of checkpoints.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Message(Name);
@@ -55,11 +55,6 @@ impl Message {
     /// The same up to the reason for a refusal, which is free text and may say anything.
     pub fn before_reason(&self) -> &str {
         &self.0[..refusals::start_of_reason(&self.0).unwrap_or(self.0.len())]
-    }
-
-    /// The text, if the config lets messages be shown.
-    pub fn shown(&self, is_allowed: bool) -> Option<&str> {
-        (is_allowed && !self.is_empty()).then_some(&self.0)
     }
 }
 

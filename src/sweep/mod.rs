@@ -5,7 +5,7 @@
 //! diagnose ─ Cause ─┘
 //! ```
 
-pub mod dump_advice;
+mod cause;
 mod proof;
 mod suspect;
 mod suspicion;
@@ -22,7 +22,8 @@ use crate::context::Context;
 use crate::evidence::{Investigation, Reread, Store};
 use crate::finding::ObjectRef;
 use crate::finding::descriptor::{Descriptor, Tier};
-use crate::finding::explanation::{Citations, Explanation};
+use crate::finding::evidence::Citations;
+use crate::finding::explanation::Explanation;
 use crate::finding::snapshot::Counters;
 use crate::model::Name;
 use crate::model::coverage::{Gap, GapReason};
@@ -30,39 +31,16 @@ use crate::model::facts::{Query, Unreadable};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
-use crate::model::uid::Uid;
+pub use cause::{Cause, Symptom};
 pub use proof::{Confirmation, Proof};
-pub use suspect::{Suspect, Timing, View, key_of};
+use suspect::key_of;
+pub use suspect::{Suspect, Timing, View};
 pub use suspicion::Suspicion;
 use tags::Tags;
 
-/// Why a suspect is at fault, as a diagnosis found it. It holds all that its words need.
-pub trait Cause {
-    /// The enum whose names are the descriptor's `reasons`.
-    type Reason: Into<&'static str> + strum::VariantNames;
-
-    fn reason(&self) -> Self::Reason;
-
-    fn explain(&self, suspect: &Suspect) -> Explanation;
-
-    /// What it accounts for, so that the checks of a later tier do not report that again.
-    fn explains(&self) -> Vec<Symptom> {
-        Vec::new()
-    }
-}
-
-/// What one check may see, and another's cause explain.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Symptom {
-    /// An object's Events of one reason.
-    Events(Uid, Name),
-    /// An object's writes and all its Events, with those of what it controls.
-    Churn(Uid),
-}
-
 /// Where suspicions go, one at a time, so that a flood of them is never held whole.
 pub trait Sink {
-    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings);
+    fn take(&mut self, suspicion: Suspicion, input: &SweepInput);
 
     /// Lets a finding stand as it is for this sweep. False if it has to be reported afresh.
     fn keep(&mut self, key: u64) -> bool;
@@ -70,11 +48,17 @@ pub trait Sink {
 
 /// What a sweep reads.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a, 's> {
+pub struct SweepInput<'a, 's> {
     pub context: Context<'a>,
     pub index: &'s Index<'a>,
     pub store: &'s Store,
     pub activity: &'s Activity,
+}
+
+impl<'a, 's> SweepInput<'a, 's> {
+    pub fn investigate(&self) -> Investigation<'a, 's> {
+        Investigation::new(self.store, self.context, self.index, self.activity)
+    }
 }
 
 /// The findings that were reported with a version in the last sweep, by key.
@@ -115,12 +99,12 @@ pub struct Sweep<'a, 's> {
     /// The key and version that [`Self::is_unchanged`] last answered no for.
     changed: Option<(u64, u64)>,
     /// By the resource whose reads were missing for a verdict.
-    pub gaps: BTreeMap<Name, Gap>,
+    gaps: BTreeMap<Name, Gap>,
 }
 
 impl<'a, 's> Sweep<'a, 's> {
     pub fn new(
-        Surroundings { context, index, store, activity }: Surroundings<'a, 's>,
+        SweepInput { context, index, store, activity }: SweepInput<'a, 's>,
         counters: &'s mut Counters,
         sink: &'s mut dyn Sink,
         (last_versions, is_full): (Versions, bool),
@@ -155,9 +139,9 @@ impl<'a, 's> Sweep<'a, 's> {
         (self.versions, self.gaps.into_values().collect())
     }
 
-    pub fn surroundings(&self) -> Surroundings<'a, 's> {
+    fn input(&self) -> SweepInput<'a, 's> {
         let Self { context, index, store, activity, .. } = *self;
-        Surroundings { context, index, store, activity }
+        SweepInput { context, index, store, activity }
     }
 
     /// A suspect about an object in the model. It rests on that object's view, and has its team.
@@ -188,7 +172,7 @@ impl<'a, 's> Sweep<'a, 's> {
     /// One for each suspect. Each look-up may cost a request, so open it only for what is overdue.
     pub fn investigate(&self) -> Investigation<'a, 's> {
         self.follow_all_changes();
-        Investigation::new(self.store, self.context, self.index, self.activity)
+        self.input().investigate()
     }
 
     /// Reads the whole object afresh, for a detail that the model did not keep. Ask again in each
@@ -209,45 +193,33 @@ impl<'a, 's> Sweep<'a, 's> {
         let (reason, explanation) = (cause.reason().into(), cause.explain(&suspect));
         let citations = investigation.finish();
         self.hand_over(
-            Suspicion {
-                suspect,
-                reason,
-                explanation,
-                citations,
-                tags: Tags::default(),
-                written: None,
-            },
+            Suspicion { suspect, reason, explanation, citations, tags: Tags::default() },
             cause.explains(),
         )
     }
 
     /// For a suspect whose evidence cannot be read just now. It neither starts, changes nor ends.
-    pub fn leave_undecided(&mut self, suspect: Suspect, reason: impl Into<&'static str>) {
+    pub fn leave_undecided(&mut self, suspect: Suspect, reason: impl cause::Reason) {
         let suspicion = Suspicion {
             suspect,
             reason: reason.into(),
             explanation: Explanation::default(),
             citations: Citations { is_awaited: true, ..Citations::default() },
             tags: Tags::default(),
-            written: None,
         };
         self.hand_over(suspicion, Vec::new());
     }
 
-    pub(crate) fn hand_over(
-        &mut self,
-        mut suspicion: Suspicion,
-        mut explains: Vec<Symptom>,
-    ) -> bool {
+    fn hand_over(&mut self, mut suspicion: Suspicion, mut explains: Vec<Symptom>) -> bool {
         let suspect = &mut suspicion.suspect;
         suspect.namespaces.insert(suspect.namespace.clone());
         suspect.namespaces.remove("");
         if let Timing::Happened { expires: Some(expires) } = suspect.timing {
             self.is_older(expires, Duration::ZERO);
         }
-        let (key, surroundings) = (suspicion.suspect.key, self.surroundings());
+        let (key, input) = (suspicion.suspect.key, self.input());
         let Suspicion { suspect, reason, explanation, .. } = &suspicion;
-        suspicion.tags = Tags::of(suspect, reason, &explanation.actors, &surroundings);
+        suspicion.tags = Tags::of(suspect, reason, &explanation.actors, &input);
         let is_ignored = suspicion.tags.ignored_because.is_some();
         if is_ignored {
             explains.clear();
@@ -263,7 +235,7 @@ impl<'a, 's> Sweep<'a, 's> {
             );
             self.versions.insert(key, Versioned { version, fingerprint, explains });
         }
-        self.sink.take(suspicion, &surroundings);
+        self.sink.take(suspicion, &input);
         !is_ignored
     }
 

@@ -71,12 +71,7 @@ pub fn key_of(check: &str, identity: &[&str]) -> u64 {
 }
 
 impl Suspect {
-    pub(super) fn new(
-        check: &'static str,
-        identity: &[&str],
-        object: ObjectRef,
-        timing: Timing,
-    ) -> Self {
+    pub fn new(check: &'static str, identity: &[&str], object: ObjectRef, timing: Timing) -> Self {
         Self {
             check,
             key: key_of(check, identity),

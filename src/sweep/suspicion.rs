@@ -6,9 +6,10 @@ use std::sync::Arc;
 use chrono::SubsecRound;
 
 use super::tags::Tags;
-use super::{Surroundings, Suspect, Timing};
+use super::{Suspect, SweepInput, Timing};
 use crate::config::IN_BASELINE;
-use crate::finding::explanation::{Citations, Explanation};
+use crate::finding::evidence::Citations;
+use crate::finding::explanation::Explanation;
 use crate::finding::{EvidenceSource, Finding, ObjectRef};
 use crate::format::quote;
 use crate::k8s::resources::API_REQUEST_COUNTS;
@@ -25,8 +26,6 @@ pub struct Suspicion {
     pub explanation: Explanation,
     pub citations: Citations,
     pub tags: Tags,
-    /// Only while some checks still write their findings themselves.
-    pub written: Option<Box<Finding>>,
 }
 
 impl Suspicion {
@@ -36,7 +35,6 @@ impl Suspicion {
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         (object, namespace, namespaces, count, related, ended, self.expires()).hash(&mut hasher);
         (self.reason, &self.explanation, &self.citations, &self.tags).hash(&mut hasher);
-        self.written.as_ref().map(|finding| format!("{finding:?}")).hash(&mut hasher);
         hasher.finish()
     }
 
@@ -50,15 +48,15 @@ impl Suspicion {
     }
 
     /// All but what only the ledger knows: `since` and `stale`.
-    pub fn render(&self, surroundings: &Surroundings) -> Finding {
-        let mut finding = self.render_untagged(surroundings);
+    pub fn render(&self, input: &SweepInput) -> Finding {
+        let mut finding = self.render_untagged(input);
         finding.labels = self.tags.labels.clone();
-        let publish = surroundings.context.config.publish;
+        let publish = input.context.config.publish;
         finding.explanation =
             (publish.events || publish.policy_reports).then(|| Arc::new(self.explanation.clone()));
         let is_accepted = |key| {
             finding.id = Finding::id_of(key);
-            surroundings.context.config.baseline.accepts(&finding)
+            input.context.config.baseline.accepts(&finding)
         };
         let is_accepted = self.suspect.keys().any(is_accepted);
         finding.id = Finding::id_of(self.suspect.key);
@@ -70,21 +68,10 @@ impl Suspicion {
         finding
     }
 
-    fn render_untagged(&self, surroundings: &Surroundings) -> Finding {
+    fn render_untagged(&self, input: &SweepInput) -> Finding {
         let Self { suspect, explanation, citations, .. } = self;
-        let audience = surroundings.context.audience();
+        let audience = input.context.audience();
         let reader = audience.reader();
-        if let Some(written) = &self.written {
-            let expires = written.expires.map(|at| at.trunc_subsecs(0));
-            let mut finding = Finding { expires, ..(**written).clone() };
-            if !audience.is_live {
-                let entry = find(&finding.object, surroundings);
-                name_files(&mut finding, entry, surroundings);
-                let why = entry.and_then(|it| why_command(it, &surroundings.context.scope.paths));
-                super::dump_advice::adapt_fix(&mut finding.fix, why);
-            }
-            return finding;
-        }
         let mut finding = Finding {
             id: Finding::id_of(suspect.key),
             check: suspect.check,
@@ -112,9 +99,9 @@ impl Suspicion {
             ..Finding::default()
         };
         if !audience.is_live {
-            let entry = find(&finding.object, surroundings);
-            name_files(&mut finding, entry, surroundings);
-            let why = || why_command(entry?, &surroundings.context.scope.paths);
+            let entry = find(&finding.object, input);
+            name_files(&mut finding, entry, input);
+            let why = || why_command(entry?, &input.context.scope.paths);
             finding.fix.command = finding.fix.command.or_else(why);
         }
         finding
@@ -122,8 +109,8 @@ impl Suspicion {
 }
 
 /// Says which of a dump's files hold the finding's object and its audit records.
-fn name_files(finding: &mut Finding, entry: Option<Entry>, surroundings: &Surroundings) {
-    let (Surroundings { store, index, .. }, name) = (surroundings, &finding.object.name);
+fn name_files(finding: &mut Finding, entry: Option<Entry>, input: &SweepInput) {
+    let (SweepInput { store, index, .. }, name) = (input, &finding.object.name);
     let mut users = finding.actors.iter().filter_map(|actor| actor.user.as_deref());
     let log = users.find_map(|user| store.file_of_request(user, name));
     let file_of = |entry: Option<Entry>| store.file_of(entry?.object.uid);
@@ -137,8 +124,8 @@ fn name_files(finding: &mut Finding, entry: Option<Entry>, surroundings: &Surrou
     finding.file = finding.file.take().or(file.map(Name::to_string)).or_else(cited);
 }
 
-fn find<'a>(object: &ObjectRef, surroundings: &Surroundings<'a, '_>) -> Option<Entry<'a>> {
-    let cluster = surroundings.context.cluster;
+fn find<'a>(object: &ObjectRef, input: &SweepInput<'a, '_>) -> Option<Entry<'a>> {
+    let cluster = input.context.cluster;
     if !object.uid.is_empty() {
         return cluster.find_uid(Uid::of(&object.uid));
     }
@@ -146,7 +133,7 @@ fn find<'a>(object: &ObjectRef, surroundings: &Surroundings<'a, '_>) -> Option<E
         return None;
     };
     // One that has a uid is a later object of the same name.
-    let named = surroundings.index.named(&api.resource, &object.namespace, &object.name);
+    let named = input.index.named(&api.resource, &object.namespace, &object.name);
     named.filter(|entry| entry.object.uid_text().is_empty())
 }
 

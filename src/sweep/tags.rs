@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Surroundings, Suspect};
+use super::{Suspect, SweepInput};
 use crate::config::Identifiers;
 use crate::finding::{Actor, Finding};
 use crate::k8s::resources::NAMESPACES;
@@ -15,11 +15,11 @@ pub struct Tags {
 }
 
 impl Tags {
-    pub fn of(suspect: &Suspect, reason: &str, actors: &[Actor], around: &Surroundings) -> Self {
-        let (config, today) = (around.context.config, around.context.now.wall.date_naive());
+    pub fn of(suspect: &Suspect, reason: &str, actors: &[Actor], input: &SweepInput) -> Self {
+        let (config, today) = (input.context.config, input.context.now.wall.date_naive());
         let Suspect { check, object, namespace, cluster_wide, .. } = suspect;
         // The nearest comes first, so that a workload's label wins over its namespace's.
-        let home = around.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
+        let home = input.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
         let metas = || suspect.metas.iter().chain(home).filter(|_| !cluster_wide);
         let label = |key: &str| metas().find_map(|meta| meta.label(key));
 

@@ -14,7 +14,7 @@ use crate::model::coverage::GapReason;
 use crate::model::observation::{Item, MemoryUse, Observation, WatchUpdate};
 use crate::model::old_apis::Manifest;
 use crate::model::uid::Uid;
-use crate::sweep::{Sink, Suspicion, Timing};
+use crate::sweep::{Sink, Suspect, Suspicion, Timing};
 
 /// Copies of one Event, each with a uid of its own and, if `apart`, about an object of its own.
 fn copies(world: &World, original: &Obj, apart: bool) -> impl Iterator<Item = Item> + use<> {
@@ -208,8 +208,7 @@ fn a_full_ledger_takes_only_a_graver_suspicion_and_counts_what_it_leaves_out() {
         world.in_sweep(|sweep| {
             for number in 0..=200_000_u32 {
                 let identity = [&*number.to_string()];
-                let mut suspect =
-                    sweep.suspect_named(Default::default(), &identity, Timing::Overdue, &[]);
+                let mut suspect = Suspect::new("", &identity, Default::default(), Timing::Overdue);
                 suspect.may_start = number == 200_000;
                 let severity = if number < 200_000 { Severity::Info } else { last };
                 let suspicion = Suspicion {
@@ -218,9 +217,8 @@ fn a_full_ledger_takes_only_a_graver_suspicion_and_counts_what_it_leaves_out() {
                     explanation: Explanation { severity, ..Explanation::default() },
                     citations: Default::default(),
                     tags: Default::default(),
-                    written: None,
                 };
-                ledger.take(suspicion, &sweep.surroundings());
+                ledger.take(suspicion, sweep);
             }
             ledger.end_sweep(&sweep.context, &mut counters);
         });

@@ -432,7 +432,7 @@ impl World {
         })
     }
 
-    pub fn in_sweep<T>(&self, look: impl FnOnce(&crate::checks::Sweep) -> T) -> T {
+    pub fn in_sweep<T>(&self, look: impl FnOnce(&crate::sweep::SweepInput) -> T) -> T {
         self.engine.inspect(self.now(), |sweep| look(sweep))
     }
 

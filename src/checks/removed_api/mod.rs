@@ -181,7 +181,7 @@ fn report_writer(writes: &Writes, unnamed: Option<&Use>, sweep: &mut Sweep) {
     suspect.count = writes.objects.len() as u64;
     suspect.began = writes.times().min();
     suspect.metas = context.cluster.metas_above(first.object);
-    suspect.file = sweep.surroundings().store.file_of(first.object.uid).cloned();
+    suspect.file = investigation.file_of(first.object.uid);
     suspect.mention(Role::Sibling, writes.entries());
     suspect.rests_on(first.api, namespace);
     let cause = Written { writes, first, removal: writes.removal(&context), unnamed };

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::baseline::{self, Baseline};
 use super::child::Ending;
-use crate::checks::Mode;
 use crate::cli::flags::ReportFlags;
 use crate::cli::{namespaces, progress, unsettled};
 use crate::config::Config;
+use crate::context::Mode;
 use crate::daemon::session::{Options, Session, SessionError};
 use crate::finding::snapshot::Snapshot;
 use crate::model::Name;

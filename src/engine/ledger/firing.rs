@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::finding::snapshot::{BlockedRelease, TallyKey};
 use crate::finding::{Finding, Severity};
 use crate::model::time::{Steady, Wall};
-use crate::sweep::{Confirmation, Surroundings, Suspicion, View};
+use crate::sweep::{Confirmation, Suspicion, SweepInput, View};
 
 const CONFIRM_EVERY: Duration = Duration::from_secs(120);
 
@@ -40,10 +40,10 @@ impl Firing {
         suspicion: &Suspicion,
         since: Wall,
         episode: Option<Box<Episode>>,
-        around: &Surroundings,
+        input: &SweepInput,
         cap: &mut Cap,
     ) -> Box<Self> {
-        let (finding, now) = (suspicion.render(around), around.context.now.steady);
+        let (finding, now) = (suspicion.render(input), input.context.now.steady);
         let mut firing = Box::new(Self {
             finding: None,
             tally: TallyKey::of(&finding),
@@ -52,11 +52,11 @@ impl Firing {
             episode,
             since,
             fired: now,
-            fingerprint: fingerprint(suspicion, around),
+            fingerprint: fingerprint(suspicion, input),
             confirm_at: next_confirmation(now),
             is_contradicted: false,
         });
-        firing.set_finding(suspicion.suspect.key, finding, cap, &around.context);
+        firing.set_finding(suspicion.suspect.key, finding, cap, &input.context);
         firing
     }
 
@@ -65,30 +65,30 @@ impl Firing {
         &mut self,
         suspicion: &Suspicion,
         is_frozen: bool,
-        around: &Surroundings,
+        input: &SweepInput,
         cap: &mut Cap,
     ) {
-        if !is_frozen && self.shown().is_some() && self.confirm_at <= around.context.now.steady {
-            self.confirm(suspicion, around);
+        if !is_frozen && self.shown().is_some() && self.confirm_at <= input.context.now.steady {
+            self.confirm(suspicion, input);
         }
         // Until its evidence has come, it says what it said before.
         if suspicion.citations.is_awaited {
             return;
         }
-        let (key, fingerprint) = (suspicion.suspect.key, fingerprint(suspicion, around));
+        let (key, fingerprint) = (suspicion.suspect.key, fingerprint(suspicion, input));
         let stale = is_frozen || self.is_contradicted;
         if fingerprint == self.fingerprint && !self.needs_rendering(key, cap) {
             return self.set_stale(stale);
         }
         self.fingerprint = fingerprint;
         self.leave(key, cap);
-        self.set_finding(key, Finding { stale, ..suspicion.render(around) }, cap, &around.context);
+        self.set_finding(key, Finding { stale, ..suspicion.render(input) }, cap, &input.context);
     }
 
     /// A finding that a read contradicts goes on as stale: the relist that follows ends it.
-    fn confirm(&mut self, suspicion: &Suspicion, around: &Surroundings) {
-        let now = around.context.now.steady;
-        let proof = suspicion.suspect.proofs.last().zip(around.store.cache());
+    fn confirm(&mut self, suspicion: &Suspicion, input: &SweepInput) {
+        let now = input.context.now.steady;
+        let proof = suspicion.suspect.proofs.last().zip(input.store.cache());
         // Any discovery will do, since a fresh one came before its start.
         match proof.map(|(proof, mut cache)| proof.confirm(&mut cache, Steady::default(), now)) {
             None | Some(Confirmation::Confirmed) => {
@@ -162,8 +162,8 @@ impl Firing {
 }
 
 /// `None` in a dump, where a finding also names files that its suspicion does not.
-fn fingerprint(suspicion: &Suspicion, around: &Surroundings) -> Option<NonZeroU64> {
-    if around.context.is_offline() { None } else { NonZeroU64::new(suspicion.fingerprint()) }
+fn fingerprint(suspicion: &Suspicion, input: &SweepInput) -> Option<NonZeroU64> {
+    if input.context.is_offline() { None } else { NonZeroU64::new(suspicion.fingerprint()) }
 }
 
 /// All findings are confirmed again at the same moments, so that they share lists and sweeps.

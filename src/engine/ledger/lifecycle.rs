@@ -20,7 +20,7 @@ use crate::context::Context;
 use crate::finding::{Finding, Severity};
 use crate::model::observation::DISCOVERY;
 use crate::model::time::{Steady, Wall};
-use crate::sweep::{Confirmation, Surroundings, Suspicion, Timing, View};
+use crate::sweep::{Confirmation, Suspicion, SweepInput, Timing, View};
 
 /// A state, with what the check last reported.
 #[derive(Default)]
@@ -70,9 +70,9 @@ pub struct Wait {
 }
 
 pub enum Event<'e, 'a, 's> {
-    Reported(&'e Suspicion, &'e Surroundings<'a, 's>),
+    Reported(&'e Suspicion, &'e SweepInput<'a, 's>),
     /// Reported as an incident that has expired.
-    Expired(&'e Suspicion, &'e Surroundings<'a, 's>),
+    Expired(&'e Suspicion, &'e SweepInput<'a, 's>),
     /// Every check that was due has run.
     SweepEnded,
 }
@@ -100,33 +100,33 @@ impl Entry {
         use State::{Absent, Confirming, Ending, Firing, Pending, Restored};
         let now = context.now.steady;
         self.state = match (std::mem::take(&mut self.state), event) {
-            (Firing(mut firing), Reported(suspicion, around)) => {
+            (Firing(mut firing), Reported(suspicion, input)) => {
                 self.note(suspicion, shared, context);
-                firing.update(suspicion, self.is_frozen, around, &mut shared.cap);
+                firing.update(suspicion, self.is_frozen, input, &mut shared.cap);
                 Firing(firing)
             }
-            (Pending(mut wait) | Confirming(mut wait), Reported(suspicion, around)) => {
+            (Pending(mut wait) | Confirming(mut wait), Reported(suspicion, input)) => {
                 if self.is_frozen {
                     // Time spent blind does not count. The time before it does, or a connection
                     // that fails every few minutes would hide a fault for ever.
                     let blind = now.since(shared.last_sweep.unwrap_or(now));
                     wait.counts_from = wait.counts_from.plus(blind);
                 }
-                self.try_to_start(wait, suspicion, around, shared)
+                self.try_to_start(wait, suspicion, input, shared)
             }
-            (earlier, Reported(suspicion, around)) => {
+            (earlier, Reported(suspicion, input)) => {
                 self.is_from_first_sweep = shared.last_sweep.is_none();
                 let episode = earlier.into_episode();
                 let wait = Wait { first_suspected: now, counts_from: now, due: now, episode };
-                self.try_to_start(wait, suspicion, around, shared)
+                self.try_to_start(wait, suspicion, input, shared)
             }
 
             (state @ (Pending(_) | Confirming(_) | Firing(_)), Expired(..)) => state,
             // It never fired, so it starts and ends in this sweep.
-            (earlier, Expired(suspicion, around)) => {
+            (earlier, Expired(suspicion, input)) => {
                 let began = suspicion.suspect.began.unwrap_or(context.now.wall);
                 let since = start_of(began, earlier.episode());
-                let finding = Finding { since, ..suspicion.render(around) };
+                let finding = Finding { since, ..suspicion.render(input) };
                 if finding.ignored_because.is_some() {
                     earlier
                 } else {
@@ -182,10 +182,10 @@ impl Entry {
         &mut self,
         mut wait: Wait,
         suspicion: &Suspicion,
-        around: &Surroundings,
+        input: &SweepInput,
         shared: &mut Shared,
     ) -> State {
-        let (suspect, context, now) = (&suspicion.suspect, &around.context, around.context.now);
+        let (suspect, context, now) = (&suspicion.suspect, &input.context, input.context.now);
         self.note(suspicion, shared, context);
         let settle = match suspect.timing {
             Timing::Settles(default) => context.settle(default),
@@ -197,7 +197,7 @@ impl Entry {
         wait.due = began.plus(settle);
 
         // A dump has no cache. It cannot be waited on or read again, so all that it shows fires.
-        if let Some(mut cache) = around.store.cache() {
+        if let Some(mut cache) = input.store.cache() {
             let is_ready = wait.due <= now.steady
                 && suspect.may_start
                 && !suspicion.citations.is_awaited
@@ -209,12 +209,12 @@ impl Entry {
                     proof.confirm(&mut cache, wait.due, now.steady) == Confirmation::Confirmed
                 });
             if !is_confirmed {
-                self.would_be_ignored = would_be_ignored(suspicion, around);
+                self.would_be_ignored = would_be_ignored(suspicion, input);
                 return if is_ready { State::Confirming(wait) } else { State::Pending(wait) };
             }
         }
         let since = start_of(now.wall_at(began), wait.episode.as_deref());
-        State::Firing(Firing::start(suspicion, since, wait.episode, around, &mut shared.cap))
+        State::Firing(Firing::start(suspicion, since, wait.episode, input, &mut shared.cap))
     }
 
     /// Whether blindness may be why its check has not reported it.
@@ -340,8 +340,8 @@ fn start_of(began: Wall, open: Option<&Episode>) -> Wall {
 }
 
 /// Only a baseline needs the rendered finding to tell.
-fn would_be_ignored(suspicion: &Suspicion, around: &Surroundings) -> bool {
+fn would_be_ignored(suspicion: &Suspicion, input: &SweepInput) -> bool {
     suspicion.tags.ignored_because.is_some()
-        || !around.context.config.baseline.is_empty()
-            && suspicion.render(around).ignored_because.is_some()
+        || !input.context.config.baseline.is_empty()
+            && suspicion.render(input).ignored_because.is_some()
 }

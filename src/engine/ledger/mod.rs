@@ -20,7 +20,7 @@ use crate::finding::snapshot::{Counters, Snapshot, TallyKey, Unlisted};
 use crate::finding::{Finding, Severity};
 use crate::model::bounded::make_room;
 use crate::model::time::{Steady, Wall};
-use crate::sweep::{Sink, Surroundings, Suspect, Suspicion, Timing, View};
+use crate::sweep::{Sink, Suspect, Suspicion, SweepInput, Timing, View};
 pub use episode::{Tracked, Transition};
 use firing::{Firing, next_confirmation};
 use lifecycle::{Entry, Event, Shared, Wait};
@@ -57,8 +57,8 @@ impl Sink for Ledger {
         self.entries.get_mut(&key).is_some_and(|entry| entry.keep(key, &self.shared))
     }
 
-    fn take(&mut self, suspicion: Suspicion, surroundings: &Surroundings) {
-        let (suspect, context) = (&suspicion.suspect, &surroundings.context);
+    fn take(&mut self, suspicion: Suspicion, input: &SweepInput) {
+        let (suspect, context) = (&suspicion.suspect, &input.context);
         let is_known = self.entries.get(&suspect.key).is_some_and(Entry::is_suspected);
         // What was in scope stays so: an owner's namespace is not known once the owner has gone.
         if !is_known && !is_in_scope(suspect, context) {
@@ -71,7 +71,7 @@ impl Sink for Ledger {
         }
         let event = if has_expired { Event::Expired } else { Event::Reported };
         let entry = self.entries.entry(suspect.key).or_default();
-        entry.step(suspect.key, event(&suspicion, surroundings), &mut self.shared, context);
+        entry.step(suspect.key, event(&suspicion, input), &mut self.shared, context);
         self.unsuspected += usize::from(!entry.is_suspected());
         for key in self.shared.cap.displaced.drain(..) {
             if let Some(entry) = self.entries.get_mut(&key) {

@@ -1,7 +1,7 @@
 //! What the page says of its own sight.
 
 use super::{cut_off, get, put_held, text_in, title};
-use crate::checks::Mode;
+use crate::context::Mode;
 use crate::finding::snapshot::{CoverageReport, Snapshot};
 use crate::model::coverage::{Gap, GapReason};
 use crate::tests::world::{World, says};
