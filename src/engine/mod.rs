@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::activity::Activity;
+use crate::activity::limits::{EventCounts, Limit};
 use crate::checks::{self, Registration};
 use crate::config::Config;
 use crate::context::{Context, Mode, RequestSources, RunScope};
@@ -283,7 +284,7 @@ impl Engine {
             target: Context { cluster, config, scope, sources: *sources, now }.target(),
             ..Snapshot::default()
         };
-        snapshot.counters.skip("event-counts", cluster.events.dropped as usize);
+        snapshot.counters.skip(EventCounts::NAME, cluster.events.dropped as usize);
         self.ledger.fill(&mut snapshot);
         snapshot.blindness = self.blindness(&snapshot);
         snapshot

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::actor::Actor;
 use super::fix::Advice;
-use super::text::Text;
+use super::text::{Reader, Text};
 use crate::k8s::release::Release;
 use crate::model::time::Wall;
 
@@ -22,6 +22,17 @@ pub struct Explanation {
     pub finalizer: Option<HoldingFinalizer>,
     pub blocks_release: Option<Release>,
     pub timeline: Vec<Moment>,
+}
+
+impl Explanation {
+    /// Only its sentences, and of those only what this reader gets.
+    pub fn sentences_for(&self, reader: Reader) -> Self {
+        let [summary, cause, short_cause, text] =
+            [&self.summary, &self.cause, &self.short_cause, &self.fix.text]
+                .map(|text| text.for_reader(reader));
+        let fix = Advice { text, command: self.fix.command.clone() };
+        Self { summary, cause, short_cause, fix, ..Self::default() }
+    }
 }
 
 #[derive(

@@ -189,6 +189,11 @@ impl Text {
         self.0.iter().filter(move |span| reader.gets(span))
     }
 
+    /// Without the parts that this reader does not get.
+    pub fn for_reader(&self, reader: Reader) -> Self {
+        Self(self.spans(reader).cloned().collect())
+    }
+
     pub fn render(&self, reader: Reader) -> String {
         self.spans(reader).map(|span| &*span.text).collect::<String>().trim().to_owned()
     }

@@ -52,8 +52,8 @@ impl Suspicion {
         let mut finding = self.render_untagged(input);
         finding.labels = self.tags.labels.clone();
         let publish = input.context.config.publish;
-        finding.explanation =
-            (publish.events || publish.policy_reports).then(|| Arc::new(self.explanation.clone()));
+        finding.explanation = (publish.events || publish.policy_reports)
+            .then(|| Arc::new(self.explanation.sentences_for(input.context.audience().reader())));
         let is_accepted = |key| {
             finding.id = Finding::id_of(key);
             input.context.config.baseline.accepts(&finding)

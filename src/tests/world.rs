@@ -268,7 +268,8 @@ impl World {
     }
 
     pub fn api_of(&self, object: &Obj) -> Arc<ApiType> {
-        self.catalog.types().iter().find(|api| api.kind == object.text("/kind")).unwrap().clone()
+        let kind = object.text("/kind");
+        self.catalog.types().iter().find(|api| api.kind == kind).unwrap().clone()
     }
 
     pub fn decode(&self, object: &Obj, arrival: Arrival) -> Item {
