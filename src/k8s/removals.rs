@@ -12,6 +12,7 @@ use super::release::Release;
 pub const LAST_RELEASE: Release = Release::v1(43);
 /// The release that the table was taken from. An API that goes later may still get a replacement.
 pub const AS_OF: Release = Release::v1(37);
+pub const ENDPOINTS_DEPRECATED_IN: Release = Release::v1(33);
 
 #[derive(Debug)]
 pub struct Removal {
@@ -129,7 +130,7 @@ const DEPRECATIONS: &[Deprecation] = &[
     Deprecation { resource: "componentstatuses", since: Release::v1(19), replacement: None },
     Deprecation {
         resource: "endpoints",
-        since: Release::v1(33),
+        since: ENDPOINTS_DEPRECATED_IN,
         replacement: Some("discovery.k8s.io/v1 endpointslices"),
     },
 ];

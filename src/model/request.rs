@@ -174,5 +174,5 @@ impl Caller {
 
 /// Ties a finding to a request: who asked, and the name of the object or API that it was about.
 pub fn subject_key(user: &str, subject: &str) -> u64 {
-    super::stable_hash(user.as_bytes()).rotate_left(1) ^ super::stable_hash(subject.as_bytes())
+    super::parts_hash(&[user, subject])
 }

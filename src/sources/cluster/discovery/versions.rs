@@ -17,7 +17,6 @@ use crate::sources::cluster::list::{List, MAX_CRDS_IN_PAGE};
 const MAX_SINGLE_READS: usize = 10;
 /// Kubernetes deprecates a beta API three releases before it removes it.
 const RELEASES_OF_NOTICE: u16 = 3;
-const ENDPOINTS_DEPRECATED_IN: Release = Release::v1(33);
 
 /// Discovery has no flag for deprecation, so this is pieced together from elsewhere.
 #[derive(Default)]
@@ -100,7 +99,7 @@ impl Versions {
 
 fn is_deprecated_built_in(api: &ApiType, version: &str, server: Option<Release>) -> bool {
     let since = match api.resource.as_str() {
-        "endpoints" => ENDPOINTS_DEPRECATED_IN,
+        "endpoints" => removals::ENDPOINTS_DEPRECATED_IN,
         "componentstatuses" | "podsecuritypolicies.policy" => return true,
         _ => match removals::find(&api.group, version, &api.plural) {
             // An alpha API can go without notice.
