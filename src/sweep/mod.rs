@@ -214,6 +214,9 @@ impl<'a, 's> Sweep<'a, 's> {
         let suspect = &mut suspicion.suspect;
         suspect.namespaces.insert(suspect.namespace.clone());
         suspect.namespaces.remove("");
+        if !self.context.scope.namespaces.is_empty() {
+            suspect.rest_on_own_namespaces();
+        }
         if let Timing::Happened { expires: Some(expires) } = suspect.timing {
             self.is_older(expires, Duration::ZERO);
         }

@@ -168,6 +168,20 @@ impl Suspect {
         }
     }
 
+    /// Where each namespace has watches of its own, a blind one that it does not concern must not
+    /// hold it back.
+    pub(super) fn rest_on_own_namespaces(&mut self) {
+        if self.cluster_wide && !self.namespaces.is_empty() {
+            let views = std::mem::take(&mut self.basis).into_iter();
+            let (wide, narrow): (Vec<_>, _) =
+                views.partition(|(_, namespace)| namespace.is_empty());
+            self.basis = narrow;
+            for (resource, _) in wide {
+                self.basis.extend(self.namespaces.iter().map(|it| (resource.clone(), it.into())));
+            }
+        }
+    }
+
     /// It lasts while it is true, so a new process finds it again.
     pub fn is_condition(&self) -> bool {
         matches!(self.timing, Timing::Settles(_) | Timing::Overdue)

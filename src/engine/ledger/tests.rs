@@ -111,6 +111,8 @@ fn blindness_is_a_change_and_no_end() {
 fn a_finding_that_spans_two_namespaces_is_frozen_when_one_is_blind() {
     for is_blind in [false, true] {
         let mut world = World::with_config("settle: 5s");
+        world.namespaces = vec!["a".into(), "b".into(), "c".into()];
+        world.restart();
         let ignored = ["a/one", "a/two", "b/three"]
             .map(|name| world.put(&workload("Deployment", name).with("/metadata/generation", 2)));
         let api = world.api_of(&ignored[0]);
@@ -120,6 +122,8 @@ fn a_finding_that_spans_two_namespaces_is_frozen_when_one_is_blind() {
         };
         tell(&mut world, "a", WatchUpdate::Current);
         tell(&mut world, "b", WatchUpdate::Current);
+        // It does not concern this one.
+        tell(&mut world, "c", WatchUpdate::Blind(GapReason::Forbidden, "no".to_owned()));
         world.wait(700.0);
         assert_eq!((kinds(&world), last(&world).namespaces.len()), (vec![Started], 2));
         if is_blind {

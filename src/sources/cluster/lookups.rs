@@ -69,7 +69,7 @@ impl Client {
         };
         let mut types = discovered.catalog.types().to_vec();
         types.retain(|api| {
-            api.namespaced && choose(api, &discovered, &config, &BTreeSet::new()) == Choice::Watch
+            api.namespaced && choose(api, &discovered, config, &BTreeSet::new()) == Choice::Watch
         });
         let answers = async |namespace: &str| {
             let asking = stream::iter(&types).map(|api| self.may_list(api, namespace, timeout));
