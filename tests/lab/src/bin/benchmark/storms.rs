@@ -8,6 +8,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 const ROLLOUTS: usize = 12;
+/// A minute of them, so that one full sweep is among those that are timed.
+const UPDATES: u32 = 60 * load::UPDATES_PER_SECOND;
 
 pub fn run(options: &Options, table: &mut Table) {
     let fleet = options.fleet(Lab::builder(), Shape::Deployments, compare::PODS);
@@ -30,7 +32,7 @@ fn with_storms(options: &Options, fleet: &Fleet, workloads: usize) -> f64 {
         plumbline.metric("plumbline_findings", &[("check", "rollout-storm")])
             >= Some(workloads as f64)
     });
-    let mean = sweep_milliseconds(&plumbline, || _ = load::churn(fleet, |made| made < 1000));
+    let mean = sweep_milliseconds(&plumbline, || _ = load::churn(fleet, |made| made < UPDATES));
     fleet.roll(0..workloads, 0);
     mean
 }
