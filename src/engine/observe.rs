@@ -69,7 +69,7 @@ impl Engine {
                 return self.wake(if is_awaited { Wake::Soon } else { Wake::Later });
             }
             Observation::Catalog(catalog) => {
-                self.cluster.catalog = catalog;
+                self.cluster.set_catalog(catalog);
                 self.cluster.tidy();
                 self.has_catalog = true;
                 if let Some(mut cache) = self.evidence.cache() {

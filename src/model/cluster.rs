@@ -35,6 +35,8 @@ pub struct Cluster {
     shared_after_tidying: usize,
     /// No owner has gone since [`Mark::Doubtful`] was last given out.
     pub(super) are_doubts_current: bool,
+    /// Since then an object has come or gone, a list has ended, or the catalog has changed.
+    pub(super) may_verdicts_differ: bool,
 }
 
 impl Cluster {
@@ -97,7 +99,7 @@ impl Cluster {
         for table in tables.filter(|table| !metas.is_empty() || table.may_have(Mark::Doubtful)) {
             table.mark_where(Mark::Doubtful, |object| metas.contains(&Arc::as_ptr(&object.meta)));
         }
-        self.are_doubts_current = true;
+        (self.are_doubts_current, self.may_verdicts_differ) = (true, false);
     }
 
     /// Each distinct set of shared metadata, once.
@@ -135,7 +137,9 @@ impl Cluster {
         if let Some(resources) = &mut self.resources {
             resources.insert(object.uid, target.api.resource.clone());
         }
+        let before = table.len();
         let changed = table.put(object, marks);
+        self.may_verdicts_differ |= table.len() > before;
         let needs_index = self.resources.is_none() && self.tables.len() > MAX_SCANNED_TABLES;
         if needs_index || self.pool.len() > self.shared_after_tidying * 2 + 1024 {
             self.tidy();
@@ -150,6 +154,7 @@ impl Cluster {
 
     pub fn remove(&mut self, target: &WatchTarget, uid: Uid) {
         self.are_doubts_current = self.are_doubts_current && !self.may_own(&target.api);
+        self.may_verdicts_differ = true;
         if let Some(table) = self.tables.get_mut(&target.api.resource) {
             table.remove(uid);
             self.old_apis.set_writes(&target.api.resource, uid, Vec::new());
@@ -166,6 +171,7 @@ impl Cluster {
     }
 
     pub fn finish_list(&mut self, target: &WatchTarget) {
+        self.may_verdicts_differ = true;
         let state = self.coverage.state_mut(target);
         state.listed = true;
         let epoch = state.epoch;
@@ -190,7 +196,13 @@ impl Cluster {
         }
     }
 
+    pub fn set_catalog(&mut self, catalog: Arc<Catalog>) {
+        self.may_verdicts_differ |= self.catalog != catalog;
+        self.catalog = catalog;
+    }
+
     pub fn forget_objects(&mut self, resource: &str) {
+        self.may_verdicts_differ = true;
         self.tables.remove(resource);
         self.old_apis.retain_writes(resource, |_| false);
         self.tidy();

@@ -160,14 +160,27 @@ impl Cluster {
         self.are_doubts_current && self.is_in_doubt(&object.meta)
     }
 
-    /// Judges every owner reference again if an owner may have gone, or `is_forced`. Returns whether
-    /// any object is doubtful.
-    pub fn review_owners(&mut self, is_forced: bool) -> bool {
-        if is_forced || !self.are_doubts_current {
+    /// Any sweep must review the owners if one may have gone, and a full one after anything else that
+    /// can change a verdict.
+    pub fn is_review_due(&self, is_full_sweep: bool) -> bool {
+        !self.are_doubts_current || (is_full_sweep && self.may_verdicts_differ)
+    }
+
+    /// Judges every owner reference again if that is due. Returns whether any object is doubtful.
+    pub fn review_owners(&mut self, is_full_sweep: bool) -> bool {
+        if self.is_review_due(is_full_sweep) {
             // Siblings share their metadata, so each verdict is reached once for all of them.
             let metas = self.metas().filter(|meta| self.is_in_doubt(meta));
             self.mark_doubtful(&metas.map(Arc::as_ptr).collect());
         }
+        let lacks_mark = |Entry { api, object }: Entry| {
+            self.is_in_doubt(&object.meta)
+                && !self.marks(&api.resource, object.uid).has(Mark::Doubtful)
+        };
+        debug_assert!(
+            !(cfg!(test) && is_full_sweep && self.all_entries().any(lacks_mark)),
+            "a verdict on an owner reference has changed, and no review was due"
+        );
         self.marked(Mark::Doubtful).next().is_some()
     }
 

@@ -192,6 +192,7 @@ impl Table {
         if namespace.is_empty() && self.turnover > 0 {
             self.pack_names();
             self.objects.shrink_to_fit();
+            self.marks.shrink_to_fit();
         }
     }
 }

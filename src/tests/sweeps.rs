@@ -1,6 +1,7 @@
 use super::objects::*;
 use super::world::World;
 use crate::decode::Arrival;
+use crate::model::marks::Mark;
 use crate::model::observation::{Item, SourceRequest, WatchUpdate};
 use crate::model::uid::Uid;
 
@@ -50,4 +51,26 @@ fn a_read_that_contradicts_a_large_model_still_causes_a_relist() {
     world.wait(20.0);
     assert!(world.requests.contains(&SourceRequest::Relist("widgets.example.com".into())));
     world.expect(&[]);
+}
+
+#[test]
+fn a_full_sweep_judges_owner_references_only_after_a_verdict_may_have_changed() {
+    let is_due = |world: &World| world.in_sweep(|it| it.context.cluster.is_review_due(true));
+    let doubtful =
+        |world: &World| world.in_sweep(|it| it.context.cluster.marked(Mark::Doubtful).count());
+    let mut world = World::new();
+    let owner = world.store(&widget("a/owner"));
+    let child = world.put(&config_map("a/child").owned_by(&owner));
+    world.wait(2.0);
+    assert_eq!(doubtful(&world), 1);
+
+    world.put(&owner);
+    assert!(is_due(&world));
+    world.wait(125.0);
+    assert_eq!(doubtful(&world), 0);
+
+    world.put(&child.managed_by("editor", serde_json::json!({"f:data": {}})));
+    assert!(!is_due(&world));
+    world.relist("configmaps");
+    assert!(is_due(&world));
 }
