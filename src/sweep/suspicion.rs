@@ -118,6 +118,9 @@ fn name_files(finding: &mut Finding, entry: Option<Entry>, input: &SweepInput) {
     for evidence in &mut finding.evidence {
         if evidence.source == EvidenceSource::Audit && log.is_some() {
             evidence.file = log.map(Name::to_string);
+        } else if evidence.file.is_none() && evidence.object.uid.is_empty() {
+            // An object that was saved without its uid can only be found by name.
+            evidence.file = file_of(find(&evidence.object, input)).map(Name::to_string);
         }
     }
     let cited = || finding.evidence.iter().find_map(|cited| cited.file.clone());

@@ -282,6 +282,15 @@ fn messages_can_be_kept_out_and_a_dump_gives_the_same_cause() {
 }
 
 #[test]
+fn evidence_names_its_file_even_if_the_dump_has_no_uids() {
+    let mut dump = world("");
+    dump.mode = Mode::Offline;
+    let finding = found_in(dump, &[&held("a/db").with("/metadata/uid", "")], SILENT);
+    assert_eq!(finding.object.uid, "");
+    assert_eq!(finding.evidence[0].file.as_deref(), Some("dump.json"));
+}
+
+#[test]
 fn a_command_covers_each_object_that_it_may_and_says_if_there_are_more() {
     let all: Vec<Obj> = (0..12).map(|number| held(&format!("a/w{number:02}"))).collect();
     let all: Vec<&Obj> = all.iter().collect();
