@@ -192,7 +192,6 @@ impl Engine {
             self.checks.wake_all();
         }
         let is_full = self.checks.begin(now.steady, is_forced_full);
-        self.next_sweep = self.checks.next_full;
         if self.cluster.review_owners(is_full) {
             self.checks.wake(|interest| interest == Interest::Ownership);
         }

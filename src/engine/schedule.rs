@@ -19,7 +19,7 @@ pub const FULL_SWEEP_EVERY: Duration = Duration::from_secs(60);
 pub struct Schedule {
     slots: Vec<Slot>,
     pub versions: Versions,
-    pub next_full: Steady,
+    next_full: Steady,
 }
 
 struct Slot {

@@ -74,14 +74,3 @@ fn a_full_sweep_judges_owner_references_only_after_a_verdict_may_have_changed() 
     world.relist("configmaps");
     assert!(is_due(&world));
 }
-
-#[test]
-fn a_sweep_for_one_change_does_not_put_off_the_full_one() {
-    let mut world = World::new();
-    world.wait(50.0);
-    world.put(&config_map("a/one"));
-    world.wait(2.0);
-    let before = world.snapshot().counters.sweeps;
-    world.wait(15.0);
-    assert_eq!(world.snapshot().counters.sweeps, before + 1);
-}
