@@ -88,11 +88,20 @@ impl Engine {
                 self.gaps.insert(gap.resource.clone(), gap);
             }
             Observation::GapOpened(_) => Gaps::count_dropped(&mut self.counters, 1, 0),
-            Observation::GapClosed(resource) => drop(self.gaps.remove(&resource)),
-            Observation::Lost(source, detail) => {
-                self.past_gaps.note_missed(&source, detail, now.steady)
+            Observation::GapClosed(resource) => {
+                if self.gaps.remove(&resource).is_none() {
+                    return;
+                }
             }
-            Observation::Dropped(what, count) => self.counters.skip(what, count as usize),
+            // These two change the snapshot, and no verdict.
+            Observation::Lost(source, detail) => {
+                self.past_gaps.note_missed(&source, detail, now.steady);
+                return self.wake(Wake::Soon);
+            }
+            Observation::Dropped(what, count) => {
+                self.counters.skip(what, count as usize);
+                return self.wake(Wake::Soon);
+            }
         }
         self.ledger.note_discovery_failing(self.gaps.contains_key(DISCOVERY));
         self.wake_all(Wake::Soon);

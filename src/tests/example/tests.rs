@@ -10,7 +10,8 @@ fn world() -> World {
 
 #[test]
 fn only_a_pod_without_an_owner_is_missed_and_a_restart_keeps_who_deleted_it() {
-    let mut world = world();
+    let mut world = world(); // `World::new()`, once the check is in the list
+    world.start_from_saved();
     let web = world.put(&workload("StatefulSet", "a/web"));
     let owned = world.put(&pod("a/web-0").owned_by(&web));
     world.delete(&owned);
