@@ -29,7 +29,7 @@ pub fn write(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
         return write_list(writer, Style::Bold, "Not looked at", &rest);
     }
     if !is_one_role {
-        writer.gap();
+        writer.blank_line();
     }
     write_briefly(writer, &rest);
 }

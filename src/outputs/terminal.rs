@@ -86,14 +86,14 @@ impl TextWriter {
     }
 
     /// An empty line, unless there is one already or nothing to part from.
-    pub fn gap(&mut self) {
+    pub fn blank_line(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
     }
 
     pub fn heading(&mut self, style: Style, text: &str) {
-        self.gap();
+        self.blank_line();
         self.hang("", style, text);
     }
 

@@ -27,7 +27,7 @@ pub fn render(snapshot: &Snapshot, run: &RunSummary, layout: Layout) -> String {
         return writer.finish();
     }
     for finding in &snapshot.findings {
-        writer.gap();
+        writer.blank_line();
         write_finding(&mut writer, finding, snapshot.generated_at);
     }
     write_limits(&mut writer, snapshot, run);

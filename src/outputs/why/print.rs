@@ -54,7 +54,7 @@ impl Answer {
             writer.hang("  ", Style::Faint, "One look shows no finding on it.");
         }
         for finding in self.findings.iter().take(MAX_LINES) {
-            writer.gap();
+            writer.blank_line();
             text::write_finding(&mut writer, finding, self.generated_at);
         }
         write_rest(&mut writer, self.findings.len(), "");
@@ -87,7 +87,7 @@ impl Answer {
         }
         write_delete_impact(&mut writer, &why.if_deleted, among);
         if self.dump.is_some() && self.coverage.complete {
-            writer.gap();
+            writer.blank_line();
             gaps::write_briefly(&mut writer, &self.coverage.gaps);
         } else {
             gaps::write(&mut writer, &self.coverage.gaps, self.dump.is_some());
@@ -249,7 +249,7 @@ fn write_drain(writer: &mut TextWriter, rows: &[Row], has_all_pods: bool) {
         ]);
         writer.hang(&" ".repeat(11), Style::Faint, &row.because.join("; "));
     }
-    writer.gap();
+    writer.blank_line();
     let mut sum_up = |style, picks: fn(&Row) -> bool, before: &str, after: &str| {
         let pods = rows.iter().filter(|row| picks(row)).count() as u64;
         if pods > 0 {
