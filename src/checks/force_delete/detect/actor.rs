@@ -33,8 +33,10 @@ struct Match<'a> {
 }
 
 /// Also gives the verified request behind it. `may_wait` is false when the verdict is final.
+/// `later` has the times at which later pods of the same name were force-deleted.
 pub fn judge<'s>(
     forced: &Forced,
+    later: &[Wall],
     may_wait: bool,
     sweep: &mut Sweep<'_, 's>,
 ) -> (Verdict, Option<&'s DeleteRequest>) {
@@ -42,7 +44,7 @@ pub fn judge<'s>(
     let (unverified, verified): (Vec<_>, Vec<_>) =
         (activity.requests.pod_deletes.of(&forced.namespace, &forced.pod.name))
             .partition(|request| request.caller.is_unverified);
-    let found = best_match(forced, verified.into_iter());
+    let found = best_match(forced, later, verified.into_iter());
     // Anyone may have sent a review. One that would excuse the delete is passed over, so that it
     // can hide neither the finding nor a true review.
     let reviews = unverified.into_iter().filter(|review| !is_excused(forced, review, &context));
@@ -50,7 +52,7 @@ pub fn judge<'s>(
         Verdict::Forced { by: None }
     } else if let Some(found) = &found {
         judge_request(forced, found, may_wait, sweep)
-    } else if let Some(review) = best_match(forced, reviews) {
+    } else if let Some(review) = best_match(forced, later, reviews) {
         Verdict::Forced { by: Some(Blame::of(review.request, review.is_contested)) }
     } else if awaits_actor(forced, may_wait, sweep) {
         Verdict::NotForced
@@ -106,6 +108,7 @@ fn distance(request: &DeleteRequest, moment: Wall) -> Duration {
 /// Audit records have no uid, and StatefulSet pods reuse names, so time decides.
 fn best_match<'a>(
     forced: &Forced,
+    later: &[Wall],
     requests: impl Iterator<Item = &'a DeleteRequest>,
 ) -> Option<Match<'a>> {
     let fits = |it: &&DeleteRequest| {
@@ -137,10 +140,20 @@ fn best_match<'a>(
             it.delete.name.is_none(),
         )
     };
-    let request = *candidates.iter().min_by_key(|it| (doubts(it), distance(it, forced.at)))?;
-    let is_contested = candidates.iter().any(|it| {
-        it.caller.effective_user() != request.caller.effective_user()
-            && doubts(it) == doubts(request)
-    });
+    let least = candidates.iter().map(|it| doubts(it)).min()?;
+    candidates.retain(|it| doubts(it) == least);
+    // A watch that lags shows a delete nearer to the next pod's request than to its own.
+    let mut own = candidates.as_slice();
+    for at in later.iter().rev() {
+        if let [earlier @ .., last] = own
+            && !earlier.is_empty()
+            && distance(last, *at) <= SOURCE_SKEW
+        {
+            own = earlier;
+        }
+    }
+    let request = *own.iter().min_by_key(|it| distance(it, forced.at))?;
+    let is_contested =
+        candidates.iter().any(|it| it.caller.effective_user() != request.caller.effective_user());
     Some(Match { request, is_contested })
 }

@@ -3,9 +3,10 @@
 mod actor;
 mod owner;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::diagnose::diagnose;
 use super::state::{
@@ -16,6 +17,7 @@ use crate::activity::{DeleteRequest, RECORD_DELAY};
 use crate::config::minutes;
 use crate::context::Mode;
 use crate::finding::Role;
+use crate::k8s::clock::SOURCE_SKEW;
 use crate::k8s::resources::PODS;
 use crate::model::parts_hash;
 use crate::model::time::Wall;
@@ -58,9 +60,16 @@ pub fn judge_watched(
 
     let mut judged = Judged::default();
     let excess = open.len().saturating_sub(MAX_OPEN);
+    let name_of = |forced: &Forced| parts_hash(&[&forced.namespace, &forced.pod.name]);
+    let mut times: HashMap<u64, VecDeque<Wall>> = HashMap::new();
+    open.iter().for_each(|forced| times.entry(name_of(forced)).or_default().push_back(forced.at));
     for (position, mut forced) in std::mem::take(open).into_iter().enumerate() {
         let mut stays = position >= excess && !sweep.has_passed(forced.noticed.plus(RECORD_DELAY));
-        let (verdict, request) = judge(&forced, stays, sweep);
+        let later = times.entry(name_of(&forced)).or_default();
+        later.pop_front();
+        let later = later.make_contiguous();
+        let near = later.partition_point(|at| *at <= forced.at + SOURCE_SKEW);
+        let (verdict, request) = judge(&forced, &later[..near], stays, sweep);
         judged.requests.extend(request.map(id_of));
         if let Verdict::Forced { by } = verdict {
             if !std::mem::replace(&mut forced.counted, true) {

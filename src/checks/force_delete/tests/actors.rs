@@ -201,3 +201,21 @@ fn pods_are_grouped_by_account_and_by_an_owner_of_any_sort() {
         "warning grace-zero two-1 ×1",
     ]);
 }
+
+#[test]
+fn two_deletes_of_one_name_keep_their_actors_when_the_watch_shows_both_late() {
+    let mut world = World::new();
+    let db = world.put(&workload("StatefulSet", "a/db"));
+    let first = pod("a/db-0").owned_by(&db).with("/metadata/creationTimestamp", world.stamp(-60));
+    audit(&mut world, OPERATOR, "db-0", Grace::Unseen, 2);
+    audit(&mut world, "alice", "db-0", Grace::Unseen, 1);
+    let second = first.recreated().with("/metadata/creationTimestamp", world.stamp(-2));
+    force(&mut world, &first);
+    force(&mut world, &second);
+    world.wait(1.0);
+    let findings = world.snapshot().findings;
+    let mut blamed =
+        Vec::from_iter(findings.iter().map(|it| (it.actors[0].user.clone(), it.count)));
+    blamed.sort();
+    assert_eq!(blamed, [(Some("alice".to_owned()), 1), (Some(OPERATOR.to_owned()), 1)]);
+}
