@@ -116,8 +116,10 @@ fn multiply(file: &Path) -> rusqlite::Result<()> {
     let mut database = Connection::open(file)?;
     database.execute_batch("PRAGMA journal_mode = OFF")?;
     let transaction = database.transaction()?;
+    // In the order in which they were staged. The order of the rows moves the file's size by 8%.
+    let in_order = "ORDER BY check_name != 'force-delete', check_name";
     let templates: Vec<(i64, String)> = transaction
-        .prepare("SELECT episode, id FROM episodes WHERE ended IS NULL")?
+        .prepare(&format!("SELECT episode, id FROM episodes WHERE ended IS NULL {in_order}"))?
         .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
         .collect::<Result<_, _>>()?;
     let varied = |column: &str| VARIED.replace(":text", column);
