@@ -45,9 +45,9 @@ enum State {
     #[default]
     Absent,
     /// It waits for its settle time or its evidence, or for its check to let it start.
-    Pending(Wait),
+    Pending(Settling),
     /// It waits for the reads that confirm it.
-    Confirming(Wait),
+    Confirming(Settling),
     Firing(Box<Firing>),
     /// It was firing when the last process stopped, and no check reports it now.
     Restored {
@@ -59,7 +59,7 @@ enum State {
     Ending(Box<Episode>),
 }
 
-pub struct Wait {
+pub struct Settling {
     pub first_suspected: Steady,
     /// The same, moved forward by the time that it has been frozen.
     pub counts_from: Steady,
@@ -117,7 +117,7 @@ impl Entry {
             (earlier, Reported(suspicion, input)) => {
                 self.is_from_first_sweep = shared.last_sweep.is_none();
                 let episode = earlier.into_episode();
-                let wait = Wait { first_suspected: now, counts_from: now, due: now, episode };
+                let wait = Settling { first_suspected: now, counts_from: now, due: now, episode };
                 self.try_to_start(wait, suspicion, input, shared)
             }
 
@@ -180,7 +180,7 @@ impl Entry {
     /// The next state of a suspicion that does not fire yet.
     fn try_to_start(
         &mut self,
-        mut wait: Wait,
+        mut wait: Settling,
         suspicion: &Suspicion,
         input: &SweepInput,
         shared: &mut Shared,
@@ -252,7 +252,7 @@ impl Entry {
         self.wait().is_some() || self.firing().is_some()
     }
 
-    pub fn wait(&self) -> Option<&Wait> {
+    pub fn wait(&self) -> Option<&Settling> {
         let (State::Pending(wait) | State::Confirming(wait)) = &self.state else { return None };
         Some(wait)
     }

@@ -23,7 +23,7 @@ use crate::model::time::{Steady, Wall};
 use crate::sweep::{Sink, Suspect, Suspicion, SweepInput, Timing, View};
 pub use episode::{Tracked, Transition};
 use firing::{Firing, next_confirmation};
-use lifecycle::{Entry, Event, Shared, Wait};
+use lifecycle::{Entry, Event, Settling, Shared};
 
 /// They only let the page word the absence of a finding better.
 const MAX_PENDING_KEYS: usize = 4096;
@@ -132,7 +132,7 @@ impl Ledger {
         counters.overflows.extend(loss.map(|loss| (Suspicions::NAME, loss)));
 
         let now = context.now.steady;
-        let is_from_start = |(entry, wait): (&Entry, &Wait)| {
+        let is_from_start = |(entry, wait): (&Entry, &Settling)| {
             let gives_up = wait.due.max(wait.counts_from).plus(MAX_CONFIRMATION);
             entry.is_reported && entry.is_from_first_sweep && !entry.is_frozen && now < gives_up
         };
@@ -175,7 +175,7 @@ impl Ledger {
     }
 
     /// The suspicions that do not fire yet.
-    fn waiting(&self) -> impl Iterator<Item = (u64, &Entry, &Wait)> {
+    fn waiting(&self) -> impl Iterator<Item = (u64, &Entry, &Settling)> {
         self.entries.iter().filter_map(|(key, entry)| Some((*key, entry, entry.wait()?)))
     }
 

@@ -64,7 +64,7 @@ impl Bench {
     }
 
     /// The users of the requests that two polls find.
-    fn news(&mut self) -> String {
+    fn new_lines(&mut self) -> String {
         let mut users = String::new();
         let mut note = |observation| match observation {
             Observation::Request(request) if matches!(request.action, Action::DeletePods(_)) => {
@@ -100,7 +100,7 @@ fn recent_rotations_are_read_first_and_old_ones_not_at_all() {
         bench.append(name, content);
         bench.backdate(name, Duration::from_secs(hours * 3600));
     }
-    assert_eq!((bench.news().as_str(), bench.gap()), ("abcd", None));
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("abcd", None));
 }
 
 #[test]
@@ -108,30 +108,30 @@ fn no_line_is_lost_or_repeated_through_any_kind_of_rotation() {
     let mut bench = Bench::following("audit.log");
     let log = bench.path("audit.log");
     bench.append("audit.log", lines("a"));
-    assert_eq!(bench.news(), "a");
+    assert_eq!(bench.new_lines(), "a");
 
     fs::rename(&log, bench.path("audit.log.1")).unwrap();
     bench.append("audit.log", "");
-    assert_eq!(bench.news(), "");
+    assert_eq!(bench.new_lines(), "");
     bench.append("audit.log.1", lines("b"));
-    assert_eq!(bench.news(), "b", "the writer still had the renamed file open");
+    assert_eq!(bench.new_lines(), "b", "the writer still had the renamed file open");
 
     fs::remove_file(bench.path("audit.log.1")).unwrap();
     bench.append("audit.log.1.gz", gzip(&lines("abc")));
-    assert_eq!(bench.news(), "c", "compressed before its end was read");
+    assert_eq!(bench.new_lines(), "c", "compressed before its end was read");
 
     bench.append("audit.log", lines("d"));
-    assert_eq!(bench.news(), "d");
+    assert_eq!(bench.new_lines(), "d");
     bench.append("audit.log", lines("e"));
     fs::copy(&log, bench.path("audit.log.2")).unwrap();
     bench.backdate("audit.log.2", Duration::from_secs(1));
     fs::write(&log, lines("fgh")).unwrap();
-    assert_eq!(bench.news(), "efgh", "copied, truncated and grown past its old length");
+    assert_eq!(bench.new_lines(), "efgh", "copied, truncated and grown past its old length");
 
     bench.append("audit.log", lines("i"));
     fs::remove_file(&log).unwrap();
     bench.append("audit.log", lines("j"));
-    assert_eq!(bench.news(), "ij", "deleted with a line unread");
+    assert_eq!(bench.new_lines(), "ij", "deleted with a line unread");
     assert_eq!((bench.skipped, bench.gap()), (0, None));
 }
 
@@ -140,28 +140,28 @@ fn a_restart_goes_on_at_its_offset_through_any_rotation_meanwhile() {
     let mut bench = Bench::following("audit.log");
     let log = bench.path("audit.log");
     bench.append("audit.log", lines("a"));
-    assert_eq!(bench.news(), "a");
+    assert_eq!(bench.new_lines(), "a");
     bench.restart();
-    assert_eq!((bench.news().as_str(), bench.gap()), ("", None));
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("", None));
 
     bench.restart();
     bench.append("audit.log", lines("b"));
     fs::rename(&log, bench.path("audit.log.1")).unwrap();
     bench.backdate("audit.log.1", Duration::from_secs(60));
     bench.append("audit.log", lines("c"));
-    assert_eq!((bench.news().as_str(), bench.gap()), ("bc", None), "renamed");
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("bc", None), "renamed");
 
     bench.restart();
     bench.append("audit.log.2.gz", gzip(&lines("cd")));
     bench.backdate("audit.log.2.gz", Duration::from_secs(30));
     fs::write(&log, lines("e")).unwrap();
-    assert_eq!((bench.news().as_str(), bench.gap()), ("de", None), "compressed and truncated");
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("de", None), "compressed and truncated");
 
     assert_eq!(bench.lost, [""; 0]);
 
     bench.restart();
     fs::write(&log, lines("g")).unwrap();
-    assert_eq!((bench.news().as_str(), bench.gap()), ("g", None), "deleted");
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("g", None), "deleted");
     assert_eq!(bench.lost, [LOST_WHILE_DOWN]);
 }
 
@@ -171,20 +171,20 @@ fn half_a_line_is_waited_for_and_then_counted() {
     let text = lines("ab");
     let (early, late) = text.split_at(text.len() - 20);
     bench.append("audit.log", early);
-    assert_eq!(bench.news(), "a");
+    assert_eq!(bench.new_lines(), "a");
     bench.append("audit.log", format!("{late}not JSON\n{}{}", lines("c"), &text[..50]));
-    assert_eq!((bench.news().as_str(), bench.skipped), ("bc", 1));
+    assert_eq!((bench.new_lines().as_str(), bench.skipped), ("bc", 1));
     bench.backdate("audit.log", IDLE_AFTER);
-    assert_eq!((bench.news().as_str(), bench.skipped), ("", 2));
+    assert_eq!((bench.new_lines().as_str(), bench.skipped), ("", 2));
     assert_eq!((bench.lost.len(), bench.gap()), (2, None));
 }
 
 #[test]
 fn a_missing_log_is_a_gap_until_it_appears() {
     let mut bench = Bench::following("audit.log");
-    assert_eq!((bench.news().as_str(), bench.gap()), ("", Some(GapReason::Unreadable)));
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("", Some(GapReason::Unreadable)));
     bench.append("audit.log", lines("a"));
-    assert_eq!((bench.news().as_str(), bench.gap()), ("a", None));
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("a", None));
 }
 
 #[test]
@@ -193,10 +193,10 @@ fn a_folder_may_hold_other_logs_but_no_broken_one_unsaid() {
     fs::create_dir(bench.path("node-1")).unwrap();
     bench.append("node-1/audit.log", lines("a"));
     bench.append("termination.log", "I0101 shutting down\n");
-    assert_eq!((bench.news().as_str(), bench.skipped, bench.gap()), ("a", 0, None));
+    assert_eq!((bench.new_lines().as_str(), bench.skipped, bench.gap()), ("a", 0, None));
 
     let whole = gzip(&lines("bc"));
     bench.append("old.log.gz", &whole[..whole.len() - 4]);
     bench.backdate("old.log.gz", IDLE_AFTER);
-    assert_eq!((bench.news().as_str(), bench.gap()), ("bc", Some(GapReason::Unreadable)));
+    assert_eq!((bench.new_lines().as_str(), bench.gap()), ("bc", Some(GapReason::Unreadable)));
 }

@@ -30,12 +30,12 @@ const POD_CONTROLLERS: [&str; 6] =
 #[derive(Default)]
 pub struct Creations {
     first: Table<u64, Steady, RecentlyWritten>,
-    histories: Table<u64, History, WriteHistories>,
+    histories: Table<u64, NameHistory, WriteHistories>,
 }
 
 /// All but `creations` is of the latest object.
 #[derive(Serialize, Deserialize)]
-struct History {
+struct NameHistory {
     address: Address,
     uid: Uid,
     meta: Arc<SharedMeta>,
@@ -82,7 +82,7 @@ impl Creations {
         let has_enough = creations.len() >= needed;
         let creator = change.write.and_then(|write| Some(write.latest()?.manager.clone()));
         let (address, meta) = (Address::of(change.api, change.new), object.meta.clone());
-        let history = History { address, uid: object.uid, meta, creator, creations };
+        let history = NameHistory { address, uid: object.uid, meta, creator, creations };
         self.histories.insert(key, history, counters, |_, history| {
             Rank::by(history.creations.len()).matters_if(history.creations.len() >= needed)
         });
@@ -114,7 +114,7 @@ impl Creations {
     pub fn streams(&self, sweep: &Sweep) -> Vec<Stream<'_>> {
         let needed = sweep.context.config.thresholds.recreate_loop.changes as usize;
         let histories = self.histories.values().filter(|it| it.creations.len() >= needed);
-        let streams = histories.map(|History { address, uid, meta, creator, creations }| {
+        let streams = histories.map(|NameHistory { address, uid, meta, creator, creations }| {
             // An audit record that is still to come may show a rival.
             sweep.follow_all_changes();
             // What an earlier namespace of the same name held does not count.

@@ -31,10 +31,10 @@ const MAX_PODS: usize = 1000;
 
 /// By the hash of the workload's uid.
 #[derive(Default)]
-pub struct LostPods(Table<u64, History, WriteHistories>);
+pub struct LostPods(Table<u64, WorkloadLosses, WriteHistories>);
 
 #[derive(Serialize, Deserialize)]
-struct History {
+struct WorkloadLosses {
     resource: Name,
     uid: Uid,
     generation: Option<i64>,
@@ -94,7 +94,7 @@ impl LostPods {
         let history = self.0.entry(uid.short_hash(), counters, |_, history| {
             Rank::by(history.replaced.len()).matters_if(history.replaced.len() >= needed)
         });
-        let history = history.or_insert_with(|| History {
+        let history = history.or_insert_with(|| WorkloadLosses {
             resource: entry.api.resource.clone(),
             uid,
             generation: None,
@@ -121,7 +121,7 @@ impl LostPods {
     pub fn note_creation(&mut self, object: &Object, context: &Context) -> bool {
         let Some(owner) = controller(object).filter(|_| !self.0.is_empty()) else { return false };
         let workload = context.cluster.workload_of(object);
-        let Some(History { unreplaced, replaced, .. }) =
+        let Some(WorkloadLosses { unreplaced, replaced, .. }) =
             workload.and_then(|entry| self.0.get_mut(&entry.object.uid.short_hash()))
         else {
             return false;
@@ -168,7 +168,7 @@ impl LostPods {
             let is_new = !std::mem::replace(&mut pod.is_node_checked, true);
             now.steady.since(pod.at) <= window && !(is_new && pod.is_explained_by_node(sweep))
         });
-        for (_, History { unreplaced, replaced, .. }) in self.0.iter_mut() {
+        for (_, WorkloadLosses { unreplaced, replaced, .. }) in self.0.iter_mut() {
             for pod in unreplaced.iter_mut().chain(replaced).filter(|pod| pod.caller.is_none()) {
                 let writes = &sweep.activity.requests.writes;
                 if now.steady.since(pod.at) < RECORD_DELAY
@@ -182,7 +182,7 @@ impl LostPods {
     }
 
     fn retain(&mut self, mut is_kept: impl FnMut(&mut LostPod) -> bool) {
-        self.0.retain(|_, History { unreplaced, replaced, .. }| {
+        self.0.retain(|_, WorkloadLosses { unreplaced, replaced, .. }| {
             unreplaced.retain_mut(&mut is_kept);
             replaced.retain_mut(&mut is_kept);
             !(unreplaced.is_empty() && replaced.is_empty())
@@ -217,7 +217,7 @@ impl LostPod {
     }
 }
 
-impl History {
+impl WorkloadLosses {
     fn pod_churn(&self, sweep: &Sweep) -> Option<Loop> {
         // The verdict changes with the workload's size.
         sweep.follow_all_changes();

@@ -34,7 +34,7 @@ pub type Watched = Option<(Steady, Steady)>;
 #[derive(Default)]
 pub struct Requests {
     recent: Table<u64, LastRecords, RecentlyWritten>,
-    histories: Table<u64, Box<History>, WriteHistories>,
+    histories: Table<u64, Box<RequestHistory>, WriteHistories>,
 }
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ struct LastRecords {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct History {
+struct RequestHistory {
     address: Address,
     api_version: Name,
     /// Sorted by time.
@@ -110,7 +110,7 @@ impl Requests {
             };
             self.recent.remove(&key);
             let WriteRequest { resource, namespace, name, version, .. } = write.clone();
-            let history = History {
+            let history = RequestHistory {
                 address: Address { resource, namespace, name },
                 api_version: version,
                 unbroken_since: writes.first().unwrap_or(&record).at,
@@ -209,7 +209,7 @@ impl Requests {
     }
 
     pub fn restore(&mut self, restorer: &mut Restorer) {
-        let saved: Vec<Box<History>> = restorer.take(PART);
+        let saved: Vec<Box<RequestHistory>> = restorer.take(PART);
         self.histories = saved.into_iter().map(|it| (it.address.key(), it)).collect();
     }
 }
@@ -270,7 +270,7 @@ impl LastRecords {
     }
 }
 
-impl History {
+impl RequestHistory {
     fn add(&mut self, new: Record, caller: &Caller, context: &Context) {
         let thresholds = &context.config.thresholds;
         let keep = rates::writes_to_keep(thresholds);

@@ -35,7 +35,7 @@ pub const NOTABLE: usize = 20;
 #[derive(Default)]
 pub struct Updates {
     recent: Table<u64, LastUpdates, RecentlyWritten>,
-    histories: Table<u64, Box<History>, WriteHistories>,
+    histories: Table<u64, Box<UpdateHistory>, WriteHistories>,
 }
 
 struct LastUpdates {
@@ -48,7 +48,7 @@ struct LastUpdates {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct History {
+struct UpdateHistory {
     address: Address,
     uid: Uid,
     last: Write,
@@ -115,7 +115,7 @@ impl Updates {
         };
         let is_counted = !is_backlog() && !write.newest().any(is_uncounted);
         let times = times.into_iter().filter(|_| is_counted);
-        let history = History {
+        let history = UpdateHistory {
             address: Address::of(change.api, change.new),
             uid: change.new.uid,
             last: write.clone(),
@@ -200,7 +200,7 @@ impl LastUpdates {
     }
 }
 
-impl History {
+impl UpdateHistory {
     fn add(
         &mut self,
         write: &Write,
