@@ -35,7 +35,7 @@ fn judge(read_input: impl FnOnce(&mut dyn FnMut(Observation)) -> Option<Wall>) {
 
 pub fn dump(data: &[u8]) {
     let (place, decoder) = (PLACES[data.len() % PLACES.len()], Decoder { labels: KeptLabels::All });
-    judge(|sink| dumps::read_bytes(place, data, &decoder, sink).time);
+    judge(|sink| dump::read_bytes(place, data, &decoder, sink).time);
 }
 
 /// The result must not depend on where a read ends.
