@@ -96,14 +96,19 @@ fn a_408_on_an_idle_connection_is_not_taken_for_the_next_reply() {
         let before = beats();
         wait_until("a heartbeat", || beats() > before);
     };
-    // Just after a beat, so that the next request does not cross it on the way.
-    wait_for_a_beat();
-    wait_until("an idle connection", || rig.proxy.time_out_idle(Call::is_heartbeat) > 0);
-    rig.proxy.time_out_idle(|_| true);
-    wait_for_a_beat();
-    wait_for_a_beat();
-    assert_eq!(rig.plumbline.metric("plumbline_api_requests_total", &[("code", "408")]), None);
-    assert_eq!(blind_spots(&rig.plumbline.report()), [""; 0]);
+    let counted = || rig.plumbline.metric("plumbline_api_requests_total", &[("code", "408")]);
+    let goes_unnoticed = || {
+        let before = counted();
+        // Just after a beat, so that the next request seldom crosses it on the way.
+        wait_for_a_beat();
+        wait_until("an idle connection", || rig.proxy.time_out_idle(Call::is_heartbeat) > 0);
+        rig.proxy.time_out_idle(|_| true);
+        wait_for_a_beat();
+        wait_for_a_beat();
+        counted() == before && blind_spots(&rig.plumbline.report()).is_empty()
+    };
+    // One that does cross a request is its reply. A client with the fault would count it every time.
+    assert!((0..3).any(|_| goes_unnoticed()), "{:?} were counted", counted());
     rig.finish();
 }
 
