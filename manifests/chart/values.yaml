@@ -108,6 +108,9 @@ serviceAccount:
 rbac:
   # false: bind a role of your own to the service account.
   create: true
+  # Read every API group that is served at the install or upgrade, as if extraApiGroups named each.
+  # A group that comes later needs a `helm upgrade`, and `helm template` needs --api-versions.
+  allApiGroups: false
   # API groups to read besides those of Kubernetes itself; `plumbline rbac --helm-values` prints a
   # cluster's. Of a group that holds credentials, only the harmless part is granted (groups.yaml).
   extraApiGroups: []

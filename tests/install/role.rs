@@ -6,15 +6,14 @@ use plumbline_lab::objects::{self, Object};
 use plumbline_lab::scenarios::{LeakingChildren, Scenario};
 use plumbline_lab::{Component, Lab, User, Value, eventually, json, wait_until};
 
-use crate::install::support::helm::{install, of_kind, render, try_render};
+use crate::install::support::helm::{helm, install, of_kind, render, try_render};
 use crate::install::support::monitoring::{Alertmanager, Prometheus, target};
 use crate::install::support::pod;
 use crate::support::{BINARY, is_complete, items, read, run, text};
 
 /// Each as `verb resource.group`, with the name if the rule has one.
-fn granted(values: Value) -> Vec<String> {
-    let objects = render(&values);
-    let roles = [of_kind(&objects, "ClusterRole"), of_kind(&objects, "Role")].concat();
+fn granted(objects: &[Value]) -> Vec<String> {
+    let roles = [of_kind(objects, "ClusterRole"), of_kind(objects, "Role")].concat();
     let role = roles.iter().find(|role| role.name() == "plumbline").unwrap();
     let mut grants = Vec::new();
     for rule in items(&role["rules"]) {
@@ -32,9 +31,9 @@ fn granted(values: Value) -> Vec<String> {
 
 /// What those values add to the default role, `watch` apart.
 fn added(values: Value) -> Vec<String> {
-    let base = granted(json!({}));
+    let base = granted(&render(&json!({})));
     let is_new = |grant: &String| !base.contains(grant) && !grant.starts_with("watch ");
-    granted(values).into_iter().filter(is_new).collect()
+    granted(&render(&values)).into_iter().filter(is_new).collect()
 }
 
 #[test]
@@ -68,6 +67,26 @@ fn no_value_grants_a_resource_that_holds_credentials() {
     for (key, value) in [("extraResources", "*.oauth.openshift.io"), ("existingRoles", "edit")] {
         assert!(try_render(&json!({"rbac": {key: [value]}})).unwrap_err().contains(key));
     }
+
+    let served = "--api-versions=v1,v1/Secret,/v1,*/v1,apps/v1/Deployment,b.example/v1,\
+        b.example/v2/Widget,a.example/stable/Gadget,dex.coreos.com/v1,oauth.openshift.io/v1";
+    let rbac = json!({"allApiGroups": true, "extraApiGroups": ["c.example", "b.example"]});
+    let args = ["template", "--namespace=plumbline", "--kube-version=1.30.0", served, "plumbline"];
+    let yaml = helm(&args, &json!({"namespaces": ["shop"], "rbac": rbac}), None).unwrap();
+    let mut grants = granted(&serde_saphyr::from_multiple::<Value>(&yaml).unwrap());
+    let base = granted(&render(&json!({})));
+    // Helm adds the groups of Kubernetes that it knows.
+    let is_helms = |grant: &str| grant.ends_with(".k8s.io") || grant.ends_with(".extensions");
+    grants.retain(|grant| grant.starts_with("list ") && !base.contains(grant) && !is_helms(grant));
+    assert_eq!(
+        grants,
+        [
+            "list *.a.example",
+            "list *.b.example",
+            "list *.c.example",
+            "list oauthclientauthorizations.oauth.openshift.io"
+        ]
+    );
 }
 
 #[test]
@@ -168,12 +187,20 @@ fn only_a_needed_resource_alerts_and_each_way_to_grant_it_works() {
     plumbline.wait_for_report("no gap", is_complete);
     let helm_values: Value = serde_saphyr::from_str(&rbac(&lab, &["--helm-values"])).unwrap();
     assert_eq!(items(&helm_values["rbac"]["extraApiGroups"]).len(), 31);
-    install(&lab, "plumbline", &values.with(helm_values));
+    install(&lab, "plumbline", &values.clone().with(helm_values));
     let account = lab.client_with_token(&lab.pod_token(&pod));
     let status = |path: &str| account.request("GET", path, None).status;
     assert_eq!(status("/apis/oauth.openshift.io/v1/oauthclients"), 403);
     lab.kubectl(&["delete", "-f", printed.to_str().unwrap()]);
     assert_eq!(status("/apis/g29.example.com/v1/widgets"), 200);
+
+    // No earlier role had the group events.k8s.io, so it shows when this one is in force.
+    values["rbac"] = json!({"allApiGroups": true});
+    install(&lab, "plumbline", &values);
+    wait_until("the role to apply", || status("/apis/events.k8s.io/v1/events?limit=1") == 200);
+    assert_eq!(status("/apis/g29.example.com/v1/widgets"), 200);
+    assert_eq!(status("/apis/oauth.openshift.io/v1/oauthclients"), 403);
+    assert_eq!(status("/api/v1/secrets"), 403);
 
     lab.stop(Component::ApiServer);
     prometheus.wait_for(

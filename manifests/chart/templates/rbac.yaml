@@ -1,5 +1,25 @@
+{{/* The API groups to grant besides the built-in ones, as a sorted JSON list. */}}
+{{- define "plumbline.extraApiGroups" -}}
+{{- $extra := .Values.rbac.extraApiGroups -}}
+{{- if .Values.rbac.allApiGroups -}}
+  {{- $builtIn := (.Files.Get "groups.yaml" | fromYaml).builtIn -}}
+  {{- $served := dict -}}
+  {{- /* An entry is GROUP/VERSION or GROUP/VERSION/KIND. The core group's are v1 and v1/KIND. */ -}}
+  {{- range .Capabilities.APIVersions -}}
+    {{- if contains "/" . }}{{ $_ := set $served (splitList "/" . | first) true }}{{ end -}}
+  {{- end -}}
+  {{- range keys $served -}}
+    {{- if and (regexMatch "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$" .) (ne . "v1") (not (has . $builtIn)) -}}
+      {{- $extra = append $extra . -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $extra | uniq | sortAlpha | toJson -}}
+{{- end }}
+
 {{- define "plumbline.roleRules" -}}
 {{- $groups := .Files.Get "groups.yaml" | fromYaml -}}
+{{- $extraGroups := include "plumbline.extraApiGroups" . | fromJsonArray -}}
 {{- $publish := .Values.config.publish | default dict -}}
 {{- /* The core group is spelt out, because `*` would include Secrets. */}}
 - apiGroups: [""]
@@ -26,7 +46,7 @@
   verbs: [list, watch]
 - apiGroups:
     {{- toYaml $groups.builtIn | nindent 4 }}
-    {{- range .Values.rbac.extraApiGroups }}
+    {{- range $extraGroups }}
     {{- if not (hasKey $groups.withCredentials .) }}
     - {{ quote . }}
     {{- end }}
@@ -34,7 +54,7 @@
   resources: ["*"]
   verbs: [list, watch]
 {{- /* RBAC has no "all but", so a group with credentials gets only what is known to be harmless. */}}
-{{- range $group := .Values.rbac.extraApiGroups }}
+{{- range $group := $extraGroups }}
 {{- with dig $group "harmless" list $groups.withCredentials }}
 - apiGroups: [{{ quote $group }}]
   resources: {{ toJson . }}
