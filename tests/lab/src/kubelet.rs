@@ -104,7 +104,8 @@ impl Kubelet {
     }
 
     pub(crate) fn run(&self) {
-        let followers: [fn(&Shared); 2] = [Shared::follow_pods, Shared::follow_cordons];
+        let followers: [fn(&Shared); 3] =
+            [Shared::follow_pods, Shared::follow_cordons, Shared::follow_claims];
         for job in followers.into_iter().chain([Shared::work as fn(&Shared); WORKERS]) {
             let shared = self.shared.clone();
             thread::spawn(move || job(&shared));
@@ -261,6 +262,41 @@ impl Shared {
         });
     }
 
+    /// A pod that waits for a claim is looked at again when that changes.
+    fn follow_claims(&self) {
+        self.follow("persistentvolumeclaims", |_, claim| {
+            let state = &mut *self.lock();
+            let waiting = state.pods.iter().filter(|(_, pod)| {
+                pod["spec"]["nodeName"].is_null()
+                    && pod.namespace() == claim.namespace()
+                    && claims(pod).any(|name| name == claim.name())
+            });
+            state.due.extend(waiting.map(|(uid, _)| (uid.clone(), Instant::now())));
+            self.changed.notify_all();
+        });
+    }
+
+    /// Whether one of its claims is Pending and names a StorageClass that does not exist. The real scheduler waits
+    /// for other unbound claims too, but the lab has no provisioner to bind them. `None` if a read failed.
+    fn lacks_storage(&self, pod: &Value) -> Option<bool> {
+        let find = |path: String| {
+            let answer = self.scheduler.try_request("GET", &path, None).ok()?;
+            matches!(answer.status, 200 | 404).then(|| answer.is_success().then(|| answer.json()))
+        };
+        let folder = format!("/api/v1/namespaces/{}/persistentvolumeclaims", pod.namespace());
+        for name in claims(pod) {
+            let Some(claim) = find(format!("{folder}/{name}"))? else { continue };
+            let class = claim["spec"]["storageClassName"].as_str().unwrap_or_default();
+            if claim["status"]["phase"] == "Pending"
+                && !class.is_empty()
+                && find(format!("/apis/storage.k8s.io/v1/storageclasses/{class}"))?.is_none()
+            {
+                return Some(true);
+            }
+        }
+        Some(false)
+    }
+
     fn work(&self) {
         let mut state = self.lock();
         while !state.closed {
@@ -307,6 +343,16 @@ impl Shared {
         };
         match step {
             Step::Bind(node) => {
+                let Some(lacks_storage) = self.lacks_storage(pod) else { return false };
+                if lacks_storage {
+                    let nodes = self.lock().nodes.len();
+                    let message = format!(
+                        "0/{nodes} nodes are available: pod has unbound immediate PersistentVolumeClaims. \
+                         preemption: 0/{nodes} nodes are available: {nodes} Preemption is not helpful for scheduling."
+                    );
+                    return unschedulable(pod, &message)
+                        .is_none_or(|status| report(&self.scheduler, status));
+                }
                 let metadata = json!({"name": pod.name(), "uid": pod.uid()});
                 let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}});
                 send(&self.scheduler, "POST", "/binding", binding)
@@ -379,12 +425,21 @@ impl State {
             return Some(Step::Bind(fitting[self.placed % fitting.len()].into()));
         }
         let message = format!("0/{0} nodes are available: {0} Insufficient cpu.", self.nodes.len());
-        let condition = json!({
-            "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message, "lastTransitionTime": now(),
-        });
-        let said = pod.has_condition("PodScheduled", "False");
-        (!said).then(|| Step::Report(scheduler.clone(), json!({"conditions": [condition]})))
+        unschedulable(pod, &message).map(|status| Step::Report(scheduler.clone(), status))
     }
+}
+
+/// The status to write, unless the pod has it.
+fn unschedulable(pod: &Value, message: &str) -> Option<Value> {
+    let condition = json!({
+        "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message, "lastTransitionTime": now(),
+    });
+    (!pod.has_condition("PodScheduled", "False")).then(|| json!({"conditions": [condition]}))
+}
+
+fn claims(pod: &Value) -> impl Iterator<Item = &str> {
+    let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+    volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
 }
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
