@@ -131,6 +131,7 @@ fn every_scenario_can_be_staged_and_mended_on_the_old_release() {
     ReleasedPods::stage(&lab, "released").mend(&lab);
     ConfigChurn::stage(&lab, "churn").mend(&lab);
     RemovedApiUse::stage(&lab, "removed").mend(&lab);
+    MissingClass::stage(&lab, "search").mend(&lab);
     assert!(lab.admin().find(&leak.deployment).is_some(), "the child should outlive its owner");
     leak.mend(&lab);
     lab.admin().wait_until_gone(&leak.deployment);

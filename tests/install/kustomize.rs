@@ -52,6 +52,7 @@ fn the_pod_is_restricted_and_finds_the_five_faults_with_its_own_token() {
         [
             "databases.db.example.com",
             "kubedeschedulers.operator.openshift.io",
+            "searchclusters.search.example.com",
             "topics.streams.example.com"
         ],
         "the role covers all but the custom resources"

@@ -10,7 +10,7 @@ const WAITS: [&str; 4] = ["--settle", "2s", "--stuck-after", "5s"];
 
 type Stage = fn(&Lab) -> Query;
 
-const FAULTS: [(&str, Stage); 7] = [
+const FAULTS: [(&str, Stage); 8] = [
     ("an operator writes the wrong API group in its owner references", |lab| {
         LeakingChildren::stage(lab, "descheduler").expected()
     }),
@@ -32,6 +32,9 @@ const FAULTS: [(&str, Stage); 7] = [
     }),
     ("a namespace is deleted after its operator was removed", |lab| {
         HeldNamespace::stage(lab, "billing").expected()
+    }),
+    ("a custom resource asks for a StorageClass that does not exist", |lab| {
+        MissingClass::stage(lab, "search").expected()
     }),
 ];
 

@@ -8,6 +8,7 @@ mod forced_pod;
 mod held_namespace;
 mod hot_loop;
 mod leaking_children;
+mod missing_class;
 mod released_pods;
 mod removed_api;
 
@@ -16,6 +17,7 @@ pub use forced_pod::ForcedPod;
 pub use held_namespace::HeldNamespace;
 pub use hot_loop::HotLoop;
 pub use leaking_children::LeakingChildren;
+pub use missing_class::MissingClass;
 pub use released_pods::ReleasedPods;
 pub use removed_api::{ApiCaller, RemovedApiUse, write_request_count};
 
@@ -37,5 +39,11 @@ pub trait Scenario {
 
 /// The custom resources of all the scenarios, APIRequestCount among them.
 pub fn crds() -> Vec<Value> {
-    vec![LeakingChildren::crd(), HeldNamespace::crd(), HotLoop::crd(), RemovedApiUse::crd()]
+    vec![
+        LeakingChildren::crd(),
+        HeldNamespace::crd(),
+        HotLoop::crd(),
+        MissingClass::crd(),
+        RemovedApiUse::crd(),
+    ]
 }
