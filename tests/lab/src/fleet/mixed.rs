@@ -1,5 +1,5 @@
 //! What the mixed fleet has beyond Deployments: their old ReplicaSets, StatefulSets with PVCs, Jobs, and custom
-//! resources with finalizers.
+//! resources with a finalizer and a status.
 
 use super::etcd::{Etcd, Record};
 use super::object_template::{Mark, ObjectTemplate, Place};
@@ -136,6 +136,35 @@ pub fn crd(number: usize) -> Value {
     objects::crd(&group, &kind, &["v1"])
 }
 
+/// That of a healthy resource, and the fields that its writer owns.
+fn custom_status(namespace: &str, name: &str) -> [Value; 2] {
+    let conditions = [
+        ("Ready", "True", "MinimumReplicasAvailable", format!("All 3 members of {name} are ready")),
+        (
+            "Reconciled",
+            "True",
+            "ReconcileSucceeded",
+            format!("Applied revision 1 of {namespace}/{name}"),
+        ),
+        ("Degraded", "False", "AsExpected", "Every member passed its last health check".into()),
+    ];
+    let conditions = conditions.map(|(kind, status, reason, message)| {
+        json!({
+            "type": kind, "status": status, "reason": reason, "message": message,
+            "observedGeneration": 1, "lastTransitionTime": originals::STARTED,
+        })
+    });
+    let status = json!({
+        "observedGeneration": 1, "phase": "Running", "conditions": conditions, "replicas": 3, "readyReplicas": 3,
+        "version": "2.14.1", "endpoint": format!("{name}.{namespace}.svc:8443"), "lastReconcileTime": originals::STARTED,
+    });
+    let mut owned = json!({".": {}});
+    for field in status.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        owned[format!("f:{field}")] = json!({});
+    }
+    [status, json!({"f:status": owned})]
+}
+
 /// The API server stores a custom resource as its JSON.
 pub fn custom_resource(number: usize, apps: usize) -> Record {
     let [group, kind, plural] = custom_type(number % Fleet::CRDS);
@@ -145,14 +174,19 @@ pub fn custom_resource(number: usize, apps: usize) -> Record {
         (Mark::Namespace.text(place), format!("{}-{number:05}", Mark::App.text(place)));
     let (api_version, finalizer) = (format!("{group}/v1"), format!("{group}/{plural}"));
     let owned = json!({"f:metadata": {"f:finalizers": {".": {}, format!("v:\"{finalizer}\""): {}}}, "f:spec": {}});
+    let [status, owned_status] = custom_status(&namespace, &name);
+    let entry = |fields: Value| {
+        json!({"manager": "operator", "operation": "Update", "apiVersion": api_version,
+            "time": originals::STARTED, "fieldsType": "FieldsV1", "fieldsV1": fields})
+    };
+    let managed = [entry(owned), entry(owned_status).with(json!({"subresource": "status"}))];
     let object = objects::object(&api_version, &kind, &namespace, &name).with(json!({
         "metadata": {
             "uid": Mark::CustomUid.uid(number), "generation": 1, "creationTimestamp": originals::STARTED,
-            "finalizers": [finalizer],
-            "managedFields": [{"manager": "operator", "operation": "Update", "apiVersion": api_version,
-                "time": originals::STARTED, "fieldsType": "FieldsV1", "fieldsV1": owned}],
+            "finalizers": [finalizer], "managedFields": managed,
         },
         "spec": {"size": "small", "region": "zone-a"},
+        "status": status,
     }));
     Record {
         key: format!("/registry/{group}/{plural}/{namespace}/{name}").into(),
