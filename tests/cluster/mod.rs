@@ -17,4 +17,5 @@ mod orphaned_child;
 mod removed_api;
 mod rollout_storm;
 mod stuck_deletion;
+mod stuck_owner;
 mod stuck_rollout;

@@ -104,8 +104,7 @@ fn a_rollout_that_is_held_on_purpose_or_over_is_quiet() {
             case.let_time_pass();
             case.expect_quiet();
             case.lab.kubelet().set_pods(&case.ns, "app", Behaviour::NeverReady);
-            case.let_time_pass();
-            case.expect_quiet();
+            case.expect_only(&case.finding("stuck-owner", "unavailable").severity("info"));
 
             roll_to(case, &workload, Behaviour::NeverReady);
             case.expect(&Query::check("stuck-rollout").namespace(&case.ns));
