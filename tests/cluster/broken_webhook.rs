@@ -8,6 +8,7 @@ fn a_webhook_that_cannot_be_called_is_reported_until_it_can() {
     SHARED.run(rows![
         service_comes_back,
         dead_injector,
+        ready_but_not_listening,
         dead_converter,
         external_name_and_url,
         a_webhooks_ca_has_expired
@@ -49,6 +50,41 @@ fn dead_injector(case: &Case) {
     assert!(finding.involves("ValidatingWebhookConfiguration", &case.ns), "{finding:?}");
     assert!(!finding.says("quota") && !finding.says("undo"), "{finding:?}");
     apps.iter().chain([&webhook]).for_each(|object| _ = case.admin().delete(object));
+    case.expect_end(&finding);
+}
+
+/// The API server dials the Service's cluster IP, on a port that nothing listens on.
+fn ready_but_not_listening(case: &Case) {
+    let case = &case.shipped();
+    let port = free_port();
+    case.create(backend(case, json!({"ports": [{"port": port}]})));
+    case.create(objects::object("discovery.k8s.io/v1", "EndpointSlice", &case.ns, "backend").with(json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "backend"}}, "addressType": "IPv4",
+        "endpoints": [{"addresses": ["192.0.2.1"], "conditions": {"ready": true}}], "ports": [{"port": port}],
+    })));
+    let client = json!({"service": {"namespace": case.ns, "name": "backend", "port": port}});
+    let configuration = webhook(case, ("", "pods"), "CREATE", client);
+    let trial = format!("/api/v1/namespaces/{}/pods?dryRun=All", case.ns);
+    wait_until("the webhook to apply", || {
+        let answer = case.admin().request("POST", &trial, Some(&objects::pod(&case.ns, "trial")));
+        answer.text.contains("connection refused")
+    });
+    // Without an audit log, nothing shows yet that a call has failed.
+    let of_webhook =
+        Query::check("broken-webhook").involving("ValidatingWebhookConfiguration", &case.ns);
+    case.let_time_pass();
+    case.expect_none(|| case.matching(&of_webhook));
+
+    let app = case.create(objects::deployment(&case.ns, "app", 1));
+    let finding =
+        case.expect(&of_webhook.clone().reason("call-fails").involving("Deployment", "app"));
+    let is_held_up = |object: &Value| object["kind"] == "Deployment" && object["role"] == "held-up";
+    assert!(finding.objects().any(is_held_up), "{finding:?}");
+    case.let_time_pass();
+    case.expect_none(|| case.matching(&Query::check("stuck-rollout").namespace(&case.ns)));
+    assert_eq!(case.matching(&of_webhook).len(), 1);
+    case.admin().delete(&app);
+    case.admin().delete(&configuration);
     case.expect_end(&finding);
 }
 
