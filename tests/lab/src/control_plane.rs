@@ -10,6 +10,7 @@ use crate::users::{Authenticator, User, kubeconfig};
 use crate::wait::PATIENCE;
 use serde_json::Value;
 use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -166,7 +167,8 @@ impl ControlPlane {
             ""
         };
         let mut command = Command::new(tool(&format!("{}{suffix}", component.name())));
-        command.env_clear().current_dir(self.folder.path());
+        // A component writes under the name that it was started with.
+        command.arg0(component.name()).env_clear().current_dir(self.folder.path());
         // `scripts/test` sets it.
         command.envs(std::env::var_os("GOGC").map(|percent| ("GOGC", percent)));
         if cfg!(target_arch = "aarch64") {
