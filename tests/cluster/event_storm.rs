@@ -42,7 +42,7 @@ fn a_rise_through_combined_events(case: &Case) {
     let subject = subject(case);
     let event = |name: &str, message: &str| {
         case.create(
-            objects::event(&subject, name, "SyncFailed", "syncer")
+            objects::event(&subject, name, "SyncFailed", "exporter")
                 .with(json!({"message": message})),
         )
     };
@@ -133,7 +133,7 @@ fn events_from_another_namespace(case: &Case) {
 fn a_count_that_built_up_before_the_start(case: &Case) {
     let old = json!({"count": 5000, "firstTimestamp": "2020-01-01T00:00:00Z"});
     let event =
-        case.create(objects::event(&subject(case), "failure", "SyncFailed", "syncer").with(old));
+        case.create(objects::event(&subject(case), "failure", "SyncFailed", "importer").with(old));
     let restarted = watch(&case.lab).args(["-n", &case.ns, "-n", "kube-public"]).start();
     raise(case, &event, 5001);
     wait_past_thresholds(&case.lab, |query| drop(restarted.wait_for(query)));

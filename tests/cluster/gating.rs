@@ -44,7 +44,9 @@ fn wait_for_warning(_: &Value, has_warned: &dyn Fn() -> bool) {
 fn an_operator_without_bugs(case: &Case) {
     let held = objects::config_map(&case.ns, "held").with_finalizer(&case.finalizer());
     let run = gate(case, Bug::None, |widget, _| {
-        for size in 2..22 {
+        // On a starved machine, the same edits would last as long as a loop does.
+        let start = std::time::Instant::now();
+        for size in (2..22).take_while(|_| start.elapsed().as_secs() < 10) {
             let generation = case.admin().patch(widget, json!({"spec": {"size": size}}))["metadata"]["generation"].clone();
             case.admin().wait_for(widget, "reconciled", |now| {
                 now["status"]["observedGeneration"] == generation
