@@ -4,6 +4,7 @@ export const checks = [
   {"countPanel":{"description":"Owners that are gone while their children stay.","title":"Lost owners"},"dashboard":"ownership","name":"orphaned-child","table":"Ownership"},
   {"countPanel":{"description":"Causes that hold up one deletion or more.","title":"Stuck deletions"},"dashboard":"ownership","name":"stuck-deletion","table":"Stuck"},
   {"countPanel":{"description":"Workloads whose rollout makes no progress.","title":"Stuck rollouts"},"dashboard":"ownership","name":"stuck-rollout","table":"Stuck"},
+  {"countPanel":{"description":"Causes that hold up a resource, a Job, a claim or a drain.","title":"Stuck owners"},"dashboard":"ownership","name":"stuck-owner","table":"Stuck"},
   {"countPanel":{"description":"Webhook backends that cannot be called.","title":"Broken webhooks"},"dashboard":"ownership","name":"broken-webhook","table":"Webhooks"},
   {"countPanel":{"description":"Findings still held. Each is one actor in one workload.","title":"Force deletes"},"dashboard":"storms","name":"force-delete","table":"ForceDeletes"},
   {"countPanel":{"description":"Workloads that are changed over and over.","title":"Rollout storms"},"dashboard":"storms","name":"rollout-storm","table":"Storms"},

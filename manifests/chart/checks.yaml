@@ -27,6 +27,13 @@
   impact: "The version that was asked for is not the one that runs."
   dashboard: ownership
   counted: Workloads
+- check: stuck-owner
+  alert: PlumblineStuckOwner
+  nature: condition
+  summary: "{object} is stuck"
+  impact: "What was asked of it is not in effect, and Kubernetes raises no error for that."
+  dashboard: ownership
+  counted: Objects waiting
 - check: broken-webhook
   alert: PlumblineBrokenWebhook
   nature: condition

@@ -182,6 +182,30 @@ spec:
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineStuckRollout"
+        - alert: PlumblineStuckOwner
+          expr: plumbline:alerting_finding:info{job="plumbline", check="stuck-owner"}
+          annotations:
+            summary: >-
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+              {{- else }}More stuck-owner findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
+            description: >-
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects waiting: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
+              What was asked of it is not in effect, and Kubernetes raises no error for that.
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              What was asked of it is not in effect, and Kubernetes raises no error for that. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
+            runbook_url: "http://localhost:9753/runbooks/PlumblineStuckOwner"
         - alert: PlumblineBrokenWebhook
           expr: plumbline:alerting_finding:info{job="plumbline", check="broken-webhook"}
           annotations:

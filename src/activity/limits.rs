@@ -76,6 +76,17 @@ limits! {
         "Those of them that fit a rollout or a scaling", "The most recent";
     RefusedWrites: "refused-writes", 2000, NOTHING,
         "Objects with a refused update or delete", "The most recent";
+    StatusWriters: "status-writers", 2000, NOTHING,
+        "Pairs of a custom resource type and an account that writes its status", "The most recent";
+
+    NotableChanges: "notable-changes", 2048, NOTHING,
+        "Changes of a spec, deletions, cordons and evictions, for a finding's `before`", "The most recent";
+    DeletedWorkloads: "deleted-workloads", 512, NOTHING,
+        "Deleted workloads, any of which may have been a controller", "The most recent";
+    FailureEvents: "failure-events", 2000, FINDINGS,
+        "Jobs whose pods are refused, and unseen custom resources with a Warning", "The most recent";
+    FailedCalls: "failed-calls", 1000, FINDINGS,
+        "Objects and accounts with an error that names a failed call to a webhook", "The most recent";
 
     ForceDeletes: "force-deletes", 16_000, FINDINGS,
         "Incidents", "The most severe";
@@ -120,6 +131,8 @@ limits! {
 
     ReleasedChildren: "released-children", 20_000, FINDINGS,
         "Children that lost their owner reference", "Any";
+    Orphanings: "orphanings", 5000, NOTHING,
+        "Owners deleted with `--cascade=orphan`, and as many children that were let go, for 30 seconds", "The most recent";
 
     DeletionWarnings: "deletion-warnings", 1000, NOTHING,
         "Custom resource types, each with its latest warning about a deletion", "The most recent";

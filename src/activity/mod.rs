@@ -3,8 +3,10 @@
 mod callers;
 mod identity;
 mod input;
+mod journal;
 pub mod limits;
 mod pod_finder;
+mod repeats;
 mod requests;
 mod series;
 mod table;
@@ -12,6 +14,8 @@ mod table;
 pub use callers::{Callers, Trace};
 pub use identity::Identity;
 pub use input::{Change, EventType, Input};
+pub use journal::{DeletedWorkload, Journal, What};
+pub use repeats::{RETRIES_WITHIN, Repeated, Repeats};
 pub use requests::{Account, DeleteRequest, RECORD_DELAY, Refusal, RequestLog, address};
 pub use series::{Burst, Series, longest_window};
 pub use table::{Queue, Rank, Table};
@@ -21,4 +25,5 @@ pub use table::{Queue, Rank, Table};
 pub struct Activity {
     pub requests: RequestLog,
     pub callers: Callers,
+    pub journal: Journal,
 }

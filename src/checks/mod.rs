@@ -18,6 +18,7 @@ mod removed_api;
 mod rollout_storm;
 mod runaway_growth;
 mod stuck_deletion;
+mod stuck_owner;
 mod stuck_rollout;
 mod write_loop;
 
@@ -35,6 +36,7 @@ pub const ALL: &[Registration] = &[
     register::<orphaned_child::OrphanedChild>(&orphaned_child::CHECK),
     register::<stuck_deletion::StuckDeletion>(&stuck_deletion::CHECK),
     register::<stuck_rollout::StuckRollout>(&stuck_rollout::CHECK),
+    register::<stuck_owner::StuckOwner>(&stuck_owner::CHECK),
     register::<broken_webhook::BrokenWebhook>(&broken_webhook::CHECK),
     register::<force_delete::ForceDelete>(&force_delete::CHECK),
     register::<rollout_storm::RolloutStorm>(&rollout_storm::CHECK),

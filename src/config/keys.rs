@@ -29,7 +29,7 @@ pub struct Config {
     /// `watch`, each check's own time.
     #[serde(deserialize_with = "optional_duration")]
     pub settle: Option<Duration>,
-    /// How long a deletion may be overdue, or a rollout may make no progress.
+    /// How long a deletion may be overdue, or a rollout or any other owner may make no progress.
     #[serde(deserialize_with = "duration")]
     pub stuck_after: Duration,
     /// The Kubernetes release to be ready for, such as `"1.36"`. If unset, the one after the

@@ -4,14 +4,15 @@ use serde::Deserialize;
 use serde::de::DeserializeSeed;
 
 use super::kinds::{
-    api_request_count, api_service, crd, event, namespace, node, pdb, pod, webhook, workload,
+    api_request_count, api_service, crd, custom, event, namespace, node, pdb, pod, pvc, webhook,
+    workload,
 };
 use super::metadata::{KeptLabels, Metadata};
 use super::protobuf::{Protobuf, ProtobufError, message};
 use super::{bounds, managed_fields, old_writes};
 use crate::k8s::resources::{
     API_REQUEST_COUNTS, API_SERVICES, CONFIG_MAPS, CRDS, EVENTS, EVENTS_V1, MUTATING_WEBHOOKS,
-    NAMESPACES, NODES, PDBS, PODS, REPLICATION_CONTROLLERS, REVISIONS, SECRETS,
+    NAMESPACES, NODES, PDBS, PODS, PVCS, REPLICATION_CONTROLLERS, REVISIONS, SECRETS,
     VALIDATING_WEBHOOKS, WORKLOADS,
 };
 use crate::model::catalog::ApiType;
@@ -97,6 +98,8 @@ enum Shape {
     Pdb,
     Webhooks,
     Crd,
+    Pvc,
+    Custom,
 }
 
 impl Shape {
@@ -115,6 +118,8 @@ impl Shape {
             PDBS => Self::Pdb,
             MUTATING_WEBHOOKS | VALIDATING_WEBHOOKS => Self::Webhooks,
             CRDS => Self::Crd,
+            PVCS => Self::Pvc,
+            _ if api.has_custom_status => Self::Custom,
             _ => Self::Metadata,
         }
     }
@@ -128,11 +133,11 @@ pub fn needs_whole_object(api: &ApiType) -> bool {
 /// Whether full objects can be read as protobuf; metadata always can. Templates are hashed from
 /// their JSON, and the other kinds are too few to repay a second encoding.
 pub fn reads_whole_protobuf(api: &ApiType) -> bool {
-    [PODS, EVENTS, NODES, CRDS].contains(&api.resource.as_str())
+    [PODS, EVENTS, NODES, CRDS, PVCS].contains(&api.resource.as_str())
 }
 
 impl Decoder {
-    /// Decodes a pod, an Event, a node or a CRD, or the metadata of any other object.
+    /// Decodes a pod, an Event, a node, a PVC or a CRD, or the metadata of any other object.
     pub fn decode_protobuf(
         &self,
         api: &ApiType,
@@ -144,6 +149,7 @@ impl Decoder {
             Shape::Pod => pod::RawPod::read(message)?.split(),
             Shape::Node => node::RawNode::read(message)?.split(),
             Shape::Crd => crd::RawCrd::read(message)?.split(),
+            Shape::Pvc => pvc::RawPvc::read(message)?.split(),
             Shape::Event => return finish_event(event::RawEvent::read(message)?, api),
             Shape::Config => with_last_write(metadata()?),
             Shape::Revision => workload::RawRevision::from(metadata()?).split(),
@@ -235,6 +241,8 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
             Shape::Pdb => pdb::RawPdb::deserialize(input)?.split(),
             Shape::Webhooks => webhook::RawConfiguration::deserialize(input)?.split(),
             Shape::Crd => crd::RawCrd::deserialize(input)?.split(),
+            Shape::Pvc => pvc::RawPvc::deserialize(input)?.split(),
+            Shape::Custom => custom::RawCustom::deserialize(input)?.split(self.api),
             Shape::Event => {
                 return Ok(finish_event(event::RawEvent::deserialize(input)?, self.api));
             }

@@ -136,8 +136,25 @@ fn objects_and_refusals_read_the_same_in_both_encodings() {
         ends_phase_first: true,
         is_virtual: false,
         cordoned: true,
+        has_drain_taint: false,
     };
     assert_eq!(read.detail, Detail::Node(everything));
+
+    let claim = admin.create(
+        objects::object("v1", "PersistentVolumeClaim", "default", "data").with(json!({
+            "metadata": {"annotations": {"volume.kubernetes.io/selected-node": "lost"}},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}},
+                "storageClassName": "fast", "volumeName": "disk",
+                "dataSourceRef": {"kind": "PersistentVolumeClaim", "name": "original"},
+            },
+        })),
+    );
+    let claims = ApiType::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", true);
+    let read = read_alike(&lab, &claims, &claim, "");
+    let pending = read.pending_pvc().unwrap();
+    assert_eq!(pending.class.as_deref(), Some("fast"));
+    assert!(pending.names_volume && pending.has_node && pending.has_data_source);
 
     let service = json!({"namespace": "default", "name": "converter", "port": 8443});
     let client_config = json!({"service": service, "caBundle": lab.authority().base64()});
@@ -193,6 +210,7 @@ fn old_writes_and_deprecated_versions_are_the_same_in_both_encodings() {
 
     let widgets = ApiType {
         deprecated_versions: Some(vec!["v1beta1".into()]),
+        has_custom_status: false,
         ..ApiType::new("example.com", "v1", "Widget", "widgets", true)
     };
     let widget = |version: &str, name| {

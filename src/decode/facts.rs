@@ -4,16 +4,17 @@
 //! over and the rest is still read.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::bounds::MAX_DETAIL_BYTES;
-use super::json::{List, OrEmpty, RawJson, Text, name_of};
+use super::json::{List, RawJson, Text, name_of};
 use super::kinds::{self, pod::container_facts};
 use super::managed_fields::ManagedFields;
 use super::tree::Tree;
-use crate::k8s::resources::PODS;
+use crate::k8s::resources::{CLUSTER_ROLES, PODS, ROLES};
 use crate::model::catalog::ApiType;
-use crate::model::facts::{Field, ManagerWrite, ObjectFacts, StatusCondition, StatusError};
+use crate::model::facts::{
+    Field, MAX_VALUES, ManagerWrite, ObjectFacts, StatusCondition, StatusError,
+};
 use crate::model::message::Message;
 use crate::model::object::Object;
 use crate::model::size::Size;
@@ -21,7 +22,6 @@ use crate::model::{Name, value_hash};
 
 const MAX_CONDITIONS: usize = 32;
 const MAX_WRITES: usize = 16;
-const MAX_VALUES: usize = 256;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -35,18 +35,8 @@ struct RawObject<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Metadata<'a> {
     #[serde(borrow)]
-    managed_fields: List<ManagedFields<'a, OrEmpty<OwnedStatus>>>,
+    managed_fields: List<ManagedFields<'a>>,
     labels: Tree<'a>,
-}
-
-#[derive(Default, Deserialize)]
-struct OwnedStatus {
-    #[serde(rename = "f:status")]
-    status: Option<IgnoredAny>,
-    #[serde(rename = "f:spec")]
-    spec: Option<IgnoredAny>,
-    #[serde(rename = "f:data")]
-    data: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,7 +69,7 @@ pub fn object_facts(api: &ApiType, object: &Object, json: &[u8]) -> Option<Objec
         uid: object.uid,
         namespace: object.namespace().clone(),
         name: (*object.name).into(),
-        labels: raw.metadata.labels.entries().iter().map(hashed_label).collect(),
+        labels: hashed(&raw.metadata.labels),
         error: error(&status, phase.as_deref().unwrap_or_default()),
         phase,
         conditions: conditions(&status.conditions),
@@ -90,8 +80,21 @@ pub fn object_facts(api: &ApiType, object: &Object, json: &[u8]) -> Option<Objec
     Some(facts).filter(|facts| Size::of(facts).bytes <= MAX_DETAIL_BYTES)
 }
 
-fn hashed_label((key, value): &(Text, Tree)) -> (u32, u32) {
-    (value_hash(key), value_hash(value.scalar().unwrap_or_default()))
+/// Only [`ObjectFacts::labels`], which takes a fraction of the time.
+pub fn object_labels(json: &[u8]) -> Vec<(u32, u32)> {
+    #[derive(Deserialize)]
+    struct Labelled<'a> {
+        #[serde(borrow, default)]
+        labels: Tree<'a>,
+    }
+    let metadata = RawJson(json).entries().into_iter().find(|(key, _)| **key == *"metadata");
+    let labelled = metadata.and_then(|(_, json)| json.parse::<Labelled>());
+    labelled.map(|it| hashed(&it.labels)).unwrap_or_default()
+}
+
+fn hashed(labels: &Tree) -> Vec<(u32, u32)> {
+    let value = |value: &Tree| value_hash(value.scalar().unwrap_or_default());
+    labels.entries().iter().map(|(key, it)| (value_hash(key), value(it))).collect()
 }
 
 /// Some controllers append for ever, so of a long list the latest are kept.
@@ -153,8 +156,8 @@ fn writes(metadata: &Metadata) -> Vec<ManagerWrite> {
     let mut writes: Vec<_> = entries
         .map(|entry| ManagerWrite {
             manager: entry.manager.name(),
-            wrote_status: &*entry.subresource == "status" || entry.fields.status.is_some(),
-            wrote_spec: entry.fields.spec.is_some() || entry.fields.data.is_some(),
+            wrote_status: entry.wrote_status(),
+            wrote_spec: entry.fields.has_spec,
             at: entry.time.time(),
         })
         .collect();
@@ -165,11 +168,11 @@ fn writes(metadata: &Metadata) -> Vec<ManagerWrite> {
 
 fn fields(api: &ApiType, json: &[u8]) -> Vec<(Field, Name)> {
     let wanted = kinds::fact_fields(&api.resource);
-    if wanted.is_empty() {
+    if wanted.is_empty() && ![ROLES, CLUSTER_ROLES].contains(&api.resource.as_str()) {
         return Vec::new();
     }
     let tree: Tree = RawJson(json).parse().unwrap_or_default();
-    let mut fields = Vec::new();
+    let mut fields = kinds::derived_fields(&api.resource, &tree);
     for (field, path) in wanted {
         let values = at_path(&tree, path).into_iter().filter_map(Tree::scalar);
         fields.extend(values.take(MAX_VALUES).map(|value| (field, name_of(value))));

@@ -1,18 +1,19 @@
 //! Small serde types that borrow from the input and take `null` for empty.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Deref;
 
 use chrono::DateTime;
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::model::Name;
 use crate::model::size::bounded;
 use crate::model::time::Wall;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Text<'a>(Cow<'a, str>);
 
 impl<'a> Text<'a> {
@@ -57,6 +58,12 @@ pub fn name_of(text: &str) -> Name {
         "kubelet" => arcstr::literal!("kubelet"),
         "status" => arcstr::literal!("status"),
         _ => bounded(text).into(),
+    }
+}
+
+impl<'a> From<Text<'a>> for Cow<'a, str> {
+    fn from(text: Text<'a>) -> Self {
+        text.0
     }
 }
 
@@ -129,6 +136,79 @@ pub struct RawJson<'a>(pub &'a [u8]);
 impl<'a> RawJson<'a> {
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
         serde_json::from_slice(self.0).ok()
+    }
+
+    pub fn is_container(self) -> bool {
+        matches!(self.0.first(), Some(b'{' | b'['))
+    }
+
+    /// A string, or a number or flag as JSON writes it.
+    pub fn scalar(self) -> Option<Cow<'a, str>> {
+        match self.0 {
+            [b'"', ..] => self.parse::<Text>().map(Cow::from),
+            [] | [b'{' | b'[', ..] | b"null" => None,
+            other => Some(lossy(other)),
+        }
+    }
+
+    /// Empty for anything but a map. Of a very large one, only the first and the last are given.
+    pub fn entries(self) -> Vec<(Text<'a>, Self)> {
+        self.parts(b'{')
+    }
+
+    /// The same for a list.
+    pub fn items(self) -> Vec<Self> {
+        self.parts(b'[').into_iter().map(|(_, item)| item).collect()
+    }
+
+    fn parts(self, opening: u8) -> Vec<(Text<'a>, Self)> {
+        if self.0.first() != Some(&opening) {
+            return Vec::new();
+        }
+        serde_json::Deserializer::from_slice(self.0).deserialize_any(Parts).unwrap_or_default()
+    }
+
+    /// The text of an error, which may be in a map, or the first of a list.
+    pub fn message(self) -> Option<Cow<'a, str>> {
+        let error = self.items().first().copied().unwrap_or(self);
+        let mut entries = error.entries().into_iter();
+        let inner = entries.find(|(key, _)| ["message", "description"].contains(&&**key));
+        inner.map_or(error, |(_, message)| message).scalar()
+    }
+}
+
+/// Reads one level of a map or a list.
+struct Parts;
+
+impl Parts {
+    /// At each end.
+    const MAX_KEPT: usize = 48;
+
+    fn keep<T, E>(mut next: impl FnMut() -> Result<Option<T>, E>) -> Result<Vec<T>, E> {
+        let mut kept = VecDeque::new();
+        while let Some(part) = next()? {
+            if kept.len() == 2 * Self::MAX_KEPT {
+                kept.remove(Self::MAX_KEPT);
+            }
+            kept.push_back(part);
+        }
+        Ok(kept.into())
+    }
+}
+
+impl<'de> Visitor<'de> for Parts {
+    type Value = Vec<(Text<'de>, RawJson<'de>)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map or a list")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        Self::keep(|| map.next_entry())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        Self::keep(|| Ok(list.next_element()?.map(|item| (Text::default(), item))))
     }
 }
 

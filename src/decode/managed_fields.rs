@@ -32,13 +32,22 @@ pub struct Owned<'a> {
     json: RawJson<'a>,
     /// Protobuf has all of `fieldsV1` as one string. JSON would take a second pass to give that.
     is_whole: bool,
+    /// Known only from JSON. A ConfigMap's data counts as its spec.
+    pub has_spec: bool,
+    has_status: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct MetadataPart<'a> {
+struct Parts<'a> {
     #[serde(borrow, rename = "f:metadata")]
     json: RawJson<'a>,
+    #[serde(rename = "f:spec")]
+    spec: Option<IgnoredAny>,
+    #[serde(rename = "f:data")]
+    data: Option<IgnoredAny>,
+    #[serde(rename = "f:status")]
+    status: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,7 +61,7 @@ pub struct OwnedMetadata {
 
 impl Owned<'_> {
     pub fn metadata(self) -> OwnedMetadata {
-        let part = || self.json.parse::<MetadataPart>().unwrap_or_default().json;
+        let part = || self.json.parse::<Parts>().unwrap_or_default().json;
         if self.is_whole { part() } else { self.json }.parse().unwrap_or_default()
     }
 
@@ -64,13 +73,22 @@ impl Owned<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Owned<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self { json: OrEmpty::<MetadataPart>::deserialize(input)?.json, is_whole: false })
+        let Parts { json, spec, data, status } = OrEmpty::deserialize(input)?.0;
+        let has_spec = spec.or(data).is_some();
+        Ok(Self { json, is_whole: false, has_spec, has_status: status.is_some() })
     }
 }
 
 impl<'a> Protobuf<'a> for Owned<'a> {
     fn merge(&mut self, field: Field<'a>) -> ProtobufResult {
-        field.get(1).map(|json| *self = Self { json: RawJson(json), is_whole: true })
+        field.get(1).map(|json| *self = Self { json: RawJson(json), is_whole: true, ..*self })
+    }
+}
+
+impl ManagedFields<'_> {
+    /// Through the subresource, or as a part of the object.
+    pub fn wrote_status(&self) -> bool {
+        &*self.subresource == "status" || self.fields.has_status
     }
 }
 

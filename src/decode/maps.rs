@@ -64,6 +64,10 @@ pub struct Annotations<'a> {
     pub template_generation: Text<'a>,
     pub mirror: Text<'a>,
     pub scheduled_by_cron_job: Text<'a>,
+    pub storage_class: Text<'a>,
+    pub selected_node: Text<'a>,
+    /// Such as `example.com/paused`, which may have no value.
+    pause: Option<Text<'a>>,
 }
 
 impl<'a> Annotations<'a> {
@@ -75,10 +79,23 @@ impl<'a> Annotations<'a> {
             "deprecated.daemonset.template.generation" => &mut self.template_generation,
             "kubernetes.io/config.mirror" => &mut self.mirror,
             "batch.kubernetes.io/cronjob-scheduled-timestamp" => &mut self.scheduled_by_cron_job,
+            "volume.beta.kubernetes.io/storage-class" => &mut self.storage_class,
+            "volume.kubernetes.io/selected-node" => &mut self.selected_node,
             _ if key.ends_with("/revision") => &mut self.custom_revision,
+            _ if is_pause(key) => self.pause.insert(Text::default()),
             _ => return None,
         })
     }
+
+    pub fn asks_to_pause(&self) -> bool {
+        self.pause.as_ref().is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    }
+}
+
+fn is_pause(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    ["pause", "suspend"].iter().any(|start| name.starts_with(start))
+        || ["-paused", "-stopped", "skip-reconcile"].iter().any(|end| name.ends_with(end))
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Annotations<'a> {

@@ -205,6 +205,7 @@ impl Engine {
                 .map(|authorship| &authorship.write),
         };
         let context = Context { cluster, config, scope, sources: self.sources, now };
+        self.activity.journal.observe(&change, &context, counters);
         let unread = object.unread();
         let is_report = is_own_report(&target.api, &object);
         let is_own = is_report
@@ -280,6 +281,7 @@ impl Engine {
     fn log_request(&mut self, request: &Request, now: Now) {
         let Self { cluster, config, scope, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
+        self.activity.journal.add_request(request, counters);
         if self.activity.requests.add(request, &context, counters) {
             self.sweep_within(self.pause);
         }

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use strum::VariantArray;
+
 use crate::activity::Input;
 use crate::checks::{Check, Registration, Wake};
 use crate::config::Config;
 use crate::context::Context;
-use crate::finding::descriptor::{Descriptor, Interest};
+use crate::finding::descriptor::{Descriptor, Interest, Tier};
 use crate::finding::snapshot::Counters;
 use crate::model::marks::Marks;
 use crate::model::time::Steady;
@@ -105,23 +107,29 @@ impl Schedule {
     /// Returns the earliest of the checks' deadlines.
     pub fn run(&mut self, sweep: &mut Sweep, is_full: bool) -> Option<Steady> {
         let now = sweep.context.now.steady;
-        let mut slots: Vec<&mut Slot> = self.slots.iter_mut().filter(|slot| slot.is_on).collect();
-        slots.sort_by_key(|slot| slot.registration.descriptor.tier);
-        for slot in slots.iter_mut() {
-            let descriptor = slot.registration.descriptor;
+        let mut running = Vec::new();
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_on) {
             let is_due = std::mem::take(&mut slot.is_woken)
                 || slot.last.follows_all_changes
                 || slot.last.deadline.is_some_and(|deadline| deadline <= now);
             if is_due || is_full {
-                slot.last = sweep.run(descriptor, |sweep| slot.check.detect(sweep));
-                debug_assert!(
-                    !cfg!(test) || is_due || !slot.last.has_reported,
-                    "only a full sweep showed a suspect of {}: an interest or a deadline is missing",
-                    descriptor.name
-                );
+                slot.last = Outcome::default();
+                running.push((slot, is_due));
             }
         }
-        slots.iter().filter_map(|slot| slot.last.deadline).min()
+        for &tier in Tier::VARIANTS {
+            for (Slot { registration, check, last, .. }, is_due) in &mut running {
+                let Descriptor { name, tiers, .. } = registration.descriptor;
+                if tiers.contains(&tier) {
+                    *last = sweep.run(name, tier, *last, |sweep| check.detect(sweep));
+                    debug_assert!(
+                        !cfg!(test) || *is_due || !last.has_reported,
+                        "only a full sweep showed a suspect of {name}: an interest or a deadline is missing",
+                    );
+                }
+            }
+        }
+        self.slots.iter().filter(|slot| slot.is_on).filter_map(|slot| slot.last.deadline).min()
     }
 }
 

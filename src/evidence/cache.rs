@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 
+use crate::k8s::resources::LEASES;
 use crate::model::Name;
 use crate::model::event::Event;
 use crate::model::facts::{Answer, Facts, Query, Selector, Unreadable, keep_recent};
@@ -38,6 +39,8 @@ const RETRY_EVIDENCE: Duration = Duration::from_secs(20);
 const MIN_REFRESH: Duration = Duration::from_secs(3);
 /// Each query adds this to the time between reads, so all of them make two reads a second.
 const REFRESH_PER_QUERY: Duration = Duration::from_millis(500);
+/// A Lease changes every few seconds.
+pub(super) const LEASE_REFRESH: Duration = Duration::from_secs(60);
 /// In case the watch has missed a change.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
@@ -177,12 +180,12 @@ impl Cache {
         }
     }
 
-    /// Returns whether the object is evidence.
+    /// Returns whether some evidence was current until now.
     pub fn note_change(&mut self, resource: &str, namespace: &str, name: &str) -> bool {
         let mut is_evidence = false;
         for name in [name, ""] {
             for slot in self.evidence_at([resource, namespace, name]) {
-                (slot.has_changed, is_evidence) = (true, true);
+                is_evidence |= !std::mem::replace(&mut slot.has_changed, true);
             }
         }
         is_evidence
@@ -318,6 +321,9 @@ impl Slot {
             (Request::ToRepeat(at), Record { .. }) => Some(at.plus(RETRY_RECORD)),
             (Request::ToRepeat(at), _) => Some(at.plus(RETRY_EVIDENCE.max(refresh))),
             (Request::Answered, Record { .. } | Events(_) | Versions(_)) => None,
+            (Request::Answered, _) if self.has_changed && self.query.api.resource == LEASES => {
+                Some(self.since.plus(LEASE_REFRESH.max(refresh)))
+            }
             (Request::Answered, _) if self.has_changed => Some(self.since.plus(refresh)),
             (Request::Answered, _) => Some(self.since.plus(MAX_AGE.max(refresh))),
         }

@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use super::controller::{Controller, has_builtin_status};
 use super::statement::Statement;
 use super::vocabulary::{names_reconciliation, shares_word};
-use crate::activity::Refusal;
+use crate::activity::{RETRIES_WITHIN, Refusal};
 use crate::k8s::clock::CLOCK_SKEW;
 use crate::k8s::finalizers::is_client_tool;
 use crate::model::event::Event;
@@ -36,8 +36,6 @@ const UNRELATED_SOURCES: &[&str] = &[
     "endpoint-slice-controller",
     "attachdetach-controller",
 ];
-/// A controller retries a failure at least every 17 minutes, by the default of its work queue.
-const RETRIES_WITHIN: TimeDelta = TimeDelta::minutes(20);
 /// A failure that is not repeated within an Event's lifetime does not show that a controller runs.
 const EVENT_LIFETIME: TimeDelta = TimeDelta::hours(1);
 
@@ -91,7 +89,7 @@ impl Cleanup<'_> {
                 Statement::Event(Event { last: Some(at), .. })
                 | Statement::Refusal(Refusal { at, .. }),
                 Some(last_seen),
-            ) => last_seen - *at > RETRIES_WITHIN || now - *at > EVENT_LIFETIME,
+            ) => last_seen > *at + RETRIES_WITHIN || now - *at > EVENT_LIFETIME,
             _ => false,
         };
         // Among equals the first wins, so a condition comes before an Event.

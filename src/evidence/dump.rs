@@ -1,11 +1,13 @@
 //! The facts of a dump. Standard input cannot be read twice, so they are kept on the first pass.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::model::Name;
 use crate::model::cluster::Cluster;
 use crate::model::event::{Event, Regarding};
-use crate::model::facts::{Answer, Facts, ObjectFacts, Query, Selector, Unreadable, keep_recent};
+use crate::model::facts::{
+    Answer, Facts, Labels, ObjectFacts, Query, Selector, Unreadable, keep_recent,
+};
 use crate::model::ownership::Index;
 use crate::model::uid::Uid;
 
@@ -23,6 +25,9 @@ pub struct DumpFacts {
     has_dropped_events: bool,
     files: HashMap<Uid, Name>,
     request_files: HashMap<u64, Name>,
+    /// Of the ready pods, whose other facts are not kept. Siblings share theirs.
+    labels: HashMap<Uid, Labels>,
+    distinct_labels: HashSet<Labels>,
 }
 
 impl DumpFacts {
@@ -42,6 +47,14 @@ impl DumpFacts {
             return;
         }
         keep_recent(self.events.entry(subject).or_default(), event.clone());
+    }
+
+    pub fn keep_labels(&mut self, uid: Uid, labels: Labels) {
+        self.labels.insert(uid, self.distinct_labels.get_or_insert(labels).clone());
+    }
+
+    pub fn labels(&self, uid: Uid) -> Option<&Labels> {
+        self.labels.get(&uid)
     }
 
     pub fn keep_file(&mut self, uid: Uid, file: Name) {
@@ -72,7 +85,7 @@ impl DumpFacts {
             Selector::Named(name) => {
                 index.named(&api.resource, namespace, name).into_iter().collect()
             }
-            Selector::OfService(_) | Selector::All => {
+            Selector::OfService(_) | Selector::Having(_) | Selector::All => {
                 let entries = cluster.entries(&api.resource);
                 entries.filter(|entry| entry.object.namespace() == namespace).collect()
             }

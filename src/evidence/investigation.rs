@@ -14,7 +14,8 @@ use crate::model::Name;
 use crate::model::catalog::ApiType;
 use crate::model::event::Event;
 use crate::model::facts::{
-    Facts, InvolvedObject, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition, Unreadable,
+    Facts, InvolvedObject, Labels, ManagerWrite, ObjectFacts, Query, Selector, StatusCondition,
+    Unreadable,
 };
 use crate::model::ownership::Index;
 use crate::model::request::Caller;
@@ -66,6 +67,15 @@ impl<'a, 's> Investigation<'a, 's> {
             self.note_unread(&object, Unreadable::Gone);
         }
         facts
+    }
+
+    /// Only the hashes of its labels, which a dump keeps of more objects.
+    pub fn labels(&mut self, entry: Entry) -> Option<Labels> {
+        let kept = match self.store {
+            Store::Dump(dump) => dump.labels(entry.object.uid).cloned(),
+            Store::Live(_) => None,
+        };
+        kept.or_else(|| Some(self.object(entry)?.labels.into()))
     }
 
     /// The selected objects of a resource such as `endpointslices.discovery.k8s.io`. An empty
@@ -170,7 +180,7 @@ impl<'a, 's> Investigation<'a, 's> {
         let kind = if event.warning { "Warning" } else { "Normal" };
         let source = (!source.is_empty()).then(|| text!(" from " {source}));
         let text = text!({kind} " " {reason} {source} {text!(": " {message}).beside(message)});
-        let object = ObjectRef::new(&about.api_version, &about.kind, &about.namespace, &about.name);
+        let object = ObjectRef::from(about);
         let file = self.file_of(event.uid);
         self.add(Citation { source: EvidenceSource::Event, object, text, at: event.last, file });
     }
@@ -207,9 +217,9 @@ impl<'a, 's> Investigation<'a, 's> {
     }
 
     /// Takes over what another has cited and missed, for a finding that covers several suspects.
-    pub fn absorb(&mut self, other: Self) {
-        let Citations { cited, unread, is_awaited } = other.citations;
+    pub fn absorb(&mut self, Citations { cited, mut unread, is_awaited }: Citations) {
         self.citations.cited.extend(cited);
+        unread.retain(|sentence| !self.citations.unread.contains(sentence));
         self.citations.unread.extend(unread);
         self.citations.is_awaited |= is_awaited;
     }
@@ -248,13 +258,18 @@ impl<'a, 's> Investigation<'a, 's> {
             Some(Err(why)) => {
                 if matches!(why, Unreadable::Failed | Unreadable::TooMany | Unreadable::Undecodable)
                 {
-                    self.failure = Some((query.api.resource.clone(), why));
+                    self.note_failure(query.api.resource.clone(), why);
                 }
                 self.note_unread(what, why);
             }
             None => self.citations.is_awaited = true,
         }
         None
+    }
+
+    /// See [`Self::failure`].
+    pub fn note_failure(&mut self, resource: Name, why: Unreadable) {
+        self.failure = Some((resource, why));
     }
 
     /// For what the diagnosis needs, and knows without asking that it cannot read.

@@ -16,6 +16,7 @@ mod investigation;
 pub mod references;
 pub mod repairs;
 pub mod statement;
+pub mod status;
 mod store;
 #[cfg(test)]
 mod tests;

@@ -72,6 +72,7 @@ impl Store {
     pub fn save(&mut self, object: SavedObject) {
         let Self::Dump(dump) = self else { return };
         dump.keep_file(object.uid, object.file);
+        object.labels.into_iter().for_each(|labels| dump.keep_labels(object.uid, labels));
         if let Some(facts) = object.facts {
             dump.keep_object(*facts, object.is_terminating);
         }

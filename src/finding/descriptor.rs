@@ -14,7 +14,8 @@ pub struct Descriptor {
     pub nature: Nature,
     /// The changes of the model that can give it a new suspect.
     pub interests: &'static [Interest],
-    pub tier: Tier,
+    /// It has a turn in each of these.
+    pub tiers: &'static [Tier],
     /// What one look at a cluster cannot show of it, if anything.
     pub needs_time: Option<&'static str>,
     /// While such a check is on, API use is read, and having no source for it is a gap.
@@ -52,10 +53,14 @@ pub enum Interest {
 }
 
 /// How near its findings are to a root cause. A check leaves out what the findings of an earlier
-/// tier explain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// tier explain, and of several that wait for one root, the earliest leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
 pub enum Tier {
     Cause,
+    Deletion,
+    /// What owns workloads.
+    Owner,
+    Rollout,
     Effect,
     Symptom,
 }

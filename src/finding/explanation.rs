@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::actor::Actor;
+use super::chain::Links;
 use super::fix::Advice;
 use super::text::{Reader, Text};
 use crate::k8s::release::Release;
@@ -18,6 +19,8 @@ pub struct Explanation {
     pub cause: Text,
     pub short_cause: Text,
     pub fix: Advice,
+    /// It becomes the `chain`.
+    pub links: Links,
     pub actors: Vec<Actor>,
     pub finalizer: Option<HoldingFinalizer>,
     pub blocks_release: Option<Release>,

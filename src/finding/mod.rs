@@ -1,6 +1,7 @@
 //! A finding, as the JSON report has it.
 
 mod actor;
+mod chain;
 pub mod descriptor;
 mod ending;
 pub mod evidence;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::time::Wall;
 pub use actor::{Actor, Source};
+pub use chain::{EarlierChange, Link, Links};
 pub use ending::{ChangeKind, EndReason};
 pub use evidence::{Evidence, EvidenceSource};
 use explanation::Explanation;
@@ -71,6 +73,12 @@ pub struct Finding {
     pub confidence: Confidence,
     pub stale: bool,
     pub related: Vec<Related>,
+    /// From its object down to the root cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<Link>,
+    /// Up to five changes to the chain's objects or their controller before it began, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub before: Vec<EarlierChange>,
     /// The finalizer that holds the last object of a deletion's chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finalizer: Option<HoldingFinalizer>,
@@ -102,6 +110,14 @@ impl Finding {
     /// Whether it concerns this namespace, alone or among others.
     pub fn concerns(&self, namespace: &str) -> bool {
         self.namespaces.contains(namespace)
+    }
+
+    /// Its own, the related ones, its chain's and those of its evidence, some of them twice.
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
+        let related = self.related.iter().map(|related| &related.object);
+        let links = self.chain.iter().map(|link| &link.object);
+        let cited = self.evidence.iter().map(|evidence| &evidence.object);
+        std::iter::once(&self.object).chain(related).chain(links).chain(cited)
     }
 
     pub fn id_of(key: u64) -> String {

@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::event::Regarding;
 use crate::model::object::OwnerRef;
 use crate::model::table::Entry;
 
@@ -48,6 +49,8 @@ pub enum Role {
     WaitsFor,
     /// What stands at the end of a chain or holds up a rollout: a node, a pod, an APIService.
     Blocker,
+    /// It is stuck behind the same root cause, and has no finding of its own.
+    HeldUp,
     Workload,
     /// The ConfigMap or Secret whose changes start the rollouts.
     Trigger,
@@ -89,6 +92,13 @@ impl From<Entry<'_>> for ObjectRef {
     fn from(Entry { api, object }: Entry<'_>) -> Self {
         let named = Self::new(&api.api_version(), &api.kind, object.namespace(), &object.name);
         Self { uid: object.uid_text(), ..named }
+    }
+}
+
+/// Without a uid, since an Event may give any.
+impl From<&Regarding> for ObjectRef {
+    fn from(Regarding { api_version, kind, namespace, name, .. }: &Regarding) -> Self {
+        Self::new(api_version, kind, namespace, name)
     }
 }
 

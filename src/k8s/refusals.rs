@@ -2,9 +2,10 @@
 
 /// Of an admission webhook, and of a ValidatingAdmissionPolicy. The reason follows.
 pub const DENIALS: [&str; 2] = ["denied the request", "denied request"];
+pub const CALL_FAILED: &str = "failed calling webhook";
 /// Of validation, of RBAC, and of a webhook that cannot be called.
 const OTHER_REFUSALS: [&str; 5] =
-    ["is invalid", "cannot update", "cannot patch", "cannot delete", "failed calling webhook"];
+    ["is invalid", "cannot update", "cannot patch", "cannot delete", CALL_FAILED];
 
 /// Whether the same write would be refused again, as it would not be after a conflict.
 pub fn is_lasting(message: &str) -> bool {

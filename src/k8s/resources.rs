@@ -2,9 +2,12 @@
 
 pub const API_REQUEST_COUNTS: &str = "apirequestcounts.apiserver.openshift.io";
 pub const API_SERVICES: &str = "apiservices.apiregistration.k8s.io";
+pub const CLUSTER_ROLE_BINDINGS: &str = "clusterrolebindings.rbac.authorization.k8s.io";
+pub const CLUSTER_ROLES: &str = "clusterroles.rbac.authorization.k8s.io";
 pub const CONFIG_MAPS: &str = "configmaps";
 pub const CONTROLLER_REVISIONS: &str = "controllerrevisions.apps";
 pub const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
+pub const CRON_JOBS: &str = "cronjobs.batch";
 pub const CSRS: &str = "certificatesigningrequests.certificates.k8s.io";
 pub const DAEMON_SETS: &str = "daemonsets.apps";
 pub const DEPLOYMENTS: &str = "deployments.apps";
@@ -25,14 +28,20 @@ pub const PVS: &str = "persistentvolumes";
 pub const REPLICA_SETS: &str = "replicasets.apps";
 pub const REPLICATION_CONTROLLERS: &str = "replicationcontrollers";
 pub const RESOURCE_QUOTAS: &str = "resourcequotas";
+pub const ROLE_BINDINGS: &str = "rolebindings.rbac.authorization.k8s.io";
+pub const ROLES: &str = "roles.rbac.authorization.k8s.io";
 pub const SECRETS: &str = "secrets";
 pub const SERVICES: &str = "services";
 pub const STATEFUL_SETS: &str = "statefulsets.apps";
+pub const STORAGE_CLASSES: &str = "storageclasses.storage.k8s.io";
 pub const VALIDATING_WEBHOOKS: &str =
     "validatingwebhookconfigurations.admissionregistration.k8s.io";
 pub const VOLUME_ATTACHMENTS: &str = "volumeattachments.storage.k8s.io";
 pub const VOLUME_SNAPSHOTS: &str = "volumesnapshots.snapshot.storage.k8s.io";
 pub const VOLUME_SNAPSHOT_CONTENTS: &str = "volumesnapshotcontents.snapshot.storage.k8s.io";
+
+/// The namespace of the Leases that kubelets renew.
+pub const NODE_LEASES: &str = "kube-node-lease";
 
 /// These keep a number of identical pods running.
 pub const REPLICATORS: [&str; 2] = [REPLICA_SETS, REPLICATION_CONTROLLERS];

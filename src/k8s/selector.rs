@@ -29,3 +29,9 @@ impl<T: PartialEq> Requirement<T> {
         is_met != self.is_negated
     }
 }
+
+/// Whether an object with these labels, as keys and values, meets every term.
+pub fn selects<T: PartialEq>(selector: &[Requirement<T>], labels: &[(T, T)]) -> bool {
+    let label = |key: &T| labels.iter().find(|(own, _)| own == key).map(|(_, value)| value);
+    selector.iter().all(|term| term.accepts(label(&term.key)))
+}

@@ -6,6 +6,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::Name;
 use crate::k8s::release::Release;
+use crate::k8s::resources::is_custom_resource;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiType {
@@ -22,6 +23,8 @@ pub struct ApiType {
     /// Its singular and short names.
     pub aliases: Vec<Name>,
     pub access: Access,
+    /// It is a custom resource whose objects can have a status, and so are read whole.
+    pub has_custom_status: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +42,7 @@ impl ApiType {
     pub fn new(group: &str, version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
         let resource = if group.is_empty() { plural.into() } else { format!("{plural}.{group}") };
         Self {
+            has_custom_status: is_custom_resource(&resource),
             resource: resource.into(),
             group: group.into(),
             kind: kind.into(),

@@ -18,6 +18,11 @@ pub use super::workload::StatusCondition;
 /// Of the Events about one object.
 const MAX_WARNINGS: usize = 4;
 const MAX_NORMAL: usize = 2;
+/// Of one [`Field`].
+pub const MAX_VALUES: usize = 256;
+
+/// The hashes of an object's labels, where nothing else of it is needed.
+pub type Labels = Arc<[(u32, u32)]>;
 
 /// A whole object, reduced as it is read. It has no value from data, and of a spec only the
 /// settings and names that [`Field`] lists.
@@ -56,6 +61,7 @@ pub struct Exit {
     pub code: i32,
     pub reason: Name,
     pub ran_for: Option<Duration>,
+    pub at: Option<Wall>,
 }
 
 /// An error that a status holds outside its conditions, such as a VolumeAttachment's `detachError`.
@@ -99,8 +105,30 @@ pub enum Field {
     /// The PVC that a VolumeSnapshot is taken of, and whether it has been taken.
     SnapshotSource,
     SnapshotReady,
-    /// The Service that an EndpointSlice belongs to.
+    /// The Service that an EndpointSlice belongs to, or that an APIService calls.
     ServiceName,
+    ServiceNamespace,
+    /// One `key=value` of a Service's selector.
+    SelectorTerm,
+    /// The PersistentVolume that a PVC names.
+    BoundVolume,
+    Provisioner,
+    BindingMode,
+    Suspend,
+    ConcurrencyPolicy,
+    /// Of each container in the pod template of a Job or a CronJob.
+    ContainerName,
+    Image,
+    /// It is compared with the names of pods, and never shown.
+    LeaseHolder,
+    LeaseRenewed,
+    LeaseSeconds,
+    /// A resource whose status a role may update, as `group/plural` or `group/*`.
+    StatusGrant,
+    /// The role that a binding grants.
+    RoleName,
+    /// A service account that a binding names, as `namespace/name`.
+    Account,
     /// A ConfigMap that a pod mounts or takes variables from.
     UsedConfigMap,
     /// The same for a Secret, or one that its images are pulled with.
@@ -110,6 +138,11 @@ pub enum Field {
 impl ObjectFacts {
     pub fn condition(&self, kind: &str) -> Option<&StatusCondition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// The latest write of that part.
+    pub fn last_write(&self, is_wanted: impl Fn(&ManagerWrite) -> bool) -> Option<&ManagerWrite> {
+        self.writes.iter().rfind(|write| is_wanted(write))
     }
 
     /// From the hash of a label's key to that of its value.
@@ -146,6 +179,8 @@ pub enum Selector {
     Named(Name),
     /// The EndpointSlices of the Service of this name.
     OfService(Name),
+    /// The objects whose field has this value, or has it before a `/`, `_` or `-`.
+    Having(Arc<(Field, Name)>),
     /// Every object. Only for resources that have few.
     All,
     /// The Events about one object.
@@ -173,13 +208,17 @@ impl Query {
 }
 
 impl Selector {
+    pub fn having(field: Field, value: &str) -> Self {
+        Self::Having(Arc::new((field, value.into())))
+    }
+
     /// The name of the one object that it concerns. Empty if it concerns several.
     pub fn name(&self) -> &str {
         match self {
             Self::Record { name, .. } | Self::Named(name) => name,
             Self::Events(object) => &object.name,
             Self::Versions(sample) => &sample.name,
-            Self::OfService(_) | Self::All => "",
+            Self::OfService(_) | Self::Having(_) | Self::All => "",
         }
     }
 
@@ -191,6 +230,10 @@ impl Selector {
         match self {
             Self::Named(name) => facts.name == *name,
             Self::OfService(service) => facts.field(Field::ServiceName) == Some(service),
+            Self::Having(wanted) => facts.values(wanted.0).any(|value| {
+                let rest = value.strip_prefix(wanted.1.as_str());
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '_', '-']))
+            }),
             Self::All => true,
             Self::Record { .. } | Self::Events(_) | Self::Versions(_) => false,
         }

@@ -2,7 +2,8 @@
 
 use std::ops::BitOr;
 
-use super::object::Object;
+use super::object::{Detail, Object};
+use super::pod::{Phase, Readiness};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -12,6 +13,8 @@ pub enum Mark {
     Failed,
     /// A workload whose rollout has not finished, or reports trouble.
     Unfinished,
+    /// A pod, a workload, a PVC or a custom resource that is not ready, or a node that is cordoned.
+    NotReady,
     /// A ReplicaSet or its like whose controller is none of Kubernetes' own workloads.
     CustomRevision,
     /// An owner reference of it may be faulty or have lost its owner, or it has lost its controller.
@@ -36,6 +39,7 @@ impl Marks {
             .with(Mark::Terminating, object.deletion.is_some())
             .with(Mark::Failed, object.pod().is_some_and(|pod| pod.common.failure.is_some()))
             .with(Mark::Unfinished, is_unfinished)
+            .with(Mark::NotReady, is_not_ready(object))
             .with(Mark::CustomRevision, is_custom_revision)
             .with(Mark::Unread, object.unread().is_some())
     }
@@ -46,6 +50,17 @@ impl Marks {
 
     pub fn with(self, mark: Mark, is_set: bool) -> Self {
         Self(self.0 & !(1 << mark as u8) | u8::from(is_set) << mark as u8)
+    }
+}
+
+fn is_not_ready(object: &Object) -> bool {
+    match &object.detail {
+        Detail::Pod(pod) => pod.readiness != Readiness::Ready && pod.phase != Phase::Finished,
+        Detail::Workload(workload) => workload.ready < workload.desired,
+        Detail::Custom(status) => !status.health.is_settled(),
+        Detail::PendingPvc(_) => true,
+        Detail::Node(node) => node.is_closed(),
+        _ => false,
     }
 }
 

@@ -30,6 +30,7 @@ mod pool;
 pub mod position;
 pub mod request;
 pub mod size;
+pub mod status;
 pub mod table;
 pub mod template;
 pub mod time;

@@ -13,6 +13,7 @@ use super::message::Message;
 use super::pdb::Pdb;
 use super::pod::{Phase, Pod};
 use super::size::{MAX_NAME, Size};
+use super::status::Status;
 use super::time::{Second, Wall};
 use super::uid::Uid;
 use super::webhook::WebhookSpec;
@@ -161,8 +162,22 @@ pub enum Detail {
     Pdb(Box<Pdb>),
     /// Those of a webhook configuration, or the conversion webhook of a CRD.
     Webhooks(Box<[WebhookSpec]>),
-    /// Only for a CRD with a version that is deprecated or not served.
+    /// Only for a CRD with a version that is deprecated or not served, or a column for a condition.
     Crd(Box<Crd>),
+    PendingPvc(PendingPvc),
+    /// A custom resource of a kind that can have a status.
+    Custom(Status),
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub struct PendingPvc {
+    pub class: Option<Name>,
+    /// It asks for one PersistentVolume by name, so nothing is provisioned for it.
+    pub names_volume: bool,
+    /// The scheduler has chosen a node, so it no longer waits for its first consumer.
+    pub has_node: bool,
+    /// It is to be filled from a snapshot or another volume, which can take hours.
+    pub has_data_source: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -170,6 +185,8 @@ pub struct Crd {
     pub conversion: Option<WebhookSpec>,
     /// In the order of `spec.versions`.
     pub versions: Vec<CrdVersion>,
+    /// The types of the conditions that `kubectl get` shows, which its authors hold to matter.
+    pub shown_conditions: Vec<Name>,
 }
 
 /// The namespace controller's own account of what holds a deletion up.
@@ -199,10 +216,19 @@ pub struct Node {
     pub out_of_service: bool,
     /// `spec.unschedulable`, which a drain sets first.
     pub cordoned: bool,
+    /// An autoscaler has tainted it in order to remove it.
+    pub has_drain_taint: bool,
     /// A real kubelet of 1.27 or later ends a pod's phase before it sends the final delete.
     pub ends_phase_first: bool,
     /// A virtual kubelet or a simulator stands behind it.
     pub is_virtual: bool,
+}
+
+impl Node {
+    /// It takes no new pods, by a cordon or by an autoscaler's taint.
+    pub fn is_closed(&self) -> bool {
+        self.cordoned || self.has_drain_taint
+    }
 }
 
 impl Object {
@@ -285,6 +311,23 @@ impl Object {
             Detail::Pod(pod) => Some(pod),
             _ => None,
         }
+    }
+
+    pub fn node(&self) -> Option<&Node> {
+        if let Detail::Node(node) = &self.detail { Some(node) } else { None }
+    }
+
+    pub fn pdb(&self) -> Option<&Pdb> {
+        if let Detail::Pdb(pdb) = &self.detail { Some(pdb) } else { None }
+    }
+
+    pub fn pending_pvc(&self) -> Option<&PendingPvc> {
+        if let Detail::PendingPvc(pvc) = &self.detail { Some(pvc) } else { None }
+    }
+
+    /// Only a custom resource has one.
+    pub fn status(&self) -> Option<&Status> {
+        if let Detail::Custom(status) = &self.detail { Some(status) } else { None }
     }
 
     pub fn crd(&self) -> Option<&Crd> {

@@ -7,7 +7,7 @@ use super::api_use::ServerCount;
 use super::catalog::Catalog;
 use super::coverage::{Gap, GapReason, WatchTarget};
 use super::event::Event;
-use super::facts::{Answer, ObjectFacts, Query};
+use super::facts::{Answer, Labels, ObjectFacts, Query};
 use super::object::Object;
 use super::old_apis::Manifest;
 use super::position::{Bookmark, WatchPosition};
@@ -63,6 +63,8 @@ pub struct SavedObject {
     pub file: Name,
     /// `None` for an Event, and for an object that no diagnosis would ask about.
     pub facts: Option<Box<ObjectFacts>>,
+    /// Only for a pod without facts.
+    pub labels: Option<Labels>,
     pub is_terminating: bool,
 }
 

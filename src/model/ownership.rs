@@ -12,12 +12,12 @@ use hashbrown::{HashMap, HashTable};
 use super::catalog::{Access, ApiType, Extent, Resolution, split_api_version};
 use super::cluster::Cluster;
 use super::marks::Mark;
-use super::object::{Detail, Node, Object, OwnerRef, SharedMeta};
+use super::object::{Node, Object, OwnerRef, SharedMeta};
 use super::parts_hash;
 use super::size::is_too_long;
 use super::table::Entry;
 use super::uid::Uid;
-use crate::k8s::resources::{NODES, REPLICATORS};
+use crate::k8s::resources::{NAMESPACES, NODES, REPLICATORS};
 
 /// Real chains of controllers are three or four long; a cycle must end too.
 const MAX_CHAIN: usize = 8;
@@ -313,11 +313,14 @@ impl<'a> Index<'a> {
         })
     }
 
+    /// Itself or its namespace, whose controller is then about to delete it.
+    pub fn is_being_deleted(&self, Entry { object, .. }: Entry) -> bool {
+        let namespace = || self.named(NAMESPACES, "", object.namespace());
+        object.deletion.is_some() || namespace().is_some_and(|it| it.object.deletion.is_some())
+    }
+
     pub fn node(&self, name: &str) -> Option<&'a Node> {
-        match &self.named(NODES, "", name)?.object.detail {
-            Detail::Node(node) => Some(node),
-            _ => None,
-        }
+        self.named(NODES, "", name)?.object.node()
     }
 
     /// Every object that names this uid as an owner, with its reference.

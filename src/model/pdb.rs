@@ -1,12 +1,11 @@
 //! What is kept of a PodDisruptionBudget.
 
-use super::Name;
-use crate::k8s::selector::Requirement;
+use crate::k8s::selector::{Requirement, selects};
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Pdb {
     /// An empty selector takes every pod of the namespace, and a missing one takes none.
-    pub selector: Option<Box<[Requirement<Name>]>>,
+    pub selector: Option<Box<[Requirement<u32>]>>,
     pub disruptions_allowed: i32,
     pub healthy: i32,
     pub wanted_healthy: i32,
@@ -17,9 +16,8 @@ pub struct Pdb {
 }
 
 impl Pdb {
-    /// `label` looks up a label of the pod. That needs a model that keeps all labels.
-    pub fn covers<'a>(&self, label: impl Fn(&str) -> Option<&'a Name>) -> bool {
-        let holds = |term: &Requirement<Name>| term.accepts(label(&term.key));
-        self.selector.as_ref().is_some_and(|terms| terms.iter().all(holds))
+    /// Takes the hashes of a pod's labels.
+    pub fn covers(&self, labels: &[(u32, u32)]) -> bool {
+        self.selector.as_ref().is_some_and(|terms| selects(terms, labels))
     }
 }

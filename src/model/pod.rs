@@ -29,6 +29,8 @@ pub struct Common {
     pub uses_empty_dir: bool,
     /// Why a container or the scheduler waits, such as `ImagePullBackOff`.
     pub waiting: Option<Name>,
+    /// The scheduler says that the call to a webhook failed.
+    pub is_binding_refused: bool,
 }
 
 /// The name of a PVC. A StatefulSet's ends in its pod's, and without that its pods have the same.
@@ -75,6 +77,8 @@ pub enum Disruption {
     None,
     Eviction,
     PodCollection,
+    /// Its node has a NoExecute taint, as one that is not ready gets.
+    Taint,
     Other,
 }
 

@@ -63,6 +63,7 @@ impl Pool {
                 });
             }
             Detail::Config(write) => names.share(&mut write.manager),
+            Detail::PendingPvc(pvc) => names.share(&mut pvc.class),
             Detail::Revision(revision) => {
                 if let Some((template, owner)) =
                     revision.template.as_mut().zip(object.meta.owners.first())

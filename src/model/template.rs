@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Name;
+use super::{Name, parts_hash, value_hash};
 use crate::k8s::resources::{CONFIG_MAPS, SECRETS};
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -16,7 +16,7 @@ pub struct Template {
     pub configs: Box<[ConfigRef]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Leaf {
     pub path: u32,
     pub value: u32,
@@ -69,6 +69,13 @@ pub struct ConfigRef {
 pub enum ConfigKind {
     ConfigMap,
     Secret,
+}
+
+impl Leaf {
+    /// The leaf that a template has if it holds this value under these keys.
+    pub fn of(keys: &[&str], value: &str) -> Self {
+        Self { path: parts_hash(keys) as u32, value: value_hash(value) }
+    }
 }
 
 impl ConfigKind {

@@ -1,7 +1,9 @@
 //! The wording that the reports for people have in common.
 
 use crate::finding::snapshot::Snapshot;
-use crate::finding::{Actor, Confidence, Evidence, Finding, Role, Severity};
+use crate::finding::{
+    Actor, Confidence, EarlierChange, Evidence, Finding, ObjectRef, Related, Role, Severity,
+};
 use crate::format;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::time::Wall;
@@ -84,6 +86,7 @@ pub fn role(role: Role) -> &'static str {
         Role::Sibling => "likewise",
         Role::WaitsFor => "waits for",
         Role::Blocker => "held by",
+        Role::HeldUp => "holds up",
         Role::Workload => "workload",
         Role::Trigger => "trigger",
         Role::SharesTrigger => "same trigger",
@@ -97,6 +100,18 @@ pub fn evidence(evidence: &Evidence, finding: &Finding) -> String {
     let other_file = evidence.file.as_ref().filter(|_| evidence.file != finding.file);
     let file = other_file.map(|file| format!(" (in {file})")).unwrap_or_default();
     format!("{}{at}{file}: {}", evidence.object, evidence.text)
+}
+
+/// `Deployment ops/web: deleted at 2026-01-31T12:00:00Z by alice`.
+pub fn earlier_change(EarlierChange { object, what, at, by }: &EarlierChange) -> String {
+    let by = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    format!("{object}: {what} at {}{by}", format::time(*at))
+}
+
+/// The related objects that the chain does not show already.
+pub fn beside_chain(finding: &Finding) -> Vec<&Related> {
+    let is_link = |object: &ObjectRef| finding.chain.iter().any(|link| link.object == *object);
+    finding.related.iter().filter(|related| !is_link(&related.object)).collect()
 }
 
 pub const DESTRUCTIVE: &str = "This command is destructive.";

@@ -6,7 +6,7 @@ use super::terminal::{Layout, Style, TextWriter};
 use super::{gaps, phrases};
 use crate::checks;
 use crate::finding::snapshot::Snapshot;
-use crate::finding::{Finding, Role, Severity};
+use crate::finding::{Finding, Link, Role, Severity};
 use crate::format;
 use crate::model::time::Wall;
 
@@ -114,22 +114,20 @@ pub(super) fn write_finding(writer: &mut TextWriter, finding: &Finding, now: Wal
     ]);
     writer.hang(&label("What"), Style::Plain, &finding.summary);
     writer.hang(&label("Cause"), Style::Plain, &finding.cause);
-    let evidence = finding.evidence.iter().map(|evidence| phrases::evidence(evidence, finding));
-    for (index, line) in evidence.enumerate() {
-        writer.hang(&label(if index == 0 { "Seen" } else { "" }), Style::Plain, &line);
-    }
-    for (index, line) in finding.unread_evidence.iter().enumerate() {
-        writer.hang(&label(if index == 0 { "Unread" } else { "" }), Style::Plain, line);
-    }
+    write_chain(writer, &finding.chain);
+    write_lines(writer, "Before", finding.before.iter().map(phrases::earlier_change));
+    write_lines(writer, "Seen", finding.evidence.iter().map(|it| phrases::evidence(it, finding)));
+    write_lines(writer, "Unread", finding.unread_evidence.iter().cloned());
     if let Some(file) = &finding.file {
         writer.hang(&label("File"), Style::Plain, file);
     }
-    for (index, group) in finding.related.chunk_by(|a, b| a.role == b.role).enumerate() {
+    let related = phrases::beside_chain(finding);
+    let groups = related.chunk_by(|a, b| a.role == b.role).map(|group| {
         let joint = if group[0].role == Role::WaitsFor { " -> " } else { ", " };
         let names: Vec<_> = group.iter().map(|it| it.object.to_string()).collect();
-        let text = format!("{}: {}", phrases::role(group[0].role), names.join(joint));
-        writer.hang(&label(if index == 0 { "With" } else { "" }), Style::Plain, &text);
-    }
+        format!("{}: {}", phrases::role(group[0].role), names.join(joint))
+    });
+    write_lines(writer, "With", groups);
     for actor in &finding.actors {
         for (index, (fact, value)) in phrases::actor_facts(actor).into_iter().enumerate() {
             let lead = label(if index == 0 { "Who" } else { "" });
@@ -151,6 +149,23 @@ pub(super) fn write_finding(writer: &mut TextWriter, finding: &Finding, now: Wal
     }
     if let Some(command) = &finding.fix.command {
         writer.line(&[(Style::Plain, INDENT), (Style::Cyan, command)]);
+    }
+}
+
+fn write_lines(writer: &mut TextWriter, name: &str, lines: impl Iterator<Item = String>) {
+    for (index, line) in lines.enumerate() {
+        writer.hang(&label(if index == 0 { name } else { "" }), Style::Plain, &line);
+    }
+}
+
+/// A chain of one link would only repeat the cause.
+fn write_chain(writer: &mut TextWriter, chain: &[Link]) {
+    const MAX_INDENTED: usize = 8;
+    let [first, rest @ .., last] = chain else { return };
+    writer.line(&[(Style::Faint, &label("Chain")), (Style::Plain, &first.object.to_string())]);
+    for (depth, link) in rest.iter().chain([last]).enumerate() {
+        let lead = format!("{INDENT}{}└─ ", "   ".repeat(depth.min(MAX_INDENTED)));
+        writer.line(&[(Style::Faint, &lead), (Style::Plain, &link.object.to_string())]);
     }
 }
 

@@ -3,7 +3,9 @@
 use super::Suspect;
 use crate::finding::explanation::Explanation;
 use crate::model::Name;
+use crate::model::table::Entry;
 use crate::model::uid::Uid;
+use crate::waits::RootCause;
 
 /// The name of a variant of a check's own enum, so that no finding has a reason which its descriptor lacks.
 pub trait Reason: Into<&'static str> + strum::VariantNames {}
@@ -30,6 +32,20 @@ pub trait Cause {
 pub enum Symptom {
     /// An object's Events of one reason.
     Events(Uid, Name),
+    /// All of them.
+    AllEvents(Uid),
     /// An object's writes and all its Events, with those of what it controls.
     Churn(Uid),
+}
+
+impl Symptom {
+    /// What a root cause accounts for, with the objects that wait for it.
+    pub fn behind<'a>(
+        cause: &RootCause<'a>,
+        waiting: impl Iterator<Item = Entry<'a>>,
+    ) -> Vec<Self> {
+        let named = cause.events.iter().map(|(uid, reason)| Self::Events(*uid, reason.clone()));
+        let waiting = waiting.chain(cause.alike.iter().copied());
+        named.chain(waiting.map(|entry| Self::AllEvents(entry.object.uid))).collect()
+    }
 }

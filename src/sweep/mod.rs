@@ -7,6 +7,7 @@
 
 mod cause;
 mod proof;
+mod roots;
 mod suspect;
 mod suspicion;
 mod tags;
@@ -21,7 +22,7 @@ use crate::activity::Activity;
 use crate::context::Context;
 use crate::evidence::{Investigation, Reread, Store};
 use crate::finding::ObjectRef;
-use crate::finding::descriptor::{Descriptor, Tier};
+use crate::finding::descriptor::Tier;
 use crate::finding::evidence::Citations;
 use crate::finding::explanation::Explanation;
 use crate::finding::snapshot::Counters;
@@ -31,8 +32,10 @@ use crate::model::facts::{Query, Unreadable};
 use crate::model::ownership::Index;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
+use crate::waits::Root;
 pub use cause::{Cause, Symptom};
 pub use proof::{Confirmation, Proof};
+use roots::Roots;
 use suspect::key_of;
 pub use suspect::{Suspect, Timing, View};
 pub use suspicion::Suspicion;
@@ -88,10 +91,11 @@ pub struct Sweep<'a, 's> {
     sink: &'s mut dyn Sink,
     /// The one whose turn it is.
     check: &'static str,
-    tier: Tier,
+    pub tier: Tier,
     outcome: Cell<Outcome>,
     /// Each with the first tier that explained it.
     explained: HashMap<Symptom, Tier>,
+    roots: Roots,
     /// Nothing is kept for its version.
     is_full: bool,
     last_versions: Versions,
@@ -120,6 +124,7 @@ impl<'a, 's> Sweep<'a, 's> {
             tier: Tier::Cause,
             outcome: Cell::default(),
             explained: HashMap::new(),
+            roots: Roots::default(),
             is_full,
             last_versions,
             versions: Versions::new(),
@@ -128,14 +133,21 @@ impl<'a, 's> Sweep<'a, 's> {
         }
     }
 
-    /// Gives one check its turn.
-    pub fn run(&mut self, check: &'static Descriptor, detect: impl FnOnce(&mut Self)) -> Outcome {
-        (self.check, self.tier) = (check.name, check.tier);
+    /// Gives one check a turn. `so_far` is the outcome of its earlier turns in this sweep.
+    pub fn run(
+        &mut self,
+        check: &'static str,
+        tier: Tier,
+        so_far: Outcome,
+        detect: impl FnOnce(&mut Self),
+    ) -> Outcome {
+        (self.check, self.tier, self.outcome) = (check, tier, so_far.into());
         detect(self);
         self.outcome.take()
     }
 
-    pub fn finish(self) -> (Versions, Vec<Gap>) {
+    pub fn finish(mut self) -> (Versions, Vec<Gap>) {
+        std::mem::take(&mut self.roots).finish().for_each(|suspicion| self.pass_on(suspicion));
         (self.versions, self.gaps.into_values().collect())
     }
 
@@ -192,21 +204,13 @@ impl<'a, 's> Sweep<'a, 's> {
     ) -> bool {
         let (reason, explanation) = (cause.reason().into(), cause.explain(&suspect));
         let citations = investigation.finish();
-        self.hand_over(
-            Suspicion { suspect, reason, explanation, citations, tags: Tags::default() },
-            cause.explains(),
-        )
+        self.hand_over(Suspicion::new(suspect, reason, explanation, citations), cause.explains())
     }
 
     /// For a suspect whose evidence cannot be read just now. It neither starts, changes nor ends.
     pub fn leave_undecided(&mut self, suspect: Suspect, reason: impl cause::Reason) {
-        let suspicion = Suspicion {
-            suspect,
-            reason: reason.into(),
-            explanation: Explanation::default(),
-            citations: Citations { is_awaited: true, ..Citations::default() },
-            tags: Tags::default(),
-        };
+        let citations = Citations { is_awaited: true, ..Citations::default() };
+        let suspicion = Suspicion::new(suspect, reason.into(), Explanation::default(), citations);
         self.hand_over(suspicion, Vec::new());
     }
 
@@ -229,17 +233,33 @@ impl<'a, 's> Sweep<'a, 's> {
         }
         self.note_report(&explains);
         if let Some((_, version)) = self.changed.take().filter(|(changed, _)| *changed == key) {
-            let fingerprint = suspicion.fingerprint();
+            // Only a test compares it.
+            let fingerprint = if cfg!(test) { suspicion.fingerprint() } else { 0 };
             let last = self.last_versions.get(&key).filter(|last| last.version == version);
             debug_assert!(
-                !cfg!(test) || last.is_none_or(|last| last.fingerprint == fingerprint),
+                last.is_none_or(|last| last.fingerprint == fingerprint),
                 "a finding of {} has changed, and its version has not",
                 self.check
             );
             self.versions.insert(key, Versioned { version, fingerprint, explains });
         }
-        self.sink.take(suspicion, &input);
+        let due_now = if is_ignored { Some(suspicion) } else { self.roots.take(suspicion) };
+        due_now.into_iter().for_each(|suspicion| self.pass_on(suspicion));
         !is_ignored
+    }
+
+    fn pass_on(&mut self, mut suspicion: Suspicion) {
+        let (input, links) = (self.input(), &suspicion.explanation.links);
+        if let Some(began) = suspicion.suspect.began.filter(|_| !links.objects.is_empty()) {
+            let objects = links.objects.iter().chain(&links.controller);
+            suspicion.before = self.activity.journal.before(objects, began, &self.context);
+        }
+        self.sink.take(suspicion, &input);
+    }
+
+    /// Whether a finding already stands for it, so that what waits for it needs no reads of its own.
+    pub fn has_root(&self, root: Root) -> bool {
+        self.roots.has(root)
     }
 
     /// For a check with many findings that are dear to diagnose. If this one was last reported with
@@ -264,8 +284,13 @@ impl<'a, 's> Sweep<'a, 's> {
 
     fn note_report(&mut self, explains: &[Symptom]) {
         self.outcome.get_mut().has_reported = true;
+        self.excuse(explains);
+    }
+
+    /// For the symptoms of something that is no fault, such as a wait within its deadline.
+    pub fn excuse(&mut self, symptoms: &[Symptom]) {
         self.follow_all_changes();
-        for symptom in explains {
+        for symptom in symptoms {
             self.explained.entry(symptom.clone()).or_insert(self.tier);
         }
     }

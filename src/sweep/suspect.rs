@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Proof;
-use crate::finding::{MAX_RELATED, ObjectRef, Related, Role};
+use crate::finding::{MAX_RELATED, ObjectRef, Related, Role, Severity};
 use crate::k8s::resources::NAMESPACES;
 use crate::model::catalog::ApiType;
 use crate::model::object::SharedMeta;
@@ -13,6 +13,7 @@ use crate::model::observation::DISCOVERY;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 use crate::model::{Name, id_hash};
+use crate::waits::{Chain, Root, RootCause};
 
 /// A resource, with a namespace or none.
 pub type View = (Name, Name);
@@ -39,6 +40,13 @@ pub struct Suspect {
     pub key: u64,
     /// That of the finding which it would be a part of if its fault were more widespread.
     pub wider_key: Option<u64>,
+    /// Those of the findings that it has taken the place of.
+    pub(super) former_keys: Vec<u64>,
+    /// A baseline that lists it as this severe accepts it, even if it is more severe now.
+    pub accepted_as: Option<Severity>,
+    /// It joins an earlier finding that stands for one of these, the last if possible.
+    pub waits_for: Vec<Root>,
+    pub stands_for: Vec<Root>,
     pub object: ObjectRef,
     /// The namespace whose people it concerns.
     pub namespace: String,
@@ -76,6 +84,10 @@ impl Suspect {
             check,
             key: key_of(check, identity),
             wider_key: None,
+            former_keys: Vec::new(),
+            accepted_as: None,
+            waits_for: Vec::new(),
+            stands_for: Vec::new(),
             namespace: object.home().to_owned(),
             object,
             namespaces: BTreeSet::new(),
@@ -100,7 +112,22 @@ impl Suspect {
 
     /// Those by which a rule or a baseline can name it.
     pub fn keys(&self) -> impl Iterator<Item = u64> {
-        std::iter::once(self.key).chain(self.wider_key)
+        std::iter::once(self.key).chain(self.wider_key).chain(self.former_keys.clone())
+    }
+
+    /// Makes it one finding with all else that waits for a link of this chain.
+    pub fn follows(&mut self, chain: &Chain) {
+        self.waits_for.extend(chain.entries().map(Root::from));
+        self.stands_for.extend(chain.entries().map(Root::from));
+        chain.below.iter().for_each(|it| self.rests_on(it.api, it.object.namespace()));
+        self.ends_at(&chain.cause);
+    }
+
+    /// The same for only what lies below the blocked object.
+    pub fn ends_at(&mut self, cause: &RootCause) {
+        let roots = || cause.below.iter().map(Root::from).chain(cause.shared);
+        self.waits_for.extend(roots());
+        self.stands_for.extend(roots().chain(cause.alike.iter().copied().map(Root::from)));
     }
 
     /// Makes it stand for all of these objects, of which its own is the first.

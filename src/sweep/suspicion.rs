@@ -10,7 +10,7 @@ use super::{Suspect, SweepInput, Timing};
 use crate::config::IN_BASELINE;
 use crate::finding::evidence::Citations;
 use crate::finding::explanation::Explanation;
-use crate::finding::{EvidenceSource, Finding, ObjectRef};
+use crate::finding::{EarlierChange, EvidenceSource, Finding, ObjectRef};
 use crate::format::quote;
 use crate::k8s::resources::API_REQUEST_COUNTS;
 use crate::model::Name;
@@ -26,15 +26,26 @@ pub struct Suspicion {
     pub explanation: Explanation,
     pub citations: Citations,
     pub tags: Tags,
+    pub before: Vec<EarlierChange>,
 }
 
 impl Suspicion {
+    pub fn new(
+        suspect: Suspect,
+        reason: &'static str,
+        explanation: Explanation,
+        citations: Citations,
+    ) -> Self {
+        Self { suspect, reason, explanation, citations, tags: Tags::default(), before: Vec::new() }
+    }
+
     /// Changes whenever [`Self::render`] would give another result under the same config.
     pub fn fingerprint(&self) -> u64 {
         let Suspect { object, namespace, namespaces, count, related, ended, .. } = &self.suspect;
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         (object, namespace, namespaces, count, related, ended, self.expires()).hash(&mut hasher);
-        (self.reason, &self.explanation, &self.citations, &self.tags).hash(&mut hasher);
+        (self.reason, &self.explanation, &self.citations, &self.tags, &self.before)
+            .hash(&mut hasher);
         hasher.finish()
     }
 
@@ -54,12 +65,15 @@ impl Suspicion {
         let publish = input.context.config.publish;
         finding.explanation = (publish.events || publish.policy_reports)
             .then(|| Arc::new(self.explanation.sentences_for(input.context.audience().reader())));
+        finding.severity =
+            finding.severity.min(self.suspect.accepted_as.unwrap_or(finding.severity));
         let is_accepted = |key| {
             finding.id = Finding::id_of(key);
             input.context.config.baseline.accepts(&finding)
         };
         let is_accepted = self.suspect.keys().any(is_accepted);
-        finding.id = Finding::id_of(self.suspect.key);
+        (finding.id, finding.severity) =
+            (Finding::id_of(self.suspect.key), self.explanation.severity);
         finding.ignored_because = self
             .tags
             .ignored_because
@@ -89,6 +103,8 @@ impl Suspicion {
             short_cause: explanation.short_cause.render(reader),
             confidence: explanation.confidence,
             related: suspect.related.clone(),
+            chain: explanation.links.render(reader),
+            before: self.before.clone(),
             finalizer: explanation.finalizer.clone(),
             actors: explanation.actors.clone(),
             evidence: citations.render(audience),

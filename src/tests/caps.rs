@@ -211,13 +211,8 @@ fn a_full_ledger_takes_only_a_graver_suspicion_and_counts_what_it_leaves_out() {
                 let mut suspect = Suspect::new("", &identity, Default::default(), Timing::Overdue);
                 suspect.may_start = number == 200_000;
                 let severity = if number < 200_000 { Severity::Info } else { last };
-                let suspicion = Suspicion {
-                    suspect,
-                    reason: "",
-                    explanation: Explanation { severity, ..Explanation::default() },
-                    citations: Default::default(),
-                    tags: Default::default(),
-                };
+                let explanation = Explanation { severity, ..Explanation::default() };
+                let suspicion = Suspicion::new(suspect, "", explanation, Default::default());
                 ledger.take(suspicion, sweep);
             }
             ledger.end_sweep(&sweep.context, &mut counters);

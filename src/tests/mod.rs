@@ -18,6 +18,7 @@ mod outputs;
 mod restarts;
 mod runbooks;
 mod source;
+pub mod stage;
 mod sweeps;
 pub mod webhooks;
 pub mod world;

@@ -58,7 +58,11 @@ fn the_order_of_the_checks_changes_no_finding() {
 }
 
 fn with_every_kind_of_fault(checks: Vec<&'static Registration>) -> World {
-    let mut world = World::with_checks("thresholds: {growth: {objects: 40}}", checks);
+    let mut world = World::with_checks("thresholds: {growth: {objects: 40}}", checks).serving(&[(
+        "example.com",
+        "Gadget",
+        true,
+    )]);
     add_lasting_faults(&mut world);
     world.wait(400.0);
     let issuer = world.put(&widget("a/issuer"));
@@ -102,6 +106,10 @@ fn add_lasting_faults(world: &mut World) {
     let container = json!({"name": "app", "state": {"waiting": {"reason": "ImagePullBackOff"}}});
     let status = json!({"phase": "Pending", "containerStatuses": [container]});
     world.put(&pod("a/api-2-x").owned_by(&set).with("/status", status));
+
+    let failing = json!([{"type": "Ready", "status": "False", "reason": "InvalidVersion",
+        "message": "version 0 is not supported", "lastTransitionTime": now}]);
+    world.put(&object("example.com/v1", "Gadget", "a/search").with("/status/conditions", failing));
 }
 
 fn add_repeated_changes(world: &mut World) {

@@ -160,6 +160,20 @@ impl World {
         Now::new(self.elapsed, "2026-01-01T14:30:00Z".parse::<Wall>().unwrap() + self.elapsed)
     }
 
+    /// Adds resources to those that every test has, as `group`, `Kind` and whether it is namespaced.
+    pub fn serving(mut self, kinds: &[(&str, &str, bool)]) -> Self {
+        let added = kinds.iter().map(|&(group, kind, namespaced)| {
+            let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+            Arc::new(ApiType::new(group, "v1", kind, &plural, namespaced))
+        });
+        let types = self.catalog.types().iter().cloned().chain(added).collect();
+        let server = self.catalog.server;
+        self.catalog = Catalog::new(types, Extent::Everything);
+        self.catalog.server = server;
+        self.restart();
+        self
+    }
+
     /// The timestamp that many seconds from now.
     pub fn stamp(&self, seconds: i64) -> String {
         crate::format::time(self.now().wall + chrono::TimeDelta::seconds(seconds))

@@ -2,12 +2,15 @@
 
 use strum::{IntoStaticStr, VariantNames};
 
+use super::Root;
+use super::webhooks::{Fault, Obstacle, Webhook};
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl_on};
 use crate::finding::text::{Text, text};
-use crate::finding::{Actor, Confidence, HoldingFinalizer, Severity};
+use crate::finding::{Actor, Confidence, HoldingFinalizer, Links, ObjectRef, Severity};
 use crate::model::Name;
 use crate::model::table::Entry;
+use crate::model::time::Wall;
 use crate::model::uid::Uid;
 
 #[derive(Default)]
@@ -21,7 +24,7 @@ pub struct RootCause<'a> {
     pub headline: Text,
     /// For a metric's label, where the headline would not do.
     pub short_cause: Option<Text>,
-    /// Completes a sentence whose subject is the blocked object. For a workload it is a sentence.
+    /// Completes a sentence whose subject is the blocked object.
     pub text: Text,
     pub fix: Advice,
     pub actors: Vec<Actor>,
@@ -30,6 +33,22 @@ pub struct RootCause<'a> {
     pub blockers: Vec<Entry<'a>>,
     /// The Events that it accounts for, by object and reason.
     pub events: Vec<(Uid, Name)>,
+    /// `text` is a sentence of its own.
+    pub is_sentence: bool,
+    /// Where the chain goes on below the blocked object. These need not exist.
+    pub below: Vec<ObjectRef>,
+    /// For the last of those, where the headline is about the blocked object.
+    pub root_cause: Option<Text>,
+    /// What else it holds up in the same way, such as the other pods of a workload.
+    pub alike: Vec<Entry<'a>>,
+    /// What it has in common with other causes, if that is no object.
+    pub shared: Option<Root>,
+    /// The workload of its controller, if that runs.
+    pub controller: Option<ObjectRef>,
+    /// Since when it has held, if it says so itself.
+    pub since: Option<Wall>,
+    /// A Service without a ready endpoint, and the pods behind it, which the walk has yet to follow.
+    pub(super) backend: Option<(ObjectRef, Vec<Name>)>,
 }
 
 /// Why a deletion does not finish.
@@ -66,10 +85,22 @@ pub enum Category {
     BrokenReference(Repair),
     /// A container of the pod cannot be started, or does not become ready.
     Container,
+    /// An init container of the pod still runs.
+    InitContainer,
     /// A container of the pod has crashed and been restarted.
     CrashLoop,
     /// The API server cannot call this webhook to admit a new pod.
     FailingWebhook(Name),
+    /// A PVC cannot be provisioned or bound.
+    Unbound,
+    /// A Job's own containers have ended, and another keeps its pod alive.
+    Sidecar {
+        since: Option<Wall>,
+    },
+    /// The controller's workload is deleted, scaled to zero or down.
+    ControllerStopped,
+    /// Something is under way or queued, and reports no failure.
+    UnderWay,
 }
 
 /// What to do with a broken owner reference, which may or may not name the blocked object.
@@ -97,7 +128,7 @@ pub enum Precedence {
 }
 
 impl<'a> RootCause<'a> {
-    pub(super) fn new(
+    pub fn new(
         reason: Reason,
         headline: impl Into<Text>,
         text: impl Into<Text>,
@@ -131,6 +162,30 @@ impl<'a> RootCause<'a> {
         Self { blockers: blockers.into_iter().collect(), ..self }
     }
 
+    /// Has the chain go on to a webhook that cannot be called, if that is surely in the way.
+    pub(super) fn behind(self, obstacle: &Obstacle) -> Self {
+        match obstacle {
+            Obstacle::Broken { webhook, fault, is_certain: true } => {
+                self.behind_webhook(*webhook, Some(fault))
+            }
+            Obstacle::Named(mention) => match mention.failing() {
+                Some(webhook) => self.behind_webhook(webhook, None),
+                None => self,
+            },
+            _ => self,
+        }
+    }
+
+    pub fn behind_webhook(mut self, webhook: Webhook, fault: Option<&Fault>) -> Self {
+        let service = webhook.service();
+        if let (Some(service), Some(Fault::NoEndpoints(pods))) = (&service, fault) {
+            self.backend = Some((service.clone(), pods.clone()));
+        }
+        self.root_cause = fault.map(|fault| webhook.explain(fault));
+        self.below.extend([Some(webhook.entry.into()), service].into_iter().flatten());
+        self
+    }
+
     pub(super) fn in_category(self, category: Category) -> Self {
         Self { category, ..self }
     }
@@ -139,13 +194,14 @@ impl<'a> RootCause<'a> {
         Self { precedence, ..self }
     }
 
-    /// For the finding at the top of a chain, which has its own summary and leads up to `text`.
-    pub fn explain(&self, summary: Text, lead: Text) -> Explanation {
+    /// For the finding at the top of a chain, which has its own summary, and a cause that leads up to `text`.
+    pub fn explain(&self, summary: Text, cause: Text, links: Links) -> Explanation {
         Explanation {
+            links,
             severity: self.severity,
             confidence: self.confidence,
             summary,
-            cause: text!({lead} {self.text}),
+            cause,
             short_cause: self.short_cause.as_ref().unwrap_or(&self.headline).clone(),
             fix: self.fix.clone(),
             actors: self.actors.clone(),

@@ -15,7 +15,7 @@ fn the_text_gives_cause_and_fix_and_what_one_look_cannot_show() {
     done.says(&[
         "broken-owner-reference (unresolvable-type)",
         "operator.openshift.io/v1",
-        "waits for: Database orders/orders",
+        "└─ Database orders/orders",
         "kubectl -n orders patch databases.db.example.com/orders",
         "- secrets (excluded)",
         "Needs time",

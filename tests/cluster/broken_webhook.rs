@@ -45,9 +45,11 @@ fn dead_injector(case: &Case) {
     let webhook = case.create(objects::webhook(&case.ns, "CREATE", "pods"));
     case.expect(&broken(case).reason("no-service").saying("CREATE of pods"));
     let apps = ["a", "b", "c", "d"].map(|name| case.create(objects::deployment(&case.ns, name, 1)));
-    let stuck = case.finding("stuck-rollout", "replica-failure").count(4);
-    let finding = case.expect_only(&stuck.saying("backend does not exist"));
-    assert!(finding.involves("ValidatingWebhookConfiguration", &case.ns), "{finding:?}");
+    let held_up =
+        ["a", "b", "c", "d"].iter().fold(broken(case), |it, app| it.involving("Deployment", app));
+    let finding = case.expect(&held_up.saying("backend does not exist"));
+    case.let_time_pass();
+    case.expect_none(|| case.matching(&Query::check("stuck-rollout").namespace(&case.ns)));
     assert!(!finding.says("quota") && !finding.says("undo"), "{finding:?}");
     apps.iter().chain([&webhook]).for_each(|object| _ = case.admin().delete(object));
     case.expect_end(&finding);

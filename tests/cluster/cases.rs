@@ -110,7 +110,12 @@ impl Drop for Slot<'_> {
 
 /// For cases that disturb nothing outside their namespace. Plumbline reads its audit log, which is at Metadata level.
 pub static SHARED: LazyLock<Cluster> = LazyLock::new(|| {
-    let widgets = objects::crd("parts.example.com", "Widget", &["v1", "v2"]);
+    let mut widgets = objects::crd("parts.example.com", "Widget", &["v1", "v2"]);
+    // Some cases write a Widget's status, beside which one without any would look neglected.
+    let status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "default": {"size": 1}});
+    for version in widgets["spec"]["versions"].as_array_mut().unwrap() {
+        version["schema"]["openAPIV3Schema"]["properties"]["status"] = status.clone();
+    }
     let lab = audited_lab()
         .crds(scenarios::crds())
         .crds([widgets, objects::crd("retired.example.com", "Gizmo", &["v1"])])

@@ -481,8 +481,12 @@ fn a_dead_admission_webhook(case: &Case) {
         .saying("NamespaceDeletionContentFailure")
         .saying("Service default/uninstalled does not exist");
     let query = query.involving("ValidatingWebhookConfiguration", &case.ns);
-    only_looks(&case.expect(&query));
-    only_looks(&case.shipped().expect(&query));
+    let alone = watch(&case.lab).config("checks: {broken-webhook: false}").start();
+    only_looks(&alone.wait_for(&query));
+    let holding = Query::check("broken-webhook").involving("Namespace", &case.ns);
+    only_looks(&case.expect(&holding));
+    only_looks(&case.shipped().expect(&holding));
+    case.expect_none(|| case.matching(&query));
 }
 
 fn a_dead_conversion_webhook(case: &Case) {

@@ -32,7 +32,6 @@ fn suspend(is_suspended: bool) -> Value {
     json!({"spec": {"suspend": is_suspended}})
 }
 
-/// Not a Widget: the other cases' Widgets have no status, and would look neglected beside it.
 fn resource(case: &Case) -> Value {
     objects::object("search.example.com/v1", "SearchCluster", &case.ns, "main")
         .with(json!({"spec": {"version": "1"}}))
@@ -137,15 +136,16 @@ fn a_claim_counts_once_a_pod_waits(case: &Case) {
     let claim = case.create(objects::object("v1", "PersistentVolumeClaim", &case.ns, "data").with(json!({"spec": {
         "storageClassName": case.ns, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}},
     }})));
-    case.expect_quiet();
+    let unbound = stuck(case, "unbound", &claim);
+    let finding = case.expect(&unbound.clone().severity("info"));
 
     let volumes =
         json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
     let pod = case.create(objects::pod(&case.ns, "reader").with_pod_spec(volumes));
-    let finding = case.expect(&stuck(case, "unbound", &claim).severity("warning"));
+    case.expect(&unbound.severity("warning"));
     case.admin().delete(&pod);
-    case.expect_end(&finding);
     case.admin().delete(&claim);
+    case.expect_end(&finding);
 }
 
 fn an_unready_pod_uses_up_a_budget(case: &Case) {

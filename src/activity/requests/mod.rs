@@ -8,17 +8,18 @@ mod pod_deletes;
 mod tests;
 mod writes;
 
-use super::limits::RefusedWrites;
+use super::limits::{RefusedWrites, StatusWriters};
 use super::{Rank, Table};
 use crate::checkpoint::{Restorer, Saver};
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
 use crate::k8s::finalizers::is_client_tool;
-use crate::model::id_hash;
+use crate::k8s::resources::is_custom_resource;
 use crate::model::message::Message;
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
+use crate::model::{Name, id_hash};
 pub use pod_deletes::{DeleteRequest, PodDeletes, RECORD_DELAY};
 pub use writes::{Account, Writes};
 
@@ -42,6 +43,8 @@ pub struct RequestLog {
     pub writes: Writes,
     /// The latest at each address. A controller repeats a refused write, so none needs saving.
     refusals: Table<u64, Refusal, RefusedWrites>,
+    /// By custom resource and user.
+    status_writers: Table<(Name, Name), (Wall, Caller), StatusWriters>,
 }
 
 impl RequestLog {
@@ -54,11 +57,37 @@ impl RequestLog {
             }
             Action::Write(write) => {
                 let address = address(&write.resource, &write.namespace, &write.name);
+                self.note_status_writer(request, write, counters);
                 self.writes.add(address, request, write, context, counters)
                     | self.update_refusal(address, request, write, counters)
             }
             Action::CallApi(_) => false,
         }
+    }
+
+    fn note_status_writer(
+        &mut self,
+        request: &Request,
+        write: &WriteRequest,
+        counters: &mut Counters,
+    ) {
+        let Request { caller, completed, .. } = request;
+        if write.subresource == "status" && write.succeeded() && is_custom_resource(&write.resource)
+        {
+            let key = (write.resource.clone(), caller.effective_user().clone());
+            self.status_writers.insert(
+                key,
+                (*completed, caller.clone()),
+                counters,
+                |_, (at, _)| Rank::by(*at),
+            );
+        }
+    }
+
+    /// Who has written the status of any object of a custom resource.
+    pub fn status_writers(&self, resource: &str) -> impl Iterator<Item = &Caller> {
+        let from_first = self.status_writers.range((Name::from(resource), Name::new())..);
+        from_first.take_while(move |((own, _), _)| own == resource).map(|(_, (_, caller))| caller)
     }
 
     /// Returns whether it is the object's first refusal.

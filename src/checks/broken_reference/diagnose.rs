@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::state::Incident;
+use super::state::{Incident, is_watched};
 use crate::context::Context;
 use crate::evidence::Investigation;
 use crate::evidence::references::can_own;
@@ -135,7 +135,13 @@ impl<'i> Collected<'i> {
         let (child, reference) = (incident.children.first()?, incident.meta.owners.first()?);
         let (source, sign) = match incident.confidence {
             Confidence::Observed => (EvidenceSource::Field, "The watch showed its deletion"),
-            _ => (EvidenceSource::Event, "Warning OwnerRefInvalidNamespace, and it is gone now"),
+            _ if is_watched(child, &investigation.context) => {
+                (EvidenceSource::Event, "Warning OwnerRefInvalidNamespace, and it is gone now")
+            }
+            _ => (
+                EvidenceSource::Event,
+                "Warning OwnerRefInvalidNamespace, after which the collector deletes a child that has no other owner. Its type is not in view",
+            ),
         };
         let at = incident.first_child_at.unwrap_or(incident.first);
         investigation.cite(source, child.clone(), sign, Some(at));

@@ -37,7 +37,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::FirstSuspected),
     interests: &[Interest::Ownership],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: Some(
         "a child that the collector deletes by mistake is gone at once, and seldom leaves a trace",
     ),

@@ -19,6 +19,7 @@ use crate::finding::{Confidence, MAX_RELATED, ObjectRef};
 use crate::k8s::resources::{ENDPOINT_SLICES, JOBS, PODS, REVISIONS, SERVICES};
 use crate::model::Name;
 use crate::model::catalog::Resolution;
+use crate::model::coverage::{GapReason, SyncState};
 use crate::model::event::Event;
 use crate::model::lists::OneOrMany;
 use crate::model::object::{OwnerRef, Relation, SharedMeta};
@@ -100,7 +101,9 @@ impl State {
                 self.note_strays(change, context, counters);
                 self.suspect_deletion(change, context)
             }
-            Input::Event { event, rise: 0, .. } => from_event(event),
+            // Where the child is watched, the watch shows its deletion.
+            Input::Event { event, rise, .. } => from_event(event)
+                .filter(|deletion| *rise == 0 || !is_watched(&deletion.child, context)),
             _ => None,
         };
         deletion.map(|deletion| self.deletions.push(deletion, counters)).is_some()
@@ -282,10 +285,21 @@ fn is_made_by_built_in_controller(resource: &str) -> bool {
 fn is_known_gone(child: &ObjectRef, uid: Uid, context: &Context) -> bool {
     let cluster = context.cluster;
     let Resolution::Served(api) = cluster.catalog.resolve(&child.api_version, &child.kind) else {
-        return false;
+        return !is_watched(child, context);
     };
-    cluster.coverage.is_listed(&api.resource, &child.namespace)
+    // Of a type that is not watched, such as Secrets, the collector's Event is all there is.
+    (cluster.coverage.is_listed(&api.resource, &child.namespace) || !is_watched(child, context))
         && cluster.get(&api.resource, uid).is_none()
+}
+
+/// False for a type that is left out on purpose, forbidden, or not in the dump.
+pub fn is_watched(child: &ObjectRef, context: &Context) -> bool {
+    let cluster = context.cluster;
+    let Resolution::Served(api) = cluster.catalog.resolve(&child.api_version, &child.kind) else {
+        return !context.is_offline();
+    };
+    let mut watches = cluster.coverage.iter().filter(|(resource, ..)| **resource == api.resource);
+    watches.any(|(.., state)| !matches!(state.sync, SyncState::Blind(GapReason::Forbidden, _)))
 }
 
 /// The message reads `ownerRef [v1/ConfigMap, namespace: b, name: owner, uid: …] does not exist…`.

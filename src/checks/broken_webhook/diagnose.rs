@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::state::Failure;
+use crate::activity::RETRIES_WITHIN;
 use crate::config::minutes;
 use crate::context::Context;
 use crate::evidence::Investigation;
@@ -13,10 +15,14 @@ use crate::model::pod::Phase;
 use crate::model::table::Entry;
 use crate::model::time::{Steady, Wall};
 use crate::model::webhook::Rule;
-use crate::waits::webhooks::{Fault, Webhook};
+use crate::waits::webhooks::{Call, CallError, Fault, Match, Operation, Webhook};
+use crate::waits::{Reason, RootCause, Waits};
 
 /// How long a new pod may take to become ready, however short the settle time is.
 const START_UP: Duration = minutes(5);
+pub const SETTLE: Duration = minutes(2);
+const MAX_CITED: usize = 3;
+const REFUSES_OWN_PODS: &str = " The webhook would refuse its own new pods, so exempt their namespace with its namespaceSelector before you delete or replace them.";
 
 pub struct Outage<'a> {
     /// Never empty. Those that refuse requests come first.
@@ -26,6 +32,11 @@ pub struct Outage<'a> {
     pub since: Option<Wall>,
     /// Until then it may be only an install or a rollout that is under way.
     pub rolling_until: Option<Steady>,
+    /// The first webhook's fault, followed to what is behind its Service.
+    pub root: RootCause<'a>,
+    /// The errors that name its webhooks, and the workloads or other objects that they are about.
+    pub failures: Vec<Failure<'a>>,
+    pub held_up: Vec<Entry<'a>>,
 }
 
 pub struct Broken<'a> {
@@ -43,13 +54,24 @@ impl<'a> Outage<'a> {
 
 pub fn diagnose<'a>(
     webhooks: &[Webhook<'a>],
+    mut failures: Vec<Failure<'a>>,
+    waits: &Waits<'a, '_>,
     investigation: &mut Investigation<'a, '_>,
 ) -> Option<Outage<'a>> {
     let mut broken: Vec<Broken> =
         webhooks.iter().filter_map(|webhook| examine(*webhook, investigation)).collect();
+    failures.sort_by_key(|failure| (failure.first, failure.about.map(Entry::address)));
+    let mut failing_since = None;
+    if broken.is_empty() {
+        failures.retain_mut(|failure| goes_on(failure, investigation));
+        failing_since = failures.iter().map(|failure| failure.first).min();
+        broken.extend(
+            webhooks.iter().filter_map(|webhook| failing(*webhook, &failures, investigation)),
+        );
+    }
     broken.sort_by_key(|broken| broken.webhook.spec.ignores_failure);
     let Broken { webhook, fault, .. } = broken.first()?;
-    let since = unchanged_since(*webhook, fault, investigation);
+    let since = failing_since.or_else(|| unchanged_since(*webhook, fault, investigation));
     let (mut pods, mut rolling_until) = (Vec::new(), None);
     if let (Fault::NoEndpoints(behind), Some(service)) = (fault, &webhook.spec.service) {
         let named = |name: &Name| investigation.index.named(PODS, &service.namespace, name);
@@ -59,7 +81,61 @@ pub fn diagnose<'a>(
     for Broken { webhook, fault, .. } in &broken {
         webhook.cite(fault, investigation);
     }
-    Some(Outage { broken, pods, since, rolling_until })
+    failures.iter().take(MAX_CITED).for_each(|failure| failure.cite(investigation));
+    let root = RootCause::new(Reason::Webhook, webhook.explain(fault), "", webhook.fix(fault));
+    let mut root = waits.with_backend(root.behind_webhook(*webhook, Some(fault)), investigation);
+    let is_called = |pod: &Entry| {
+        webhook.matches(Call::on(Operation::Create, *pod), investigation) == Match::Yes
+    };
+    if !webhook.spec.ignores_failure && pods.first().is_some_and(is_called) {
+        root.fix.text.push(REFUSES_OWN_PODS);
+    }
+    let cluster = investigation.context.cluster;
+    let mut held_up =
+        Vec::from_iter(failures.iter().filter_map(|it| Some(cluster.workload_or_self(it.about?))));
+    held_up.sort_unstable_by_key(|entry| entry.address());
+    held_up.dedup_by_key(|entry| entry.object.uid);
+    Some(Outage { broken, pods, since, rolling_until, root, failures, held_up })
+}
+
+/// Whether an error is about the webhook as it is now, and not from before its configuration or its
+/// endpoints last changed. It is dated from that change at the earliest.
+fn goes_on(failure: &mut Failure, investigation: &mut Investigation) -> bool {
+    let Some(error) = failure.said.message() else { return false };
+    // The Service shows these two itself, so they are over.
+    if error.contains("no endpoints available") || error.contains("\" not found") {
+        return false;
+    }
+    let Webhook { entry, spec } = failure.webhook;
+    let configured =
+        investigation.object(entry).as_ref().and_then(last_write).max(entry.object.created());
+    let moved = spec.service.as_ref().and_then(|to| {
+        last_write_to(
+            ENDPOINT_SLICES,
+            &to.namespace,
+            Selector::OfService(to.name.clone()),
+            investigation,
+        )
+    });
+    let Some(changed) = configured.max(moved).filter(|changed| *changed > failure.first) else {
+        return true;
+    };
+    let context = investigation.context;
+    failure.first = changed;
+    match failure.last {
+        Some(last) => last > changed + context.settle(SETTLE),
+        None => context.now.age_of(changed) > RETRIES_WITHIN,
+    }
+}
+
+fn failing<'a>(
+    webhook: Webhook<'a>,
+    failures: &[Failure],
+    investigation: &Investigation,
+) -> Option<Broken<'a>> {
+    let failure = failures.iter().find(|it| std::ptr::eq(it.webhook.spec, webhook.spec))?;
+    let rules = webhook.rules_in_effect(&investigation.context.cluster.catalog);
+    Some(Broken { webhook, fault: Fault::CallFails(CallError::of(failure.said.message()?)), rules })
 }
 
 fn examine<'a>(webhook: Webhook<'a>, investigation: &mut Investigation) -> Option<Broken<'a>> {

@@ -2,6 +2,7 @@
 
 mod diagnose;
 mod explain;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -11,21 +12,24 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use strum::VariantNames;
 
-use super::Check;
-use crate::config::minutes;
+use super::{Check, Wake};
+use crate::activity::Input;
 use crate::context::Context;
 use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
-use crate::finding::{ObjectRef, Role};
+use crate::finding::snapshot::Counters;
+use crate::finding::{ObjectRef, Role, Severity};
 use crate::k8s::resources::{
     CRDS, ENDPOINT_SLICES, MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS,
 };
 use crate::model::time::Wall;
 use crate::sweep::{Proof, Suspect, Sweep, Timing};
 use crate::waits::webhooks::{Fault, Webhook, admission, conversions, has_configurations};
-use diagnose::{Broken, Outage, diagnose};
+use crate::waits::{Deletions, Root, Waits};
+use diagnose::{Broken, Outage, SETTLE, diagnose};
 use explain::Reason;
+use state::{Errors, Failure};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "broken-webhook",
@@ -35,14 +39,14 @@ pub const CHECK: Descriptor = Descriptor {
     nature: Nature::Condition(Onset::Since),
     // Once there is a webhook it is investigated, so the check follows its Service too.
     interests: &[Interest::Resources(&[MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, CRDS])],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,
     runbook: include_str!("../../../docs/runbooks/PlumblineBrokenWebhook.md"),
     listing: Listing {
         finds: "An admission or conversion webhook that cannot be called, and what it intercepts.",
-        severities: "warning; info with `failurePolicy: Ignore`",
+        severities: "warning; critical if it stops pods across namespaces; info with `failurePolicy: Ignore`",
         summary: "A webhook of {name} cannot be called",
         impact: "The API server refuses every request that needs this webhook.",
         table: DashboardTable::Webhooks,
@@ -51,15 +55,18 @@ pub const CHECK: Descriptor = Descriptor {
     },
 };
 
-const SETTLE: Duration = minutes(2);
-
 #[derive(Default)]
 pub struct BrokenWebhook {
     /// When each outage began, by [`backend`].
     began: HashMap<String, Wall>,
+    errors: Errors,
 }
 
 impl Check for BrokenWebhook {
+    fn observe(&mut self, input: &Input, _: &Context, counters: &mut Counters) -> Wake {
+        Wake::Later.only_if(self.errors.observe(input, counters))
+    }
+
     fn has_input(&self, context: &Context) -> bool {
         has_configurations(context.cluster)
     }
@@ -74,13 +81,28 @@ impl Check for BrokenWebhook {
             }
         }
         let began_before = std::mem::take(&mut self.began);
+        if backends.is_empty() {
+            return;
+        }
+        let waits = Waits::new(Deletions::new(cluster, None));
+        let mut failures: BTreeMap<String, Vec<Failure>> = BTreeMap::new();
+        for failure in self.errors.failures(sweep.context.settle(SETTLE), sweep) {
+            failures.entry(backend(failure.webhook)).or_default().push(failure);
+        }
         for (backend, webhooks) in backends {
             // Nothing in the cluster changes when a certificate expires, so ask for a sweep then.
             for expiry in webhooks.iter().filter_map(|webhook| webhook.spec.ca_expires) {
                 sweep.is_older(expiry, Duration::ZERO);
             }
             let began = began_before.get(&backend).copied();
-            let began = judge(&backend, &webhooks, began, sweep);
+            let began = judge(
+                &backend,
+                &webhooks,
+                failures.remove(&backend).unwrap_or_default(),
+                began,
+                &waits,
+                sweep,
+            );
             self.began.extend(began.map(|began| (backend, began)));
         }
     }
@@ -95,12 +117,14 @@ fn backend(webhook: Webhook) -> String {
 fn judge<'a>(
     backend: &str,
     webhooks: &[Webhook<'a>],
+    failures: Vec<Failure<'a>>,
     began: Option<Wall>,
+    waits: &Waits<'a, '_>,
     sweep: &mut Sweep<'a, '_>,
 ) -> Option<Wall> {
     let context = sweep.context;
     let mut investigation = sweep.investigate();
-    let Some(outage) = diagnose(webhooks, &mut investigation) else {
+    let Some(outage) = diagnose(webhooks, failures, waits, &mut investigation) else {
         let is_unjudged = sweep.note_unjudged("webhooks", &investigation);
         // A finding stays while its Service cannot be read, or is back and yet to be read.
         let began = began.filter(|_| is_unjudged || investigation.is_awaited())?;
@@ -144,5 +168,11 @@ fn suspect_of(backend: &str, outage: &Outage, sweep: &Sweep) -> Suspect {
     let service = webhook.service().filter(|_| !matches!(fault, Fault::ExpiredCa(_)));
     suspect.mention(Role::Blocker, service);
     suspect.mention(Role::Blocker, outage.pods.iter().copied());
+    suspect.mention(Role::HeldUp, outage.held_up.iter().copied());
+    suspect.namespaces.extend(outage.held_up.iter().map(|it| it.object.namespace().to_string()));
+    // Another webhook of the same configuration may have a Service that works.
+    let links = outage.root.below.iter().skip(usize::from(webhook.spec.service.is_some()));
+    suspect.stands_for.extend(links.map(Root::from));
+    suspect.accepted_as = Some(Severity::Warning);
     suspect
 }

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::context::Mode;
+use crate::finding::Role;
 use crate::tests::objects::*;
 use crate::tests::webhooks::*;
 use crate::tests::world::{World, says};
@@ -31,7 +32,7 @@ fn a_leftover_webhook_is_reported_with_what_it_intercepts() {
     world.wait(115.0);
     world.expect(&[]);
     world.wait(8.0);
-    let finding = world.expect(&["warning no-service leftover ×1"]);
+    let finding = world.expect(&["critical no-service leftover ×1"]);
     says(
         &finding.cause,
         &["hooks/backend does not exist", "CREATE of pods; DELETE and UPDATE of deployments.apps."],
@@ -55,9 +56,12 @@ fn the_webhooks_of_one_service_are_one_finding_whose_id_outlasts_its_reason() {
     let mut world = with_backend(world, &[Some(false)]);
     world.put(&unready("hooks/backend-0", "Running", "CrashLoopBackOff"));
     world.wait(10.0);
-    let together = world.expect(&["warning no-endpoints strict ×3"]);
+    let together = world.expect(&["critical no-endpoints strict ×3"]);
     assert_eq!((&together.id, together.since), (&alone.id, alone.since));
-    says(&together.cause, &["backend-0 is held up by CrashLoopBackOff", "widgets.example.com"]);
+    says(
+        &together.cause,
+        &["backend-0, which is not ready. It keeps crashing", "widgets.example.com"],
+    );
     world.pin_text("no-endpoints");
     world.put(&endpoints(&[Some(true)]));
     world.wait(10.0);
@@ -70,7 +74,7 @@ fn a_service_without_the_port_has_no_endpoint_for_the_webhook() {
     world.put(&validating("right"));
     world.put(&validating("wrong").with("/webhooks/0/clientConfig/service/port", 9443));
     world.wait(125.0);
-    says(&world.expect(&["warning no-endpoints wrong ×1"]).cause, &["has no port 9443"]);
+    says(&world.expect(&["critical no-endpoints wrong ×1"]).cause, &["has no port 9443"]);
 }
 
 #[test]
@@ -82,7 +86,7 @@ fn a_ca_bundle_has_expired_once_its_last_certificate_has() {
     world.wait(9.4 * 3600.0);
     world.expect(&[]);
     world.wait(600.0);
-    says(&world.expect(&["warning expired-ca aging ×1"]).cause, &["2026-01-02T00:00:00Z"]);
+    says(&world.expect(&["critical expired-ca aging ×1"]).cause, &["2026-01-02T00:00:00Z"]);
     world.pin_text("expired-ca");
 }
 
@@ -97,7 +101,7 @@ fn a_url_is_judged_by_its_ca_alone_and_never_shown() {
     world.put(&outside("old", 2020));
     world.put(&outside("current", 2099));
     world.wait(125.0);
-    world.expect(&["warning expired-ca old ×1"]);
+    world.expect(&["critical expired-ca old ×1"]);
     assert!(!format!("{:?}", world.snapshot()).contains("hunter2"));
 }
 
@@ -163,7 +167,7 @@ fn starting_pods_get_minutes_however_short_the_settle_time() {
         world.wait(295.0);
         world.expect(&[]);
         world.wait(8.0);
-        world.expect(&["warning no-endpoints fresh ×1"]);
+        world.expect(&["critical no-endpoints fresh ×1"]);
     }
 }
 
@@ -179,7 +183,7 @@ fn a_stopping_pod_gets_its_grace_and_other_pods_excuse_nothing() {
     world.wait(55.0);
     world.expect(&[]);
     world.wait(8.0);
-    world.expect(&["warning no-endpoints stopped ×1"]);
+    world.expect(&["critical no-endpoints stopped ×1"]);
 }
 
 #[test]
@@ -189,10 +193,10 @@ fn an_old_outage_is_found_again_at_once_after_a_restart() {
     world.put(&endpoints(&[]).with("/metadata/managedFields", written));
     world.put(&validating("down"));
     world.wait(600.0);
-    let before = world.expect(&["warning no-endpoints down ×1"]);
+    let before = world.expect(&["critical no-endpoints down ×1"]);
     world.restart();
     world.wait(5.0);
-    let after = world.expect(&["warning no-endpoints down ×1"]);
+    let after = world.expect(&["critical no-endpoints down ×1"]);
     assert_eq!((&after.id, after.since), (&before.id, before.since));
 }
 
@@ -204,7 +208,7 @@ fn a_dump_shows_an_old_fault_and_not_an_install_under_way() {
     world.put(&validating("new").with("/webhooks/0/clientConfig/service/name", "next"));
     world.mode = Mode::Offline;
     world.restart();
-    let finding = world.expect(&["warning no-endpoints old ×1"]);
+    let finding = world.expect(&["critical no-endpoints old ×1"]);
     assert_eq!(finding.evidence[0].file.as_deref(), Some("dump.json"));
 }
 
@@ -224,11 +228,62 @@ fn a_backend_that_cannot_be_read_is_a_gap_and_its_finding_stays() {
 
     world.evidence_fails = false;
     world.wait(60.0);
-    world.expect(&["warning no-endpoints strict ×1"]);
+    world.expect(&["critical no-endpoints strict ×1"]);
     assert!(gaps(&world).is_empty());
 
     world.evidence_fails = true;
     world.wait(3600.0);
-    world.expect(&["warning no-endpoints strict ×1"]);
+    world.expect(&["critical no-endpoints strict ×1"]);
     assert_eq!((gaps(&world).len(), world.started.len()), (1, 1));
+}
+
+#[test]
+fn a_webhook_with_a_ready_pod_that_cannot_be_reached_is_one_finding_with_what_it_holds_up() {
+    let cases = [
+        ("context deadline exceeded", "firewall"),
+        (
+            "tls: failed to verify certificate: x509: certificate signed by unknown authority",
+            "caBundle",
+        ),
+    ];
+    for (error, advice) in cases {
+        let mut world = with_backend(World::new(), &[Some(true)]);
+        world
+            .put(&validating("binder").with(&format!("{RULE}/resources"), json!(["pods/binding"])));
+        world.stays_quiet();
+        let message = format!(
+            "Internal error occurred: failed calling webhook \"binder.example.com\": {error}"
+        );
+        let refused = json!([{"type": "PodScheduled", "status": "False", "reason": "SchedulerError",
+            "message": message, "lastTransitionTime": world.stamp(0)}]);
+        let mut pods = Vec::new();
+        for address in ["a/db", "b/queue"] {
+            let set = workload("StatefulSet", address).with("/status/readyReplicas", 0);
+            let pod =
+                pod(&format!("{address}-0")).owned_by(&world.put(&set)).with("/spec/nodeName", "");
+            pods.push(
+                world.put(&pod.with("/status", json!({"phase": "Pending", "conditions": refused}))),
+            );
+        }
+        world.wait(900.0);
+        let finding = world.expect(&["critical call-fails binder ×1"]);
+        assert_eq!(crate::tests::stage::links(&finding, Role::HeldUp), ["db", "queue"]);
+        says(&finding.fix.text, &[advice]);
+        pods.iter().for_each(|pod| world.delete(pod));
+        world.wait(5.0);
+        assert!(world.snapshot().findings.iter().all(|it| it.check != "broken-webhook"));
+    }
+}
+
+#[test]
+fn a_webhook_that_would_refuse_its_own_pods_says_so_before_anyone_deletes_them() {
+    let exempt = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["hooks"]}]});
+    for (selector, is_trap) in [(json!({}), true), (exempt, false)] {
+        let mut world = with_backend(World::new(), &[Some(false)]);
+        world.put(&unready("hooks/backend-0", "Running", "CrashLoopBackOff"));
+        world.put(&validating("gate").with("/webhooks/0/namespaceSelector", selector));
+        world.wait(400.0);
+        let finding = world.expect(&["critical no-endpoints gate ×1"]);
+        assert_eq!(finding.fix.text.contains("refuse its own new pods"), is_trap);
+    }
 }

@@ -125,7 +125,7 @@ impl<'a> Storm<'a> {
     }
 
     pub fn object(&self) -> ObjectRef {
-        self.entry.map_or_else(|| object_ref(&self.event.regarding), ObjectRef::from)
+        self.entry.map_or_else(|| ObjectRef::from(&self.event.regarding), ObjectRef::from)
     }
 
     fn own_group(&self, context: &Context) -> Group {
@@ -239,7 +239,7 @@ pub struct Flood<'a> {
 
 impl Flood<'_> {
     pub fn example(&self) -> ObjectRef {
-        object_ref(&self.sample.example)
+        ObjectRef::from(&self.sample.example)
     }
 
     /// Events about many Namespaces do not belong to the first one.
@@ -279,10 +279,6 @@ fn across_namespaces<'a>(all: &[(&'a Key, &'a Sample)], context: &Context) -> Op
     let of_others = together.count() - busiest.new_events.count();
     let flood = Flood { key, sample: busiest, burst, namespaces: Some(all.len()) };
     (of_others * MIN_SHARE_OF_OTHERS + 1 >= rate.changes.into()).then_some(flood)
-}
-
-fn object_ref(Regarding { api_version, kind, namespace, name, .. }: &Regarding) -> ObjectRef {
-    ObjectRef::new(api_version, kind, namespace, name)
 }
 
 /// By name, since the Events of a static pod do not have its mirror's uid.

@@ -34,7 +34,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Storm,
     interests: &[],
-    tier: Tier::Symptom,
+    tiers: &[Tier::Symptom],
     needs_time: Some(
         "a rise cannot be measured in one look, so high counts are judged by their time span, and floods not at all",
     ),
@@ -109,7 +109,11 @@ fn is_explained(storm: &Storm, sweep: &Sweep) -> bool {
     let workload = storm.entry.and_then(|entry| sweep.context.cluster.workload_of(entry.object));
     let events = uid.map(|uid| Symptom::Events(uid, storm.event.reason.clone()));
     let churn = storm.entry.into_iter().chain(workload).map(|it| Symptom::Churn(it.object.uid));
-    events.into_iter().chain(churn).any(|symptom| sweep.is_explained(&symptom))
+    events
+        .into_iter()
+        .chain(uid.map(Symptom::AllEvents))
+        .chain(churn)
+        .any(|symptom| sweep.is_explained(&symptom))
 }
 
 /// OpenShift's kubelet writes a second Event for each probe that fails.

@@ -31,7 +31,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Incident,
     interests: &[],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: Some(
         "a force delete shows only as it happens, or in an audit log with request bodies",
     ),

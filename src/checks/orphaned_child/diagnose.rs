@@ -272,6 +272,8 @@ impl<'a> Released<'a> {
             None => types.clone().any(|api| cluster.coverage.is_listed(&api.resource, namespace)),
         };
         let (state, controller) = match found {
+            // The collector strips the references before it lets the controller go.
+            Some(entry) if entry.object.deletion.is_some() => (Controller::Gone, named.clone()),
             Some(entry) => (Controller::Exists, entry.into()),
             None if is_gone => (Controller::Gone, named.clone()),
             None => (Controller::Unseen, named.clone()),

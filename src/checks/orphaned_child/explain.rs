@@ -247,7 +247,12 @@ impl Cause for Released<'_> {
             Controller::Gone => "create the controller again with the same selector",
             Controller::Unseen => "make sure that the controller exists and selects the labels",
         };
-        let advice = text!("To have " {them} " adopted, " {keep} ". Otherwise delete " {them} ", which stops whatever runs there.");
+        let runs = ["Pod", "ReplicaSet", "Job"].contains(&kind.as_str());
+        let advice = if runs {
+            text!("To have " {them} " adopted, " {keep} ". Otherwise delete " {them} ", which stops whatever runs there.")
+        } else {
+            text!("Nothing will clean " {them} " up. Create the owner again if its controller adopts what it left. Otherwise delete " {them} " once nothing needs what is there.")
+        };
         Explanation {
             confidence: if self.was_seen { Confidence::Observed } else { Confidence::Inferred },
             summary: text!({children} " " {have} " lost " {their} " controller, " {either} {self.controller} ", and nothing manages " {them} " now."),

@@ -20,13 +20,13 @@ use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
 use crate::finding::snapshot::Counters;
-use crate::k8s::resources::{NAMESPACES, PODS};
 use crate::model::catalog::Access;
 use crate::model::observation::DISCOVERY;
-use crate::model::ownership::{Index, Owner, Verdict};
+use crate::model::ownership::{Owner, Verdict};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
 use crate::sweep::{Proof, Suspect, Sweep, Timing};
+use crate::waits::Root;
 use diagnose::{Orphaned, Orphans, Released, Stalled};
 use explain::Reason;
 use state::{Collector, LostControllers, SETTLE, Stall};
@@ -38,7 +38,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::FirstSuspected),
     interests: &[Interest::Ownership],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: None,
     reads_api_use: false,
     lost_owner: Some(
@@ -66,7 +66,7 @@ impl Check for OrphanedChild {
     fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
         let Input::Object(change) = input else { return Wake::No };
         self.collector.observe(change, context);
-        Wake::Later.only_if(self.lost_controllers.observe(change, counters))
+        Wake::Later.only_if(self.lost_controllers.observe(change, context, counters))
     }
 
     fn detect(&mut self, sweep: &mut Sweep) {
@@ -78,6 +78,7 @@ impl Check for OrphanedChild {
             let is_overdue = self.collector.is_overdue(orphans.reference.uid, sweep);
             report_orphans(orphans, is_overdue, has_backlog, sweep);
         }
+        self.lost_controllers.join_orphanings(sweep);
         self.lost_controllers.forget_deleted(sweep.context.cluster);
         report_released(&self.lost_controllers, sweep);
     }
@@ -101,8 +102,7 @@ fn find_orphans<'a>(sweep: &Sweep<'a, '_>) -> BTreeMap<Uid, Orphans<'a>> {
     for child in namespaced.into_iter().chain(cluster_scoped) {
         let meta = &child.object.meta;
         let verdicts = || meta.owners.iter().map(|it| (it, cluster.verdict(&meta.namespace, it)));
-        if !verdicts().all(|(_, verdict)| verdict.is_lost())
-            || is_in_terminating_namespace(child, sweep.index)
+        if !verdicts().all(|(_, verdict)| verdict.is_lost()) || sweep.index.is_being_deleted(child)
         {
             continue;
         }
@@ -122,12 +122,6 @@ fn find_orphans<'a>(sweep: &Sweep<'a, '_>) -> BTreeMap<Uid, Orphans<'a>> {
         groups.entry(reference.uid).or_insert_with(new).children.push((child, reference));
     }
     groups
-}
-
-/// The namespace controller is about to delete everything there.
-fn is_in_terminating_namespace(entry: Entry, index: &Index) -> bool {
-    let namespace = index.named(NAMESPACES, "", entry.object.namespace());
-    namespace.is_some_and(|it| it.object.deletion.is_some())
 }
 
 fn report_orphans<'a>(
@@ -183,16 +177,16 @@ fn confirm_orphaned(suspect: &mut Suspect, orphans: &Orphans) {
     suspect.confirm_by(Proof::unchanged(orphans.first));
 }
 
-/// Pods, ReplicaSets and Jobs whose controller reference was stripped, by that controller's name.
+/// Pods, ReplicaSets and Jobs whose controller reference was stripped, and whatever else an
+/// orphaning delete left, by their former owner's name.
 fn report_released(lost: &LostControllers, sweep: &mut Sweep) {
     let has_marks = |it: &Entry| it.object.meta.extras().former_controller.is_some();
     let marked = sweep.index.unsound().iter().copied().filter(has_marks);
     let cluster = sweep.context.cluster;
-    let pods = lost.children().filter_map(|uid| cluster.get(PODS, uid));
-    let unmarked = pods.filter(|it| !has_marks(it) && it.object.unread().is_none());
+    let seen = lost.children().filter_map(|uid| cluster.find_uid(uid));
+    let unmarked = seen.filter(|it| !has_marks(it) && it.object.unread().is_none());
     let mut groups: BTreeMap<[&str; 3], Vec<Entry>> = BTreeMap::new();
-    for child in marked.chain(unmarked).filter(|it| !is_in_terminating_namespace(*it, sweep.index))
-    {
+    for child in marked.chain(unmarked).filter(|it| !sweep.index.is_being_deleted(*it)) {
         // The marks name it the same way after a restart, so they come first.
         let by_marks = child.object.meta.extras().former_controller.as_ref().map(|it| &it.name);
         if let Some(name) = by_marks.or_else(|| Some(&lost.of(child)?.name)) {
@@ -200,6 +194,10 @@ fn report_released(lost: &LostControllers, sweep: &mut Sweep) {
             groups.entry(identity).or_default().push(child);
         }
     }
+    // What runs comes first, and the rest of what one delete left joins it.
+    let is_workload = |child: &Entry| child.object.pod().is_some() || has_marks(child);
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, children)| !children.iter().any(is_workload));
     for (identity @ [_, _, name], mut children) in groups {
         children.sort_unstable_by_key(|it| it.address());
         let Some(&first) = children.first() else { continue };
@@ -208,6 +206,9 @@ fn report_released(lost: &LostControllers, sweep: &mut Sweep) {
         let mut suspect = sweep.suspect(first, &identity, Timing::Settles(SETTLE));
         suspect.mention(Role::Owner, [cause.controller.clone()]);
         suspect.covers(&cause.children);
+        let root = Root::named(&["released", first.object.namespace(), name]);
+        suspect.stands_for.push(root);
+        suspect.waits_for.extend((!is_workload(&first)).then_some(root));
         suspect.confirm_by(Proof::unchanged(first));
         sweep.report(suspect, &cause, investigation);
     }

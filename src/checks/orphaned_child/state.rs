@@ -6,12 +6,13 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::diagnose::Orphans;
-use crate::activity::limits::ReleasedChildren;
+use crate::activity::limits::{Orphanings, ReleasedChildren};
 use crate::activity::{Change, EventType, Rank, Table};
 use crate::checkpoint::{Restorer, Saver};
 use crate::config::minutes;
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
+use crate::k8s::finalizers::ORPHAN;
 use crate::k8s::resources::PODS;
 use crate::model::cluster::Cluster;
 use crate::model::object::OwnerRef;
@@ -115,51 +116,84 @@ impl Collector {
     }
 }
 
-/// The controller that each child was seen to lose.
 #[derive(Default)]
-pub struct LostControllers(Table<Uid, OwnerRef, ReleasedChildren>);
+pub struct LostControllers {
+    /// The owner that each child was seen to lose.
+    children: Table<Uid, OwnerRef, ReleasedChildren>,
+    /// Two watches share no order, so both halves of an orphaning delete are kept for a moment: the
+    /// owners that were deleted that way, and the children of other kinds that lost their last owner.
+    orphaning: Table<Uid, Steady, Orphanings>,
+    let_go: Table<Uid, (OwnerRef, Steady), Orphanings>,
+}
 
 impl LostControllers {
-    /// Returns whether the object is among these children.
-    pub fn observe(&mut self, change: &Change, counters: &mut Counters) -> bool {
+    /// Returns whether that may have changed what is to be reported.
+    pub fn observe(&mut self, change: &Change, context: &Context, counters: &mut Counters) -> bool {
         let Change { old, new, event_type, .. } = *change;
+        let now = context.now.steady;
+        let orphans = new.deletion.is_some() && new.has_finalizer(ORPHAN);
+        if orphans {
+            self.orphaning.insert(new.uid, now, counters, |_, at| Rank::by(*at));
+        }
+        let needs_one = new.pod().is_some_and(|pod| !pod.common.mirror)
+            || new.meta.extras().former_controller.is_some();
         if new.controller().is_some()
+            || !needs_one && !new.meta.owners.is_empty()
             || new.deletion.is_some()
             || new.unread().is_some()
             || event_type == EventType::Deleted
         {
-            self.0.remove(&new.uid);
-            return false;
+            self.let_go.remove(&new.uid);
+            return self.children.remove(&new.uid).is_some() && !needs_one || orphans;
         }
-        // Other kinds are let go on purpose, such as a PVC that is to be retained.
-        let needs_one = new.pod().is_some_and(|pod| !pod.common.mirror)
-            || new.meta.extras().former_controller.is_some();
         if let Some(controller) = old.and_then(|old| old.controller()).filter(|_| needs_one) {
-            self.0.insert(new.uid, controller.clone(), counters, |_, _| Rank::by(()));
+            self.children.insert(new.uid, controller.clone(), counters, |_, _| Rank::by(()));
+        } else if let Some(owner) = old.and_then(|old| old.controller().or(old.meta.owners.first()))
+            && !needs_one
+            // It is only its workload's history, which the pods' finding speaks for.
+            && change.api.kind != "ControllerRevision"
+        {
+            self.let_go.insert(new.uid, (owner.clone(), now), counters, |_, (_, at)| Rank::by(*at));
+            return true;
         }
-        self.0.contains_key(&new.uid)
+        self.children.contains_key(&new.uid)
+    }
+
+    /// Apart from an orphaning delete, other kinds are let go on purpose, such as a PVC that is to be retained.
+    pub fn join_orphanings(&mut self, sweep: &mut Sweep) {
+        let (cluster, now) = (sweep.context.cluster, sweep.context.now.steady);
+        for (uid, (owner, _)) in
+            self.let_go.take_where(|_, (owner, _)| self.orphaning.contains_key(&owner.uid))
+        {
+            self.children.insert(uid, owner, sweep.counters, |_, _| Rank::by(()));
+        }
+        self.let_go.retain(|_, (_, at)| now.since(*at) < BACKLOG_PAUSE);
+        self.orphaning.retain(|uid, at| {
+            *at = if cluster.find_uid(*uid).is_some() { now } else { *at };
+            now.since(*at) < BACKLOG_PAUSE
+        });
     }
 
     pub fn children(&self) -> impl Iterator<Item = Uid> {
-        self.0.keys().copied()
+        self.children.keys().copied()
     }
 
     pub fn of(&self, child: Entry) -> Option<&OwnerRef> {
-        self.0.get(&child.object.uid)
+        self.children.get(&child.object.uid)
     }
 
     pub fn forget_deleted(&mut self, cluster: &Cluster) {
         // What was restored is not in the model before its resource has been listed.
         if !cluster.coverage.is_behind(PODS, "") {
-            self.0.retain(|uid, _| cluster.find_uid(*uid).is_some());
+            self.children.retain(|uid, _| cluster.find_uid(*uid).is_some());
         }
     }
 
     pub fn save(&mut self, saver: &mut Saver) {
-        self.0.save(saver, RELEASED);
+        self.children.save(saver, RELEASED);
     }
 
     pub fn restore(&mut self, restorer: &mut Restorer) {
-        self.0 = restorer.take(RELEASED);
+        self.children = restorer.take(RELEASED);
     }
 }

@@ -39,7 +39,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Usage,
     interests: &[Interest::Resources(&[API_REQUEST_COUNTS, CRDS])],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: None,
     reads_api_use: true,
     lost_owner: None,

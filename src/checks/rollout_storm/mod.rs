@@ -34,7 +34,7 @@ pub const CHECK: Descriptor = Descriptor {
     nature: Nature::Storm,
     // `observe` wakes it for each rollout.
     interests: &[],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: Some(
         "past rollouts are read from revisions, which name no writer and show no fight over replicas",
     ),

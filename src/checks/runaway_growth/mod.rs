@@ -38,7 +38,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::FirstSuspected),
     interests: &[],
-    tier: Tier::Effect,
+    tiers: &[Tier::Effect],
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,

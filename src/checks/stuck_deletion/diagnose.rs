@@ -59,7 +59,7 @@ pub fn diagnose<'a>(
     for (entry, cause, own) in diagnosed {
         // Objects of one kind have the same evidence, so one of each is cited.
         if kinds.insert(&entry.api.resource) {
-            investigation.absorb(own);
+            investigation.absorb(own.finish());
         } else {
             investigation.wait_with(&own);
         }
@@ -85,6 +85,7 @@ fn cite_deletion(entry: Entry, investigation: &mut Investigation) {
 fn symptoms(causes: &[(Entry, RootCause)], ends: &[End]) -> Vec<Symptom> {
     let (mut symptoms, mut shared) = (Vec::new(), HashSet::<&Name>::new());
     for (entry, cause) in causes {
+        symptoms.extend(cause.alike.iter().map(|it| Symptom::AllEvents(it.object.uid)));
         for (uid, reason) in &cause.events {
             if *uid != entry.object.uid {
                 symptoms.push(Symptom::Events(*uid, reason.clone()));

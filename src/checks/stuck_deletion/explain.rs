@@ -33,7 +33,8 @@ impl Cause for Stuck<'_> {
         }
         named.iter().for_each(|link| lead.push(text!("waits for " {link} ", which ")));
 
-        let mut explanation = self.cause.explain(summary, lead);
+        let links = self.cause.links([self.top].into_iter().chain(named.iter().copied()));
+        let mut explanation = self.cause.explain(summary, text!({lead} {self.cause.text}), links);
         if (1..self.ends.len()).contains(&self.covered.len()) {
             let mut covered = self.covered.clone();
             covered.dedup_by_key(|entry| entry.object.uid);

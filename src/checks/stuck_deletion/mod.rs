@@ -20,13 +20,15 @@ use crate::finding::descriptor::{
     DashboardTable, Descriptor, Interest, Listing, Nature, Onset, Tier,
 };
 use crate::finding::snapshot::Counters;
-use crate::k8s::resources::CRDS;
+use crate::k8s::resources::{CRDS, NODES, PODS};
 use crate::model::marks::Mark;
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::sweep::{Proof, Suspect, Sweep, Timing};
+use crate::sweep::{Proof, Suspect, Sweep, Symptom, Timing};
 use crate::waits::webhooks::{Mention, named_in};
-use crate::waits::{Blocker, Chains, DeletionWarnings, Deletions, End, Graph, Reason, Wait, Waits};
+use crate::waits::{
+    Blocker, Chains, DeletionWarnings, Deletions, End, Graph, Reason, Root, Wait, Waits,
+};
 use diagnose::{Stuck, diagnose};
 use state::LastBlocked;
 
@@ -37,7 +39,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::DeletionRequested),
     interests: &[Interest::Marked(Mark::Terminating)],
-    tier: Tier::Cause,
+    tiers: &[Tier::Deletion],
     needs_time: None,
     reads_api_use: false,
     lost_owner: None,
@@ -75,12 +77,13 @@ impl Check for StuckDeletion {
             .map(|entry| entry.object.uid)
             .collect();
         self.last_blocked.keep_only(&overdue);
+        excuse_draining_nodes(sweep);
         if overdue.is_empty() {
             return;
         }
         let is_overdue = |entry: Entry| overdue.contains(&entry.object.uid);
-        let deletions = &Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue);
-        let waits = Waits { deletions, rollout: None };
+        let waits = Waits::new(Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue));
+        let deletions = &waits.deletions;
         let graph = Graph::walk(&waits, deletions.all(), &mut sweep.investigate());
         for entry in deletions.all().iter().filter(|entry| is_overdue(**entry)) {
             self.last_blocked.note(*entry, graph.waits_of(*entry), now.steady);
@@ -90,7 +93,9 @@ impl Check for StuckDeletion {
         in_cycles.iter().for_each(|entry| self.last_blocked.note_cycle(*entry));
         let cycles = in_cycles.into_iter().map(|entry| (entry, Blocker::Collector { child: None }));
         let stuck: Vec<End> = (graph.ends().chain(cycles))
-            .filter(|end| is_overdue(end.0) && self.last_blocked.is_stuck(*end, deletions, sweep))
+            .filter(|end| {
+                is_overdue(end.0) && self.last_blocked.is_stuck(*end, deletions, &graph, sweep)
+            })
             .collect();
 
         let reported = stuck.iter().map(|(entry, _)| entry.object.uid).collect();
@@ -100,6 +105,27 @@ impl Check for StuckDeletion {
             if let Some(stuck) = diagnose(ends, &waits, &chains, &mut investigation) {
                 sweep.report(suspect(&stuck, &identity, &chains, sweep), &stuck, investigation);
             }
+        }
+    }
+}
+
+/// Whoever drains a deleted node reports a failure for as long as a pod is left, even within its grace.
+fn excuse_draining_nodes(sweep: &mut Sweep) {
+    let cluster = sweep.context.cluster;
+    let terminating =
+        |resource| cluster.table(resource).into_iter().flat_map(|it| it.marked(Mark::Terminating));
+    for node in terminating(NODES) {
+        let is_on_it = |pod: Entry| {
+            pod.object.pod().is_some_and(|pod| pod.node.as_deref() == Some(&node.object.name))
+        };
+        let stuck_after = sweep.context.config.stuck_after;
+        let last_due = terminating(PODS)
+            .filter(|pod| is_on_it(*pod))
+            .map(|pod| pod.object.deletion_due())
+            .max();
+        if last_due.is_some_and(|due| !sweep.is_older(due, stuck_after)) {
+            let owners = cluster.controllers(node.object).chain([node]);
+            sweep.excuse(&Vec::from_iter(owners.map(|it| Symptom::AllEvents(it.object.uid))));
         }
     }
 }
@@ -123,6 +149,8 @@ fn suspect<'a>(
     let all = chains.stuck_behind(&stuck.ends);
     suspect.count = all.len() as u64;
     suspect.spans(&all);
+    suspect.stands_for.extend(all.iter().copied().map(Root::from));
+    suspect.ends_at(&stuck.cause);
     suspect.confirm_by(Proof::terminating(top));
     suspect.confirm_by(Proof::terminating(bottom));
     suspect.mention(Role::WaitsFor, stuck.named_links().iter().copied());
@@ -175,6 +203,7 @@ fn identity(
         Blocker::Finalizer(name) | Blocker::Attached { finalizer: name, .. } => {
             parts(&["finalizer", namespace, resource, name])
         }
+        Blocker::Eviction { .. } => parts(&["eviction", &uid]),
         Blocker::SpecFinalizer(name) => parts(&["finalizer", "spec", name]),
         Blocker::UnseenFinalizer(_) => parts(&["finalizer", &uid]),
         Blocker::ContentFailure(failure) => {

@@ -9,7 +9,7 @@ use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
 use crate::sweep::Sweep;
-use crate::waits::{Blocker, Deletions, End, Wait};
+use crate::waits::{Blocker, Deletions, End, Graph, Wait};
 
 /// The namespace controller needs about six seconds for an empty namespace.
 const NAMESPACE_TAKES: Duration = Duration::from_secs(15);
@@ -49,13 +49,21 @@ impl LastBlocked {
         &self,
         (entry, blocker): End,
         deletions: &Deletions,
+        graph: &Graph,
         sweep: &mut Sweep,
     ) -> bool {
         let stuck_after = sweep.context.config.stuck_after;
         if let Blocker::Finalizer(_) = blocker {
-            // Its controller commonly waits for the children that it has deleted.
+            // Its controller commonly waits for the children that it has deleted, and they for theirs.
             let children = deletions.terminating_children(entry);
-            let latest = children.map(|child| child.object.deletion_due()).max();
+            let below = children.flat_map(|child| {
+                let waited_for = graph.waits_of(child).filter_map(|wait| match wait {
+                    Wait::Object(next) => Some(next.object.deletion_due()),
+                    Wait::Blocker(_) => None,
+                });
+                waited_for.chain([child.object.deletion_due()])
+            });
+            let latest = below.max();
             return latest.is_none_or(|latest| sweep.is_older(latest, stuck_after));
         }
         if !may_be_passing(blocker) {

@@ -1,23 +1,24 @@
 //! Decides whether an unfinished rollout is stuck, and follows it to what it waits for.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::state::Track;
 use crate::config::minutes;
+use crate::context::Context;
 use crate::evidence::Investigation;
+use crate::evidence::controller::is_renewed;
 use crate::finding::text::{Text, text};
+use crate::k8s::resources::LEASES;
 use crate::model::Name;
-use crate::model::facts::{ContainerFacts, StatusCondition};
-use crate::model::message::Message;
-use crate::model::pod::Readiness;
+use crate::model::facts::{ContainerFacts, Field, Selector, StatusCondition};
+use crate::model::pod::{Phase, Readiness};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
 use crate::model::workload::{Trouble, Workload, WorkloadKind};
-use crate::sweep::Sweep;
-use crate::waits::{
-    Blocker, Category, Deletions, FAILED_CREATE, Graph, Rollout, RootCause, Waits, down_node,
-};
+use crate::sweep::{Sweep, Symptom};
+use crate::waits::{Category, Chain, Rollout, RootCause, Waits, down_node};
 
 /// How many of a workload's pods are read in search of a crash loop.
 const MAX_PODS_READ: usize = 3;
@@ -29,21 +30,20 @@ const MAX_BACK_OFF: Duration = minutes(5);
 const MIN_SLACK: Duration = minutes(5);
 
 pub struct StuckWorkload<'a> {
-    pub rollout: Rollout<'a>,
+    pub rollout: Rc<Rollout<'a>>,
     /// Its own controller says so.
     pub is_past_deadline: bool,
     pub began: Option<Wall>,
     pub cause: WaitsFor<'a>,
-    /// The Events that it accounts for, by object and reason.
-    pub events: Vec<(Uid, Name)>,
+    pub symptoms: Vec<Symptom>,
 }
 
 pub enum WaitsFor<'a> {
-    Admission(RootCause<'a>),
+    Admission(Chain<'a>),
     /// `tally` counts all the pods that wait.
     Pod {
         pod: Entry<'a>,
-        root: RootCause<'a>,
+        chain: Chain<'a>,
         tally: Text,
     },
     /// None of its pods waits, and nothing shows why no other is made.
@@ -52,18 +52,23 @@ pub enum WaitsFor<'a> {
 }
 
 impl<'a> WaitsFor<'a> {
-    pub fn root(&self) -> Option<&RootCause<'a>> {
+    pub fn chain(&self) -> Option<&Chain<'a>> {
         match self {
-            Self::Admission(root) | Self::Pod { root, .. } => Some(root),
+            Self::Admission(chain) | Self::Pod { chain, .. } => Some(chain),
             Self::NextPod | Self::UnseenPods => None,
         }
+    }
+
+    pub fn root(&self) -> Option<&RootCause<'a>> {
+        self.chain().map(|chain| &chain.cause)
     }
 }
 
 impl StuckWorkload<'_> {
     pub fn crash_looping_pod(&self) -> Option<Uid> {
-        let WaitsFor::Pod { pod, root, .. } = &self.cause else { return None };
-        (root.category == Category::CrashLoop && !self.is_past_deadline).then_some(pod.object.uid)
+        let WaitsFor::Pod { pod, chain, .. } = &self.cause else { return None };
+        (chain.cause.category == Category::CrashLoop && !self.is_past_deadline)
+            .then_some(pod.object.uid)
     }
 
     pub fn failing_webhook(&self) -> Option<Name> {
@@ -76,7 +81,7 @@ impl StuckWorkload<'_> {
 pub fn diagnose<'a>(
     mut rollout: Rollout<'a>,
     track: Track,
-    deletions: &Deletions<'a, '_>,
+    waits: &Waits<'a, '_>,
     sweep: &mut Sweep,
     investigation: &mut Investigation<'a, '_>,
 ) -> Option<StuckWorkload<'a>> {
@@ -93,18 +98,27 @@ pub fn diagnose<'a>(
         }
         None => (true, stuck_by_custom_condition(&mut rollout, investigation)?.since),
     };
-    let waits = Waits { deletions, rollout: Some(&rollout) };
-    let end = Graph::walk(&waits, &[rollout.entry], investigation).ends().next();
-    let cause = match end.map(|end| (end, waits.diagnose(end, investigation))) {
-        Some(((_, Blocker::Admission), Some(root))) => WaitsFor::Admission(root),
-        Some(((pod, _), Some(root))) => {
-            WaitsFor::Pod { pod, root, tally: rollout.tally(investigation.index) }
-        }
-        Some((_, None)) => WaitsFor::NextPod,
+    if has_only_standbys(&rollout, investigation) {
+        return None;
+    }
+    let rollout = waits.not_ready.set_rollout(rollout);
+    let cause = match waits.follow(rollout.entry, investigation) {
+        Some(chain) => match chain.below.first() {
+            Some(&pod) => WaitsFor::Pod { pod, chain, tally: rollout.tally(investigation.index) },
+            None => WaitsFor::Admission(chain),
+        },
+        None if rollout.are_pods_seen(sweep.context.cluster) => WaitsFor::NextPod,
         None => WaitsFor::UnseenPods,
     };
-    let events = cause.root().map(|root| root.events.clone()).unwrap_or_default();
-    Some(StuckWorkload { rollout, is_past_deadline, began, cause, events })
+    let symptoms =
+        cause.chain().map(|chain| Symptom::behind(&chain.cause, chain.below.iter().copied()));
+    Some(StuckWorkload {
+        rollout,
+        is_past_deadline,
+        began,
+        cause,
+        symptoms: symptoms.unwrap_or_default(),
+    })
 }
 
 /// Returns the condition that shows it.
@@ -135,7 +149,7 @@ fn stuck_by_custom_condition(
         .filter(|it| it.status == "False" && it.reason == "ProgressDeadlineExceeded")?;
     investigation.cite_condition(rollout.entry, condition);
     let set = rollout.newest_set().filter(|_| rollout.waiting.is_empty());
-    rollout.refusal = set.and_then(|set| failed_create(set, rollout, investigation));
+    rollout.refusal = set.and_then(|set| rollout.failed_create(set, investigation));
     Some(condition.clone())
 }
 
@@ -154,12 +168,14 @@ fn stuck_by_time(
         [object.created(), object.deletion.as_ref().map(|deletion| deletion.deadline)]
     });
     let last_moved = times.chain([track.moved]).flatten().max()?;
-    if !rollout.are_pods_seen(sweep.context.cluster) || !sweep.is_older(last_moved, stuck_after) {
+    let Workload { desired, updated, ready, min_ready_seconds, .. } = *workload;
+    let are_pods_seen = rollout.are_pods_seen(sweep.context.cluster);
+    // With the pods out of view, its status can still show that none was made.
+    if !(are_pods_seen || updated == 0 && ready == 0) || !sweep.is_older(last_moved, stuck_after) {
         return None;
     }
-    let Workload { desired, updated, ready, min_ready_seconds, .. } = *workload;
     if rollout.pods.len() < usize::try_from(desired).unwrap_or(0) {
-        rollout.refusal = failed_create(rollout.entry, rollout, investigation);
+        rollout.refusal = rollout.failed_create(rollout.entry, investigation);
     }
     rollout.failed_pod = never_came_up(rollout, investigation);
     if rollout.refusal.is_none() && rollout.failed_pod.is_none() {
@@ -172,7 +188,7 @@ fn stuck_by_time(
             WorkloadKind::Deployment | WorkloadKind::DaemonSet => updated < desired,
         };
         let min_ready = Duration::from_secs(min_ready_seconds.into());
-        if !is_rolling || !sweep.is_older(last_moved, stuck_after + min_ready) {
+        if !is_rolling || !are_pods_seen || !sweep.is_older(last_moved, stuck_after + min_ready) {
             return None;
         }
     }
@@ -183,18 +199,46 @@ fn stuck_by_time(
     Some(last_moved)
 }
 
-/// An Event is all that these controllers say of a refused pod. A newer pod outdates it.
-fn failed_create(
-    creator: Entry,
-    rollout: &Rollout,
-    investigation: &mut Investigation,
-) -> Option<Message> {
-    let newest_pod = rollout.pods.iter().filter_map(|pod| pod.object.created()).max();
-    let events = investigation.events(creator)?;
-    let event = (events.iter().find(|event| event.reason == FAILED_CREATE))
-        .filter(|event| event.last.is_none() || event.last >= newest_pod)?;
-    investigation.cite_event(event);
-    Some(event.message.clone())
+/// Some controllers are ready only while they lead, so their other replicas never are.
+fn has_only_standbys(rollout: &Rollout, investigation: &mut Investigation) -> bool {
+    let Some(Workload { desired, updated, .. }) = rollout.workload else { return false };
+    let runs = |it: &Entry| {
+        it.object.deletion.is_none()
+            && it
+                .object
+                .pod()
+                .is_some_and(|pod| pod.phase == Phase::Running && pod.common.waiting.is_none())
+    };
+    let mut ready = rollout
+        .pods
+        .iter()
+        .filter(|pod| rollout.waiting.iter().all(|it| it.object.uid != pod.object.uid));
+    let (Some(leader), None) = (ready.next(), ready.next()) else { return false };
+    let is_updated = updated >= desired && usize::try_from(*desired) == Ok(rollout.pods.len());
+    let (context, namespace) = (investigation.context, rollout.entry.object.namespace());
+    if !is_updated || !rollout.waiting.iter().all(runs) || !context.cluster.has_any(LEASES) {
+        return false;
+    }
+    let leases = investigation.objects(
+        LEASES,
+        namespace,
+        Selector::having(Field::LeaseHolder, &leader.object.name),
+    );
+    leases.is_some_and(|leases| leases.iter().any(|lease| is_renewed(lease, context.now.wall)))
+        && rollout.waiting.iter().take(MAX_PODS_READ).all(|pod| {
+            investigation
+                .object(*pod)
+                .is_some_and(|it| it.containers.iter().all(|it| !keeps_restarting(it, &context)))
+        })
+}
+
+/// A former leader has restarted once or twice, when it lost its Lease.
+fn keeps_restarting(container: &ContainerFacts, context: &Context) -> bool {
+    let last_exit = container.last_exit.as_ref().and_then(|exit| exit.at);
+    container.restarts > 0
+        && last_exit.is_none_or(|at| {
+            container.restarts >= MIN_RESTARTS && context.now.age_of(at) < MAX_BACK_OFF * 2
+        })
 }
 
 fn never_came_up<'a>(

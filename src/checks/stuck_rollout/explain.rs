@@ -38,13 +38,15 @@ impl Cause for StuckWorkload<'_> {
         };
         let read_conditions = "Read its events and conditions.";
         let (short_cause, rest, advice, confidence) = match &self.cause {
-            WaitsFor::Admission(root) => return root.explain(summary, Text::default()),
-            WaitsFor::Pod { pod, root, tally } => {
+            WaitsFor::Admission(chain) => {
+                return chain.cause.explain(summary, chain.tell("It"), chain.links());
+            }
+            WaitsFor::Pod { pod, chain, tally } => {
                 let node = pod.object.pod().and_then(|pod| pod.node.as_ref());
                 let place = node.map(|node| text!(" on node " {node}));
                 let subject = text!({pod.api.kind} " " {pod.object.name} {place});
-                let lead = text!({stuck} ", with " {tally} ". " {subject} " ");
-                return root.explain(summary, lead);
+                let cause = text!({stuck} ", with " {tally} ". " {chain.tell_from(1, subject)});
+                return chain.cause.explain(summary, cause, chain.links());
             }
             WaitsFor::NextPod if self.rollout.workload.is_none() => (
                 "no new pod is left",
@@ -76,7 +78,7 @@ impl Cause for StuckWorkload<'_> {
     }
 
     fn explains(&self) -> Vec<Symptom> {
-        self.events.iter().map(|(uid, reason)| Symptom::Events(*uid, reason.clone())).collect()
+        self.symptoms.clone()
     }
 }
 

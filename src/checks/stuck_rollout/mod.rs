@@ -28,7 +28,7 @@ use crate::model::table::Entry;
 use crate::model::uid::Uid;
 use crate::model::workload::{Pace, Workload};
 use crate::sweep::{Proof, Suspect, Sweep, Timing};
-use crate::waits::{Deletions, Rollout};
+use crate::waits::{Deletions, Rollout, Root, Waits};
 use diagnose::{StuckWorkload, diagnose};
 use explain::{NotObserved, Reason};
 use state::Progress;
@@ -40,7 +40,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Condition(Onset::Since),
     interests: &[Interest::Marked(Mark::Unfinished), Interest::Marked(Mark::CustomRevision)],
-    tier: Tier::Cause,
+    tiers: &[Tier::Rollout],
     needs_time: Some("how long a controller has ignored a changed workload shows only over time"),
     reads_api_use: false,
     lost_owner: None,
@@ -104,14 +104,16 @@ impl Check for StuckRollout {
         }
         unobserved.sort_unstable_by_key(|(entry, _)| entry.address());
         self.report_unobserved(&unobserved, sweep);
-        still.sort_unstable_by_key(|entry| entry.address());
+        // The namespace controller deletes pods before their workloads.
+        still.retain(|entry| !sweep.index.is_being_deleted(*entry));
+        still.sort_unstable_by_key(|entry| (entry.object.created(), entry.address()));
         self.report_stuck(&still, sweep);
     }
 }
 
 impl StuckRollout {
     fn report_stuck<'a>(&mut self, workloads: &[Entry<'a>], sweep: &mut Sweep<'a, '_>) {
-        let deletions = Deletions::new(sweep.context.cluster, None);
+        let waits = Waits::new(Deletions::new(sweep.context.cluster, None));
         let mut by_webhook = BTreeMap::new();
         for rollout in Rollout::of_each(sweep.context.cluster, workloads) {
             if rollout.workload.is_none() && !looks_unfinished(&rollout, &sweep.context) {
@@ -119,7 +121,7 @@ impl StuckRollout {
             }
             let (entry, mut investigation) = (rollout.entry, sweep.investigate());
             let track = self.progress.of(entry.object.uid);
-            let stuck = diagnose(rollout, track, &deletions, sweep, &mut investigation);
+            let stuck = diagnose(rollout, track, &waits, sweep, &mut investigation);
             let crash_looping_pod = stuck.as_ref().and_then(StuckWorkload::crash_looping_pod);
             self.progress.note_crash_loop(entry.object.uid, crash_looping_pod);
             let Some(mut stuck) = stuck else {
@@ -134,15 +136,16 @@ impl StuckRollout {
                 continue;
             };
             let (identity, events) =
-                (format!("webhook {webhook}"), std::mem::take(&mut stuck.events));
+                (format!("webhook {webhook}"), std::mem::take(&mut stuck.symptoms));
             let (first, _, workloads) =
                 by_webhook.entry(identity).or_insert((stuck, investigation, Vec::new()));
-            first.events.extend(events);
+            first.symptoms.extend(events);
             workloads.push(entry);
         }
         for (identity, (first, investigation, workloads)) in by_webhook {
             let mut suspect = suspect(&first, &identity, sweep);
             suspect.covers(&workloads);
+            suspect.stands_for.extend(workloads.into_iter().map(Root::from));
             sweep.report(suspect, &first, investigation);
         }
     }
@@ -181,11 +184,16 @@ impl StuckRollout {
 }
 
 fn suspect(stuck: &StuckWorkload, identity: &str, sweep: &Sweep) -> Suspect {
-    let Rollout { entry, ref waiting, .. } = stuck.rollout;
+    let Rollout { entry, ref waiting, .. } = *stuck.rollout;
     let mut suspect = sweep.suspect(entry, &[identity], Timing::Overdue);
     suspect.began = stuck.began;
     suspect.confirm_by(has_not_moved(entry));
-    suspect.rests_on_resource(PODS, entry.object.namespace());
+    if stuck.rollout.refusal.is_none() || stuck.rollout.are_pods_seen(sweep.context.cluster) {
+        suspect.rests_on_resource(PODS, entry.object.namespace());
+    }
+    suspect.waits_for.push(entry.into());
+    suspect.stands_for.push(entry.into());
+    stuck.cause.chain().inspect(|chain| suspect.follows(chain));
     let blockers = stuck.cause.root().into_iter().flat_map(|cause| &cause.blockers);
     suspect.relate(Role::Blocker, blockers.chain(waiting).copied());
     suspect

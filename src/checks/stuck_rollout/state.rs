@@ -1,19 +1,14 @@
 //! When each workload last moved, which its status does not say.
 
-use std::time::Duration;
-
 use hashbrown::HashMap;
 
 use crate::activity::{Change, EventType};
-use crate::config::minutes;
 use crate::context::Context;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
 use crate::model::workload::Workload;
 use crate::sweep::Sweep;
-
-/// A pod without a readiness probe is Ready for a moment at each restart. That is no progress.
-const BRIEFLY_READY: Duration = minutes(2);
+use crate::waits::briefly_ready;
 
 #[derive(Default)]
 pub struct Progress(HashMap<Uid, Track>);
@@ -25,10 +20,6 @@ pub struct Track {
     pub finished: Option<Wall>,
     /// The pod whose crash loop it was last found stuck on.
     pub crash_looping_pod: Option<Uid>,
-}
-
-fn briefly(context: &Context) -> Duration {
-    BRIEFLY_READY.min(context.config.stuck_after)
 }
 
 impl Progress {
@@ -46,7 +37,7 @@ impl Progress {
         };
         let track = self.0.entry(change.new.uid).or_default();
         let was_briefly_ready = (track.finished.take()).is_some_and(|since| {
-            context.now.age_of(since) < briefly(context) && !new.is_unobserved()
+            context.now.age_of(since) < briefly_ready(context) && !new.is_unobserved()
         });
         // A crash loop makes `ready` go up and down for ever, so it counts only when it first drops.
         let has_begun = !old.is_unfinished() && !was_briefly_ready;
@@ -80,7 +71,7 @@ impl Progress {
 
     /// Forgets the workloads that are gone, or have stayed ready.
     pub fn expire(&mut self, is_unfinished: impl Fn(Uid) -> bool, sweep: &mut Sweep) {
-        let briefly = briefly(&sweep.context);
+        let briefly = briefly_ready(&sweep.context);
         self.0.retain(|uid, track| match track.finished {
             Some(since) if track.crash_looping_pod.is_some() => !sweep.is_older(since, briefly),
             Some(since) => sweep.context.now.age_of(since) < briefly,

@@ -43,7 +43,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Storm,
     interests: &[],
-    tier: Tier::Symptom,
+    tiers: &[Tier::Symptom],
     needs_time: Some("one look shows no loop; an audit log shows who writes, but not which fields"),
     reads_api_use: false,
     lost_owner: None,

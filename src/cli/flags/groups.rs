@@ -69,7 +69,7 @@ pub struct ConfigFlags {
     /// How long a suspicion must last [default: 10s; in watch, 1m to 5m by check]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     settle: Option<Duration>,
-    /// How long a deletion may be overdue, or a rollout without progress [default: 10m]
+    /// How long a deletion may be overdue, or a rollout or other owner without progress [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     stuck_after: Option<Duration>,
     /// The Kubernetes release to be ready for [default: the server's next]

@@ -3,14 +3,16 @@
 //! kube's types for the aggregated form refuse `"verbs": null`, which the server writes for a
 //! resource that only holds subresources, as in the custom metrics API.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use k8s_openapi::apimachinery::pkg::version::Info;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::list_page::{ItemReader, leading};
-use crate::decode::json::List;
+use crate::decode::json::{List, OrEmpty};
 use crate::k8s::release::Release;
 use crate::model::catalog::{Access, ApiType};
 
@@ -73,6 +75,13 @@ struct Resource {
     scope: String,
     verbs: Option<Vec<String>>,
     short_names: Option<Vec<String>>,
+    subresources: List<Subresource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Subresource {
+    subresource: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -134,7 +143,17 @@ impl ResourceList {
 }
 
 fn types(resources: Vec<Resource>, group: &str, version: &str) -> Vec<ApiType> {
-    resources.into_iter().filter_map(|resource| resource.of(group, version)).collect()
+    // A legacy document lists each subresource as a resource.
+    let with_status: BTreeSet<String> = (resources.iter())
+        .filter_map(|it| Some(it.resource.strip_suffix("/status")?.to_owned()))
+        .collect();
+    let types = resources.into_iter().filter_map(|resource| {
+        let has_status = with_status.contains(&resource.resource)
+            || resource.subresources.iter().any(|it| it.subresource == "status");
+        let api = resource.of(group, version)?;
+        Some(ApiType { has_custom_status: api.has_custom_status && has_status, ..api })
+    });
+    types.collect()
 }
 
 impl Resource {
@@ -187,6 +206,35 @@ pub struct DefinedVersion {
     pub name: String,
     pub deprecated: bool,
     pub storage: bool,
+    pub schema: OrEmpty<Schema>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Schema {
+    #[serde(rename = "openAPIV3Schema")]
+    root: OrEmpty<SchemaRoot>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SchemaRoot {
+    properties: OrEmpty<Properties>,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    takes_any_field: OrEmpty<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Properties {
+    status: Option<IgnoredAny>,
+}
+
+impl Schema {
+    /// Many kinds have a status without the subresource.
+    pub fn allows_status(&self) -> bool {
+        self.root.properties.status.is_some() || *self.root.takes_any_field
+    }
 }
 
 impl Definition {

@@ -5,6 +5,7 @@
 pub mod api_request_count;
 pub mod api_service;
 pub mod crd;
+pub mod custom;
 pub mod event;
 mod field_owners;
 pub mod namespace;
@@ -12,17 +13,26 @@ pub mod node;
 pub mod pdb;
 pub mod pod;
 mod pod_template;
+pub mod pvc;
+mod rbac;
+mod selector;
 pub mod webhook;
 pub mod workload;
 
+use super::json::name_of;
+use super::tree::Tree;
 use crate::k8s::resources::{
-    ENDPOINT_SLICES, PODS, PVCS, PVS, SERVICES, STATEFUL_SETS, VOLUME_ATTACHMENTS, VOLUME_SNAPSHOTS,
+    API_SERVICES, CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRON_JOBS, ENDPOINT_SLICES, JOBS, LEASES,
+    PODS, PVCS, PVS, ROLE_BINDINGS, ROLES, SERVICES, STATEFUL_SETS, STORAGE_CLASSES,
+    VOLUME_ATTACHMENTS, VOLUME_SNAPSHOTS,
 };
-use crate::model::facts::Field;
+use crate::model::Name;
+use crate::model::facts::{Field, MAX_VALUES};
 
 /// The only values that are kept from outside an object's conditions and phase: by resource, the
 /// field and its path. `*` stands for each item of a list. List only Kubernetes' own settings and
 /// the names of objects, never anything that a user fills freely.
+#[rustfmt::skip]
 const FIELDS: &[(&str, Field, &[&str])] = &[
     (PVCS, Field::AccessMode, &["spec", "accessModes", "*"]),
     (STATEFUL_SETS, Field::UpdateRevision, &["status", "updateRevision"]),
@@ -38,6 +48,22 @@ const FIELDS: &[(&str, Field, &[&str])] = &[
     (VOLUME_ATTACHMENTS, Field::AttachedNode, &["spec", "nodeName"]),
     (VOLUME_SNAPSHOTS, Field::SnapshotSource, &["spec", "source", "persistentVolumeClaimName"]),
     (VOLUME_SNAPSHOTS, Field::SnapshotReady, &["status", "readyToUse"]),
+    (PVCS, Field::BoundVolume, &["spec", "volumeName"]),
+    (STORAGE_CLASSES, Field::Provisioner, &["provisioner"]),
+    (STORAGE_CLASSES, Field::BindingMode, &["volumeBindingMode"]),
+    (JOBS, Field::Suspend, &["spec", "suspend"]),
+    (JOBS, Field::ContainerName, &["spec", "template", "spec", "containers", "*", "name"]),
+    (JOBS, Field::Image, &["spec", "template", "spec", "containers", "*", "image"]),
+    (CRON_JOBS, Field::Suspend, &["spec", "suspend"]),
+    (CRON_JOBS, Field::ConcurrencyPolicy, &["spec", "concurrencyPolicy"]),
+    (CRON_JOBS, Field::Image, &["spec", "jobTemplate", "spec", "template", "spec", "containers", "*", "image"]),
+    (LEASES, Field::LeaseHolder, &["spec", "holderIdentity"]),
+    (LEASES, Field::LeaseRenewed, &["spec", "renewTime"]),
+    (LEASES, Field::LeaseSeconds, &["spec", "leaseDurationSeconds"]),
+    (API_SERVICES, Field::ServiceNamespace, &["spec", "service", "namespace"]),
+    (API_SERVICES, Field::ServiceName, &["spec", "service", "name"]),
+    (ROLE_BINDINGS, Field::RoleName, &["roleRef", "name"]),
+    (CLUSTER_ROLE_BINDINGS, Field::RoleName, &["roleRef", "name"]),
 ];
 
 /// The fields to keep among the facts of this resource's objects, each with its path.
@@ -46,4 +72,20 @@ pub fn fact_fields(resource: &str) -> Vec<(Field, &'static [&'static str])> {
         return pod::REFERENCES.to_vec();
     }
     FIELDS.iter().filter(|row| row.0 == resource).map(|&(_, field, path)| (field, path)).collect()
+}
+
+/// Those that are put together from several values.
+pub fn derived_fields(resource: &str, object: &Tree) -> Vec<(Field, Name)> {
+    let (field, values) = match resource {
+        ROLES | CLUSTER_ROLES => (Field::StatusGrant, rbac::status_grants(object)),
+        ROLE_BINDINGS | CLUSTER_ROLE_BINDINGS => (Field::Account, rbac::accounts(object)),
+        SERVICES => {
+            let selector = object.get("spec").and_then(|spec| spec.get("selector"));
+            let terms = selector.map(Tree::entries).unwrap_or_default().iter().take(MAX_VALUES);
+            let terms = terms.filter_map(|(key, it)| Some(format!("{}={}", &**key, it.scalar()?)));
+            (Field::SelectorTerm, terms.map(|term| name_of(&term)).collect())
+        }
+        _ => return Vec::new(),
+    };
+    values.into_iter().map(|value| (field, value)).collect()
 }

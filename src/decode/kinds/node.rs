@@ -11,6 +11,10 @@ use crate::model::object::{Detail, Node};
 /// From this release on a kubelet reports a terminal phase before its final delete.
 const ENDS_PHASE_FIRST: Release = Release::v1(27);
 
+/// The autoscalers set these in place of a cordon, and then evict.
+const DRAIN_TAINTS: [&str; 3] =
+    ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status<'a> {
@@ -72,6 +76,11 @@ impl<'a> RawNode<'a> {
                 .any(|taint| &*taint.key == "node.kubernetes.io/out-of-service"),
             is_virtual: simulated,
             cordoned: *self.spec.unschedulable,
+            has_drain_taint: self
+                .spec
+                .taints
+                .iter()
+                .any(|taint| DRAIN_TAINTS.contains(&&*taint.key)),
             ends_phase_first: !simulated
                 && version.parse().is_ok_and(|release: Release| release >= ENDS_PHASE_FIRST),
         };

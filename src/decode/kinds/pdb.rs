@@ -1,13 +1,10 @@
 //! PodDisruptionBudgets.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 
-use crate::decode::json::{List, OrEmpty, Text, name_of};
+use super::selector::Selector;
+use crate::decode::json::{OrEmpty, Text};
 use crate::decode::metadata::Metadata;
-use crate::k8s::selector::Requirement;
-use crate::model::Name;
 use crate::model::object::Detail;
 use crate::model::pdb::Pdb;
 
@@ -26,23 +23,6 @@ struct Spec<'a> {
     #[serde(borrow)]
     selector: Option<Selector<'a>>,
     unhealthy_pod_eviction_policy: Text<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Selector<'a> {
-    match_labels: OrEmpty<BTreeMap<Name, Name>>,
-    #[serde(borrow)]
-    match_expressions: List<Expression<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Expression<'a> {
-    #[serde(borrow)]
-    key: Text<'a>,
-    operator: Text<'a>,
-    values: List<Text<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,17 +46,5 @@ impl<'a> RawPdb<'a> {
             observed: status.observed_generation >= metadata.generation.unwrap_or(0),
         };
         (metadata, Detail::Pdb(Box::new(pdb)))
-    }
-}
-
-impl Selector<'_> {
-    fn requirements(&self) -> Box<[Requirement<Name>]> {
-        let labels = (self.match_labels.iter())
-            .map(|(key, value)| Requirement::label(name_of(key), name_of(value)));
-        let expressions =
-            self.match_expressions.iter().map(|Expression { key, operator, values }| {
-                Requirement::expression(key.name(), operator, values.iter().map(Text::name))
-            });
-        labels.chain(expressions).collect()
     }
 }

@@ -9,6 +9,7 @@ use crate::decode::json::{List, OrEmpty, RawCondition, RawJson, Stamp, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::{Field, Protobuf, ProtobufResult, message};
 use crate::decode::tree::Tree;
+use crate::k8s::refusals::CALL_FAILED;
 use crate::model::Name;
 use crate::model::facts::Field::{UsedConfigMap, UsedSecret};
 use crate::model::facts::{self, ContainerFacts, Exit};
@@ -154,6 +155,8 @@ impl<'a> RawPod<'a> {
             mirror: !metadata.annotations.mirror.is_empty(),
             uses_empty_dir: spec.volumes.iter().any(|volume| volume.0.empty_dir.is_some()),
             waiting: status.waiting(),
+            is_binding_refused: (status.conditions.0.with(SCHEDULED, "False"))
+                .is_some_and(|condition| condition.message.contains(CALL_FAILED)),
         };
         let pod = Pod {
             common: Arc::new(common),
@@ -175,6 +178,7 @@ impl<'a> RawPod<'a> {
                 None => Disruption::None,
                 Some("EvictionByEvictionAPI") => Disruption::Eviction,
                 Some("DeletionByPodGC") => Disruption::PodCollection,
+                Some("DeletionByTaintManager") => Disruption::Taint,
                 Some(_) => Disruption::Other,
             },
         };
@@ -262,6 +266,7 @@ fn exit(state: &Tree) -> Option<Exit> {
     Some(Exit {
         code: state.text("exitCode").parse().ok()?,
         reason: state.text("reason").name(),
+        at: state.text("finishedAt").time(),
         ran_for: times.and_then(|(started, finished)| (finished - started).to_std().ok()),
     })
 }

@@ -10,15 +10,14 @@ use serde::{Deserialize, Deserializer};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
+use super::selector::Selector;
 use crate::decode::json::{List, OrEmpty, Text};
 use crate::decode::metadata::Metadata;
 use crate::decode::protobuf::{Field, Protobuf, ProtobufResult, message};
-use crate::decode::tree::Tree;
-use crate::k8s::selector::Requirement;
+use crate::model::Name;
 use crate::model::object::Detail;
 use crate::model::time::Wall;
 use crate::model::webhook::{Rule, ServiceRef, WebhookSpec};
-use crate::model::{Name, value_hash};
 
 const DEFAULT_PORT: i64 = 443;
 
@@ -76,23 +75,6 @@ struct RawRule<'a> {
     scope: Text<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Selector<'a> {
-    #[serde(borrow)]
-    match_labels: Tree<'a>,
-    match_expressions: List<Expression<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Expression<'a> {
-    #[serde(borrow)]
-    key: Text<'a>,
-    operator: Text<'a>,
-    values: Tree<'a>,
-}
-
 impl<'a> RawConfiguration<'a> {
     pub fn split(self) -> (Metadata<'a>, Detail) {
         (self.metadata, Detail::Webhooks(self.webhooks.iter().map(RawWebhook::spec).collect()))
@@ -139,22 +121,6 @@ impl RawRule<'_> {
 
 fn names(list: &[Text]) -> Box<[Name]> {
     list.iter().map(Text::name).collect()
-}
-
-impl Selector<'_> {
-    fn requirements(&self) -> Box<[Requirement<u32>]> {
-        let hash = |value: &Tree| value_hash(value.scalar().unwrap_or_default());
-        let labels = (self.match_labels.entries().iter())
-            .map(|(key, value)| Requirement::label(value_hash(key), hash(value)));
-        let expressions = self.match_expressions.iter().map(|term| {
-            Requirement::expression(
-                value_hash(&term.key),
-                &term.operator,
-                term.values.items().iter().map(hash),
-            )
-        });
-        labels.chain(expressions).collect()
-    }
 }
 
 /// When the last certificate of a CA bundle expires. Unknown if it has none, or one that cannot be read.

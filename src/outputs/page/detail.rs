@@ -67,6 +67,12 @@ fn diagnosis(finding: &Finding) -> Markup {
         p { (printable(&finding.cause)) }
         @for (word, meaning) in others { p.caveat { span.tag { (word) } " " (printable(meaning)) } }
         (drawing::relations(finding))
+        @if !finding.before.is_empty() {
+            h2 #before { "Before it began" }
+            ul.evidence {
+                @for change in &finding.before { li { (printable(&phrases::earlier_change(change))) } }
+            }
+        }
         @if !finding.evidence.is_empty() {
             h2 #evidence { "Evidence" }
             ul.evidence {

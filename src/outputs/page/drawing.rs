@@ -1,4 +1,4 @@
-//! The owner tree, the deletion's chain and the storm's timeline.
+//! The owner tree, the chain and the storm's timeline.
 //!
 //! Trees are nested lists that the style sheet joins with lines, so they wrap on a narrow screen
 //! and a screen reader can walk them.
@@ -19,22 +19,25 @@ use crate::{checks, format};
 /// └─ the others like it
 /// ```
 pub fn relations(finding: &Finding) -> Markup {
-    if finding.related.is_empty() && finding.finalizer.is_none() {
+    if finding.related.is_empty() && finding.finalizer.is_none() && finding.chain.len() < 2 {
         return html! {};
     }
     let with = |roles: &[Role]| -> Vec<&Related> {
-        finding.related.iter().filter(|related| roles.contains(&related.role)).collect()
+        phrases::beside_chain(finding).into_iter().filter(|it| roles.contains(&it.role)).collect()
     };
     let above = with(&[Role::Owner, Role::Trigger, Role::Workload]);
     let unlisted = finding.count.saturating_sub(MAX_RELATED as u64 + 1);
-    let chain = with(&[Role::WaitsFor]).into_iter().rev();
-    let below = chain.fold(
-        chain_end(finding),
-        |rest, link| html! { li { (node(finding, link)) (branch(rest)) } },
-    );
+    // A finding that an earlier release stored has its links among the related objects.
+    let mut chain = Vec::from_iter(with(&[Role::WaitsFor]).into_iter().map(|it| node(finding, it)));
+    if let [_, between @ .., last] = &finding.chain[..] {
+        chain.extend(between.iter().map(|link| named("", &link.object, "waited for")));
+        chain.push(named("culprit", &last.object, &last.waits_for));
+    }
+    let below = (chain.into_iter().rev())
+        .fold(chain_end(finding), |rest, link| html! { li { (link) (branch(rest)) } });
     let children = html! {
         li { (named("focus", &finding.object, "")) (branch(below)) }
-        @for other in with(&[Role::Sibling, Role::SharesTrigger]) { li { (node(finding, other)) } }
+        @for other in with(&[Role::Sibling, Role::HeldUp, Role::SharesTrigger]) { li { (node(finding, other)) } }
         @if with(&[Role::Sibling]).len() >= MAX_RELATED && unlisted > 0 {
             li { span.node.more { (finding.count) " in all" } }
         }
@@ -54,7 +57,7 @@ pub fn relations(finding: &Finding) -> Markup {
 }
 
 fn chain_end(finding: &Finding) -> Markup {
-    let with = |role| finding.related.iter().filter(move |related| related.role == role);
+    let with = |role| phrases::beside_chain(finding).into_iter().filter(move |it| it.role == role);
     html! {
         @for blocker in with(Role::Blocker) { li { (node(finding, blocker)) } }
         @for caller in with(Role::Caller) { li { (node(finding, caller)) } }
@@ -128,7 +131,7 @@ fn named(class: &str, object: &ObjectRef, note: &str) -> Markup {
                 @if !object.namespace.is_empty() { (printable(&object.namespace)) "/" }
                 strong { (printable(&object.name)) }
             }
-            @if !note.is_empty() { " " em { (note) } }
+            @if !note.is_empty() { " " em { (printable(note)) } }
         }
     }
 }

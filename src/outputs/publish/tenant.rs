@@ -46,18 +46,13 @@ impl Notice {
 
 /// The objects that have the fault, the one to tell first.
 fn affected(finding: &Finding) -> impl Iterator<Item = &ObjectRef> {
-    let roles = [Role::Workload, Role::Sibling, Role::WaitsFor, Role::Caller, Role::Owner];
+    let roles =
+        [Role::Workload, Role::Sibling, Role::WaitsFor, Role::HeldUp, Role::Caller, Role::Owner];
     let related = roles.into_iter().flat_map(|role| {
         let in_role = finding.related.iter().filter(move |related| related.role == role);
         in_role.map(|related| &related.object)
     });
     std::iter::once(&finding.object).chain(related).filter(|object| !object.kind.is_empty())
-}
-
-fn mentioned(finding: &Finding) -> impl Iterator<Item = &ObjectRef> {
-    let related = finding.related.iter().map(|related| &related.object);
-    let cited = finding.evidence.iter().map(|evidence| &evidence.object);
-    std::iter::once(&finding.object).chain(related).chain(cited)
 }
 
 pub struct Tenant<'a> {
@@ -122,7 +117,7 @@ impl Tenant<'_> {
                 && evidence.object.home().is_empty()
                 && (evidence.object.kind != "Node" || evidence.source == EvidenceSource::Event)
         });
-        !quotes_the_cluster && !mentioned(finding).any(|object| self.is_foreign(object.home()))
+        !quotes_the_cluster && !finding.objects().any(|object| self.is_foreign(object.home()))
     }
 }
 
@@ -157,7 +152,7 @@ impl<'a> Outside<'a> {
         };
         let others = finding.namespaces.iter().map(String::as_str);
         outside.foreign_names.extend(others.filter(|name| tenant.is_foreign(name)));
-        for object in mentioned(finding) {
+        for object in finding.objects() {
             if tenant.is_foreign(object.home()) {
                 outside.foreign_names.extend([object.home(), &object.name]);
             } else if object.home() == tenant.namespace {

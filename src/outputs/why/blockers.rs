@@ -34,8 +34,7 @@ pub struct Cause {
 
 pub(super) fn of<'a>(target: Entry<'a>, investigation: &Investigation<'a, '_>) -> Option<Blockers> {
     target.object.deletion.as_ref()?;
-    let deletions = &Deletions::new(investigation.context.cluster, None).reading(|_| true);
-    let waits = Waits { deletions, rollout: None };
+    let waits = Waits::new(Deletions::new(investigation.context.cluster, None).reading(|_| true));
     let graph = Graph::walk(&waits, &[target], &mut investigation.another());
     Tree { graph, waits, investigation, seen: HashSet::new() }.branch(target, 0)
 }

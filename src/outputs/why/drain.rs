@@ -12,12 +12,13 @@ use crate::k8s::resources::{
     DAEMON_SETS, JOBS, PDBS, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS,
 };
 use crate::model::cluster::Cluster;
-use crate::model::object::Detail;
 use crate::model::ownership::{Index, Owner, Verdict};
 use crate::model::pdb::Pdb;
-use crate::model::pod::{Phase, Pod, Readiness};
+use crate::model::pod::{Phase, Pod};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
+use crate::model::value_hash;
+use crate::waits::Eviction;
 
 const FORCE: &str = "--force";
 const IGNORE_DAEMON_SETS: &str = "--ignore-daemonsets";
@@ -114,7 +115,7 @@ impl Drain<'_, '_> {
                 row.need(DELETE_EMPTY_DIR, "its emptyDir data would be lost");
             }
             if pod.phase != Phase::Pending && entry.object.deletion.is_none() {
-                self.weigh_pdbs(entry, pod, &mut row);
+                self.weigh_pdbs(entry, &mut row);
             }
             if stays && row.outcome >= Outcome::Unknown {
                 let why =
@@ -179,35 +180,24 @@ impl Drain<'_, '_> {
         row.because.push(format!("{} {} {state}", reference.kind, reference.name));
     }
 
-    fn weigh_pdbs(&mut self, entry: Entry, pod: &Pod, row: &mut Row) {
+    fn weigh_pdbs(&mut self, entry: Entry, row: &mut Row) {
         let namespace = entry.object.namespace();
         if !self.cluster.coverage.is_listed(PDBS, namespace) {
             return row.end(Outcome::Unknown, "PodDisruptionBudgets could not be read");
         }
-        let nearby = self.cluster.entries(PDBS).filter(|it| it.object.namespace() == namespace);
-        let mut covering: Vec<(Entry, &Pdb)> = nearby
-            .filter_map(|it| match &it.object.detail {
-                Detail::Pdb(pdb) if pdb.covers(|key| entry.object.meta.label(key)) => {
-                    Some((it, &**pdb))
-                }
-                _ => None,
-            })
-            .collect();
-        covering.sort_by_key(|(it, _)| &it.object.name);
-        let (named, pdb) = match covering[..] {
-            [] => return,
-            [only] => only,
-            _ => {
-                let names = format::list(covering.iter().map(|(it, _)| &it.object.name));
+        let labels = entry.object.meta.extras().labels.iter();
+        let labels =
+            Vec::from_iter(labels.map(|(key, value)| (value_hash(key), value_hash(value))));
+        let (named, pdb) = match Eviction::of(entry, &labels, self.cluster) {
+            Eviction::Free => return,
+            Eviction::Charged(named, pdb) => (named, pdb),
+            Eviction::Ambiguous(budgets) => {
+                let names = format::list(budgets.iter().map(|it| &it.object.name));
                 return row
                     .end(Outcome::Fails, format!("PDBs {names} select it, and only one may"));
             }
         };
         let Pdb { disruptions_allowed, healthy, wanted_healthy, .. } = *pdb;
-        let is_met = wanted_healthy > 0 && healthy >= wanted_healthy;
-        if pod.readiness != Readiness::Ready && (pdb.lets_unready_go || is_met) {
-            return;
-        }
         let name = &named.object.name;
         let charged = self.charged.entry(named.object.uid).or_default();
         *charged += 1;

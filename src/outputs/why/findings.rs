@@ -22,12 +22,10 @@ pub fn about<'a>(
     let below = descendants(index, target);
     let above: Vec<ObjectRef> = cluster.controllers(target.object).map(ObjectRef::from).collect();
     let distance = |finding: &Finding| {
-        let related = finding.related.iter().map(|related| &related.object);
-        let mut named = related.chain(finding.evidence.iter().map(|evidence| &evidence.object));
         if address(&finding.object) == address(&own) {
             return Some(0);
         }
-        if named.any(|object| address(object) == address(&own)) {
+        if finding.objects().any(|object| address(object) == address(&own)) {
             return Some(1);
         }
         let is_above = above.iter().any(|owner| address(owner) == address(&finding.object));

@@ -234,14 +234,14 @@ pub async fn objects(shared: &Shared, query: &Query) -> Answer {
     let mut objects = Vec::new();
     while let Some(items) = list.batch().await? {
         for item in items {
-            objects.push(item.ok_or(Unreadable::Undecodable)?);
+            // An aggregated API may ignore a selector, and no server knows `Having`.
+            let facts = item.ok_or(Unreadable::Undecodable)?;
+            objects.extend(query.selector.selects(&facts).then_some(facts));
         }
         if objects.len() > MAX_OBJECTS {
             return Err(Unreadable::Undecodable);
         }
     }
-    // An aggregated API may ignore a selector.
-    objects.retain(|facts| query.selector.selects(facts));
     Ok(Facts::Objects(objects.into()))
 }
 

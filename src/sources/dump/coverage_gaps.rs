@@ -94,7 +94,7 @@ pub fn find(inventory: &Inventory, catalog: &Catalog) -> Vec<Gap> {
         add_gap(
             "dump-time",
             format!(
-                "the dump does not say when it was taken, so deletions are judged as of its newest timestamp, {}; include nodes or leases to make that accurate",
+                "the dump does not say when it was taken, so deletions are judged as of its newest timestamp, {}, which is close only if the dump has a running node or its Lease",
                 format::time(now)
             ),
         );

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 
 use super::outline::Metadata;
-use crate::decode::facts::object_facts;
+use crate::decode::facts::{object_facts, object_labels};
 use crate::model::Name;
 use crate::model::catalog::ApiType;
 use crate::model::object::{Detail, Object};
@@ -56,13 +56,22 @@ pub fn saved_object(api: &ApiType, item: &Item, file: Name, json: &str) -> Saved
     let object = match item {
         Item::Object(object, _) => object,
         Item::Event(event) => {
-            return SavedObject { uid: event.uid, file, facts: None, is_terminating: false };
+            return SavedObject {
+                uid: event.uid,
+                file,
+                facts: None,
+                labels: None,
+                is_terminating: false,
+            };
         }
     };
     let is_terminating = object.deletion.is_some();
     let facts = (is_terminating || may_be_asked_about(object))
         .then(|| object_facts(api, object, json.as_bytes()).map(Box::new));
-    SavedObject { uid: object.uid, file, facts: facts.flatten(), is_terminating }
+    // A PodDisruptionBudget selects a pod by them.
+    let needs_labels = facts.is_none() && object.pod().is_some();
+    let labels = needs_labels.then(|| object_labels(json.as_bytes()).into());
+    SavedObject { uid: object.uid, file, facts: facts.flatten(), labels, is_terminating }
 }
 
 /// Most of a dump is ready pods, old revisions and config, of which the model has all that matters.

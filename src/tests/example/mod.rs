@@ -40,7 +40,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Incident,
     interests: &[],
-    tier: Tier::Cause,
+    tiers: &[Tier::Cause],
     needs_time: Some("a delete shows only as it happens"),
     reads_api_use: false,
     lost_owner: None,

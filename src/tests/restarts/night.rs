@@ -58,6 +58,8 @@ pub fn a_bad_night() -> World {
     let stray = world.put(&config_map("a/stray").owned_by(&widget("a/never-met")));
     world.put(&config_map("a/other-stray").owned_by(&widget("a/never-met")));
     world.delete(&stray);
+    let uninstalled = world.put(&workload("Deployment", "ops/uninstalled"));
+    world.delete(&uninstalled);
     world.send("pods", super::reached(&world, "4711"));
     let bookmark = Bookmark { head: 1, offset: 9000, tail: 2, has_records: true };
     world.apply(Observation::LogPosition("/var/log/audit.log".to_owned(), Some(vec![bookmark])));

@@ -10,7 +10,7 @@ use crate::evidence::statement::Statement;
 use crate::finding::fix::{Advice, kubectl};
 use crate::finding::text::{When, text};
 use crate::k8s::control_plane::Component;
-use crate::k8s::finalizers::ORPHAN;
+use crate::k8s::finalizers::{FOREGROUND, ORPHAN};
 use crate::model::catalog::Extent;
 use crate::model::object::OwnerRef;
 use crate::model::ownership::{Flaw, Owner, Verdict};
@@ -62,16 +62,7 @@ pub fn diagnose<'a>(
         }
         (None, _) => (Operation::Update, owner, Need::Finalize),
     };
-    let refusal = (investigation.activity.requests)
-        .refusal(target, owner.object.deletion_requested())
-        .filter(|refusal| refusal.caller.component() == Some(Component::ControllerManager));
-    let report = refusal.cloned().map(Statement::Refusal);
-    report.iter().for_each(|report| report.cite(target, investigation));
-    let obstacle = match refusal {
-        Some(refusal) => Obstacle::named_in(&refusal.message, investigation)
-            .filter(|obstacle| !matches!(obstacle, Obstacle::Named(Mention::PolicyDenied { .. }))),
-        None => Obstacle::to(Call::on(operation, target), investigation),
-    };
+    let (report, obstacle) = obstacle_to(operation, target, owner, investigation);
     if let Some(obstacle) = obstacle {
         return refused::by(&obstacle, owner, need, report.as_ref(), investigation);
     }
@@ -225,4 +216,43 @@ fn repair_advice<'a>(
         (Some(command), Some(read)) => Advice::destroy(text, command, read),
         _ => Advice::without_command(text),
     }
+}
+
+/// For a foreground deletion whose children may be of a type that cannot be seen. If a webhook is
+/// called for the collector's last update, that is the one thing in view that can hold it.
+pub fn behind_webhook<'a>(
+    owner: Entry<'a>,
+    investigation: &mut Investigation<'a, '_>,
+) -> Option<RootCause<'a>> {
+    if !owner.object.has_finalizer(FOREGROUND) {
+        return None;
+    }
+    let (report, obstacle) = obstacle_to(Operation::Update, owner, owner, investigation);
+    let mut cause = refused::by(&obstacle?, owner, Need::Finalize, report.as_ref(), investigation);
+    if report.is_none() {
+        cause.text.push(
+            " It could also wait for a child of a type that Plumbline cannot list: see the gaps.",
+        );
+    }
+    Some(cause)
+}
+
+/// What is in the way of the collector's request on `target`, with the refusal if one is on record.
+fn obstacle_to<'a>(
+    operation: Operation,
+    target: Entry<'a>,
+    owner: Entry,
+    investigation: &mut Investigation<'a, '_>,
+) -> (Option<Statement>, Option<Obstacle<'a>>) {
+    let refusal = (investigation.activity.requests)
+        .refusal(target, owner.object.deletion_requested())
+        .filter(|refusal| refusal.caller.component() == Some(Component::ControllerManager));
+    let report = refusal.cloned().map(Statement::Refusal);
+    report.iter().for_each(|report| report.cite(target, investigation));
+    let obstacle = match refusal {
+        Some(refusal) => Obstacle::named_in(&refusal.message, investigation)
+            .filter(|obstacle| !matches!(obstacle, Obstacle::Named(Mention::PolicyDenied { .. }))),
+        None => Obstacle::to(Call::on(operation, target), investigation),
+    };
+    (report, obstacle)
 }

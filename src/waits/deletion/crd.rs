@@ -86,7 +86,7 @@ pub fn diagnose<'a>(
 fn unseen_object_fails<'a>(event: &Event, investigation: &mut Investigation) -> RootCause<'a> {
     investigation.cite_event(event);
     let about = &event.regarding;
-    let object = ObjectRef::new(&about.api_version, &about.kind, &about.namespace, &about.name);
+    let object = ObjectRef::from(about);
     let (group, _) = split_api_version(&about.api_version);
     let target = format!("{}.{group}/{}", about.kind, about.name);
     let cause = RootCause::new(

@@ -2,11 +2,14 @@
 
 use super::refused::{self, Need};
 use crate::evidence::Investigation;
+use crate::evidence::controller::{is_renewed, renewed};
 use crate::evidence::statement::Statement;
 use crate::finding::fix::{Advice, kubectl};
 use crate::finding::text::text;
-use crate::k8s::resources::NODES;
+use crate::finding::{EvidenceSource, ObjectRef};
+use crate::k8s::resources::{LEASES, NODE_LEASES, NODES};
 use crate::model::Name;
+use crate::model::pod::Disruption;
 use crate::model::table::Entry;
 use crate::waits::Blocker;
 use crate::waits::cause::{Precedence, Reason, RootCause, look_at};
@@ -18,12 +21,17 @@ const FAILURES: &[&str] =
 const READ_LOGS: &str = "Read the logs of the kubelet and the container runtime on that node. A force delete hides the pod and may leave it running.";
 
 /// `None` unless it is a pod that a kubelet has yet to finish.
-pub fn blocker<'a>(pod: Entry<'a>, investigation: &Investigation<'a, '_>) -> Option<Blocker<'a>> {
+pub fn blocker<'a>(
+    pod: Entry<'a>,
+    investigation: &mut Investigation<'a, '_>,
+) -> Option<Blocker<'a>> {
     let name = pod.object.pod()?.node.as_ref().filter(|_| pod.object.grace_seconds() != Some(0))?;
     let node = investigation.index.named(NODES, "", name);
     let is_down = match investigation.index.node(name) {
         Some(status) => !status.ready,
-        None => node.is_none() && investigation.context.cluster.coverage.is_listed(NODES, ""),
+        None if node.is_some() => false,
+        None if investigation.context.cluster.coverage.is_listed(NODES, "") => true,
+        None => is_silent(pod, name, investigation),
     };
     Some(if is_down {
         Blocker::NodeUnresponsive { name, node }
@@ -32,16 +40,48 @@ pub fn blocker<'a>(pod: Entry<'a>, investigation: &Investigation<'a, '_>) -> Opt
     })
 }
 
+/// For a node that is not in view. Its kubelet renews a Lease, and failing that, the taint manager
+/// deletes the pods of a node that has stopped answering, after it has marked them as not ready.
+fn is_silent(pod: Entry, node: &str, investigation: &mut Investigation) -> bool {
+    let lease = investigation.index.named(LEASES, NODE_LEASES, node);
+    if let Some(facts) = lease.and_then(|lease| investigation.object(lease)) {
+        return !is_renewed(&facts, investigation.context.now.wall);
+    }
+    let is_tainted = pod.object.pod().is_some_and(|pod| pod.disruption == Disruption::Taint);
+    let facts = is_tainted.then(|| investigation.object(pod)).flatten();
+    let has = |kind, status| {
+        facts.as_ref().and_then(|it| it.condition(kind)).is_some_and(|it| it.status == status)
+    };
+    has("Ready", "False") && has("ContainersReady", "True")
+}
+
 pub fn node_unresponsive<'a>(
+    pod: Entry,
     name: &Name,
     node: Option<Entry<'a>>,
     investigation: &mut Investigation,
 ) -> RootCause<'a> {
+    const BRING_BACK: &str = "Bring the node back. If it is really shut down, taint it node.kubernetes.io/out-of-service or delete the Node, and the controller manager removes its pods. Do neither, and force no delete, while it may still be running them.";
+    let is_in_view = node.is_some() || investigation.context.cluster.coverage.is_listed(NODES, "");
     let (state, fix) = match node {
         Some(node) => {
             investigation.cite_condition_named(node, "Ready");
-            let advice = "Bring the node back. If it is really shut down, taint it node.kubernetes.io/out-of-service or delete the Node, and the controller manager removes its pods. Do neither, and force no delete, while it may still be running them.";
-            ("not ready", look_at(node, advice))
+            ("not ready", look_at(node, BRING_BACK))
+        }
+        None if !is_in_view => {
+            investigation.cite_condition_named(pod, "DisruptionTarget");
+            if let Some(lease) = investigation.index.named(LEASES, NODE_LEASES, name)
+                && let Some(at) = investigation.object(lease).as_ref().and_then(renewed)
+            {
+                investigation.cite(
+                    EvidenceSource::Field,
+                    lease,
+                    "Its kubelet last renewed it",
+                    Some(at),
+                );
+            }
+            let show = kubectl("", &["describe", &format!("nodes/{name}")]);
+            ("not responding", Advice::look(BRING_BACK, show))
         }
         None => {
             let advice = "The controller manager removes the pods of a deleted Node within about a minute. Check that it runs, and read its log for errors of the pod garbage collector.";
@@ -50,13 +90,14 @@ pub fn node_unresponsive<'a>(
             ("gone", Advice::look(advice, command))
         }
     };
-    RootCause::new(
+    let cause = RootCause::new(
         Reason::NodeUnresponsive,
         text!("node " {name} " is " {state}),
         text!("is on node " {name} ", whose kubelet cannot confirm that its containers have stopped."),
         fix,
-    )
-    .blocked_by(node)
+    );
+    let link = node.map_or_else(|| ObjectRef::new("v1", "Node", "", name), ObjectRef::from);
+    RootCause { below: vec![link], ..cause.blocked_by(node).inferred_if(!is_in_view) }
 }
 
 pub fn diagnose<'a>(

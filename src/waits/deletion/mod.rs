@@ -8,16 +8,14 @@ pub(super) mod namespace;
 mod refused;
 pub(super) mod volume;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::{Blocker, Wait};
 use crate::evidence::Investigation;
-use crate::evidence::controller::workload_named_after;
 use crate::k8s::finalizers::{CRD_CLEANUP, FOREGROUND, JOB_TRACKING, ORPHAN, PVC_PROTECTION};
-use crate::k8s::resources::{NAMESPACES, PVS, VOLUME_SNAPSHOTS};
-use crate::model::Name;
+use crate::k8s::resources::{NAMESPACES, NODES, PVS, VOLUME_SNAPSHOTS};
 use crate::model::cluster::Cluster;
 use crate::model::marks::Mark;
 use crate::model::object::OwnerRef;
@@ -27,30 +25,32 @@ use crate::model::uid::Uid;
 use crd::DeletionWarnings;
 
 /// Each costs a read. The rest are judged by their finalizers alone.
-const MAX_VOLUMES_READ: usize = 500;
+const MAX_READ: usize = 500;
 
 /// Look-ups about the objects that are being deleted. Each is built on its first use.
 pub struct Deletions<'a, 'w> {
-    cluster: &'a Cluster,
+    pub(super) cluster: &'a Cluster,
     pub(super) warnings: Option<&'w DeletionWarnings>,
-    /// The PersistentVolumes whose claim and attachments are read, since the model lacks those.
-    read_volumes: HashSet<Uid>,
+    /// The PersistentVolumes and nodes whose waits are read, since the model lacks claims,
+    /// attachments and the labels of pods.
+    read: HashSet<Uid>,
     terminating: OnceCell<Vec<Entry<'a>>>,
     children: OnceCell<Children<'a>>,
     pvc_users: OnceCell<HashMap<Uid, Vec<Entry<'a>>>>,
-    workloads: RefCell<HashMap<Name, Option<Entry<'a>>>>,
 }
 
 impl<'a, 'w> Deletions<'a, 'w> {
     pub fn new(cluster: &'a Cluster, warnings: Option<&'w DeletionWarnings>) -> Self {
-        let (read_volumes, terminating, children, pvc_users, workloads) = Default::default();
-        Self { cluster, warnings, read_volumes, terminating, children, pvc_users, workloads }
+        let (read, terminating, children, pvc_users) = Default::default();
+        Self { cluster, warnings, read, terminating, children, pvc_users }
     }
 
     /// Lets the waits of these objects cost reads.
     pub fn reading(mut self, is_suspect: impl Fn(Entry) -> bool) -> Self {
-        let volumes = self.all().iter().filter(|it| it.api.resource == PVS && is_suspect(**it));
-        self.read_volumes = volumes.take(MAX_VOLUMES_READ).map(|pv| pv.object.uid).collect();
+        let needs_reads =
+            |it: &&Entry| [PVS, NODES].contains(&it.api.resource.as_str()) && is_suspect(**it);
+        self.read =
+            self.all().iter().filter(needs_reads).take(MAX_READ).map(|it| it.object.uid).collect();
         self
     }
 
@@ -122,9 +122,8 @@ impl<'a, 'w> Deletions<'a, 'w> {
         users.get(&pvc.object.uid).map_or(&[], Vec::as_slice)
     }
 
-    fn workload_named_after(&self, manager: &Name) -> Option<Entry<'a>> {
-        let mut known = self.workloads.borrow_mut();
-        *known.entry(manager.clone()).or_insert_with(|| workload_named_after(self.cluster, manager))
+    pub(super) fn may_read(&self, entry: Entry) -> bool {
+        self.read.contains(&entry.object.uid)
     }
 }
 

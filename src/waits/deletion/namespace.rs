@@ -6,13 +6,14 @@ use super::refused::{self, Need};
 use crate::evidence::Investigation;
 use crate::evidence::repairs::delete;
 use crate::evidence::statement::{Statement, quoted};
-use crate::finding::HoldingFinalizer;
 use crate::finding::fix::{Advice, kubectl};
 use crate::finding::text::{Text, When, text};
+use crate::finding::{HoldingFinalizer, ObjectRef};
 use crate::k8s::finalizers::{NAMESPACE_CONTENT, domain};
 use crate::k8s::resources::API_SERVICES;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
+use crate::model::facts::Field;
 use crate::model::message::Message;
 use crate::model::object::{Detail, NamespaceStatus};
 use crate::model::table::Entry;
@@ -204,7 +205,17 @@ pub fn unavailable_api<'a>(
     let headline = text!("APIService " {service.object.name} " is unavailable");
     let outage = outage.map(|reason| text!(" (" {reason} ")"));
     let text = text!({CANNOT_BE_EMPTIED} ", and " {headline} {outage} ".");
-    RootCause::new(Reason::UnavailableApi, headline, text, fix).blocked_by([service])
+    let cause = RootCause::new(Reason::UnavailableApi, headline, text, fix).blocked_by([service]);
+    let facts = investigation.object(service);
+    let backend = facts
+        .as_ref()
+        .and_then(|it| it.field(Field::ServiceNamespace).zip(it.field(Field::ServiceName)));
+    let backend = backend.map(|(namespace, name)| ObjectRef::new("v1", "Service", namespace, name));
+    RootCause {
+        below: [service.into()].into_iter().chain(backend.clone()).collect(),
+        backend: backend.map(|backend| (backend, Vec::new())),
+        ..cause
+    }
 }
 
 /// For a namespace that nothing in the model holds.

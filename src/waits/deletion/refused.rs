@@ -7,7 +7,7 @@ use crate::finding::text::{Text, text};
 use crate::model::Name;
 use crate::model::table::Entry;
 use crate::waits::cause::{Precedence, Reason, RootCause, look_at};
-use crate::waits::webhooks::{Mention, Obstacle};
+use crate::waits::webhooks::{CallError, Mention, Obstacle};
 
 /// The request that a deletion needs.
 #[derive(Clone, Copy)]
@@ -56,10 +56,9 @@ pub fn by<'a>(
     };
     let call_failed =
         |mention: &Mention| text!("but the API server's call to " {mention} " failed");
+    let error = report.and_then(Statement::message).map_or(CallError::Other, CallError::of);
     let check_reachable = look(match webhook {
-        Some(_) => {
-            "Check that the webhook runs, that the API server can reach it, and that its certificate matches the caBundle. The deletion then goes on by itself."
-        }
+        Some(_) => error.advice(),
         None => {
             "Plumbline sees no such webhook now. If it has just been removed, the next attempt succeeds; if not, check that it runs and can be reached."
         }
@@ -113,7 +112,8 @@ pub fn by<'a>(
     let events = event.iter().map(|event| (entry.object.uid, event.reason.clone())).collect();
     let blockers = webhook.map(|webhook| webhook.entry).into_iter().chain(child);
     let cause = RootCause { events, ..RootCause::new(Reason::Webhook, headline, text, fix) }
-        .blocked_by(blockers.filter(|blocker| blocker.object.uid != entry.object.uid));
+        .blocked_by(blockers.filter(|blocker| blocker.object.uid != entry.object.uid))
+        .behind(obstacle);
     match obstacle {
         Obstacle::Suspects(_) => cause.with_precedence(Precedence::SuspectedWebhook).inferred(),
         Obstacle::Broken { is_certain: false, .. } => {

@@ -7,10 +7,11 @@ use super::{Deletions, wait_for};
 use crate::evidence::Investigation;
 use crate::evidence::repairs::delete;
 use crate::evidence::statement::Statement;
+use crate::finding::HoldingFinalizer;
 use crate::finding::fix::Advice;
 use crate::finding::text::{Text, When, text};
 use crate::format::agree;
-use crate::k8s::finalizers::{ATTACHER, PV_PROTECTION, PVC_PROTECTION, SNAPSHOT_SOURCE};
+use crate::k8s::finalizers::{ATTACHER, Builtin, PV_PROTECTION, PVC_PROTECTION, SNAPSHOT_SOURCE};
 use crate::k8s::resources::{
     NODES, PODS, PVCS, PVS, VOLUME_ATTACHMENTS, VOLUME_SNAPSHOT_CONTENTS, VOLUME_SNAPSHOTS,
 };
@@ -133,7 +134,7 @@ pub fn pv_waits<'a>(
     pv: Entry<'a>,
     investigation: &mut Investigation<'a, '_>,
 ) -> Vec<Wait<'a>> {
-    let is_read = deletions.read_volumes.contains(&pv.object.uid);
+    let is_read = deletions.may_read(pv);
     is_read.then(|| read_pv_waits(pv, investigation)).flatten().unwrap_or_else(|| {
         let bound = Wait::Blocker(Blocker::Bound { pvc: None });
         Vec::from_iter(pv.object.has_finalizer(PV_PROTECTION).then_some(bound))
@@ -266,7 +267,43 @@ pub fn finalizer<'a>(
     if entry.api.resource == VOLUME_ATTACHMENTS && name.starts_with(ATTACHER) {
         return Some(attached(entry, entry, investigation));
     }
+    if entry.api.resource == PVS && name.starts_with(ATTACHER) {
+        return detached(entry, name, investigation);
+    }
     (name == SNAPSHOT_SOURCE).then(|| unready_snapshots(entry, investigation)).flatten()
+}
+
+/// `None` unless it is known that no VolumeAttachment names the volume, and nothing else is in the way.
+fn detached<'a>(
+    pv: Entry<'a>,
+    finalizer: &str,
+    investigation: &mut Investigation<'a, '_>,
+) -> Option<RootCause<'a>> {
+    let is_last = pv.object.meta.finalizers.iter().all(|it| it == finalizer || it == PV_PROTECTION);
+    let is_unattached = is_last
+        && read_pv_waits(pv, investigation)?.is_empty()
+        && Obstacle::to(Call::on(Operation::Update, pv), investigation).is_none();
+    investigation.fully_read().filter(|_| is_unattached)?;
+    investigation.cite_field(pv, "No VolumeAttachment names it");
+    let name = Text::value(finalizer);
+    let cause = RootCause::new(
+        Reason::Finalizer,
+        text!("finalizer " {name} " is not being removed"),
+        text!(
+            "is held by the finalizer " {name}
+            ", although no VolumeAttachment for it remains. The CSI driver's external-attacher has missed that, or does not run."
+        ),
+        look_at(
+            pv,
+            "Restart the CSI driver's external-attacher, which then looks at every volume again and removes the finalizer. If the driver is uninstalled, make sure in the storage system that the volume is detached before you remove the finalizer by hand.",
+        ),
+    );
+    let controller = Builtin::of(finalizer).map(|builtin| builtin.controller.to_owned());
+    Some(RootCause {
+        short_cause: Some(text!("finalizer " {name})),
+        finalizer: Some(HoldingFinalizer { name: finalizer.to_owned(), controller }),
+        ..cause.inferred()
+    })
 }
 
 fn unready_snapshots<'a>(

@@ -9,8 +9,9 @@ use crate::k8s::resources::PODS;
 use crate::model::Name;
 use crate::model::message::Message;
 use crate::model::table::Entry;
+use crate::waits::Root;
 use crate::waits::cause::{Category, RootCause, look_at};
-use crate::waits::webhooks::{Call, Match, Mention, Obstacle, Operation, matching};
+use crate::waits::webhooks::{Call, CallError, Match, Mention, Obstacle, Operation, matching};
 
 /// A controller's wait between retries grows to 1000 s.
 const RETRIES: &str = " The controller then retries by itself, within about 17 minutes.";
@@ -92,7 +93,7 @@ pub fn diagnose<'a>(
     };
     let error = rollout.refusal.clone().unwrap_or_default();
     let mut cause = (obstacle.as_ref())
-        .and_then(|obstacle| by_webhook(obstacle, workload, investigation))
+        .and_then(|obstacle| by_webhook(obstacle, &error, workload, investigation))
         .unwrap_or_else(|| by_plugin(&error, workload));
     // Beside a webhook's fault, the API server's long error adds nothing.
     let is_explained = matches!(cause.category, Category::FailingWebhook(_))
@@ -124,12 +125,21 @@ fn by_plugin<'a>(error: &Message, workload: Entry) -> RootCause<'a> {
         Some(arguments) => Advice::look(advice, kubectl(workload.object.namespace(), &arguments)),
         None => look_at(workload, advice),
     };
-    refused(text!({ plugin.headline }), text!({plugin.subject} " refuses its new pods"), fix)
+    let text = text!({plugin.subject} " refuses its new pods");
+    // Such as `exceeded quota: small, requested: …`. It holds up every workload of the namespace alike.
+    let quota = error
+        .before_reason()
+        .split_once("exceeded quota: ")
+        .and_then(|(_, rest)| rest.split_once(','));
+    let quota =
+        quota.map(|(name, _)| Root::named(&["ResourceQuota", workload.object.namespace(), name]));
+    RootCause { shared: quota, ..refused(text!({ plugin.headline }), text, fix) }
 }
 
 /// `None` for a conversion webhook, which no pod has to pass.
 fn by_webhook<'a>(
     obstacle: &Obstacle<'a>,
+    error: &Message,
     workload: Entry,
     investigation: &mut Investigation,
 ) -> Option<RootCause<'a>> {
@@ -157,10 +167,7 @@ fn by_webhook<'a>(
         Obstacle::Named(mention @ Mention::Failed { name, webhook, .. }) => {
             let configurations = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
             let (advice, command) = match webhook {
-                Some(webhook) => (
-                    "Check the webhook's log, its serving certificate, and the network path from the API server to it.",
-                    webhook.show(),
-                ),
+                Some(webhook) => (CallError::of(error).advice(), webhook.show()),
                 None => (
                     "Find the webhook's configuration, and restore what stands behind it.",
                     kubectl("", &["get", configurations]),
@@ -187,9 +194,9 @@ fn by_webhook<'a>(
         ),
         _ => return None,
     };
-    Some(cause.blocked_by(obstacle.webhook().map(|webhook| webhook.entry)))
+    Some(cause.blocked_by(obstacle.webhook().map(|webhook| webhook.entry)).behind(obstacle))
 }
 
 fn refused<'a>(headline: Text, text: Text, fix: Advice) -> RootCause<'a> {
-    RootCause { headline, text, fix, ..RootCause::default() }
+    RootCause { headline, text, fix, is_sentence: true, ..RootCause::default() }
 }

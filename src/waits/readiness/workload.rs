@@ -1,9 +1,14 @@
 //! A workload waits for its pods to be admitted, and then for them to become ready.
 
+use std::time::Duration;
+
 use hashbrown::HashMap;
 
+use crate::config::minutes;
+use crate::context::Context;
+use crate::evidence::Investigation;
 use crate::finding::text::{Text, text};
-use crate::k8s::resources::{NODES, PODS, REPLICATORS};
+use crate::k8s::resources::{NODES, PODS, REPLICATORS, STATEFUL_SETS};
 use crate::model::cluster::Cluster;
 use crate::model::message::Message;
 use crate::model::object::{Detail, Object};
@@ -11,20 +16,21 @@ use crate::model::ownership::{Children, Index};
 use crate::model::pod::{Phase, Readiness};
 use crate::model::table::Entry;
 use crate::model::uid::Uid;
-use crate::model::workload::Workload;
+use crate::model::workload::{Workload, WorkloadKind};
 use crate::waits::{Blocker, Wait};
 
 /// The reason of a controller's Event about a pod that the API server has refused.
 pub const FAILED_CREATE: &str = "FailedCreate";
 
-/// A workload with its revisions and its pods.
+/// A workload or a Job, with its revisions and its pods.
+#[derive(Clone)]
 pub struct Rollout<'a> {
     pub entry: Entry<'a>,
     /// `None` for a workload that is not one of Kubernetes' own, such as a DeploymentConfig.
     pub workload: Option<&'a Workload>,
     /// ReplicaSets, ReplicationControllers or ControllerRevisions, oldest first.
     pub revisions: Vec<Entry<'a>>,
-    /// Those that have not finished.
+    /// Those that have not finished, or still keep a StatefulSet from using their name.
     pub pods: Vec<Entry<'a>>,
     /// Those of `pods` that are not ready, are stopping, or are ready only between crashes.
     pub waiting: Vec<Entry<'a>>,
@@ -45,6 +51,12 @@ impl<'a> Rollout<'a> {
         workloads.iter().map(|entry| Self::new(*entry, &children, &grandchildren)).collect()
     }
 
+    /// For a Job without pods, or a pod that is judged by itself.
+    pub fn alone(entry: Entry<'a>) -> Self {
+        let pods = Vec::from_iter(entry.object.pod().map(|_| entry));
+        Self { waiting: pods.clone(), pods, ..Self::new(entry, &Children::new(), &Children::new()) }
+    }
+
     fn new(entry: Entry<'a>, children: &Children<'a>, grandchildren: &Children<'a>) -> Self {
         let of = |all: &Children<'a>, owner: Entry| -> Vec<Entry<'a>> {
             all.get(&owner.object.uid).into_iter().flatten().map(|(_, child)| *child).collect()
@@ -54,7 +66,11 @@ impl<'a> Rollout<'a> {
         revisions.retain(|child| is_replicator(*child) || child.api.kind == "ControllerRevision");
         revisions.sort_by_key(|it| (revision_number(it.object), it.object.created()));
         pods.extend(revisions.iter().flat_map(|revision| of(grandchildren, *revision)));
-        pods.retain(|child| child.object.pod().is_some_and(|pod| pod.phase != Phase::Finished));
+        let keeps_name =
+            |pod: &Entry| entry.api.resource == STATEFUL_SETS && pod.object.deletion.is_some();
+        pods.retain(|it| {
+            it.object.pod().is_some() && (!it.object.has_finished() || keeps_name(it))
+        });
         Self {
             entry,
             workload: entry.object.workload(),
@@ -77,6 +93,35 @@ impl<'a> Rollout<'a> {
             let waits = |it: &Entry| !is_ready(*it) || it.object.uid == pod;
             self.waiting = self.pods.iter().copied().filter(waits).collect();
         }
+    }
+
+    /// The error that keeps it from having all its pods, if it has reported one.
+    pub fn find_refusal(&self, investigation: &mut Investigation) -> Option<Message> {
+        let Some(workload) = self.workload else {
+            return self.pods.is_empty().then(|| self.failed_create(self.entry, investigation))?;
+        };
+        if let Some(failure) = workload.trouble.as_ref().and_then(|it| it.replica_failure.as_ref())
+        {
+            investigation.cite_condition(self.entry, failure);
+            return Some(failure.message.clone());
+        }
+        let lacks_pods = self.pods.len() < usize::try_from(workload.desired).unwrap_or(0);
+        (lacks_pods && workload.kind != WorkloadKind::Deployment)
+            .then(|| self.failed_create(self.entry, investigation))?
+    }
+
+    /// An Event is all that most controllers say of a refused pod. A newer pod outdates it.
+    pub fn failed_create(
+        &self,
+        creator: Entry,
+        investigation: &mut Investigation,
+    ) -> Option<Message> {
+        let newest_pod = self.pods.iter().filter_map(|pod| pod.object.created()).max();
+        let events = investigation.events(creator)?;
+        let event = (events.iter().find(|event| event.reason == FAILED_CREATE))
+            .filter(|event| event.last.is_none() || event.last >= newest_pod)?;
+        investigation.cite_event(event);
+        Some(event.message.clone())
     }
 
     /// The ReplicaSet or ReplicationController of the latest template.
@@ -127,6 +172,12 @@ pub fn waits<'a>(rollout: &Rollout<'a>, cluster: &Cluster, index: &Index) -> Opt
     }
 }
 
+/// A pod without a readiness probe is Ready for a moment at each restart. Any shorter time
+/// than this is no progress.
+pub fn briefly_ready(context: &Context) -> Duration {
+    minutes(2).min(context.config.stuck_after)
+}
+
 /// The pod's node, if that is not ready.
 pub fn down_node<'a>(pod: Entry, index: &Index<'a>) -> Option<Entry<'a>> {
     let name = pod.object.pod()?.node.as_deref()?;
@@ -150,7 +201,7 @@ fn state_of<'a>(entry: Entry<'a>, index: &Index) -> &'a str {
     }
 }
 
-fn is_replicator(entry: Entry) -> bool {
+pub fn is_replicator(entry: Entry) -> bool {
     REPLICATORS.contains(&entry.api.resource.as_str())
 }
 

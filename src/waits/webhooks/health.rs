@@ -8,6 +8,7 @@ use crate::finding::text::{Text, text};
 use crate::k8s::resources::{ENDPOINT_SLICES, SERVICES};
 use crate::model::Name;
 use crate::model::facts::{Field, ObjectFacts, Selector};
+use crate::model::message::Message;
 use crate::model::time::Wall;
 use crate::model::webhook::ServiceRef;
 
@@ -20,6 +21,58 @@ pub enum Fault {
     /// With the pods that are behind the Service, none of them ready.
     NoEndpoints(Vec<Name>),
     ExpiredCa(Wall),
+    /// Nothing is wrong with how it is reached, and errors keep saying that calls fail.
+    CallFails(CallError),
+}
+
+/// What the error of a failed call comes down to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallError {
+    UnknownAuthority,
+    /// It has expired, or is for another name.
+    Certificate,
+    Unreachable,
+    Other,
+}
+
+impl CallError {
+    pub fn of(error: &Message) -> Self {
+        let has = |phrases: &[&str]| phrases.iter().any(|phrase| error.contains(phrase));
+        match () {
+            () if has(&["unknown authority", "unable to load root certificates"]) => {
+                Self::UnknownAuthority
+            }
+            () if has(&["x509:"]) => Self::Certificate,
+            () if has(&[
+                "dial tcp",
+                "deadline exceeded",
+                "imeout",
+                "no route to host",
+                "dialing backend",
+            ]) =>
+            {
+                Self::Unreachable
+            }
+            () => Self::Other,
+        }
+    }
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::UnknownAuthority => {
+                "Put the CA that signed the webhook's serving certificate into its caBundle. If a controller injects it, find out why that has not; a caBundle from another install never fits."
+            }
+            Self::Certificate => {
+                "Renew the webhook's serving certificate for its Service's name, have its pods load it, and check that caBundle has its CA."
+            }
+            Self::Unreachable => {
+                "Check the path from the API server to the webhook's pods: firewall rules, NetworkPolicies and the Service's targetPort. If that is open, the webhook is too slow, and its log shows why."
+            }
+            Self::Other => {
+                "Check the webhook's log, its serving certificate and caBundle, and the network path from the API server to it."
+            }
+        }
+    }
 }
 
 impl Webhook<'_> {
@@ -41,6 +94,14 @@ impl Webhook<'_> {
             Fault::ExpiredCa(at) => {
                 text!("every certificate in its caBundle has expired, the last at " {at})
             }
+            Fault::CallFails(error) => Text::from(match error {
+                CallError::UnknownAuthority => {
+                    "its caBundle does not have the CA of its certificate"
+                }
+                CallError::Certificate => "its certificate is not valid",
+                CallError::Unreachable => "it cannot be reached, or does not answer in time",
+                CallError::Other => "it gives no valid answer",
+            }),
         }
     }
 
@@ -84,6 +145,7 @@ impl Webhook<'_> {
                     beside_service(&["get", "services,deployments,pods", "-o", "wide"]),
                 ),
             },
+            Fault::CallFails(error) => Advice::look(error.advice(), self.show()),
             Fault::ExpiredCa(_) => Advice::look(
                 "Renew the CA and the webhook's serving certificate, and put the new CA into caBundle. If a controller injects it, find out why that has stopped.",
                 self.show(),

@@ -3,7 +3,7 @@
 use super::webhook::{Webhook, admission};
 use crate::evidence::Investigation;
 use crate::k8s::resources::NAMESPACES;
-use crate::k8s::selector::Requirement;
+use crate::k8s::selector::{self, Requirement};
 use crate::model::catalog::{ApiType, Catalog, Extent};
 use crate::model::table::Entry;
 use crate::model::webhook::Rule;
@@ -99,6 +99,21 @@ impl Webhook<'_> {
         by_rules.min(by_namespace).min(by_object).min(by_conditions)
     }
 
+    /// Whether a failed call keeps a pod from being created, or from getting a node.
+    pub fn refuses_pods(self) -> bool {
+        let pods = ApiType::new("", "v1", "Pod", "pods", true);
+        let calls = ["", "binding"]
+            .map(|subresource| Call { subresource, ..Call::to(Operation::Create, &pods, "") });
+        !self.spec.ignores_failure
+            && calls.into_iter().any(|call| self.matches_rules(call) == Match::Yes)
+    }
+
+    /// Its selectors only make exceptions, so a namespace or an object need not opt in.
+    pub fn is_called_everywhere(self) -> bool {
+        let mut terms = self.spec.namespace_selector.iter().chain(&self.spec.object_selector);
+        !self.spec.has_match_conditions && terms.all(|term| term.is_negated)
+    }
+
     /// The rules that name a type which is served, or of which that is unknown.
     pub fn rules_in_effect(self, catalog: &Catalog) -> Vec<Rule> {
         let in_effect = |rule: &Rule| {
@@ -155,10 +170,8 @@ fn selects(
     if selector.is_empty() {
         return Match::Yes;
     }
-    let Some(facts) = object.and_then(|object| investigation.object(object)) else {
-        return Match::Maybe;
-    };
-    selector.iter().all(|term| term.accepts(facts.label(term.key).as_ref())).into()
+    let labels = object.and_then(|object| investigation.labels(object));
+    labels.map_or(Match::Maybe, |labels| selector::selects(selector, &labels).into())
 }
 
 fn may_be_served(rule: &Rule, pattern: &str, catalog: &Catalog) -> bool {

@@ -28,6 +28,11 @@ impl<'a> Mention<'a> {
             Self::PolicyDenied { .. } => None,
         }
     }
+
+    /// The webhook, if it is known and the call to it failed.
+    pub fn failing(&self) -> Option<Webhook<'a>> {
+        self.webhook().filter(|_| !matches!(self, Self::Denied { .. }))
+    }
 }
 
 /// The webhook with its configuration, if that is known; otherwise the name in the error.

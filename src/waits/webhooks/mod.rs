@@ -9,7 +9,7 @@ mod obstacle;
 mod tests;
 mod webhook;
 
-pub use health::Fault;
+pub use health::{CallError, Fault};
 pub use matching::{Call, Match, Operation, matching};
 pub use mention::{Mention, named_in};
 pub use obstacle::Obstacle;

@@ -26,8 +26,8 @@ impl<'a> Obstacle<'a> {
     /// For a request that was refused with this error.
     pub fn named_in(message: &Message, investigation: &mut Investigation<'a, '_>) -> Option<Self> {
         let mention = named_in(investigation.context.cluster, message)?;
-        let failed = mention.webhook().filter(|_| !matches!(mention, Mention::Denied { .. }));
-        let broken = failed.and_then(|webhook| Self::broken(webhook, true, investigation));
+        let broken =
+            mention.failing().and_then(|webhook| Self::broken(webhook, true, investigation));
         Some(broken.unwrap_or(Self::Named(mention)))
     }
 

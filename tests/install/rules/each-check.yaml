@@ -156,6 +156,44 @@ tests:
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineStuckRollout
       - {eval_time: 2m, alertname: PlumblineStuckRollout}
+  - name: stuck-owner, Widget shop/web
+    interval: 1m
+    input_series:
+      - series: plumbline_finding_info{instance="a", cause="a cause", check="stuck-owner", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="failing", severity="warning", team="sales"}
+        values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: PlumblineStuckOwner}
+      - eval_time: 1m
+        alertname: PlumblineStuckOwner
+        exp_alerts:
+          - exp_labels: {"cause":"a cause","check":"stuck-owner","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"failing","severity":"warning","team":"sales"}
+            exp_annotations:
+              summary: "Widget shop/web is stuck: a cause."
+              description: "Objects waiting: 3. What was asked of it is not in effect, and Kubernetes raises no error for that. First step: Look. Command: kubectl get pods"
+              finding_url: http://localhost:9753/findings/1
+              runbook_url: http://localhost:9753/runbooks/PlumblineStuckOwner
+      - {eval_time: 2m, alertname: PlumblineStuckOwner}
+  - name: stuck-owner, Widget web
+    interval: 1m
+    input_series:
+      - series: plumbline_finding_info{instance="a", cause="a cause", check="stuck-owner", id="1", job="p", kind="Widget", name="web", namespace="", reason="failing", severity="critical", team="sales"}
+        values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: PlumblineStuckOwner}
+      - eval_time: 1m
+        alertname: PlumblineStuckOwner
+        exp_alerts:
+          - exp_labels: {"cause":"a cause","check":"stuck-owner","id":"1","job":"p","kind":"Widget","name":"web","reason":"failing","severity":"critical","team":"sales"}
+            exp_annotations:
+              summary: "Widget web is stuck: a cause."
+              description: "Objects waiting: 3. What was asked of it is not in effect, and Kubernetes raises no error for that. First step: Look. Command: kubectl get pods"
+              finding_url: http://localhost:9753/findings/1
+              runbook_url: http://localhost:9753/runbooks/PlumblineStuckOwner
+      - {eval_time: 2m, alertname: PlumblineStuckOwner}
   - name: broken-webhook, Widget shop/web
     interval: 1m
     input_series:

@@ -276,3 +276,22 @@ fn a_control_plane_in_one_binary_is_not_named_as_the_writer() {
         assert_eq!(finding.cause.contains("was written by"), is_named, "{manager}");
     }
 }
+
+#[test]
+fn the_collectors_events_show_that_it_keeps_deleting_a_secret_which_is_not_watched() {
+    let mut world = World::new();
+    let owner = world.put(&widget("a/owner"));
+    let message = format!(
+        "ownerRef [example.com/v1/Widget, namespace: b, name: owner, uid: {}] does not exist in namespace \"b\"",
+        owner.uid()
+    );
+    for number in 0..75 {
+        let secret = object("v1", "Secret", "b/key").with("/metadata/uid", format!("key-{number}"));
+        let trace = event(&format!("e{number}"), &secret, "OwnerRefInvalidNamespace", 1);
+        world.put(&trace.with("/message", &*message).with("/lastTimestamp", world.stamp(0)));
+        world.wait(5.0);
+    }
+    let findings = world.snapshot().findings;
+    let found = Vec::from_iter(findings.iter().map(|it| (it.reason, &*it.object.kind)));
+    assert_eq!(found, [("deleted-by-collector", "Secret")]);
+}

@@ -210,3 +210,36 @@ fn an_orphan_settles_while_crds_keep_arriving_but_not_before_the_earlier_ones_ar
     }
     assert!(!world.expect(&["warning owner-gone left ×1"]).stale);
 }
+
+#[test]
+fn an_orphaning_delete_releases_children_of_any_kind_whichever_watch_is_first() {
+    for is_owner_first in [true, false] {
+        let mut world = World::new();
+        let owner = world.put(&widget("a/owner"));
+        let children = [config_map("a/settings"), object("v1", "Service", "a/web")];
+        let children = children.map(|child| world.put(&child.owned_by(&owner)));
+        let orphaning = owner.terminating(&world.stamp(0), 0, &["orphan"]);
+        is_owner_first.then(|| world.put(&orphaning));
+        children.iter().for_each(|child| _ = world.put(&child.released()));
+        world.wait(1.0);
+        world.put(&orphaning);
+        world.delete(&owner);
+        world.wait(310.0);
+        let findings = world.snapshot().findings;
+        assert_eq!(
+            Vec::from_iter(findings.iter().map(|it| (it.reason, it.count))),
+            [("released", 2)]
+        );
+    }
+}
+
+#[test]
+fn a_controller_that_is_still_being_deleted_has_not_merely_let_go() {
+    let mut world = World::new();
+    let set = world.put(&object("apps/v1", "ReplicaSet", "a/web"));
+    let child = world.put(&made_by_controller(pod("a/web-1"), "web").owned_by(&set));
+    world.put(&set.terminating(&world.stamp(0), 0, &["orphan"]));
+    world.put(&child.released());
+    world.wait(303.0);
+    says(&world.expect(&["warning released web-1 ×1"]).fix.text, &["create the controller again"]);
+}

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::stage::{CLEANUP, FOREGROUND, links, namespace};
 use crate::finding::Role;
 use crate::tests::objects::*;
+use crate::tests::stage::{CLEANUP, FOREGROUND, at, found_in, lease, links, namespace, world};
 use crate::tests::world::{World, says};
 
 #[test]
@@ -243,4 +243,17 @@ fn a_deep_chain_of_distinct_finalizers_gives_short_findings() {
     let findings = world.snapshot().findings;
     assert_eq!(findings.len(), 100);
     assert!(findings.iter().all(|finding| finding.count <= 16 && finding.cause.len() < 2000));
+}
+
+#[test]
+fn a_dead_node_that_is_not_in_view_is_known_by_its_lease() {
+    for (seconds, brief) in
+        [(40, "warning node-unresponsive one ×1"), (100_000, "warning unknown one ×1")]
+    {
+        let mut world = world("");
+        world.forbidden.push("nodes");
+        let lease =
+            lease("kube-node-lease/node-1", "node-1").with("/spec/leaseDurationSeconds", seconds);
+        found_in(world, &[&pod("a/one").terminating(&at(0), 30, &[]), &lease], &[brief]);
+    }
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::stage::*;
 use crate::context::Mode;
 use crate::finding::Confidence;
 use crate::tests::objects::*;
+use crate::tests::stage::*;
 use crate::tests::world::says;
 
 const FAILING: &[&str] = &["warning controller-waiting db ×1"];

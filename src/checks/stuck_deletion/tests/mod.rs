@@ -1,6 +1,5 @@
 mod chains;
 mod finalizers;
 mod namespaces;
-mod stage;
 mod volumes;
 mod webhooks;

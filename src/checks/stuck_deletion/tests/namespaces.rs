@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::stage::*;
 use crate::activity::limits::{DeletionWarnings, Limit};
 use crate::tests::objects::*;
+use crate::tests::stage::*;
 use crate::tests::world::says;
 
 fn reported(kind: &str, message: &str) -> Value {

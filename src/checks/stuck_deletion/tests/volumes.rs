@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::stage::*;
 use crate::finding::Role;
 use crate::tests::objects::*;
+use crate::tests::stage::*;
 use crate::tests::world::says;
 
 const ATTACHER: &str = "external-attacher/disk-example-com";
@@ -152,4 +152,11 @@ fn only_an_unready_snapshot_of_the_pvc_holds_it() {
     says(&finding.cause, &["no such class"]);
     only_looks(&finding);
     only_looks(&found(&[&source, &ready, &of_other], &["warning finalizer data ×1"]));
+}
+
+#[test]
+fn an_attachers_finalizer_on_a_volume_without_an_attachment_says_that_none_remains() {
+    let finding = found(&[&pv("Released", &[ATTACHER])], &["warning finalizer disk ×1"]);
+    says(&finding.cause, &["no VolumeAttachment for it remains"]);
+    only_looks(&finding);
 }

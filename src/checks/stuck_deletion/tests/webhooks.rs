@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::stage::*;
 use crate::finding::{Confidence, Finding, Role};
 use crate::model::message::Message;
 use crate::model::observation::Observation;
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
 use crate::tests::objects::*;
+use crate::tests::stage::*;
 use crate::tests::world::says;
 
 const JOB_TRACKING: &[&str] = &["batch.kubernetes.io/job-tracking"];
@@ -185,4 +185,13 @@ fn an_audit_record_shows_who_is_refused_and_by_what() {
             finding.reason != "finalizer"
         );
     }
+}
+
+#[test]
+fn a_webhook_on_the_collectors_update_is_named_though_another_type_is_forbidden() {
+    let mut world = world("");
+    world.forbidden.push("gadgets.example.com");
+    let objects = [&deleted(&widget("a/route"), FOREGROUND), &live("UPDATE", "widgets")];
+    let finding = found_in(world, &objects, &["warning webhook route ×1"]);
+    says(&finding.cause, &["gate.example.com", "see the gaps"]);
 }

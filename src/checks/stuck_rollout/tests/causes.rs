@@ -184,7 +184,7 @@ fn a_pending_pvc_is_blamed_only_if_the_scheduler_blames_it() {
         world.put(&event("e", &pvc, "ProvisioningFailed", 1).with("/message", "no such class"));
         stage(&mut world, unschedulable(message), &[]);
         let finding = world.expect(LATE);
-        assert_eq!(finding.cause.contains("PVC data, which is Pending"), is_blamed);
+        assert_eq!(finding.cause.contains("a/data, which is Pending"), is_blamed);
         assert_eq!(format!("{:?}", finding.evidence).contains("no such class"), is_blamed);
     }
 }

@@ -53,5 +53,6 @@ fn a_pod_that_ran_well_before_it_began_to_crash_is_no_stuck_rollout() {
     show(&mut world, 0, true);
     world.wait(7200.0);
     crash(&mut world, 12);
-    assert!(world.started.is_empty(), "{:#?}", world.started);
+    world.expect(&["info unavailable db ×1"]);
+    assert_eq!(world.started.len(), 1, "{:#?}", world.started);
 }

@@ -84,7 +84,7 @@ impl LostPods {
             Disruption::PodCollection => true,
             // A Deployment's rollout replaces no pod under the same ReplicaSet.
             Disruption::None => is_rolling && owner.uid == entry.object.uid,
-            Disruption::Eviction | Disruption::Other => false,
+            Disruption::Eviction | Disruption::Taint | Disruption::Other => false,
         };
         if is_explained || before.phase == Phase::Finished || entry.object.deletion.is_some() {
             return;

@@ -270,7 +270,8 @@ fn two_managers_that_undo_each_other_are_both_named_at_any_pace() {
 fn managers_that_share_a_list_or_the_replicas_do_not_fight() {
     let mut world = World::new();
     let mut topic = Managed::new(&mut world, widget("shop/orders"));
-    let mut scaled = Managed::new(&mut world, widget("shop/scaled"));
+    let running = widget("shop/scaled").with("/status/phase", "Running");
+    let mut scaled = Managed::new(&mut world, running);
     for round in 0..20 {
         for (manager, replicas) in [("prober", 1), ("operator", 3)] {
             let conditions = ready(&world);

@@ -126,7 +126,10 @@ impl Baseline {
                 count_before.is_some() || finding.since < self.started
             }
             Some(Nature::Condition(Onset::DeletionRequested)) => {
-                let held = finding.related.iter().filter(|it| it.role != Role::Blocker);
+                let held = finding
+                    .related
+                    .iter()
+                    .filter(|it| !matches!(it.role, Role::Blocker | Role::HeldUp));
                 let mut held = held.map(|it| &it.object).chain([&finding.object]);
                 finding.count <= self.terminating_before.len() as u64
                     && held.all(|it| self.terminating_before.contains(&it.uid))

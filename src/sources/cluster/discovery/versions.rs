@@ -91,6 +91,9 @@ impl Versions {
             versions.iter().filter(|name| defined(name).is_some_and(|known| known.deprecated));
         let mut marked: Vec<Name> = marked.cloned().collect();
         marked.sort();
+        let has_status =
+            versions.first().and_then(|it| defined(it)).map(|it| it.schema.allows_status());
+        api.has_custom_status = has_status.unwrap_or(api.has_custom_status);
         api.deprecated_versions = Some(marked);
         api.versions = versions;
         is_usable
@@ -135,7 +138,12 @@ mod tests {
     #[test]
     fn a_custom_resource_is_read_as_it_is_stored_unless_that_is_deprecated() {
         for (deprecated, expected) in [(false, "v1"), (true, "v2")] {
-            let stored = DefinedVersion { name: "v1".into(), deprecated, storage: true };
+            let stored = DefinedVersion {
+                name: "v1".into(),
+                deprecated,
+                storage: true,
+                ..Default::default()
+            };
             let defined = [("widgets.example.com".into(), vec![stored])].into();
             let known = Versions { defined, ..Versions::default() };
             assert_eq!(chosen(&known, "widgets.example.com", &["v2", "v1"], 34).unwrap(), expected);

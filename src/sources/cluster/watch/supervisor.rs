@@ -170,6 +170,7 @@ impl Supervisor {
 fn reads_the_same(old: &WatchTarget, new: &WatchTarget) -> bool {
     let (old, new) = (&old.api, &new.api);
     (old.version(), &old.kind, old.namespaced) == (new.version(), &new.kind, new.namespaced)
+        && old.has_custom_status == new.has_custom_status
         // Which writers are kept depends on these, so a change needs a new list.
         && old.deprecated_versions == new.deprecated_versions
 }

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{Finalizer, Objection};
 use crate::evidence::Investigation;
 use crate::evidence::cleanup::CleanupState;
-use crate::evidence::controller::AddedBy;
+use crate::evidence::controller::{AddedBy, Candidate, Runner};
+use crate::evidence::vocabulary::shares_word;
 use crate::finding::evidence::FullyRead;
 use crate::finding::fix::{Advice, kubectl_on};
 use crate::finding::text::{Text, When, text};
@@ -14,6 +15,7 @@ use crate::k8s::finalizers::domain;
 use crate::k8s::resources::NAMESPACES;
 use crate::model::table::Entry;
 use crate::waits::cause::{Category, Precedence, Reason, RootCause, look_at};
+use crate::waits::{Root, Waits};
 
 const IF_STARTED: &str = "A controller that is started again carries out the deletion, with all the clean-up that the finalizer stands for: it may delete what the object manages, in the cluster and outside. Make sure first that this is wanted.";
 const IF_REMOVED: &str = "skips its clean-up, and can leave outside resources behind";
@@ -21,12 +23,16 @@ const LEAVE_GUARD: &str =
     "Leave the finalizer in place: it keeps data or outside resources from being lost.";
 
 impl<'a> Finalizer<'a> {
-    pub(super) fn explain(&self, investigation: &Investigation) -> RootCause<'a> {
+    pub(super) fn explain(
+        &self,
+        waits: &Waits<'a, '_>,
+        investigation: &mut Investigation<'a, '_>,
+    ) -> RootCause<'a> {
         let Self { entry, name, state, actor, .. } = self;
         let opening = text!("is held by the finalizer " {name} {self.origin()} ". ");
         let who = text!("Its controller" {actor.as_ref().map(|actor| text!(", " {actor} ","))});
         let says = state.statement().map(|statement| text!(": " {statement}));
-        let workload = self.workload_state();
+        let workload = self.runner.as_ref().map(|runner| text!(" " {runner.describe()}));
         let namespace = investigation.index.named(NAMESPACES, "", entry.object.namespace());
         let is_namespace_deleted = namespace.is_some_and(|it| it.object.deletion.is_some());
         let read = investigation.fully_read();
@@ -58,7 +64,7 @@ impl<'a> Finalizer<'a> {
                     text!(
                         {opening} {who} " has taken up the deletion and reports no failure" {says} "."
                         {last_seen.map(|at| text!(" Its last sign was at " {at} "."))}
-                        {workload} {self.awaited_child()}
+                        {self.awaited_child()} {workload}
                     ),
                     look_at(*entry, advice),
                 );
@@ -81,7 +87,7 @@ impl<'a> Finalizer<'a> {
                     .then_some(" It cannot post Events, since the namespace is being deleted.");
                 let is_abandoned = self.objection.is_none();
                 not_removed(text!(
-                    {opening} {self.silence(read)} {no_events} {workload} {self.other_suspects()}
+                    {opening} {self.silence(read)} {no_events} {self.other_suspects()} {workload}
                 ))
                 .with_precedence(if is_abandoned {
                     Precedence::Ordinary
@@ -90,16 +96,41 @@ impl<'a> Finalizer<'a> {
                 })
             }
         };
-        RootCause {
+        let mut cause = RootCause {
+            controller: self.runner.as_ref().and_then(|it| it.runner.workload()),
             short_cause: Some(text!("finalizer " {name})),
             actors: self.actors(),
             finalizer: Some(HoldingFinalizer {
                 name: name.to_string(),
                 controller: self.remover(),
             }),
+            shared: self.silent_controller(),
             events: self.event_reasons.iter().map(|it| (entry.object.uid, it.clone())).collect(),
             ..cause
+        };
+        if let Some(Candidate { runner, .. }) =
+            self.runner.as_ref().filter(|it| it.is_likely() && it.runner.is_stopped())
+        {
+            let own_fix = cause.fix.clone();
+            cause.controller = None;
+            waits.go_on_to(&mut cause, runner, investigation);
+            if cause.fix != own_fix {
+                cause.fix.text.push(text!(" " {IF_STARTED} " Do not remove the finalizer by hand, which " {IF_REMOVED} "."));
+            }
         }
+        cause
+    }
+
+    /// One controller that has stopped leaves all of its finalizers, on objects of any kind. A field
+    /// manager counts only if the finalizer bears its name, since a GitOps tool writes everyone's.
+    fn silent_controller(&self) -> Option<Root> {
+        let (AddedBy::Controller(manager) | AddedBy::Applier(manager)) = &self.controller.added_by
+        else {
+            return None;
+        };
+        let is_its = self.controller.builtin.is_none() && shares_word(manager, domain(self.name));
+        (is_its && self.state.is_silent() && self.objection.is_some())
+            .then(|| Root::named(&["controller", self.entry.object.namespace(), manager]))
     }
 
     /// Whoever only applied a manifest that has the finalizer is not its controller.
@@ -149,7 +180,9 @@ impl<'a> Finalizer<'a> {
                 ", which has."
             );
         }
-        let silence = if read.is_some() {
+        let silence = if read.is_some() && self.runner.as_ref().is_some_and(Candidate::is_likely) {
+            "Its controller has not acted since the deletion."
+        } else if read.is_some() {
             "No condition, Event or write shows that its controller has acted since the deletion. It may be down or uninstalled, or may fail and say so only in its log."
         } else {
             "Nothing that could be read shows whether its controller is running."
@@ -158,16 +191,6 @@ impl<'a> Finalizer<'a> {
             text!(" The object also has a failure that is older, or from another source: " {failure} ".")
         });
         text!({silence} {other_failure})
-    }
-
-    fn workload_state(&self) -> Option<Text> {
-        let workload = self.workload?;
-        let state = match workload.object.workload() {
-            Some(status) if status.ready > 0 => "is running",
-            Some(status) if status.desired == 0 => "is scaled to zero",
-            _ => "has no ready pod",
-        };
-        Some(text!(" " {workload} ", which has the controller's name, " {state} "."))
     }
 
     fn awaited_child(&self) -> Option<Text> {
@@ -195,7 +218,8 @@ impl<'a> Finalizer<'a> {
     }
 
     fn advice(&self, is_namespace_deleted: bool, read: Option<FullyRead>) -> (Category, Advice) {
-        let Self { entry, name, controller, workload, objection, has_children, .. } = self;
+        let Self { entry, name, controller, runner, objection, has_children, .. } = self;
+        let workload = runner.as_ref().and_then(|it| it.runner.entry());
         let whom = match controller.builtin {
             Some(builtin) => text!({ builtin.controller }),
             None => text!(
@@ -204,9 +228,12 @@ impl<'a> Finalizer<'a> {
             ),
         };
         let may_be_deleted =
-            is_namespace_deleted && controller.builtin.is_none() && workload.is_none();
+            is_namespace_deleted && controller.builtin.is_none() && runner.is_none();
+        let is_deleted = runner
+            .as_ref()
+            .is_some_and(|it| it.is_likely() && matches!(it.runner, Runner::Deleted(_)));
         let mut text = text!(
-            "Check that " {whom} " runs, and read its log."
+            {if is_deleted { text!("Install " {whom} " again.") } else { text!("Check that " {whom} " runs, and read its log.") }}
             {may_be_deleted.then_some(" If it ran in this namespace, it was deleted with it.")}
             " " {IF_STARTED} " "
         );
@@ -228,7 +255,7 @@ impl<'a> Finalizer<'a> {
                 "The evidence does not justify removing the finalizer by hand, which " {IF_REMOVED} "."
             ),
         });
-        let fix = match *workload {
+        let fix = match workload {
             Some(workload) if workload.object.workload().is_some_and(|it| it.ready > 0) => {
                 Advice::look(
                     text,

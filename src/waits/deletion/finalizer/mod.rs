@@ -8,14 +8,17 @@ use std::time::Duration;
 use super::refused::{self, Need};
 use super::{Deletions, kubelet};
 use crate::activity::Refusal;
+use crate::context::Context;
 use crate::evidence::Investigation;
 use crate::evidence::cleanup::{Cleanup, CleanupState};
-use crate::evidence::controller::{AddedBy, Controller, has_builtin_status};
+use crate::evidence::controller::{
+    AddedBy, Candidate, Controller, Found, Subject, has_builtin_status,
+};
 use crate::evidence::statement::Statement;
 use crate::evidence::vocabulary::shares_word;
 use crate::finding::text::text;
 use crate::k8s::control_plane::{CONTROLLER_MANAGER, Component};
-use crate::k8s::finalizers::{ATTACHER, is_guard};
+use crate::k8s::finalizers::{ATTACHER, domain, is_guard};
 use crate::k8s::release::Release;
 use crate::k8s::resources::{PVCS, PVS};
 use crate::model::Name;
@@ -24,11 +27,11 @@ use crate::model::request::WriteVerb;
 use crate::model::table::Entry;
 use crate::waits::cause::RootCause;
 use crate::waits::webhooks::{self, Call, Obstacle, Operation, Webhook};
-use crate::waits::{Blocker, Wait};
+use crate::waits::{Blocker, Wait, Waits};
 
 /// Cloud teardowns say "Deleting" once, and then take up to this long.
 const PATIENCE: Duration = Duration::from_secs(3600);
-/// For a controller whose workload has no ready pod.
+/// For a controller whose workload does not run.
 const PATIENCE_WHILE_DOWN: Duration = Duration::from_secs(300);
 /// Before it, a manager's time moved only when its set of fields changed, and not their values.
 const DATES_EVERY_WRITE: Release = Release::v1(25);
@@ -42,8 +45,8 @@ struct Finalizer<'a> {
     state: CleanupState,
     /// The field manager or Event source that has acted since the deletion.
     actor: Option<Name>,
-    /// The workload that has its controller's name.
-    workload: Option<Entry<'a>>,
+    /// What runs its controller.
+    runner: Option<Candidate<'a>>,
     /// `None` if the finalizer looks abandoned, and removing it would finish the deletion.
     objection: Option<Objection<'a>>,
     /// Those that could refuse its removal, if its controller is silent.
@@ -77,15 +80,15 @@ enum Objection<'a> {
 
 /// `None` if what its controller says is reported under another of the object's finalizers.
 pub fn diagnose<'a>(
-    deletions: &Deletions<'a, '_>,
+    waits: &Waits<'a, '_>,
     entry: Entry<'a>,
     name: &'a Name,
     investigation: &mut Investigation<'a, '_>,
 ) -> Option<RootCause<'a>> {
-    let mut finalizer = examine(deletions, entry, name, investigation)?;
+    let mut finalizer = examine(waits, entry, name, investigation)?;
     if let CleanupState::Failing(report) = &finalizer.state {
         let named = report.message().and_then(|it| Obstacle::named_in(it, investigation));
-        let Some(obstacle) = named else { return Some(finalizer.explain(investigation)) };
+        let Some(obstacle) = named else { return Some(finalizer.explain(waits, investigation)) };
         let is_refusal = matches!(report, Statement::Refusal(_));
         let need = if is_refusal { Need::Removal(name) } else { Need::Cleanup(name) };
         return Some(refused::by(&obstacle, entry, need, Some(report), investigation));
@@ -111,17 +114,17 @@ pub fn diagnose<'a>(
         }
         _ => {}
     }
-    if !webhooks::are_all_seen(deletions.cluster) {
+    if !webhooks::are_all_seen(investigation.context.cluster) {
         finalizer.objection.get_or_insert(Objection::UnseenWebhooks);
     }
     if investigation.fully_read().is_none() {
         finalizer.objection.get_or_insert(Objection::Unread);
     }
-    Some(finalizer.explain(investigation))
+    Some(finalizer.explain(waits, investigation))
 }
 
 fn examine<'a>(
-    deletions: &Deletions<'a, '_>,
+    Waits { deletions, controllers, .. }: &Waits<'a, '_>,
     entry: Entry<'a>,
     name: &'a Name,
     investigation: &mut Investigation<'a, '_>,
@@ -142,9 +145,12 @@ fn examine<'a>(
         events: &events,
         refusal,
     };
-    let workload = controller.manager.as_ref().and_then(|it| deletions.workload_named_after(it));
-    let status = workload.and_then(|workload| workload.object.workload());
-    let patience = if status.is_some_and(|status| status.ready == 0) {
+    let subject = Subject::of_finalizer(entry.api, domain(name), controller.manager.clone());
+    let Found { best: runner, may_be_installed } = match controller.builtin {
+        Some(_) => Found::default(),
+        None => controllers.find(&subject, entry.object.namespace(), investigation),
+    };
+    let patience = if runner.as_ref().is_some_and(|it| it.is_likely() && it.runner.is_stopped()) {
         PATIENCE_WHILE_DOWN
     } else if deletions.terminating_children(entry).next().is_some() {
         // The child explains the wait, and has a finding of its own.
@@ -172,12 +178,16 @@ fn examine<'a>(
         }
         None => {
             cite(&cleanup, &state, &statements, investigation);
-            let may_act = workload.is_some() || !state.is_silent() || state.statement().is_some();
+            let may_act = may_be_installed
+                || !state.is_silent()
+                || state.statement().is_some()
+                || !subject.kind.is_empty() && writes_siblings(entry, &context);
             objection(deletions, entry, &cleanup, &waits, investigation)
                 .or(may_act.then_some(Objection::ControllerMayAct))
         }
     };
-    if let Some((workload, status)) = workload.zip(status) {
+    let workload = runner.as_ref().and_then(|it| it.runner.entry());
+    if let Some((workload, status)) = workload.and_then(|it| Some((it, it.object.workload()?))) {
         let text = text!({status.ready} " of its " {status.desired} " pods are ready");
         investigation.cite_field(workload, text);
     }
@@ -187,12 +197,20 @@ fn examine<'a>(
         controller,
         state,
         actor,
-        workload,
+        runner,
         objection,
         webhooks: Vec::new(),
         has_children: !deletions.children(entry).is_empty(),
         event_reasons: own_events().map(|event| event.reason.clone()).collect(),
     })
+}
+
+/// Whether the status of another object of its kind has been written lately, and since the deletion.
+fn writes_siblings(entry: Entry, context: &Context) -> bool {
+    let since = entry.object.deletion_requested().max(context.now.wall - PATIENCE);
+    let mut siblings =
+        context.cluster.entries(&entry.api.resource).filter(|it| it.object.deletion.is_none());
+    siblings.any(|it| it.object.status().is_some_and(|status| status.written.wall() > Some(since)))
 }
 
 /// Whether the refused request may have been this controller's.
@@ -251,7 +269,7 @@ fn objection<'a>(
     entry: Entry<'a>,
     cleanup: &Cleanup,
     waits: &[Wait],
-    investigation: &Investigation<'a, '_>,
+    investigation: &mut Investigation<'a, '_>,
 ) -> Option<Objection<'a>> {
     if let Some(child) = deletions.terminating_children(entry).next() {
         return Some(Objection::Child(child));

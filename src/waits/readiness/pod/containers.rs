@@ -34,7 +34,8 @@ pub(super) fn diagnose<'a>(
         _ => return not_started(pod, investigation),
     };
     let message = container.map(|it| cite(pod, it, investigation)).unwrap_or_default();
-    held_up(pod.reason(), state, &message, pod.look(advice)).in_category(Category::Container)
+    let cause = held_up(pod.reason(), state, &message, pod.look(advice));
+    pod.lacking_config(cause.in_category(Category::Container), &message)
 }
 
 /// The one that waits for this reason, or else the one that has restarted most. The facts can be a
@@ -102,7 +103,7 @@ fn not_started<'a>(
             &Message::default(),
             Advice::look("Read that container's log.", logs),
         )
-        .in_category(Category::Container);
+        .in_category(Category::InitContainer);
     }
     // The sandbox comes after the volumes, so its failure shows that they are mounted.
     if let Some(message) = pod.cite_warning(&["FailedCreatePodSandBox"], investigation) {
@@ -117,7 +118,8 @@ fn not_started<'a>(
     volumes::blocks_start(pod, investigation).unwrap_or_else(|| {
         let message = pod.warnings.first().map(|event| event.message.clone()).unwrap_or_default();
         let fix = pod.look("Read the pod's events, and the kubelet's log on its node.");
-        held_up(pod.reason(), "has not started", &message, fix)
+        let category = if pod.is_pulling { Category::UnderWay } else { Category::Other };
+        held_up(pod.reason(), "has not started", &message, fix).in_category(category)
     })
 }
 

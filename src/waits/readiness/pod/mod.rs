@@ -5,10 +5,13 @@ mod scheduling;
 mod volumes;
 
 use super::ending_with;
+use super::job;
 use super::workload::{Rollout, down_node, is_ready};
 use crate::evidence::Investigation;
+use crate::finding::ObjectRef;
 use crate::finding::fix::Advice;
 use crate::finding::text::{Text, text};
+use crate::k8s::resources::JOBS;
 use crate::model::event::Event;
 use crate::model::facts::{Field, ObjectFacts};
 use crate::model::message::Message;
@@ -17,6 +20,8 @@ use crate::model::table::Entry;
 use crate::model::value_hash;
 use crate::model::workload::WorkloadKind;
 use crate::waits::cause::{Category, RootCause, look_at};
+
+pub use volumes::{pending_pvcs, unbound_pvc};
 
 const FAILED_SCHEDULING: &str = "FailedScheduling";
 
@@ -27,6 +32,8 @@ struct WaitingPod<'a, 'p> {
     facts: Option<ObjectFacts>,
     /// Its Warning Events that may still hold, newest first.
     warnings: Vec<&'p Event>,
+    /// The kubelet's last word is that it pulls an image.
+    is_pulling: bool,
     rollout: &'p Rollout<'a>,
 }
 
@@ -37,12 +44,18 @@ pub fn diagnose<'a>(
     investigation: &mut Investigation<'a, '_>,
 ) -> Option<RootCause<'a>> {
     let pod = entry.object.pod()?;
+    if rollout.entry.api.resource == JOBS
+        && let Some(cause) = job::kept_alive(rollout.entry, entry, investigation)
+    {
+        return Some(cause);
+    }
     let facts = investigation.object(entry);
     let events = investigation.events(entry).unwrap_or_default();
     let all_warnings = || events.iter().filter(|event| event.warning);
     let may_hold = |event: &&Event| pod.node.is_none() || event.reason != FAILED_SCHEDULING;
     let warnings = all_warnings().filter(may_hold).collect();
-    let waiting = WaitingPod { entry, pod, facts, warnings, rollout };
+    let is_pulling = events.first().is_some_and(|event| event.reason == "Pulling");
+    let waiting = WaitingPod { entry, pod, facts, warnings, is_pulling, rollout };
     let mut cause = waiting.cause(investigation);
     if let Some(latest) = waiting.warnings.first().filter(|it| it.reason != FAILED_SCHEDULING) {
         investigation.cite_event(latest);
@@ -50,6 +63,8 @@ pub fn diagnose<'a>(
     for other in &rollout.waiting {
         cause.events.extend(all_warnings().map(|event| (other.object.uid, event.reason.clone())));
     }
+    // What another pod of the workload waits for is the same finding.
+    cause.shared = Some(rollout.entry.into());
     Some(cause)
 }
 
@@ -69,7 +84,7 @@ impl<'a> WaitingPod<'a, '_> {
     fn cause(&self, investigation: &mut Investigation<'a, '_>) -> RootCause<'a> {
         if let Some(node) = down_node(self.entry, investigation.index) {
             investigation.cite_field(node, "It is not ready");
-            return held_up(
+            let cause = held_up(
                 "a node that is not ready",
                 "cannot go on, since that node is not ready",
                 &Message::default(),
@@ -77,18 +92,8 @@ impl<'a> WaitingPod<'a, '_> {
                     node,
                     "Bring the node back. If it is gone for good, make sure that it is powered off, and then taint it node.kubernetes.io/out-of-service.",
                 ),
-            )
-            .blocked_by([node]);
-        }
-        if self.entry.object.deletion.is_some() {
-            return held_up(
-                "termination",
-                "is past its grace period and has not gone",
-                &self.cite_warning(&["FailedKillPod"], investigation).unwrap_or_default(),
-                self.look(
-                    "Find out what keeps the pod from going: its finalizers, or its kubelet.",
-                ),
             );
+            return RootCause { below: vec![node.into()], ..cause.blocked_by([node]) };
         }
         let mut cause = match self.pod.node {
             None => scheduling::diagnose(self, investigation),
@@ -105,8 +110,8 @@ impl<'a> WaitingPod<'a, '_> {
         investigation: &mut Investigation,
     ) -> Option<&'static str> {
         let rollout = self.rollout;
-        // `kubectl rollout undo` does not know other kinds.
-        let workload = rollout.workload?;
+        // `kubectl rollout undo` does not know other kinds, and an owner would revert it.
+        let workload = rollout.workload.filter(|_| rollout.entry.object.controller().is_none())?;
         let is_stateful = workload.kind == WorkloadKind::StatefulSet;
         if is_stateful && self.has_earlier_template(investigation) {
             return Some(
@@ -121,7 +126,8 @@ impl<'a> WaitingPod<'a, '_> {
         };
         let can_go_back =
             rollout.revisions.len() > 1 && (!is_stateful || workload.between_revisions);
-        let is_in_template = matches!(category, Category::Container | Category::CrashLoop);
+        let is_in_template =
+            matches!(category, Category::Container | Category::InitContainer | Category::CrashLoop);
         (only_new_pods_fail && can_go_back && is_in_template).then_some(if is_stateful {
             " Only the new template's pods fail. To go back, use kubectl rollout undo, and then delete the waiting pod, which a StatefulSet does not replace by itself."
         } else {
@@ -148,6 +154,26 @@ impl<'a> WaitingPod<'a, '_> {
     /// The reason that its status gives, such as `ImagePullBackOff`.
     fn reason(&self) -> Text {
         self.pod.common.waiting.as_ref().map_or(text!("the kubelet"), |reason| text!({ reason }))
+    }
+
+    /// Has the chain end at the ConfigMap or Secret of which the kubelet says that it is not found.
+    fn lacking_config(&self, mut cause: RootCause<'a>, message: &Message) -> RootCause<'a> {
+        let missing = [("configmap \"", "ConfigMap"), ("secret \"", "Secret")]
+            .into_iter()
+            .find_map(|(mark, kind)| {
+                let (name, _) =
+                    message.to_parse().split_once(mark)?.1.split_once("\" not found")?;
+                let field = if kind == "Secret" { Field::UsedSecret } else { Field::UsedConfigMap };
+                let name = self.facts.as_ref()?.values(field).find(|used| *used == name)?;
+                Some(ObjectRef::new("v1", kind, self.entry.object.namespace(), name))
+            });
+        if let Some(missing) = missing {
+            cause.root_cause = Some(text!({Text::kind_and_name(&missing)} " does not exist"));
+            cause.fix.text =
+                text!("Create " {missing} ", or correct its name in the pod template.");
+            cause.below.push(missing);
+        }
+        cause
     }
 
     fn look(&self, advice: &'static str) -> Advice {

@@ -5,15 +5,26 @@ use crate::evidence::Investigation;
 use crate::model::event::Event;
 use crate::model::facts::StatusCondition;
 use crate::model::message::Message;
-use crate::waits::cause::RootCause;
+use crate::waits::cause::{Category, RootCause};
+use crate::waits::webhooks::{CallError, Obstacle};
 
 pub(super) fn diagnose<'a>(
     pod: &WaitingPod<'a, '_>,
     investigation: &mut Investigation<'a, '_>,
 ) -> RootCause<'a> {
     let message = &cite_scheduler(pod, investigation);
-    if let Some(cause) = volumes::blocks_scheduling(pod, message, investigation) {
+    if let Some(cause) = volumes::blocks_scheduling(pod, message) {
         return cause;
+    }
+    if pod.pod.common.is_binding_refused
+        && let Some(obstacle) = Obstacle::named_in(message, investigation)
+    {
+        let fix = match &obstacle {
+            Obstacle::Broken { webhook, fault, .. } => webhook.fix(fault),
+            _ => pod.look(CallError::of(message).advice()),
+        };
+        obstacle.cite(investigation);
+        return held_up("a webhook", "cannot be bound to a node", message, fix).behind(&obstacle);
     }
     let keeps_pods_apart = message.contains("anti-affinity") || message.contains("topology spread");
     match pod.pod.common.waiting.as_deref() {
@@ -22,7 +33,8 @@ pub(super) fn diagnose<'a>(
             "has scheduling gates",
             message,
             pod.look("Find out why the controller that owns the gate has not removed it."),
-        ),
+        )
+        .in_category(Category::UnderWay),
         None if message.is_empty() => held_up(
             "the scheduler",
             "has had no verdict from a scheduler",

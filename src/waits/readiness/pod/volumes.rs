@@ -2,16 +2,19 @@
 
 use super::{WaitingPod, held_up};
 use crate::evidence::Investigation;
+use crate::finding::ObjectRef;
 use crate::finding::fix::{Advice, kubectl, kubectl_on};
 use crate::finding::text::text;
-use crate::k8s::resources::PVCS;
+use crate::k8s::resources::{PVCS, STORAGE_CLASSES};
 use crate::model::Name;
 use crate::model::facts::Field;
 use crate::model::message::Message;
+use crate::model::ownership::Index;
 use crate::model::pod::Phase;
 use crate::model::table::Entry;
 use crate::model::workload::Workload;
 use crate::waits::cause::{RootCause, look_at};
+use crate::waits::readiness::claim::missing_class;
 
 const FAILED_ATTACH: &str = "FailedAttachVolume";
 const FAILED_MOUNT: &str = "FailedMount";
@@ -21,44 +24,66 @@ const RECREATE: &str = r#"{"spec":{"strategy":{"type":"Recreate","rollingUpdate"
 pub(super) fn blocks_scheduling<'a>(
     pod: &WaitingPod<'a, '_>,
     message: &Message,
-    investigation: &mut Investigation<'a, '_>,
 ) -> Option<RootCause<'a>> {
     if message.contains("ReadWriteOncePod")
         && let Some(shared) = shared_with_old_pod(pod)
     {
         return Some(held_by_old_pod(pod, shared, message));
     }
-    // A PVC that waits for its first consumer is Pending too while no node fits the pod.
-    let blames_pvc = message.to_parse().to_lowercase().contains("persistentvolumeclaim")
-        || message.contains("VolumeBinding");
-    let mut claims = pod.entry.object.claims().filter(|_| blames_pvc);
-    claims.find_map(|name| unbound_pvc(pod, &name, message, investigation))
+    let name = pod
+        .entry
+        .object
+        .claims()
+        .find(|name| message.contains(&format!("\"{name}\" not found")))?;
+    let state = text!("needs PVC " {name} ", which does not exist");
+    let fix = pod.look("Create the PVC, or correct its name in the pod template.");
+    let missing =
+        ObjectRef::new("v1", "PersistentVolumeClaim", pod.entry.object.namespace(), &name);
+    Some(RootCause { below: vec![missing], ..held_up("a missing PVC", state, message, fix) })
 }
 
-fn unbound_pvc<'a>(
-    pod: &WaitingPod,
-    name: &Name,
-    message: &Message,
-    investigation: &mut Investigation<'a, '_>,
-) -> Option<RootCause<'a>> {
-    let Some(pvc) = investigation.index.named(PVCS, pod.entry.object.namespace(), name) else {
-        return message.contains(&format!("\"{name}\" not found")).then(|| {
-            let state = text!("needs PVC " {name} ", which does not exist");
-            let fix = pod.look("Create the PVC, or correct its name in the pod template.");
-            held_up("a missing PVC", state, message, fix)
-        });
+/// Of a pod that has not started. `owned` has the PVCs of its ephemeral volumes.
+pub fn pending_pvcs<'a>(pod: Entry, owned: &[Entry<'a>], index: &Index<'a>) -> Vec<Entry<'a>> {
+    if pod.object.pod().is_none_or(|pod| pod.phase != Phase::Pending) {
+        return Vec::new();
+    }
+    let named =
+        pod.object.claims().filter_map(|name| index.named(PVCS, pod.object.namespace(), &name));
+    named.chain(owned.iter().copied()).filter(|pvc| pvc.object.pending_pvc().is_some()).collect()
+}
+
+/// The first of the pod's Pending PVCs that it waits for. One that waits for its first consumer is
+/// Pending too while no node fits the pod, so the scheduler decides where the model cannot.
+pub fn unbound_pvc<'a>(
+    pod: Entry,
+    pending: &[Entry<'a>],
+    investigation: &mut Investigation,
+) -> Option<Entry<'a>> {
+    let has_node = pod.object.pod()?.node.is_some();
+    let is_awaited = |entry: &&Entry| {
+        let pvc = entry.object.pending_pvc();
+        has_node
+            || pvc.is_some_and(|pvc| pvc.has_node || missing_class(pvc, investigation).is_some())
     };
-    if investigation.object(pvc)?.phase? != "Pending" {
-        return None;
+    if let Some(pvc) = pending.iter().find(is_awaited) {
+        return Some(*pvc);
     }
-    investigation.cite_field(pvc, "Its phase is Pending");
-    let events = investigation.events(pvc).unwrap_or_default();
-    if let Some(event) = events.iter().find(|event| event.warning).or(events.first()) {
-        investigation.cite_event(event);
-    }
-    let state = text!("needs PVC " {name} ", which is Pending");
-    let fix = look_at(pvc, "Check the PVC's StorageClass and its provisioner.");
-    Some(held_up("a pending PVC", state, message, fix).blocked_by([pvc]))
+    pending.first()?;
+    let facts = investigation.object(pod)?;
+    let verdict = facts.condition("PodScheduled").filter(|condition| {
+        let message = condition.message.to_parse().to_lowercase();
+        ["unbound", "volumebinding", "volumes to bind"].iter().any(|words| message.contains(words))
+    })?;
+    investigation.cite_condition(pod, verdict);
+    let binds_late = |entry: &Entry| {
+        let class = entry.object.pending_pvc().and_then(|pvc| pvc.class.as_ref());
+        let class = class.and_then(|name| investigation.index.named(STORAGE_CLASSES, "", name));
+        let facts = class.and_then(|class| investigation.object(class));
+        facts.is_some_and(|it| {
+            it.field(Field::BindingMode).is_some_and(|it| it == "WaitForFirstConsumer")
+        })
+    };
+    pending.iter().copied().min_by_key(binds_late)
 }
 
 /// For a pod that has a node, and no container yet.
@@ -89,12 +114,14 @@ pub(super) fn blocks_start<'a>(
         return Some(cause);
     }
     let mut reasons = [FAILED_ATTACH, FAILED_MOUNT, "FailedMapVolume"].into_iter();
-    Some(held_up(
+    let message = reasons.find_map(|reason| pod.cite_warning(&[reason], investigation))?;
+    let cause = held_up(
         "a volume that does not mount",
         "cannot attach or mount a volume",
-        &reasons.find_map(|reason| pod.cite_warning(&[reason], investigation))?,
+        &message,
         pod.look("Create the ConfigMap or Secret that the volume names, or fix its storage."),
-    ))
+    );
+    Some(pod.lacking_config(cause, &message))
 }
 
 fn on_another_node<'a>(

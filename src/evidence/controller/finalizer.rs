@@ -1,9 +1,8 @@
-//! Which controller a finalizer belongs to, and which workload runs that controller.
+//! Which field manager a finalizer belongs to.
 
 use crate::k8s::finalizers::{Builtin, is_client_tool};
 use crate::k8s::resources::may_have_crd;
 use crate::model::Name;
-use crate::model::cluster::Cluster;
 use crate::model::facts::ObjectFacts;
 use crate::model::table::Entry;
 
@@ -59,19 +58,4 @@ impl Controller {
 /// Kubernetes' own controllers write the status of its core kinds, whoever's finalizer they carry.
 pub fn has_builtin_status(entry: Entry) -> bool {
     !may_have_crd(&entry.api.group) || entry.api.group == "apiextensions.k8s.io"
-}
-
-/// The workload that is named after a field manager, as charts and kubebuilder name them. Of
-/// several, one with a ready pod. It reads every workload.
-pub fn workload_named_after<'a>(cluster: &'a Cluster, manager: &str) -> Option<Entry<'a>> {
-    let is_named_after = |name: &str| {
-        let names = [name, name.strip_suffix("-controller-manager").unwrap_or(name)];
-        // A single word, such as kubebuilder's `manager`, ends too many names.
-        let is_release = |prefix: &str| prefix.ends_with('-') && manager.contains('-');
-        let mut prefixes = names.into_iter().filter_map(|name| name.strip_suffix(manager));
-        prefixes.any(|prefix| prefix.is_empty() || is_release(prefix))
-    };
-    let named = cluster.workloads().filter(|(entry, _)| is_named_after(&entry.object.name));
-    let best = named.min_by_key(|(entry, workload)| (workload.ready == 0, entry.address()));
-    best.map(|(entry, _)| entry)
 }

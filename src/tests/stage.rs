@@ -1,11 +1,10 @@
-//! What the cases share.
+//! What the cases of stuck objects share.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use crate::finding::{Finding, Role};
-use crate::model::catalog::{ApiType, Catalog, Extent};
 use crate::tests::objects::*;
 use crate::tests::world::World;
 
@@ -14,23 +13,24 @@ pub const CLEANUP: &[&str] = &["example.com/cleanup"];
 /// When the cases' deletions were asked for, in seconds from the start.
 pub const DELETED: i64 = -700;
 
-/// One that also serves the storage types.
+/// One that also serves the types that things wait for.
 pub fn world(config: &str) -> World {
+    const RBAC: &str = "rbac.authorization.k8s.io";
     let mut world = World::with_config(config);
-    let storage = [
-        ("", "PersistentVolume", "persistentvolumes", false),
-        ("storage.k8s.io", "VolumeAttachment", "volumeattachments", false),
-        ("snapshot.storage.k8s.io", "VolumeSnapshot", "volumesnapshots", true),
-        ("snapshot.storage.k8s.io", "VolumeSnapshotContent", "volumesnapshotcontents", false),
-    ];
-    let mut types = world.catalog.types().to_vec();
-    types.retain(|api| storage.iter().all(|(_, kind, ..)| api.kind != *kind));
-    types.extend(storage.map(|(group, kind, plural, namespaced)| {
-        Arc::new(ApiType::new(group, "v1", kind, plural, namespaced))
-    }));
-    world.catalog = Catalog::new(types, Extent::Everything);
-    world.restart();
-    world
+    world.catalog.server = None;
+    world.serving(&[
+        ("", "PersistentVolume", false),
+        ("storage.k8s.io", "StorageClass", false),
+        ("storage.k8s.io", "VolumeAttachment", false),
+        ("snapshot.storage.k8s.io", "VolumeSnapshot", true),
+        ("snapshot.storage.k8s.io", "VolumeSnapshotContent", false),
+        ("batch", "CronJob", true),
+        ("coordination.k8s.io", "Lease", true),
+        ("policy", "PodDisruptionBudget", true),
+        (RBAC, "ClusterRoleBinding", false),
+        ("example.com", "Gadget", true),
+        ("example.com", "Backup", true),
+    ])
 }
 
 /// The timestamp that many seconds after the deletion.
@@ -108,6 +108,25 @@ pub fn found(objects: &[&Obj], brief: &[&str]) -> Arc<Finding> {
 pub fn links(finding: &Finding, role: Role) -> Vec<&str> {
     let related = finding.related.iter().filter(|related| related.role == role);
     related.map(|related| related.object.name.as_str()).collect()
+}
+
+/// Each link as `Kind name`.
+pub fn chain(finding: &Finding) -> Vec<String> {
+    finding.chain.iter().map(|link| format!("{} {}", link.object.kind, link.object.name)).collect()
+}
+
+/// A pod whose container waits for that reason.
+pub fn waiting(address: &str, reason: &str) -> Obj {
+    let phase = if reason == "CrashLoopBackOff" { "Running" } else { "Pending" };
+    let containers = json!([{"name": "app", "state": {"waiting": {"reason": reason}}}]);
+    pod(address).with("/status", json!({"phase": phase, "containerStatuses": containers}))
+}
+
+/// Of a pod, which its holder renews for as long as a test lasts.
+pub fn lease(address: &str, holder: &str) -> Obj {
+    let spec = json!({"holderIdentity": format!("{holder}_1f"), "leaseDurationSeconds": 100_000,
+        "renewTime": at(0)});
+    object("coordination.k8s.io/v1", "Lease", address).with("/spec", spec)
 }
 
 pub fn command(finding: &Finding) -> &str {

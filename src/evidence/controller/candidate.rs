@@ -1,0 +1,42 @@
+//! A workload that may be the controller, and how sure that is.
+
+use super::runner::Runner;
+use crate::finding::text::{Text, text};
+
+/// What points to a workload, the strongest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clue {
+    Audit,
+    Writer,
+    Lease,
+    Rbac,
+    Webhook,
+    Name,
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate<'a> {
+    pub runner: Runner<'a>,
+    pub clue: Clue,
+}
+
+impl Candidate<'_> {
+    /// More than a resemblance of names points to it.
+    pub fn is_likely(&self) -> bool {
+        self.clue < Clue::Name
+    }
+
+    /// Such as `Its controller is probably Deployment a/b, going by its Lease, and it is running.`
+    pub fn describe(&self) -> Text {
+        let (verb, clue) = match self.clue {
+            Clue::Audit => ("is", "the audit log"),
+            Clue::Writer => ("is probably", "its field manager"),
+            Clue::Lease => ("is probably", "its Lease"),
+            Clue::Rbac => ("is probably", "RBAC"),
+            Clue::Webhook => ("is probably", "its webhook"),
+            Clue::Name => ("may be", "its name alone"),
+        };
+        let runner = &self.runner;
+        text!("Going by " {clue} ", its controller " {verb} " " {runner} ", which " {runner.describe()} ".")
+    }
+}

@@ -1,0 +1,104 @@
+//! All that wait for one root are one finding, whichever checks they are found by.
+//!
+//! A suspicion that stands for some objects is kept back until the sweep ends. A later one that
+//! waits for any of them is not reported, and is listed in it instead.
+
+use hashbrown::HashMap;
+
+use super::{Suspect, Suspicion};
+use crate::finding::text::text;
+use crate::finding::{MAX_RELATED, Role};
+use crate::format::agree;
+use crate::waits::Root;
+
+/// Any further ones are reported at once, and nothing joins them.
+const MAX_KEPT_BACK: usize = 500;
+
+#[derive(Default)]
+pub struct Roots {
+    kept_back: Vec<Leader>,
+    /// The positions in `kept_back`. There is more than one where teams or severities differ.
+    leaders_of: HashMap<Root, Vec<u32>>,
+}
+
+struct Leader {
+    suspicion: Suspicion,
+    /// How many objects have joined it.
+    joined: u64,
+}
+
+impl Roots {
+    pub fn has(&self, root: Root) -> bool {
+        self.leaders_of.contains_key(&root)
+    }
+
+    /// Gives the suspicion back if it is to be reported now.
+    pub fn take(&mut self, suspicion: Suspicion) -> Option<Suspicion> {
+        let suspect = &suspicion.suspect;
+        if let Some(position) = self.leader_for(&suspicion) {
+            self.note(&suspect.stands_for, position);
+            self.kept_back[position as usize].join(suspicion);
+            return None;
+        }
+        let can_lead = !suspect.stands_for.is_empty() && suspect.may_start;
+        if !can_lead || self.kept_back.len() >= MAX_KEPT_BACK {
+            return Some(suspicion);
+        }
+        self.note(&suspect.stands_for, self.kept_back.len() as u32);
+        self.kept_back.push(Leader { suspicion, joined: 0 });
+        None
+    }
+
+    fn note(&mut self, roots: &[Root], position: u32) {
+        for root in roots {
+            let leaders = self.leaders_of.entry(*root).or_default();
+            if !leaders.contains(&position) {
+                leaders.push(position);
+            }
+        }
+    }
+
+    /// No alert may be lost by joining, so the leader must be as severe, and reach the same team.
+    fn leader_for(&self, Suspicion { suspect, explanation, tags, .. }: &Suspicion) -> Option<u32> {
+        let leaders = suspect.waits_for.iter().rev().filter_map(|root| self.leaders_of.get(root));
+        leaders.flatten().copied().find(|position| {
+            let leader = &self.kept_back[*position as usize].suspicion;
+            leader.explanation.severity >= explanation.severity
+                && (tags.labels.is_empty() || tags.labels == leader.tags.labels)
+        })
+    }
+
+    pub fn finish(self) -> impl Iterator<Item = Suspicion> {
+        self.kept_back.into_iter().map(|Leader { mut suspicion, joined }| {
+            let more = text!({joined} " more " {agree(joined, "object", "objects")});
+            let sentence = (joined > 0).then(|| text!(" The same cause holds up " {more} "."));
+            suspicion.explanation.summary.push(sentence);
+            suspicion
+        })
+    }
+}
+
+impl Leader {
+    fn join(&mut self, Suspicion { suspect: other, .. }: Suspicion) {
+        let Suspicion { suspect, explanation, .. } = &mut self.suspicion;
+        suspect.namespaces.extend(other.namespaces.iter().cloned());
+        let is_link = explanation.links.objects.contains(&other.object);
+        if is_link {
+            // Before its owner took the lead, it was this same fault.
+            suspect.former_keys.extend(other.keys());
+        }
+        let role = if other.check == suspect.check { Role::Sibling } else { Role::HeldUp };
+        let is_named = is_link
+            || suspect.related.iter().any(|it| it.role == role && it.object == other.object);
+        let count = other.count - u64::from(is_named && other.count > 0);
+        self.joined += count;
+        suspect.count += if role == Role::Sibling { count } else { 0 };
+        let Suspect { object, related, .. } = other;
+        let is_new = |object: &_| suspect.related.iter().all(|it| it.object != *object);
+        let siblings = related.into_iter().filter(|it| it.role == Role::Sibling);
+        let siblings = Vec::from_iter(siblings.map(|it| it.object).filter(is_new));
+        let room =
+            MAX_RELATED.saturating_sub(suspect.related.iter().filter(|it| it.role == role).count());
+        suspect.mention(role, (!is_named).then_some(object).into_iter().chain(siblings).take(room));
+    }
+}
