@@ -11,6 +11,7 @@ use http::header::{HeaderValue, USER_AGENT};
 use hyper_rustls::{
     FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream,
 };
+use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -34,8 +35,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE: Duration = Duration::from_secs(50);
 /// A burst of requests, as after an outage, would otherwise leave hundreds with their buffers.
 const MAX_IDLE_CONNECTIONS: usize = 8;
-/// A connection keeps its largest buffer for as long as its watch lasts.
+/// A connection keeps its largest buffer for as long as it lasts.
 const MAX_READ_BUFFER: usize = 64 << 10;
+/// Hundreds of watches each hold one. A reply's head must fit, as it must in nginx by default.
+const WATCH_READ_BUFFER: usize = 4 << 10;
 
 /// Opens a stream to the server, directly or through a proxy.
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
@@ -97,13 +100,8 @@ pub async fn build(
     let uses_tls = proxy.iter().chain([&server]).any(|address| address.scheme() == "https");
     let tls = tls::config(&cluster, ca_pem.as_deref(), credentials.certificate.clone(), uses_tls)?;
     let connector = secure(dialer(proxy, &tls, &name), &tls, &name);
-    let client = |max_idle_connections| {
-        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(MAX_IDLE)
-            .pool_max_idle_per_host(max_idle_connections)
-            .http1_max_buf_size(MAX_READ_BUFFER)
-            .build::<_, Body>(connector.clone());
+    let client = |builder: &Builder| {
+        let http = builder.build::<_, Body>(connector.clone());
         // It has no retry layer, which would hide failures, and no tracing layer.
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
@@ -113,7 +111,17 @@ pub async fn build(
             .service(http);
         kube::Client::new(service, &config.default_namespace)
     };
-    Ok(Connections { pooled: client(MAX_IDLE_CONNECTIONS), single_use: client(0), credentials })
+    let builder = || Builder::new(TokioExecutor::new());
+    let pooled = client(
+        builder()
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(MAX_IDLE)
+            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
+            .http1_max_buf_size(MAX_READ_BUFFER),
+    );
+    let single_use =
+        client(builder().pool_max_idle_per_host(0).http1_read_buf_exact_size(WATCH_READ_BUFFER));
+    Ok(Connections { pooled, single_use, credentials })
 }
 
 fn secure<C>(
