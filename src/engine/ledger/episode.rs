@@ -81,6 +81,8 @@ pub struct Recorder {
     /// How many episodes are packed, and how many have been unpacked for their end in this sweep.
     packed: usize,
     unpacked: usize,
+    /// Made on first use. A new one for each finding would leave the heap full of large holes.
+    encoder: Option<DeflateEncoder<Vec<u8>>>,
 }
 
 type Ending = (EndReason, String);
@@ -157,10 +159,9 @@ impl Episode {
 }
 
 impl Packed {
-    fn new(finding: &Finding) -> Option<Self> {
-        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
+    fn new(finding: &Finding, encoder: &mut DeflateEncoder<Vec<u8>>) -> Option<Self> {
         encoder.write_all(&serde_json::to_vec(finding).ok()?).ok()?;
-        let deflated_json = encoder.finish().ok()?.as_slice().into();
+        let deflated_json = encoder.reset(Vec::new()).ok()?.as_slice().into();
         Some(Self { since: finding.since, expires: finding.expires, deflated_json })
     }
 }
@@ -212,12 +213,15 @@ impl Recorder {
     pub fn pack(&mut self, mut episode: Box<Episode>) -> Box<Episode> {
         episode.is_restored = false;
         let LastShown::Full(finding) = &episode.finding else { return episode };
+        let new_encoder = || DeflateEncoder::new(Vec::new(), Compression::default());
+        let encoder = self.encoder.get_or_insert_with(new_encoder);
         let packed = if self.packed < MAX_PACKED_IN_FULL {
-            Packed::new(finding)
+            Packed::new(finding, encoder)
         } else {
             let (related, evidence, timeline, fix) = Default::default();
             let cause = NO_DETAILS.to_owned();
-            Packed::new(&Finding { related, evidence, timeline, fix, cause, ..(**finding).clone() })
+            let bare = Finding { related, evidence, timeline, fix, cause, ..(**finding).clone() };
+            Packed::new(&bare, encoder)
         };
         if let Some(packed) = packed {
             episode.finding = LastShown::Packed(Box::new(packed));
