@@ -1,5 +1,6 @@
 //! Kubernetes' names and rules. Nothing here has state, or knows of a particular cluster.
 
+pub mod back_off;
 pub mod clock;
 pub mod control_plane;
 pub mod finalizers;

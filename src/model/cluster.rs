@@ -84,6 +84,15 @@ impl Cluster {
         self.tables().flat_map(move |table| table.marked(mark))
     }
 
+    /// The same within one resource.
+    pub fn marked_of<'a>(
+        &'a self,
+        resource: &str,
+        mark: Mark,
+    ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.table(resource).into_iter().flat_map(move |table| table.marked(mark))
+    }
+
     pub fn marks(&self, resource: &str, uid: Uid) -> Marks {
         self.table(resource).map_or(Marks::default(), |table| table.marks(uid))
     }

@@ -112,8 +112,7 @@ impl Check for StuckDeletion {
 /// Whoever drains a deleted node reports a failure for as long as a pod is left, even within its grace.
 fn excuse_draining_nodes(sweep: &mut Sweep) {
     let cluster = sweep.context.cluster;
-    let terminating =
-        |resource| cluster.table(resource).into_iter().flat_map(|it| it.marked(Mark::Terminating));
+    let terminating = |resource| cluster.marked_of(resource, Mark::Terminating);
     for node in terminating(NODES) {
         let is_on_it = |pod: Entry| {
             pod.object.pod().is_some_and(|pod| pod.node.as_deref() == Some(&node.object.name))

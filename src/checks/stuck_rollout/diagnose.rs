@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::evidence::Investigation;
 use crate::evidence::controller::is_renewed;
 use crate::finding::text::{Text, text};
+use crate::k8s::back_off;
 use crate::k8s::resources::LEASES;
 use crate::model::Name;
 use crate::model::facts::{ContainerFacts, Field, Selector, StatusCondition};
@@ -23,9 +24,6 @@ use crate::waits::{Category, Chain, Rollout, RootCause, Waits, down_node};
 /// How many of a workload's pods are read in search of a crash loop.
 const MAX_PODS_READ: usize = 3;
 const MIN_RESTARTS: u32 = 3;
-/// The kubelet's wait before a restart doubles from the first of these up to the second.
-const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
-const MAX_BACK_OFF: Duration = minutes(5);
 /// For pulling images, and for runs that were longer than the last one.
 const MIN_SLACK: Duration = minutes(5);
 
@@ -237,7 +235,7 @@ fn keeps_restarting(container: &ContainerFacts, context: &Context) -> bool {
     let last_exit = container.last_exit.as_ref().and_then(|exit| exit.at);
     container.restarts > 0
         && last_exit.is_none_or(|at| {
-            container.restarts >= MIN_RESTARTS && context.now.age_of(at) < MAX_BACK_OFF * 2
+            container.restarts >= MIN_RESTARTS && context.now.age_of(at) < back_off::LONGEST * 2
         })
 }
 
@@ -266,11 +264,9 @@ fn never_came_up<'a>(
 fn has_crashed_since_creation(container: &ContainerFacts, age: Duration) -> bool {
     let last_run = container.last_exit.as_ref().and_then(|exit| exit.ran_for).unwrap_or_default();
     // After so long a run the container had come up, whatever ended it.
-    if container.restarts < MIN_RESTARTS || last_run > MAX_BACK_OFF {
+    if container.restarts < MIN_RESTARTS || last_run > back_off::LONGEST {
         return false;
     }
     let runs = container.restarts.saturating_add(1);
-    let growing = (0..runs.min(5)).map(|doublings| FIRST_BACK_OFF * (1 << doublings));
-    let backed_off = growing.sum::<Duration>() + MAX_BACK_OFF * runs.saturating_sub(5);
-    age.saturating_sub(backed_off + last_run * runs) <= MIN_SLACK.max(age / 10)
+    age.saturating_sub(back_off::total(runs) + last_run * runs) <= MIN_SLACK.max(age / 10)
 }

@@ -10,8 +10,8 @@ fn values<'t>(tree: &'t Tree, key: &str) -> impl Iterator<Item = &'t str> {
 }
 
 /// The resources whose status the role may update, each as `group/plural` or `group/*`. A role
-/// for every group is no
-/// controller's own, and one that is aggregated into `admin` or `edit` is for people.
+/// for every group is no controller's own, and one that is aggregated into `admin` or `edit` is
+/// for people.
 pub fn status_grants(role: &Tree) -> Vec<Name> {
     let labels = role.get("metadata").and_then(|it| it.get("labels")).map(Tree::entries);
     let is_for_people =

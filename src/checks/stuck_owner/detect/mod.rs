@@ -22,8 +22,7 @@ use crate::waits::Root;
 
 /// The objects of a resource that are not ready, and that nobody is deleting.
 fn not_ready<'a>(resource: &str, sweep: &Sweep<'a, '_>) -> Vec<Entry<'a>> {
-    let marked =
-        sweep.context.cluster.table(resource).into_iter().flat_map(|it| it.marked(Mark::NotReady));
+    let marked = sweep.context.cluster.marked_of(resource, Mark::NotReady);
     marked.filter(|entry| !sweep.index.is_being_deleted(*entry)).collect()
 }
 

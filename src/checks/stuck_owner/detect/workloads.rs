@@ -1,16 +1,14 @@
 //! Workloads whose rollout had finished, and that have no ready pod.
 
-use std::time::Duration;
-
 use hashbrown::HashMap;
 
 use super::{after_rollouts, not_ready, note_no_cause, suspect};
 use crate::checks::stuck_owner::explain::{Reason, Stuck, Subject};
 use crate::checks::stuck_owner::state::Outage;
-use crate::config::minutes;
 use crate::evidence::Investigation;
 use crate::finding::Severity;
 use crate::finding::text::text;
+use crate::k8s::back_off;
 use crate::k8s::resources::{PODS, WORKLOADS};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
@@ -20,9 +18,6 @@ use crate::sweep::{Proof, Sweep, Timing};
 use crate::waits::{Waits, briefly_ready};
 
 const MAX_PODS_READ: usize = 3;
-/// After its first restarts, the kubelet waits this long before each.
-const BACK_OFF: Duration = minutes(5);
-const QUICK_RESTARTS: u32 = 5;
 
 pub fn report<'a>(
     outages: &mut HashMap<Uid, Outage>,
@@ -137,10 +132,9 @@ fn pods_down_since<'a>(
         let since =
             facts.condition("Ready").and_then(|ready| ready.since).or(pod.object.created())?;
         let crashing = facts.containers.iter().filter(|it| it.waiting == "CrashLoopBackOff");
-        let restarts =
-            crashing.map(|it| it.restarts.saturating_sub(QUICK_RESTARTS)).max().unwrap_or(0);
-        let by_restarts =
-            now.checked_sub_signed(chrono::TimeDelta::from_std(BACK_OFF * restarts).ok()?);
+        let crashed_for =
+            back_off::at_the_longest(crashing.map(|it| it.restarts).max().unwrap_or(0));
+        let by_restarts = now.checked_sub_signed(chrono::TimeDelta::from_std(crashed_for).ok()?);
         Some(since.min(by_restarts.max(pod.object.created())?))
     });
     times.max()
