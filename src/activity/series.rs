@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Rate;
+use crate::config::{Rate, minutes};
+use crate::context::{Context, Mode};
 use crate::model::time::{Now, Steady};
 
 /// How many buckets [`Series::add`] keeps for each rate's window.
 const BUCKETS: u32 = 60;
+/// A storm is over once it has been quiet for so many of its own intervals.
+const QUIET_INTERVALS: u32 = 5;
+/// However fast it was, it lasts this long, so that its alert is sent and does not flap.
+const MIN_QUIET: Duration = minutes(10);
 
 /// The times of changes, oldest first, each with how many happened then.
 ///
@@ -26,7 +31,7 @@ pub struct Burst {
     pub last: Steady,
     /// That of the rate.
     pub window: Duration,
-    /// When too few changes are left in the window, unless more come.
+    /// When it is over, unless more changes come.
     pub ends: Steady,
 }
 
@@ -40,17 +45,32 @@ impl Burst {
         self.span() / u32::try_from(self.count.max(2) - 1).unwrap_or(u32::MAX)
     }
 
-    /// Whether a change at that time is still in the window.
+    /// Whether a change at that time is a part of it, and still in the window.
     pub fn still_counts(self, at: Steady, now: Steady) -> bool {
-        now.since(at) < self.window
+        self.first <= at && now.since(at) < self.window
+    }
+
+    /// Every burst in a saved log is reported, unless `--since` limits that. In one look at a
+    /// cluster, the recent ones are.
+    pub fn is_reported(self, context: &Context) -> bool {
+        let (now, config) = (context.now.steady, context.config);
+        match context.scope.mode {
+            Mode::Live => self.ends > now,
+            Mode::OneLook => now.since(self.last) < config.thresholds.incident_hold,
+            Mode::Offline => config.since.is_none_or(|since| now.since(self.last) <= since),
+        }
     }
 }
 
 impl Series {
-    /// The burst as it stood after each change that reached the rate, oldest first. Two changes
-    /// that are exactly a window apart are within it.
+    /// The burst as it stood after each change that reached the rate, oldest first. Each ends when
+    /// too few changes are left in its window. Two that are exactly a window apart are within it.
     pub fn bursts(&self, rate: Rate) -> impl Iterator<Item = Burst> {
-        let (changes, needed) = (&self.0, u64::from(rate.changes.max(1)));
+        Self::bursts_among(&self.0, rate)
+    }
+
+    fn bursts_among(changes: &[(Steady, u64)], rate: Rate) -> impl Iterator<Item = Burst> {
+        let needed = u64::from(rate.changes.max(1));
         // Each is a position, with the number of changes from there to the present one.
         let (mut first, mut in_window) = (0, 0);
         let (mut oldest_needed, mut from_needed) = (0, 0);
@@ -75,9 +95,32 @@ impl Series {
         })
     }
 
-    /// Of the bursts at any of these rates, the one that ends last, however long ago.
+    /// Of the bursts at any of these rates, the one that ends last, however long ago; of equals,
+    /// that of the first rate.
     pub fn latest_burst(&self, rates: &[Rate]) -> Option<Burst> {
-        rates.iter().filter_map(|rate| self.bursts(*rate).last()).max_by_key(|burst| burst.ends)
+        rates.iter().rev().filter_map(|rate| self.latest_at(*rate)).max_by_key(|burst| burst.ends)
+    }
+
+    /// A burst also ends once it has gone quiet, and its changes then count towards no later one.
+    fn latest_at(&self, rate: Rate) -> Option<Burst> {
+        let (mut rest, mut latest) = (&self.0[..], None);
+        'after_a_pause: loop {
+            for burst in Self::bursts_among(rest, rate) {
+                let earlier = rest[..rest.partition_point(|(at, _)| *at < burst.last)].last();
+                let last_interval =
+                    earlier.map(|(at, _)| burst.last.since(*at)).unwrap_or_default();
+                let of_needed = rate.within.saturating_sub(burst.ends.since(burst.last));
+                let interval = last_interval.max(of_needed / (rate.changes.max(2) - 1));
+                let quiet = burst.last.plus(MIN_QUIET.max(interval * QUIET_INTERVALS));
+                latest = Some(Burst { ends: burst.ends.min(quiet), ..burst });
+                let later = &rest[rest.partition_point(|(at, _)| *at <= burst.last)..];
+                if later.first().is_some_and(|(next, _)| *next > quiet) {
+                    rest = later;
+                    continue 'after_a_pause;
+                }
+            }
+            return latest;
+        }
     }
 
     /// The latest burst, unless it has ended.
@@ -103,6 +146,12 @@ impl Series {
 
     pub fn count(&self) -> u64 {
         self.0.iter().map(|(_, count)| count).sum()
+    }
+
+    /// With those in a bucket that began a little earlier.
+    pub fn count_since(&self, since: Steady, now: Steady) -> u64 {
+        let margin = now.since(since) / (BUCKETS / 12);
+        self.0.iter().filter(|(at, _)| at.plus(margin) >= since).map(|(_, count)| count).sum()
     }
 
     /// Adds `count` changes that came at an even pace during the last `over`.
@@ -195,6 +244,27 @@ mod tests {
         let (series, rates) = (series(&[0, 100, 101, 102]), [rate(3, 10), rate(4, 600)]);
         assert_eq!(series.current_burst(&rates, at(599)).unwrap().window.as_secs(), 600);
         assert_eq!(series.current_burst(&rates, at(600)), None);
+    }
+
+    #[test]
+    fn a_burst_ends_after_several_of_its_own_intervals_and_then_counts_no_more() {
+        let rates = [rate(10, 4 * 3600)];
+        for (interval, quiet) in [(2, 600), (300, 1500)] {
+            let mut times = Vec::from_iter((0..10).map(|round| round * interval));
+            let end = 9 * interval + quiet;
+            assert_eq!(series(&times).latest_burst(&rates).unwrap().ends, at(end));
+            times.push(end + 1);
+            assert_eq!(series(&times).current_burst(&rates, at(end + 1)), None);
+            times[10] = end;
+            assert_eq!(series(&times).current_burst(&rates, at(end + 1)).unwrap().count, 11);
+        }
+    }
+
+    #[test]
+    fn a_burst_lasts_through_a_back_off_that_doubles() {
+        let times = Vec::from_iter((0..14).map(|doublings| 1 << doublings));
+        let burst = series(&times).current_burst(&[rate(10, DAY)], at(1 << 14));
+        assert_eq!(burst.unwrap().count, 14);
     }
 
     #[test]

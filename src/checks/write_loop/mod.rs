@@ -73,7 +73,7 @@ impl Check for WriteLoop {
     fn detect(&mut self, sweep: &mut Sweep) {
         let mut groups: BTreeMap<(u8, Vec<String>), Vec<Loop>> = BTreeMap::new();
         for found in self.state.loops(sweep) {
-            if is_current(&found, &sweep.context) && !is_explained(&found, sweep) {
+            if found.burst.is_reported(&sweep.context) && !is_explained(&found, sweep) {
                 groups.entry((rank(found.kind), found.identity())).or_default().push(found);
             }
         }
@@ -160,17 +160,6 @@ fn rank(kind: Kind) -> u8 {
         Kind::HotLoop { .. } => 2,
         Kind::WastedWrites { .. } => 3,
         Kind::PodChurn { .. } => 4,
-    }
-}
-
-/// Every loop in a saved log is reported, unless `--since` limits that. In one look at a cluster,
-/// the recent ones are.
-fn is_current(found: &Loop, context: &Context) -> bool {
-    let (now, config) = (context.now.steady, context.config);
-    match context.scope.mode {
-        Mode::Live => found.burst.ends > now,
-        Mode::OneLook => now.since(found.burst.last) < config.thresholds.incident_hold,
-        Mode::Offline => config.since.is_none_or(|since| now.since(found.burst.last) <= since),
     }
 }
 

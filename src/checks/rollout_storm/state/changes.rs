@@ -191,7 +191,14 @@ impl Changes {
 
     pub fn rollout_burst(&self, context: &Context) -> Option<Burst> {
         let rollouts = self.rollouts.iter().filter(|rollout| rollout.counts());
-        burst_of(rollouts.map(|rollout| rollout.at), context)
+        if rollouts.clone().all(|rollout| rollout.seen_at().is_some()) {
+            return burst_of(rollouts.map(|rollout| rollout.at), context);
+        }
+        // Without their times, nothing shows that the storm has gone quiet.
+        let series = Series::from_iter(rollouts.map(|rollout| rollout.at));
+        let rates = context.config.thresholds.rollout_storm.iter();
+        let latest = rates.filter_map(|rate| series.bursts(*rate).last()).max_by_key(|it| it.ends);
+        latest.filter(|burst| burst.ends > context.now.steady)
     }
 
     pub fn links(&self) -> impl Iterator<Item = &Link> {
