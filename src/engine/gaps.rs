@@ -67,10 +67,7 @@ impl Engine {
         gaps.extend(unread.gaps());
         gaps.extend(self.unwatchable_owners());
         gaps.extend(self.past_gaps.gaps(self.restart.is_some()));
-        if self.ready && checks::reads_api_use(&self.config) && !self.sees_api_use() {
-            let detail = "calls to removed APIs show only in APIRequestCounts, an audit log or the API server's metrics, and none of them can be read";
-            gaps.push(Gap::new("api-use", GapReason::NoSource, detail));
-        }
+        gaps.extend(self.api_use_gap());
         gaps.extend(self.target_beyond_removals());
         gaps.sort_by(|a, b| {
             (!a.reason.is_blindness(), &a.resource).cmp(&(!b.reason.is_blindness(), &b.resource))
@@ -87,6 +84,23 @@ impl Engine {
             );
             Gap::new("target-version", GapReason::NoSource, detail)
         })
+    }
+
+    fn api_use_gap(&self) -> Option<Gap> {
+        let has_all_calls = self.sources.audit || self.has_server_counts;
+        if !self.ready || !checks::reads_api_use(&self.config) || has_all_calls {
+            return None;
+        }
+        let detail = match (self.sees_api_use(), self.cluster.catalog.server) {
+            (false, _) => {
+                "calls to removed APIs show only in APIRequestCounts, an audit log or the API server's metrics, and none of them can be read"
+            }
+            (true, Some(server)) if server < removals::REQUEST_COUNTS_PARTIAL_SINCE => return None,
+            (true, _) => {
+                "since OpenShift 4.18, APIRequestCounts cover only some built-in APIs; calls to others show in an audit log or the API server's metrics, and neither can be read"
+            }
+        };
+        Some(Gap::new("api-use", GapReason::NoSource, detail))
     }
 
     fn sees_api_use(&self) -> bool {

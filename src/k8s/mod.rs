@@ -4,6 +4,7 @@ pub mod back_off;
 pub mod clock;
 pub mod control_plane;
 pub mod finalizers;
+pub mod platform;
 pub mod refusals;
 pub mod release;
 pub mod removals;

@@ -13,6 +13,8 @@ pub const LAST_RELEASE: Release = Release::v1(43);
 /// The release that the table was taken from. An API that goes later may still get a replacement.
 pub const AS_OF: Release = Release::v1(37);
 pub const ENDPOINTS_DEPRECATED_IN: Release = Release::v1(33);
+/// From OpenShift 4.18 on, APIRequestCounts cover only the served APIs in its own table of removals.
+pub const REQUEST_COUNTS_PARTIAL_SINCE: Release = Release::v1(31);
 
 #[derive(Debug)]
 pub struct Removal {
@@ -99,10 +101,16 @@ const ROWS: &[Row] = &[
     ("batch", "v2alpha1", &["cronjobs"], 21, "batch/v1"),
     ("discovery.k8s.io", "v1alpha1", &["endpointslices"], 21, "discovery.k8s.io/v1"),
     (FLOW, "v1alpha1", FLOW_RESOURCES, 21, FLOW_V1),
+    ("rbac.authorization.k8s.io", "v1alpha1", ROLES, 23, "rbac.authorization.k8s.io/v1"),
+    ("scheduling.k8s.io", "v1alpha1", &["priorityclasses"], 23, "scheduling.k8s.io/v1"),
+    ("node.k8s.io", "v1alpha1", &["runtimeclasses"], 24, "node.k8s.io/v1"),
     ("storage.k8s.io", "v1alpha1", &["csistoragecapacities", "volumeattachments"], 24, "storage.k8s.io/v1"),
+    ("resource.k8s.io", "v1alpha1", &["resourceclaims", "resourceclaimtemplates"], 27, "resource.k8s.io/v1"),
+    ("resource.k8s.io", "v1alpha1", &["resourceclasses", "podschedulings"], 27, ""),
     ("networking.k8s.io", "v1alpha1", &["clustercidrs"], 29, ""),
     ("resource.k8s.io", "v1alpha2", &["resourceclaims", "resourceclaimtemplates", "resourceslices"], 31, "resource.k8s.io/v1"),
-    ("resource.k8s.io", "v1alpha2", &["resourceclasses", "resourceclaimparameters", "resourceclassparameters"], 31, ""),
+    ("resource.k8s.io", "v1alpha2", &["resourceclasses", "resourceclaimparameters", "resourceclassparameters", "podschedulingcontexts"], 31, ""),
+    ("resource.k8s.io", "v1alpha3", &["podschedulingcontexts"], 32, ""),
     (ADMISSION, "v1alpha1", VALIDATING_POLICIES, 32, ADMISSION_V1),
     ("authentication.k8s.io", "v1alpha1", &["selfsubjectreviews"], 32, "authentication.k8s.io/v1"),
     ("coordination.k8s.io", "v1alpha1", &["leasecandidates"], 32, "coordination.k8s.io/v1beta1"),
@@ -111,6 +119,8 @@ const ROWS: &[Row] = &[
     ("certificates.k8s.io", "v1alpha1", &["podcertificaterequests"], 35, "certificates.k8s.io/v1"),
     ("storage.k8s.io", "v1alpha1", &["volumeattributesclasses"], 35, "storage.k8s.io/v1"),
     ("storagemigration.k8s.io", "v1alpha1", &["storageversionmigrations"], 35, "storagemigration.k8s.io/v1"),
+    ("scheduling.k8s.io", "v1alpha1", &["workloads"], 36, "scheduling.k8s.io/v1beta1"),
+    ("scheduling.k8s.io", "v1alpha2", &["podgroups", "workloads"], 37, "scheduling.k8s.io/v1beta1"),
     ("certificates.k8s.io", "v1alpha1", &["clustertrustbundles"], 37, "certificates.k8s.io/v1"),
     (ADMISSION, "v1alpha1", MUTATING_POLICIES, 38, ADMISSION_V1),
     ("coordination.k8s.io", "v1alpha2", &["leasecandidates"], 38, "coordination.k8s.io/v1beta1"),

@@ -14,6 +14,7 @@ use crate::finding::text::{Text, text};
 use crate::finding::{Actor, Confidence, MAX_RELATED, ObjectRef, Severity};
 use crate::format::{agree, quote};
 use crate::k8s::control_plane::service_account;
+use crate::k8s::platform::is_upgraded_with_the_cluster;
 use crate::k8s::release::Release;
 use crate::model::api_use::ApiName;
 use crate::sweep::{Cause, Suspect};
@@ -105,27 +106,37 @@ impl Cause for Called<'_> {
             None => (Confidence::Inferred, self.of_unknown_client()),
         };
         let caller = self.trace.iter().map(|trace| trace.actor.clone());
+        let mends_itself = follows_discovery || self.is_platform();
         let managers = self.managers.iter().take(MAX_RELATED).map(|name| Actor::manager(name));
         Explanation {
-            severity: if follows_discovery { Severity::Info } else { removal.severity() },
+            severity: if mends_itself { Severity::Info } else { removal.severity() },
             confidence,
             summary: text!({user_or("An unknown client")} " calls " {removal.describe(api, used.removed_in)} "."),
             cause,
             short_cause: text!({short_fate(used.removed_in)} ", called by " {user_or("an unknown client")}),
             fix,
             actors: caller.chain(managers).collect(),
-            blocks_release: used.removed_in.filter(|_| !follows_discovery),
+            blocks_release: used.removed_in.filter(|_| !mends_itself),
             ..Explanation::default()
         }
     }
 }
 
 impl Called<'_> {
+    /// Whether the upgrade that removes the API also replaces this client.
+    fn is_platform(&self) -> bool {
+        self.removal != Removal::Past
+            && is_upgraded_with_the_cluster(self.used.caller.effective_user())
+    }
+
     fn of_known_client(&self, trace: &Trace) -> (Text, Advice) {
         let used = self.used;
         let outlook = match self.removal {
             _ if self.follows_discovery => {
                 "It only lists and watches, and does so for many deprecated APIs, so it follows discovery and will probably survive the upgrade."
+            }
+            _ if self.is_platform() => {
+                "It is a part of the platform, and is upgraded with the cluster."
             }
             Removal::Past => "The server answers such calls with 404.",
             Removal::Undated => "No removal is announced, so the calls still work.",
@@ -138,6 +149,8 @@ impl Called<'_> {
         let client = trace.actor.workload.as_deref().map_or(text!("the client"), Text::value);
         let advice = if self.follows_discovery {
             text!("Probably nothing. After the upgrade, check that " {client} " has dropped this API, and restart it if not.")
+        } else if self.is_platform() {
+            text!("Nothing: the upgrade replaces " {client} ". If its calls get 404 afterwards, tell the platform's vendor.")
         } else {
             text!("Upgrade or change " {client} " " {self.replacement.change()} ".")
         };

@@ -163,14 +163,18 @@ impl Usage {
         let is_recent = |it: &Use| context.is_offline() || context.now.age_of(it.last) < window;
         self.audited.retain(|_, it| is_recent(it));
         let mut uses = Uses::clone(&self.audited);
+        let mut counted = BTreeSet::new();
         for entry in context.cluster.entries(API_REQUEST_COUNTS) {
             if let Detail::ApiCounts(counts) = &entry.object.detail
                 && counts.removed_in.is_none_or(Release::is_kubernetes)
             {
                 add_counts(&mut uses, counts, context.config, context.now.wall);
+                counted.insert(&counts.api);
             }
         }
-        let metered = self.metered.iter().filter(|(_, (_, it))| is_recent(it));
+        // The metric has the same requests as an APIRequestCount, with the control plane's among them.
+        let metered =
+            self.metered.iter().filter(|(api, (_, it))| is_recent(it) && !counted.contains(api));
         uses.extend(metered.map(|(api, (_, it))| ((api.clone(), Name::new()), it.clone())));
         // An unknown caller adds nothing where some are named.
         let named: BTreeSet<ApiName> =

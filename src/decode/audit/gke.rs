@@ -124,7 +124,9 @@ fn http_status(grpc_code: u32) -> u16 {
 fn target(resource_name: &str) -> Target {
     let parts: Vec<&str> = resource_name.splitn(8, '/').collect();
     let (group, version, namespace, rest) = match parts[..] {
-        [group, version, "namespaces", namespace, ref rest @ ..] if !rest.is_empty() => {
+        [group, version, "namespaces", namespace, ref rest @ ..]
+            if !matches!(rest, [] | ["finalize" | "status"]) =>
+        {
             (group, version, namespace, rest)
         }
         [group, version, ref rest @ ..] => (group, version, "", rest),
@@ -140,5 +142,24 @@ fn target(resource_name: &str) -> Target {
         name: part(1),
         subresource: part(2),
         resource_version: field(""),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_namespaces_subresource_is_no_resource_within_it() {
+        for (rest, expected) in [
+            ("finalize", ["", "namespaces", "shop", "finalize"]),
+            ("status", ["", "namespaces", "shop", "status"]),
+            ("pods", ["shop", "pods", "", ""]),
+            ("pods/web/status", ["shop", "pods", "web", "status"]),
+        ] {
+            let it = super::target(&format!("core/v1/namespaces/shop/{rest}"));
+            assert_eq!(
+                [&it.namespace, &it.resource, &it.name, &it.subresource].map(|it| it.as_str()),
+                expected
+            );
+        }
     }
 }

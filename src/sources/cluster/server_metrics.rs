@@ -1,4 +1,4 @@
-//! Reads the API server's metrics, where nothing better tells of the use of deprecated APIs.
+//! Reads the API server's metrics, where no audit log tells of the use of deprecated APIs.
 
 use std::sync::atomic::Ordering;
 
@@ -24,8 +24,7 @@ pub async fn run(shared: &Shared) {
 }
 
 pub async fn read(shared: &Shared) {
-    let has_better = shared.has_audit.load(Ordering::Relaxed)
-        || shared.has_request_counts.load(Ordering::Relaxed);
+    let has_better = shared.has_audit.load(Ordering::Relaxed);
     let closed = Observation::GapClosed(API_USE.to_owned());
     if has_better || !crate::checks::reads_api_use(&shared.config()) {
         return shared.report(vec![closed]).await;

@@ -36,8 +36,7 @@ pub struct Shared {
     /// The server does not hold the whole of a list's reply.
     pub streams_lists: AtomicBool,
     pub has_audit: AtomicBool,
-    /// OpenShift's APIRequestCounts are watched.
-    pub has_request_counts: AtomicBool,
+
     pub has_read_metrics: AtomicBool,
 }
 
@@ -58,7 +57,7 @@ impl Shared {
             list_turns: Semaphore::new(LISTS_AT_ONCE),
             streams_lists: false.into(),
             has_audit: false.into(),
-            has_request_counts: false.into(),
+
             has_read_metrics: false.into(),
         }
     }

@@ -201,3 +201,54 @@ fn a_person_is_not_hidden_by_a_controller_that_shares_the_account() {
     let finding = world.expect(&[&format!("warning next-release {BUDGETS} ×2")]);
     assert_eq!(finding.actors[0].user_agent.as_deref(), Some("oc/4.11"));
 }
+
+#[test]
+fn a_caller_that_is_upgraded_with_the_cluster_blocks_no_release_and_an_optional_operator_does() {
+    let account = |namespace: &str| format!("system:serviceaccount:{namespace}:operator");
+    for (user, severity) in [
+        (account("openshift-machine-api"), "info"),
+        (account("openshift-ingress-operator"), "info"),
+        ("aksService".to_owned(), "info"),
+        ("eks:addon-manager".to_owned(), "info"),
+        ("system:addon-manager".to_owned(), "info"),
+        (account("openshift-gitops"), "warning"),
+        (account("openshift-operators"), "warning"),
+        (account("monitoring"), "warning"),
+        ("eksana".to_owned(), "warning"),
+    ] {
+        for has_audit in [true, false] {
+            let mut world = World::new();
+            match has_audit {
+                true => call(&mut world, &user, "app/1", BUDGETS, "get", false),
+                false => drop(world.put(&counts(BUDGETS, "1.25", &[(14, &user, 1)]))),
+            }
+            world.wait(2.0);
+            let finding = world.expect(&[&format!("{severity} next-release {BUDGETS} ×1")]);
+            assert_eq!(finding.blocks_release.is_some(), severity == "warning", "{user}");
+            assert_eq!(finding.fix.text.starts_with("Nothing"), severity == "info", "{user}");
+        }
+    }
+}
+
+#[test]
+fn request_counts_alone_are_a_gap_since_they_became_partial_and_the_metric_adds_the_other_apis() {
+    let has_gap =
+        |world: &World| world.snapshot().coverage.gaps.iter().any(|gap| gap.resource == "api-use");
+    let mut world = World::with_config("targetVersion: '1.40'");
+    world.store(&counts(BUDGETS, "1.25", &[(14, "system:kube-controller-manager", 9)]));
+    for (minor, expected) in [(30, false), (31, true)] {
+        world.catalog.server = Some(Release::v1(minor));
+        world.restart();
+        assert_eq!(has_gap(&world), expected);
+    }
+    let workloads = "workloads.v1alpha1.scheduling.k8s.io";
+    let readings = [BUDGETS, workloads].map(|name| {
+        let api = ApiName::parse(name).unwrap();
+        let removed_in = api.removal().unwrap().removed_in;
+        ServerCount { api, removed_in, by_verb: vec![("get".into(), 9)] }
+    });
+    world.apply(Observation::ServerCounts(readings.into()));
+    world.wait(2.0);
+    world.expect(&[&format!("warning next-release {workloads} ×9")]);
+    assert!(!has_gap(&world));
+}

@@ -114,9 +114,7 @@ impl Supervisor {
             self.running.insert(key, (handle, task));
         }
         let handles: Vec<_> = self.running.values().map(|(handle, _)| handle.clone()).collect();
-        let has_request_counts =
-            handles.iter().any(|handle| handle.target.api.group == "apiserver.openshift.io");
-        self.shared.has_request_counts.store(has_request_counts, Ordering::Relaxed);
+
         self.watches.set_handles(handles);
     }
 
