@@ -76,6 +76,10 @@ limits! {
         "Those of them that fit a rollout or a scaling", "The most recent";
     RefusedWrites: "refused-writes", 2000, NOTHING,
         "Objects with a refused update or delete", "The most recent";
+    DeletingCallers: "deleting-callers", 2000, NOTHING,
+        "Objects with the request that deleted them, while they are terminating", "Those that a sweep has found terminating, then the most recent";
+    RemovalEvents: "removal-events", 2000, NOTHING,
+        "Objects with an Event that tells who evicted or deleted them", "The most recent";
     StatusWriters: "status-writers", 2000, NOTHING,
         "Pairs of a custom resource type and an account that writes its status", "The most recent";
 

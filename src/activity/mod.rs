@@ -1,6 +1,7 @@
 //! What has happened in the cluster, kept within limits.
 
 mod callers;
+mod deleters;
 mod identity;
 mod input;
 mod journal;
@@ -12,6 +13,7 @@ mod series;
 mod table;
 
 pub use callers::{Callers, Trace};
+pub use deleters::Deleters;
 pub use identity::Identity;
 pub use input::{Change, EventType, Input};
 pub use journal::{DeletedWorkload, Journal, What};
@@ -25,5 +27,6 @@ pub use table::{Queue, Rank, Table};
 pub struct Activity {
     pub requests: RequestLog,
     pub callers: Callers,
+    pub deleters: Deleters,
     pub journal: Journal,
 }

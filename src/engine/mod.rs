@@ -208,6 +208,9 @@ impl Engine {
         let wake = self.checks.run(&mut sweep, is_full);
         (self.checks.versions, self.sweep_gaps) = sweep.finish();
         self.activity.requests.end_sweep(is_full, &context, counters);
+        if is_full {
+            self.activity.deleters.expire(&context);
+        }
         self.activity.callers.forget_unused(now.steady);
         self.unseen_owners = unseen_owners::find(cluster);
         self.unread = UnreadObjects::find(cluster, &scope.namespaces);

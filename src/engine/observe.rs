@@ -254,6 +254,7 @@ impl Engine {
         if self.evidence.note_event(event) {
             self.sweep_within(self.pause);
         }
+        self.activity.deleters.add_event(event, &mut self.counters);
         let before = self.cluster.put_event(target, event);
         let watched = event_type == EventType::Watched;
         // A relist shows what a known Event's count has risen by while the watch was broken.
@@ -282,6 +283,7 @@ impl Engine {
         let Self { cluster, config, scope, counters, .. } = self;
         let context = Context { cluster, config, scope, sources: self.sources, now };
         self.activity.journal.add_request(request, counters);
+        self.activity.deleters.add_request(request, counters);
         if self.activity.requests.add(request, &context, counters) {
             self.sweep_within(self.pause);
         }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Engine;
-use crate::activity::Journal;
+use crate::activity::{Deleters, Journal};
 use crate::checkpoint::{Parts, Restorer, Saver};
 use crate::context::Context;
 use crate::model::Name;
@@ -78,6 +78,7 @@ impl Engine {
         self.past_gaps.restore(restorer);
         self.activity.requests.restore(restorer);
         self.activity.journal = Journal::restore(restorer);
+        self.activity.deleters = Deleters::restore(restorer);
         for (name, seen) in
             [(SEEN_REQUESTS, &mut self.seen_requests), (SEEN_WRITES, &mut self.seen_writes)]
         {
@@ -114,6 +115,7 @@ impl Engine {
             self.past_gaps.save(saver);
             self.activity.requests.save(saver, &context);
             self.activity.journal.save(saver);
+            self.activity.deleters.save(saver);
             checks.all().for_each(|check| check.save(saver, &context));
         }))
     }

@@ -8,6 +8,7 @@
 //!                                └─ DumpFacts: what was kept while the files were read
 //! ```
 
+pub mod actor;
 mod cache;
 pub mod cleanup;
 pub mod controller;

@@ -1,6 +1,7 @@
 //! Says what is wrong with an owner reference, and cites it.
 
 use super::Investigation;
+use super::actor::Culprits;
 use crate::finding::explanation::Explanation;
 use crate::finding::text::{Text, text};
 use crate::finding::{Actor, EvidenceSource, ObjectRef};
@@ -17,7 +18,7 @@ pub fn written_type(reference: &OwnerRef) -> Text {
 pub fn name_writer(explanation: &mut Explanation, reference: &OwnerRef) {
     if let Some(writer) = &reference.writer {
         explanation.cause.push(text!(" The reference was written by " {writer} "."));
-        explanation.actors.push(Actor::manager(writer));
+        explanation.actors.extend(Culprits::of_managers([writer]).actors());
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Actor {
     /// It is named only by an admission review, which anyone who can reach the intake can send.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
+    /// Absent if a record names it: an audit record, or the field manager of the write itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certainty: Option<Certainty>,
     /// A field manager or an Event's source: the client's own choice of name, not an identity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manager: Option<String>,
@@ -36,6 +39,23 @@ pub struct Actor {
     pub sources: Vec<Source>,
 }
 
+/// How sure it is that an actor did it, where only clues point to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Certainty {
+    Probable,
+    Possible,
+}
+
+impl Certainty {
+    pub fn adverb(self) -> &'static str {
+        match self {
+            Self::Probable => "probably",
+            Self::Possible => "possibly",
+        }
+    }
+}
+
 /// Where an image's labels say that it was built from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
@@ -46,6 +66,7 @@ pub struct Source {
     pub commit: Option<String>,
 }
 
+#[cfg(test)]
 impl Actor {
     pub fn manager(name: &str) -> Self {
         Self { manager: Some(name.to_owned()), ..Self::default() }

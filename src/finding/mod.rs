@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::time::Wall;
-pub use actor::{Actor, Source};
+pub use actor::{Actor, Certainty, Source};
 pub use chain::{EarlierChange, Link, Links};
 pub use ending::{ChangeKind, EndReason};
 pub use evidence::{Evidence, EvidenceSource};

@@ -96,6 +96,12 @@ pub fn program(agent: Option<&str>) -> &str {
     agent.and_then(|agent| agent.split(['/', ' ']).next()).unwrap_or_default()
 }
 
+/// One name for a program and its field manager: `kubectl-client-side-apply` is `kubectl`, and Helm's
+/// user agent has a capital.
+pub fn tool(name: &str) -> String {
+    if name.starts_with("kubectl-") { "kubectl".to_owned() } else { name.to_lowercase() }
+}
+
 /// A service account's namespace and name.
 pub fn service_account(user: &str) -> Option<(&str, &str)> {
     user.strip_prefix("system:serviceaccount:")?.split_once(':')

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod control_plane;
 pub mod finalizers;
 pub mod platform;
+pub mod pruners;
 pub mod refusals;
 pub mod release;
 pub mod removals;

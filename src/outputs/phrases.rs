@@ -72,11 +72,9 @@ pub fn actor_facts(actor: &Actor) -> Vec<(&'static str, &str)> {
             ("commit", it.commit.as_ref()),
         ]
     });
-    facts
-        .into_iter()
-        .chain(sources)
-        .filter_map(|(label, value)| Some((label, value?.as_str())))
-        .collect()
+    let known =
+        facts.into_iter().chain(sources).filter_map(|(label, it)| Some((label, it?.as_str())));
+    known.chain(actor.certainty.map(|it| ("how sure", it.adverb()))).collect()
 }
 
 pub fn role(role: Role) -> &'static str {

@@ -4,6 +4,7 @@ use strum::{IntoStaticStr, VariantNames};
 
 use super::diagnose::{Flood, Group, Status, Storms};
 use super::state::is_progress;
+use crate::evidence::actor::Culprits;
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl};
 use crate::finding::text::{Text, text};
@@ -144,5 +145,5 @@ fn source_name(event: &Event) -> Text {
 }
 
 fn actors(event: &Event) -> Vec<Actor> {
-    Vec::from_iter((!event.source.is_empty()).then(|| Actor::manager(&event.source)))
+    Culprits::of_managers([&event.source]).actors()
 }

@@ -1,11 +1,13 @@
 //! Who or what is to blame for an incident, and what shows it.
 
-use super::state::{Blame, Incident, Reason, Sign};
+use super::state::{Blame, Forced, Incident, Reason, Sign};
 use crate::activity::Trace;
 use crate::evidence::Investigation;
+use crate::evidence::actor::{Clue, Culprits};
 use crate::finding::evidence::Citation;
 use crate::finding::text::{Text, text};
 use crate::finding::{Confidence, EvidenceSource, ObjectRef, Severity};
+use crate::model::parts_hash;
 use crate::model::request::{DeleteRoute, Grace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub struct Diagnosis<'a> {
     pub culprit: Culprit,
     /// One for each caller that is named.
     pub traces: Vec<Trace>,
+    /// Those callers, or else whoever wrote an Event about the removal.
+    pub deleters: Culprits,
     pub severity: Severity,
     pub confidence: Confidence,
 }
@@ -45,10 +49,17 @@ pub fn diagnose<'a>(incident: &'a Incident, investigation: &mut Investigation) -
     let is_inferred = incident.blame.as_ref().is_some_and(|blame| blame.contested)
         || matches!(incident.first.sign, Sign::State | Sign::Request);
     cite(incident, investigation);
+    let traces = Vec::from_iter(named.iter().map(|blame| investigation.trace(&blame.caller)));
+    let Forced { pod, at, .. } = &incident.first;
+    let source = (investigation.activity.deleters)
+        .event_source(parts_hash(&[&pod.kind, &pod.namespace, &pod.name]), *at)
+        .filter(|_| culprit != Culprit::Spec);
+    let clues = traces.iter().cloned().map(Clue::Audit).chain(source.cloned().map(Clue::Event));
     Diagnosis {
         incident,
         culprit,
-        traces: named.iter().map(|blame| investigation.trace(&blame.caller)).collect(),
+        deleters: Culprits::from_clues(clues),
+        traces,
         severity: incident.severity(context.config),
         confidence: if is_inferred { Confidence::Inferred } else { Confidence::Observed },
     }

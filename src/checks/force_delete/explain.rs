@@ -26,7 +26,7 @@ impl Cause for Diagnosis<'_> {
         let common = Explanation {
             severity: self.severity,
             confidence: self.confidence,
-            actors: self.traces.iter().map(|trace| trace.actor.clone()).collect(),
+            actors: self.deleters.actors(),
             ..Explanation::default()
         };
         let callers = Text::list(&self.traces);
@@ -46,6 +46,10 @@ impl Cause for Diagnosis<'_> {
             Culprit::Unverified => (
                 text!("The admission webhook was told of " {callers} ". That is unverified: anyone who can reach it can send a review."),
                 text!("Confirm the client, and change it " {UNSET_THE_GRACE}),
+            ),
+            Culprit::NotRecorded | Culprit::NoRequestSource if !self.deleters.is_empty() => (
+                self.deleters.tell("sent the request", false),
+                text!("Confirm that client, and change it " {UNSET_THE_GRACE}),
             ),
             Culprit::NotRecorded => (
                 text!(

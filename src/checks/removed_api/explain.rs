@@ -8,10 +8,11 @@ use super::diagnose::fate::{Removal, Replacement, lasting_version};
 use super::diagnose::records::{Manifests, StoredVersions, Writes, Written};
 use super::state::{Source, Use};
 use crate::activity::Trace;
+use crate::evidence::actor::{Clue, Culprits};
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl, kubectl_on};
 use crate::finding::text::{Text, text};
-use crate::finding::{Actor, Confidence, MAX_RELATED, ObjectRef, Severity};
+use crate::finding::{Confidence, MAX_RELATED, ObjectRef, Severity};
 use crate::format::{agree, quote};
 use crate::k8s::control_plane::service_account;
 use crate::k8s::platform::is_upgraded_with_the_cluster;
@@ -105,9 +106,10 @@ impl Cause for Called<'_> {
             Some(trace) => (Confidence::Observed, self.of_known_client(trace)),
             None => (Confidence::Inferred, self.of_unknown_client()),
         };
-        let caller = self.trace.iter().map(|trace| trace.actor.clone());
+        let caller = self.trace.iter().cloned().map(Clue::Audit);
         let mends_itself = follows_discovery || self.is_platform();
-        let managers = self.managers.iter().take(MAX_RELATED).map(|name| Actor::manager(name));
+        let managers =
+            self.managers.iter().take(MAX_RELATED).map(|name| Clue::Manager((*name).clone()));
         Explanation {
             severity: if mends_itself { Severity::Info } else { removal.severity() },
             confidence,
@@ -115,7 +117,7 @@ impl Cause for Called<'_> {
             cause,
             short_cause: text!({short_fate(used.removed_in)} ", called by " {user_or("an unknown client")}),
             fix,
-            actors: caller.chain(managers).collect(),
+            actors: Culprits::from_clues(caller.chain(managers)).actors(),
             blocks_release: used.removed_in.filter(|_| !mends_itself),
             ..Explanation::default()
         }
@@ -239,7 +241,7 @@ impl Cause for Written<'_> {
             cause: text!({ record } { outlook } { calls }),
             short_cause: text!({short_fate(fate.removed_in)} ", " {writer}),
             fix: Advice::look(advise_writer(self.writes), show),
-            actors: manager.iter().map(|manager| Actor::manager(manager)).collect(),
+            actors: Culprits::of_managers(*manager).actors(),
             blocks_release: fate.removed_in.filter(|_| !is_leftover),
             ..Explanation::default()
         }

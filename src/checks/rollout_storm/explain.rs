@@ -35,7 +35,7 @@ impl Cause for Rollouts<'_> {
             Driver::ConfigChurn { .. } => Reason::ConfigChurn,
             Driver::RevertFight { .. } => Reason::RevertFight,
             Driver::Releases
-            | Driver::Restarts
+            | Driver::Restarts { .. }
             | Driver::Relabelled { .. }
             | Driver::TemplateChurn => Reason::TemplateChurn,
         }
@@ -46,6 +46,9 @@ impl Cause for Rollouts<'_> {
         let Explanation { cause, confidence, .. } = &mut explanation;
         if let Some(accounts) = list_of_any(&self.writers.accounts) {
             cause.push(text!(" The audit log shows " {accounts} " writing it at those times."));
+        }
+        if !self.writers.culprits.is_empty() && !self.writers.culprits.are_certain() {
+            cause.push(text!(" " {self.writers.culprits.tell("writes it", false)}));
         }
         if self.count_with(TimeSource::Watched) < self.pattern.rollouts.len() {
             *confidence = Confidence::Inferred;
@@ -86,7 +89,7 @@ impl Rollouts<'_> {
                 return text!({probably} "because " {trigger.object()} " keeps changing");
             }
             Driver::RevertFight { .. } => "because its template is changed and changed back",
-            Driver::Restarts | Driver::Relabelled { .. } | Driver::TemplateChurn => {
+            Driver::Restarts { .. } | Driver::Relabelled { .. } | Driver::TemplateChurn => {
                 "because its template keeps changing"
             }
         })
@@ -94,6 +97,7 @@ impl Rollouts<'_> {
 
     fn explain_driver(&self, suspect: &Suspect) -> Explanation {
         let named = self.managers().or_else(|| list_of_any(&self.writers.accounts));
+        let named = named.or_else(|| self.writers.culprits.short_names());
         let writers = named.clone().unwrap_or_else(|| text!("the workload's writer"));
         match &self.driver {
             Driver::Reordering => {
@@ -131,7 +135,11 @@ impl Rollouts<'_> {
                     ..Explanation::default()
                 }
             }
-            Driver::Restarts => self.churn(
+            Driver::Restarts { is_by_kubectl: false } => self.churn(
+                text!("Each change is a restart that " {writers} " asks for. Find what it reacts to, such as a secret that is renewed, and make that happen less often or stop it from causing a restart."),
+                suspect,
+            ),
+            Driver::Restarts { is_by_kubectl: true } => self.churn(
                 text!("Something keeps running kubectl rollout restart. Find that script or job, in the audit log if need be, and fix what it works around."),
                 suspect,
             ),

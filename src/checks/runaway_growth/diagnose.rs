@@ -8,14 +8,14 @@ use hashbrown::HashMap;
 
 use super::detect::{FailedPods, Pile};
 use super::state::Creators;
-use crate::activity::Trace;
 use crate::evidence::Investigation;
+use crate::evidence::actor::{Clue, Culprits};
 use crate::finding::text::{Text, text};
-use crate::finding::{EvidenceSource, ObjectRef};
+use crate::finding::{Certainty, EvidenceSource, ObjectRef};
 use crate::k8s::resources::{
-    CSRS, MUTATING_WEBHOOKS, NODES, PODS, PVCS, PVS, REPLICATORS, VOLUME_ATTACHMENTS,
+    CSRS, MUTATING_WEBHOOKS, NODES, PODS, PVCS, PVS, REPLICATORS, VOLUME_ATTACHMENTS, may_have_crd,
 };
-use crate::model::catalog::ApiType;
+use crate::model::catalog::{ApiType, split_api_version};
 use crate::model::cluster::Cluster;
 use crate::model::object::{Detail, Object};
 use crate::model::table::Entry;
@@ -49,8 +49,7 @@ pub struct Runaway<'a> {
     /// The objects of the piles' latest windows.
     pub pace: Pace,
     pub has_stopped: bool,
-    pub managers: Vec<Name>,
-    pub account: Option<Trace>,
+    pub creators: Culprits,
     pub collisions: Option<Collisions<'a>>,
     /// The Deployments whose status is still written, and an Event sent, for each ReplicaSet.
     pub colliding: Vec<Uid>,
@@ -120,11 +119,15 @@ pub fn piles<'a>(
     let managers = Vec::from_iter(managers);
     let account = creators.of(&piles, &managers).map(|creates| {
         let trace = investigation.trace(&creates.caller);
-        let text = text!({trace} " created " {objects(creates.count, pile.api())});
-        let at = creates.last.trunc_subsecs(0);
-        investigation.cite(EvidenceSource::Audit, pile.first, text, Some(at));
-        trace
+        let at = Some(creates.last.trunc_subsecs(0));
+        investigation.cite(EvidenceSource::Audit, pile.first, text!({trace} " created them"), at);
+        Clue::Audit(trace)
     });
+    let owner = pile.owner().filter(|owner| may_have_crd(split_api_version(&owner.api_version).0));
+    let owner =
+        owner.map(|it| Clue::Owner(it.clone(), pile.namespace().clone(), Certainty::Probable));
+    let clues = managers.into_iter().map(Clue::Manager).chain(account).chain(owner);
+    let creators = Culprits::from_clues(clues).with_workloads(investigation);
     let collisions = match (pattern, pile.owner_in(cluster)) {
         (Pattern::Collisions(count), Some(deployment)) => {
             Some(collisions(deployment, count, pile.first, investigation))
@@ -141,8 +144,7 @@ pub fn piles<'a>(
             to: piles.iter().map(|pile| pile.window.to).max()?,
         },
         has_stopped,
-        managers,
-        account,
+        creators,
         collisions,
         colliding: colliding.filter_map(|(pile, _)| Some(pile.owner()?.uid)).collect(),
     })

@@ -8,7 +8,7 @@ use super::diagnose::{Collisions, Failures, Pace, Runaway, failure, objects};
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl, kubectl_on};
 use crate::finding::text::{Text, ToText, When, text};
-use crate::finding::{Actor, Confidence, Severity};
+use crate::finding::{Confidence, Severity};
 use crate::model::table::Entry;
 use crate::sweep::{Cause, Suspect, Symptom};
 
@@ -64,8 +64,7 @@ impl Cause for Runaway<'_> {
                 text!({pile} " have piled up under " {Text::and_others(&suspect.object, owners as u64, "owner")} ".")
             }
         };
-        explanation.actors.extend(self.managers.iter().map(|manager| Actor::manager(manager)));
-        explanation.actors.extend(self.account.iter().map(|trace| trace.actor.clone()));
+        explanation.actors = self.creators.actors();
         if self.owners == 0 && explanation.actors.is_empty() {
             explanation.confidence = Confidence::Inferred;
             explanation.cause.push(
@@ -85,17 +84,9 @@ impl Cause for Runaway<'_> {
 }
 
 impl Runaway<'_> {
-    fn creator_or(&self, unknown: &'static str) -> Text {
-        match (&self.managers[..], &self.account) {
-            ([], None) => unknown.into(),
-            ([], Some(account)) => text!({ account }),
-            (managers, None) => Text::list(managers),
-            (managers, Some(account)) => text!({Text::list(managers)} " as " {account}),
-        }
-    }
-
     fn explain_loop(&self) -> Explanation {
-        let (Entry { api, object }, creator) = (self.first, self.creator_or("what creates them"));
+        let (Entry { api, object }, creator) =
+            (self.first, self.creators.short_names().unwrap_or("what creates them".into()));
         let (pattern, advice) = match self.owners {
             0 => (
                 "Without an owner, the garbage collector never removes them.",
@@ -106,10 +97,14 @@ impl Runaway<'_> {
                 text!("Read the owner's status and the log of " {creator} ", and stop the loop first."),
             ),
         };
+        let created = match self.creators.is_empty() {
+            true => text!("Something created " {self.pace} "."),
+            false => self.creators.tell(text!("created " {self.pace}), false),
+        };
         let by_age = ["get", &api.resource, "--sort-by=.metadata.creationTimestamp"];
         let command = text!(" The command lists that kind by age.").only(When::WithCommand);
         Explanation {
-            cause: text!({self.creator_or("Something")} " created " {self.pace} ", and they are still there. " {pattern}),
+            cause: text!({created} " They are still there. " {pattern}),
             short_cause: text!({api.kind} " objects pile up"),
             fix: Advice::look(
                 text!({advice} " Then delete the objects that are not needed." {command}),

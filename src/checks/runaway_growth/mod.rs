@@ -151,7 +151,7 @@ impl RunawayGrowth {
         else {
             return;
         };
-        suspect.related.extend(cause.account.iter().flat_map(|trace| trace.related.clone()));
+        suspect.related.extend(cause.creators.related());
         suspect.mention(Role::Blocker, cause.webhook_configurations());
         sweep.report(suspect, &cause, investigation);
     }

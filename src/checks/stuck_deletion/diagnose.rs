@@ -1,8 +1,10 @@
 //! Finds one cause for all the deletions behind one blocker.
 
+use chrono::SubsecRound;
 use hashbrown::HashSet;
 
 use crate::evidence::Investigation;
+use crate::evidence::actor::{Clue, Culprits};
 use crate::finding::text::{Text, text};
 use crate::finding::{EvidenceSource, MAX_RELATED};
 use crate::k8s::resources::CRDS;
@@ -25,6 +27,8 @@ pub struct Stuck<'a> {
     /// The objects that its command covers, if it joins one for each.
     pub covered: Vec<Entry<'a>>,
     pub symptoms: Vec<Symptom>,
+    /// Who asked for the deletion of `top`.
+    pub deleter: Culprits,
 }
 
 impl<'a> Stuck<'a> {
@@ -71,7 +75,18 @@ pub fn diagnose<'a>(
     let covered = join_commands(bottom, &mut cause, causes);
     let chain = chains.down_to(bottom);
     let (&top, links) = chain.split_first()?;
-    Some(Stuck { ends, top, links: links.to_vec(), bottom, cause, covered, symptoms })
+    let deleter = deleter(top, investigation);
+    Some(Stuck { ends, top, links: links.to_vec(), bottom, cause, covered, symptoms, deleter })
+}
+
+/// An Event is no clue here: the controller that is to finish the deletion writes those too.
+fn deleter(entry: Entry, investigation: &mut Investigation) -> Culprits {
+    let request = investigation.activity.deleters.request(entry);
+    Culprits::from_clues(request.map(|request| {
+        let text = text!({Text::user(request.caller.effective_user())} " asked for its deletion");
+        investigation.cite(EvidenceSource::Audit, entry, text, Some(request.at.trunc_subsecs(0)));
+        Clue::Audit(investigation.trace(&request.caller))
+    }))
 }
 
 fn cite_deletion(entry: Entry, investigation: &mut Investigation) {

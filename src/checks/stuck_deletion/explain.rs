@@ -35,6 +35,7 @@ impl Cause for Stuck<'_> {
 
         let links = self.cause.links([self.top].into_iter().chain(named.iter().copied()));
         let mut explanation = self.cause.explain(summary, text!({lead} {self.cause.text}), links);
+        self.deleter.add_to(&mut explanation.actors, "asked for the deletion");
         if (1..self.ends.len()).contains(&self.covered.len()) {
             let mut covered = self.covered.clone();
             covered.dedup_by_key(|entry| entry.object.uid);

@@ -2,6 +2,7 @@
 
 use strum::{IntoStaticStr, VariantNames};
 
+use crate::evidence::actor::Culprits;
 use crate::evidence::repairs::delete;
 use crate::evidence::statement::quoted;
 use crate::finding::evidence::FullyRead;
@@ -173,7 +174,7 @@ impl Cause for Unseen<'_> {
                 kubectl(&regarding.namespace, &["describe", "--", &target]),
             ),
             links: Links { objects: vec![suspect.object.clone()], root_cause, controller: None },
-            actors: Vec::from_iter((!source.is_empty()).then(|| Actor::manager(source))),
+            actors: Culprits::of_managers([source]).actors(),
             ..Explanation::default()
         }
     }

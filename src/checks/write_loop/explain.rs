@@ -321,7 +321,9 @@ impl Verdict<'_> {
             match writers.iter().find(|(_, client)| is_only || client.caller.program() == *manager)
             {
                 Some((position, _)) => actors[*position].manager = Some(manager.to_string()),
-                None => actors.push(Actor::manager(manager)),
+                None => {
+                    actors.push(Actor { manager: Some(manager.to_string()), ..Actor::default() })
+                }
             }
         }
         actors.dedup();

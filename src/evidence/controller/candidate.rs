@@ -2,6 +2,7 @@
 
 use super::runner::Runner;
 use crate::finding::text::{Text, text};
+use crate::finding::{Actor, Certainty};
 
 /// What points to a workload, the strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,17 @@ impl Candidate<'_> {
     /// More than a resemblance of names points to it.
     pub fn is_likely(&self) -> bool {
         self.clue < Clue::Name
+    }
+
+    /// With the field manager that it writes as, if that is known.
+    pub fn actor(&self, manager: Option<&str>) -> Actor {
+        let workload = self.runner.workload().map(|it| format!("{}/{}", it.kind, it.name));
+        let certainty = match self.clue {
+            Clue::Audit => None,
+            Clue::Name => Some(Certainty::Possible),
+            _ => Some(Certainty::Probable),
+        };
+        Actor { manager: manager.map(str::to_owned), workload, certainty, ..Actor::default() }
     }
 
     /// Such as `Its controller is probably Deployment a/b, going by its Lease, and it is running.`

@@ -214,6 +214,13 @@ impl Subject {
     }
 }
 
+/// The one workload that is named after a field manager, or after an Event's source.
+pub fn named_after<'a>(manager: &str, investigation: &Investigation<'a, '_>) -> Option<Runner<'a>> {
+    let subject = Subject { manager: Some(manager.into()), ..Subject::default() };
+    let mut found = subject.by_writer(investigation);
+    found.pop().filter(|_| found.is_empty())
+}
+
 /// Whether `name` is that domain, or one below it.
 fn is_within(name: &str, domain: &str) -> bool {
     let rest = name.strip_suffix(domain).filter(|_| domain.contains('.'));

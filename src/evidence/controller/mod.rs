@@ -15,7 +15,7 @@ use super::Investigation;
 use crate::finding::evidence::Citations;
 use crate::model::Name;
 pub use candidate::Candidate;
-pub use clues::{Subject, behind_service, is_renewed, renewed};
+pub use clues::{Subject, behind_service, is_renewed, named_after, renewed};
 pub use finalizer::{AddedBy, Controller, has_builtin_status};
 pub use runner::{Runner, State};
 

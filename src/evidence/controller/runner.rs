@@ -1,8 +1,8 @@
 //! What runs a controller or stands behind a Service, and its state.
 
 use crate::activity::DeletedWorkload;
+use crate::finding::ObjectRef;
 use crate::finding::text::{Text, ToText, text};
-use crate::finding::{Actor, ObjectRef};
 use crate::model::pod::Readiness;
 use crate::model::table::Entry;
 
@@ -96,12 +96,6 @@ impl<'a> Runner<'a> {
             (_, State::Gone) => text!("no workload or pod uses any longer"),
             (_, State::Unknown) => text!("is not in view"),
         }
-    }
-
-    /// With the field manager that it writes as, if that is known.
-    pub fn actor(&self, manager: Option<&str>) -> Actor {
-        let workload = self.workload().map(|it| format!("{}/{}", it.kind, it.name));
-        Actor { manager: manager.map(str::to_owned), workload, ..Actor::default() }
     }
 }
 

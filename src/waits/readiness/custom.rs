@@ -1,9 +1,9 @@
 //! A custom resource waits for what it owns that is not ready, or else for its controller.
 
 use crate::evidence::Investigation;
+use crate::evidence::actor::Culprits;
 use crate::evidence::controller::{Candidate, State, Subject};
 use crate::evidence::status::speaks_of_readiness;
-use crate::finding::Actor;
 use crate::finding::fix::{Advice, kubectl_on};
 use crate::finding::text::{Text, text};
 use crate::k8s::finalizers::is_client_tool;
@@ -66,12 +66,10 @@ pub fn diagnose<'a>(
     }
     let subject = Subject::of_status(entry.api, manager.clone());
     let controller = waits.controllers.find(&subject, entry.object.namespace(), investigation).best;
-    cause.actors.extend(match &controller {
-        Some(found) if found.runner.workload().is_some() => {
-            Some(found.runner.actor(manager.as_deref()))
-        }
-        _ => manager.as_deref().map(Actor::manager),
-    });
+    match controller.as_ref().filter(|found| found.runner.workload().is_some()) {
+        Some(found) => cause.actors.push(found.actor(manager.as_deref())),
+        None => cause.actors.extend(Culprits::of_managers(&manager).actors()),
+    }
     let is_silent = matches!(status.health, Health::Absent | Health::Unobserved);
     match controller {
         Some(found) if found.is_likely() && found.runner.is_stopped() => {

@@ -13,6 +13,7 @@ use crate::evidence::Investigation;
 use crate::finding::text::text;
 use crate::finding::{EvidenceSource, MAX_RELATED};
 use crate::k8s::clock::TIMESTAMP_PRECISION;
+use crate::k8s::control_plane::tool;
 use crate::k8s::release::Release;
 use crate::k8s::removals;
 use crate::k8s::resources::API_REQUEST_COUNTS;
@@ -171,11 +172,6 @@ impl<'u> Callers<'u> {
             .or_else(|| only(namesakes, |_| is_distinctive))
             .or_else(|| only(self.audited_writers.get(&writes.api), was_writing))
     }
-}
-
-/// `kubectl-client-side-apply` is `kubectl`, and Helm's user agent has a capital.
-fn tool(name: &str) -> String {
-    if name.starts_with("kubectl-") { "kubectl".to_owned() } else { name.to_lowercase() }
 }
 
 fn only<'u>(candidates: Option<&Candidates<'u>>, fits: impl Fn(&Use) -> bool) -> Option<&'u Name> {

@@ -13,8 +13,9 @@ use super::state::{
 };
 use crate::activity::{Account, Burst};
 use crate::evidence::Investigation;
+use crate::evidence::actor::{Clue, Culprits};
 use crate::finding::text::{Text, text};
-use crate::finding::{Actor, EvidenceSource, Moment, ObjectRef, Role};
+use crate::finding::{Actor, Certainty, EvidenceSource, Moment, ObjectRef, Role};
 use crate::model::cluster::Cluster;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
@@ -72,6 +73,7 @@ pub struct Writers {
     pub actors: Vec<Actor>,
     /// Those that the audit log names, each with its pod and workload.
     pub accounts: Vec<Text>,
+    pub culprits: Culprits,
 }
 
 impl<'a> Storm<'a> {
@@ -118,8 +120,8 @@ impl<'a> Rollouts<'a> {
             Driver::Reordering => "reordered the list",
             _ => "rolled the workload",
         };
-        let writers =
-            name_writers(None, action, &pattern.managers, &accounts, suspect, investigation);
+        let clues = managers(&pattern.managers).chain(indirect_clues(storm, &pattern));
+        let writers = name_writers(None, action, clues, &accounts, suspect, investigation);
 
         let (mut instigators, mut config_uid, mut others) =
             (Writers::default(), None, [&[][..]; 2]);
@@ -142,9 +144,9 @@ impl<'a> Rollouts<'a> {
             Driver::Relabelled { manager, times } => {
                 let wrote = relabelling(manager, *times);
                 investigation.cite(EvidenceSource::Write, suspect.object.clone(), wrote, None);
-                let managers = BTreeSet::from([*manager]);
+                let clues = [Clue::Manager((*manager).into())];
                 instigators =
-                    name_writers(None, "wrote its labels", &managers, &[], suspect, investigation);
+                    name_writers(None, "wrote its labels", clues, &[], suspect, investigation);
             }
             _ => {}
         }
@@ -186,13 +188,17 @@ impl<'a> ReplicaFight<'a> {
         let writes = &investigation.activity.requests.writes;
         let sides = by_writer.into_values().map(|(writer, to, times)| {
             let manager = Some(writer.manager.as_str()).filter(|manager| !manager.is_empty());
-            let managers = BTreeSet::from_iter(manager);
-            let mut accounts = writes.who(changes.address, writer.through_scale, times, &managers);
+            let names = BTreeSet::from_iter(manager);
+            let mut accounts = writes.who(changes.address, writer.through_scale, times, &names);
             if accounts.len() > 1 {
                 accounts.clear();
             }
             let action = format!("set the replicas to {to}");
-            (writer, to, name_writers(None, &action, &managers, &accounts, suspect, investigation))
+            (
+                writer,
+                to,
+                name_writers(None, &action, managers(&names), &accounts, suspect, investigation),
+            )
         });
         Self { storm, timeline, sides: sides.collect() }
     }
@@ -202,17 +208,32 @@ pub fn relabelling(manager: &str, times: usize) -> Text {
     text!({Text::value(manager)} " wrote its labels before " {times} " of the rollouts")
 }
 
+fn managers<'m>(names: &'m BTreeSet<&str>) -> impl Iterator<Item = Clue> + 'm {
+    names.iter().map(|name| Clue::Manager((*name).into()))
+}
+
+/// For changes that leave no field manager behind, such as a reordering.
+fn indirect_clues(storm: Storm, pattern: &Pattern) -> impl Iterator<Item = Clue> + use<> {
+    let owner = match storm.owner {
+        Owner::Watched(Entry { object, .. }) if storm.changes.custom.is_none() => (object
+            .controller())
+        .map(|owner| Clue::Owner(owner.clone(), object.namespace().clone(), Certainty::Probable)),
+        _ => None,
+    };
+    pattern.recent_manager().cloned().map(Clue::RecentManager).into_iter().chain(owner)
+}
+
 /// `written` is what they wrote, if that is not the workload. Each account is cited, and its pod
 /// and workload are listed as related.
 fn name_writers(
     written: Option<&ObjectRef>,
     action: &str,
-    managers: &BTreeSet<&str>,
+    clues: impl IntoIterator<Item = Clue>,
     accounts: &[Account],
     suspect: &mut Suspect,
     investigation: &mut Investigation,
 ) -> Writers {
-    let (mut writers, mut managers) = (Writers::default(), managers.clone());
+    let (mut writers, mut clues) = (Writers::default(), Vec::from_iter(clues));
     for Account { caller, changes, last } in accounts {
         let changes = Text::count(*changes as u64, "change");
         let text = text!({Text::user(&caller.user)} " wrote it at the time of " {changes});
@@ -224,12 +245,11 @@ fn name_writers(
             writers.accounts.push(name);
         }
         suspect.related.retain(|known| !trace.related.contains(known));
-        suspect.related.extend(trace.related);
-        // A client that names no field manager gets its program's name as one.
-        let manager = managers.take(caller.program()).map(str::to_owned);
-        writers.actors.push(Actor { manager, ..trace.actor });
+        suspect.related.extend(trace.related.clone());
+        clues.push(Clue::Audit(trace));
     }
-    writers.actors.extend(managers.into_iter().map(Actor::manager));
+    writers.culprits = Culprits::from_clues(clues);
+    writers.actors = writers.culprits.actors();
     for actor in &mut writers.actors {
         actor.action = Some(action.to_owned());
         actor.target = written.map(ObjectRef::to_string);
@@ -245,13 +265,13 @@ fn name_editors(
     investigation: &mut Investigation,
 ) -> Writers {
     let now = investigation.context.now;
-    let managers = links.iter().filter_map(|link| link.manager.as_deref()).collect();
+    let names = links.iter().filter_map(|link| link.manager.as_deref()).collect();
     let times = links.iter().filter_map(|link| Some(now.wall_at(link.at?)));
     let accounts =
-        investigation.activity.requests.writes.who(trigger.address(), false, times, &managers);
+        investigation.activity.requests.writes.who(trigger.address(), false, times, &names);
     let action = format!("changed {config}");
     let editors =
-        name_writers(Some(&config), &action, &managers, &accounts, suspect, investigation);
+        name_writers(Some(&config), &action, managers(&names), &accounts, suspect, investigation);
     if let Some(Link { manager, at: Some(at), .. }) = links.last() {
         let text = manager.as_ref().map_or(text!("it was written"), |it| text!({it} " wrote it"));
         investigation.cite(

@@ -9,6 +9,8 @@ use crate::checks::rollout_storm::state::{
     Changes, Difference, Failure, Link, Rollout, Trigger, burst_of,
 };
 use crate::context::Context;
+use crate::k8s::control_plane::tool;
+use crate::model::Name;
 use crate::model::template::FieldRole;
 use crate::model::time::Steady;
 
@@ -27,8 +29,10 @@ pub enum Driver<'a> {
         sides: Sides,
         rollbacks: Option<Rollbacks<'a>>,
     },
-    /// `kubectl rollout restart`, or what copies it.
-    Restarts,
+    /// An annotation holds the time of a restart, as `kubectl rollout restart` writes one.
+    Restarts {
+        is_by_kubectl: bool,
+    },
     /// The template's writer answers another manager's write to the workload's labels.
     Relabelled {
         manager: &'a str,
@@ -107,10 +111,20 @@ impl<'a> Pattern<'a> {
         if let Some((manager, times)) = self.relabeller() {
             return Driver::Relabelled { manager, times };
         }
-        if self.paths.first().is_some_and(|path| path.ends_with("/restartedAt]")) {
-            return Driver::Restarts;
+        if let Some(path) = self.paths.first().filter(|path| path.ends_with("/restartedAt]")) {
+            // Programs copy kubectl's key too, and write it under their own name.
+            let is_by_kubectl = path.ends_with("[kubectl.kubernetes.io/restartedAt]")
+                && self.managers.iter().all(|manager| tool(manager) == "kubectl");
+            return Driver::Restarts { is_by_kubectl };
         }
         Driver::TemplateChurn
+    }
+
+    /// The manager whose time moved with most of the rollouts.
+    pub fn recent_manager(&self) -> Option<&'a Name> {
+        let all = || self.rollouts.iter().copied().filter_map(|it| it.recent_manager.as_ref());
+        let latest = all().next_back()?;
+        self.is_most(all().filter(|manager| *manager == latest).count()).then_some(latest)
     }
 
     fn differences(&self) -> impl Iterator<Item = &'a Difference> {

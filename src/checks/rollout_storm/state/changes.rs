@@ -87,6 +87,8 @@ pub struct Rollout {
     /// See [`Changes::last_writers`].
     #[serde(rename = "promptedBy")]
     pub preceded_by: Vec<Name>,
+    /// The only field manager whose time moved with it, if the changed fields name none.
+    pub recent_manager: Option<Name>,
     pub link: Option<Link>,
     pub failure: Option<Failure>,
 }

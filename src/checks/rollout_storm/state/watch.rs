@@ -9,6 +9,7 @@ use crate::activity::{Change, EventType, address};
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
 use crate::k8s::clock::{TIMESTAMP_ERROR, WATCH_DELAY};
+use crate::k8s::control_plane::is_controller_manager;
 use crate::k8s::resources::{PODS, REPLICATORS};
 use crate::model::event::Event;
 use crate::model::object::{Detail, Object};
@@ -102,7 +103,7 @@ impl State {
             changes.scale(Scaling { at: now, from: old.desired, to: new.desired, writer })
         };
         if changed {
-            add_rollout(changes, change, (old, new), now);
+            add_rollout(changes, change, (old, new), context);
         }
         let rollouts = u64::from(unseen) + u64::from(changed && new.pace != Pace::Held);
         if rollouts > 0 {
@@ -225,8 +226,9 @@ fn add_rollout(
     changes: &mut Changes,
     change: &Change,
     (old, new): (&Workload, &Workload),
-    now: Steady,
+    context: &Context,
 ) {
+    let now = context.now.steady;
     let mut difference = change.authorship.map(|authorship| {
         Difference::between(&old.template, &new.template, &authorship.fields, &[])
     });
@@ -239,8 +241,13 @@ fn add_rollout(
     }
     let preceded_by = changes.take_last_writers(now);
     let is_watched = change.event_type == EventType::Watched;
+    let mut fields = difference.iter().flat_map(|it| &it.fields).filter_map(|it| it.field.as_ref());
+    let is_unnamed = fields.all(|field| field.manager.is_none());
+    let mut recent = if is_unnamed { recent_writers(change, context) } else { Vec::new() };
+    recent.retain(|manager| !is_controller_manager(manager));
     changes.add(Rollout {
         at: now,
+        recent_manager: recent.pop().filter(|_| recent.is_empty()),
         time_source: if is_watched { TimeSource::Watched } else { TimeSource::Unseen },
         difference,
         awaits_pods: new.pace == Pace::Held,

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Finalizer, Objection};
 use crate::evidence::Investigation;
+use crate::evidence::actor::Culprits;
 use crate::evidence::cleanup::CleanupState;
 use crate::evidence::controller::{AddedBy, Candidate, Runner};
 use crate::evidence::vocabulary::shares_word;
@@ -146,8 +147,7 @@ impl<'a> Finalizer<'a> {
             AddedBy::Applier(applier) => manager.or(Some(applier)),
             AddedBy::Tool(_) | AddedBy::Unknown => manager,
         };
-        let second = self.actor.as_ref().filter(|actor| Some(*actor) != first);
-        first.into_iter().chain(second).map(|manager| Actor::manager(manager)).collect()
+        Culprits::of_managers(first.into_iter().chain(&self.actor)).actors()
     }
 
     fn origin(&self) -> Text {
