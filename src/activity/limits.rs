@@ -124,7 +124,11 @@ limits! {
     WriteHistories: "write-histories", 1024, FINDINGS,
         "Objects, for each kind of loop", "Those with the most writes";
     RecentlyWritten: "recently-written", 14_336, NOTHING,
-        "Objects with a few recent writes, for each kind of loop", "Those written more than once";
+        "Objects with a few recent writes, for each kind of loop", "Those written more than once, and those of other writers than a flood's";
+    Surveys: "surveys", 512, NOTHING,
+        "Pairs of a resource and a manager, with when one of their objects was last compared", "The most recent";
+    LoopInputs: "loop-inputs", 512, NOTHING,
+        "Pairs of a custom resource and a manager, with when it changed their specs", "The busiest";
     UncountedWriters: "uncounted-writers", 1792, NOTHING,
         "Pairs of a resource and a manager that have no metric series", "The busiest";
 

@@ -118,6 +118,10 @@ pub struct Thresholds {
     pub pod_churn: Rate,
     /// It must also have lost this many times its size.
     pub pod_churn_times_size: u32,
+    /// Fights, recreate loops and evictions are also counted over this longer window, against the
+    /// same `changes`. `0s` switches that off.
+    #[serde(deserialize_with = "duration")]
+    pub slow_loop_window: Duration,
     /// An Event is repeating if its count rises by more than this within `eventWindow`.
     pub event_rise: u32,
     /// The window for `eventRise`.
@@ -222,6 +226,7 @@ impl Default for Thresholds {
             recreate_loop: Rate { changes: 10, within: minutes(30) },
             pod_churn: Rate { changes: 20, within: minutes(30) },
             pod_churn_times_size: 5,
+            slow_loop_window: minutes(6 * 60),
             event_rise: 20,
             event_window: minutes(10),
             event_flood: 1000,

@@ -7,23 +7,33 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::json::RawJson;
 use super::tree::{Tree, in_any_order, in_order};
+use crate::k8s::pruners::{PRUNERS, Pruner};
 use crate::k8s::resources::is_custom_resource;
 use crate::model::catalog::ApiType;
 use crate::model::size::bounded;
 use crate::model::time::Wall;
 use crate::model::uid::Uid;
-use crate::model::versions::{ChangeKind, ChangedField, SAMPLE_SIZE, Sample, VersionDiff};
+use crate::model::value_hash;
+use crate::model::versions::{ChangeKind, ChangedField, Sample, VersionDiff};
 
 /// Below this depth a value is compared as a whole.
 const MAX_DEPTH: usize = 12;
 const MAX_FIELDS_FOLLOWED: usize = 1024;
 const MAX_FIELDS_REPORTED: usize = 64;
-/// The server changes these with every write.
-const BOOKKEEPING: [&str; 3] = ["resourceVersion", "generation", "managedFields"];
+/// The server changes these with every write, or for every new object.
+const BOOKKEEPING: [&str; 5] =
+    ["resourceVersion", "generation", "managedFields", "uid", "creationTimestamp"];
+/// A value that goes back and forth has returned within so many versions.
+const VERSIONS_TO_RETURN: usize = 6;
 
 pub struct Comparison {
-    uid: Uid,
-    skips_status: bool,
+    sample: Sample,
+    /// Of the last event, from which a watch can go on.
+    pub resource_version: Option<u64>,
+    /// The uid and the resourceVersion of the last version.
+    last: Option<(Uid, Option<u64>)>,
+    is_complete: bool,
+    pruners: Vec<(&'static Pruner, u32)>,
     /// Kubernetes' own lists are keyed by names. In a custom resource, `name` may be anything.
     trusts_names: bool,
     versions: usize,
@@ -47,12 +57,15 @@ struct Hashed {
     /// For a list, a hash that ignores its order.
     unordered: Option<u64>,
     is_time: bool,
+    /// See [`ChangedField::has_identifier`].
+    has_identifier: bool,
     /// By the step that leads to each, such as `.spec` or `[Ready]`.
     children: BTreeMap<String, Hashed>,
 }
 
 struct Followed {
     kind: ChangeKind,
+    has_identifier: bool,
     /// The hash of each value that it has had, in order.
     values: Vec<u64>,
 }
@@ -60,8 +73,11 @@ struct Followed {
 impl Comparison {
     pub fn new(api: &ApiType, sample: &Sample) -> Self {
         Self {
-            uid: sample.uid,
-            skips_status: sample.skips_status,
+            sample: sample.clone(),
+            resource_version: sample.after,
+            last: None,
+            is_complete: false,
+            pruners: Vec::new(),
             trusts_names: !is_custom_resource(&api.resource),
             versions: 0,
             previous: None,
@@ -80,16 +96,41 @@ impl Comparison {
         if kind == Some("ERROR") {
             return Progress::Failed;
         }
-        let uid = |object: &&Tree| {
-            let uid = object.get("metadata").and_then(|metadata| metadata.get("uid"));
-            uid.and_then(Tree::scalar).map(Uid::of) == Some(self.uid)
+        let Some((object, metadata)) =
+            event.get("object").and_then(|it| Some((it, it.get("metadata")?)))
+        else {
+            return Progress::WantsMore;
         };
-        let Some(object) = event.get("object").filter(uid) else { return Progress::WantsMore };
-        if kind == Some("DELETED") || self.versions >= SAMPLE_SIZE {
-            return Progress::Done;
+        let (uid, version) =
+            (Uid::of(&metadata.text("uid")), metadata.text("resourceVersion").parse().ok());
+        self.resource_version = version.or(self.resource_version);
+        let is_next = match self.sample.uid {
+            // A watch that starts over repeats the present version.
+            Some(wanted) => {
+                uid == wanted && (version.is_none() || self.last != Some((uid, version)))
+            }
+            None => kind != Some("BOOKMARK") && self.last.is_none_or(|(last, _)| last != uid),
+        };
+        let is_gone = kind == Some("DELETED") && self.sample.uid == Some(uid);
+        if is_next && !is_gone && !self.is_complete {
+            self.last = Some((uid, version));
+            self.note_pruners(metadata);
+            self.add(object, now);
         }
-        self.add(object, now);
-        if self.versions < SAMPLE_SIZE { Progress::WantsMore } else { Progress::Done }
+        let is_settled = self.sample.patience.is_some()
+            && self.versions >= VERSIONS_TO_RETURN
+            && self.fields.values().all(|field| field.returns() == 0);
+        self.is_complete |= is_gone || is_settled || self.versions >= self.sample.versions;
+        if self.is_complete { Progress::Done } else { Progress::WantsMore }
+    }
+
+    fn note_pruners(&mut self, metadata: &Tree) {
+        let value = |key| {
+            ["labels", "annotations"].iter().find_map(|map| metadata.get(map)?.get(key)?.scalar())
+        };
+        let found =
+            PRUNERS.iter().filter_map(|pruner| Some((pruner, value_hash(value(pruner.key)?))));
+        self.pruners = found.collect();
     }
 
     fn add(&mut self, object: &Tree, now: Wall) {
@@ -99,13 +140,14 @@ impl Comparison {
             children.retain(|step, _| !BOOKKEEPING.contains(&step.trim_start_matches('.')));
             version.children.insert(".metadata".to_owned(), Hashed::map(children));
         }
-        if self.skips_status {
+        if self.sample.skips_status {
             version.children.remove(".status");
         }
         let version = Hashed::map(version.children);
         let previous = self.previous.take();
         let is_repeat = previous.as_ref().is_some_and(|previous| previous.hash == version.hash);
-        self.versions += usize::from(!(is_repeat && self.skips_status));
+        self.versions +=
+            usize::from(!(is_repeat && self.sample.skips_status && self.sample.uid.is_some()));
         if let Some(previous) = previous {
             self.compare(&previous, &version, &mut String::new());
         }
@@ -131,12 +173,14 @@ impl Comparison {
                     hash: in_order(digests.iter().copied()),
                     unordered: Some(in_any_order(digests.into_iter())),
                     is_time: false,
+                    has_identifier: has_identifier(tree),
                     children: steps.into_iter().zip(reduced).collect(),
                 }
             }
             _ => Hashed {
                 hash: tree.digest(),
                 is_time: tree.scalar().is_some_and(|text| holds_time(text, now)),
+                has_identifier: has_identifier(tree),
                 ..Hashed::default()
             },
         }
@@ -190,25 +234,37 @@ impl Comparison {
         if self.fields.len() >= MAX_FIELDS_FOLLOWED && !self.fields.contains_key(path) {
             return;
         }
-        let first = || Followed { kind, values: vec![old.hash] };
+        let first =
+            || Followed { kind, has_identifier: old.has_identifier, values: vec![old.hash] };
         let field = self.fields.entry(path.to_owned()).or_insert_with(first);
         // A timestamp that was absent at first is a timestamp all the same.
         let was_only_added = field.values.len() == 2 && field.values[0] == 0;
         field.kind = if was_only_added { kind } else { field.kind.max(kind) };
+        field.has_identifier |= new.has_identifier;
         field.values.push(new.hash);
     }
 
     pub fn diff(&self, is_metadata_only: bool) -> VersionDiff {
-        let changed = |(path, field): (&String, &Followed)| {
-            let changes = field.values.len() - 1;
-            let distinct = field.values.iter().collect::<HashSet<_>>().len();
-            let path = path.into();
-            ChangedField { path, kind: field.kind, changes, returns: field.values.len() - distinct }
+        let changed = |(path, field): (&String, &Followed)| ChangedField {
+            path: path.into(),
+            kind: field.kind,
+            changes: field.values.len() - 1,
+            returns: field.returns(),
+            has_identifier: field.has_identifier,
+            was_absent: field.values.contains(&0),
         };
         let mut fields: Vec<ChangedField> = self.fields.iter().map(changed).collect();
         fields.sort_by(|a, b| b.changes.cmp(&a.changes).then_with(|| a.path.cmp(&b.path)));
         fields.truncate(MAX_FIELDS_REPORTED);
-        VersionDiff { versions: self.versions, fields, is_metadata_only }
+        let (versions, is_complete, pruners) =
+            (self.versions, self.is_complete, self.pruners.clone());
+        VersionDiff { versions, fields, is_metadata_only, is_complete, pruners }
+    }
+}
+
+impl Followed {
+    fn returns(&self) -> usize {
+        self.values.len() - self.values.iter().collect::<HashSet<_>>().len()
     }
 }
 
@@ -216,13 +272,29 @@ impl Hashed {
     fn map(children: BTreeMap<String, Self>) -> Self {
         let hashes =
             children.iter().map(|(step, child)| xxh3_64_with_seed(step.as_bytes(), child.hash));
-        Self { hash: in_any_order(hashes), children, ..Self::default() }
+        let has_identifier = children.values().any(|child| child.has_identifier);
+        Self { hash: in_any_order(hashes), has_identifier, children, ..Self::default() }
     }
 }
 
 fn step(key: &str) -> String {
     let key = bounded(key);
     if key.contains(['.', '/']) { format!("[{key}]") } else { format!(".{key}") }
+}
+
+/// Anything but a word, a sentence, or a number with perhaps a unit, such as `512Mi` and `2/3`.
+fn has_identifier(tree: &Tree) -> bool {
+    let Some(text) = tree.scalar() else {
+        let values = tree.entries().iter().map(|(_, value)| value);
+        return values.chain(tree.items()).any(has_identifier);
+    };
+    let digits =
+        text.trim_start_matches('-').trim_end_matches(|it: char| it.is_alphabetic() || it == '%');
+    let is_number = digits.bytes().all(|it| it.is_ascii_digit() || b"./".contains(&it))
+        && digits.matches('.').count() < 2;
+    let is_word = text.chars().all(|it| it.is_alphabetic() || it == '_');
+    let is_sentence = text.contains(' ') && !text.contains('\n');
+    !(is_number || is_word || is_sentence)
 }
 
 /// A short text with `12:34:56` in it, or a number that is today in Unix time, in any unit.
@@ -250,8 +322,14 @@ mod tests {
 
     /// Each changed field as `path kind changes/returns`.
     fn changes(group: &str, version: impl Fn(i64) -> Value) -> Vec<String> {
-        let sample =
-            Sample { uid: Uid::of("u"), name: "a".into(), after: None, skips_status: false };
+        let sample = Sample {
+            uid: Some(Uid::of("u")),
+            name: "a".into(),
+            after: None,
+            skips_status: false,
+            versions: 16,
+            patience: None,
+        };
         let mut comparison = Comparison::new(&ApiType::new(group, "v1", "A", "as", true), &sample);
         for number in 0..5 {
             let mut object = version(number);
@@ -303,6 +381,27 @@ mod tests {
             _ => json!({"metadata": {"labels": {"example.com/a": "b"}}}),
         };
         assert_eq!(changes("", label), ["metadata.labels[example.com/a] Value 4/3"]);
+    }
+
+    #[test]
+    fn addresses_and_names_are_told_from_states_and_measurements() {
+        for text in ["192.0.2.1", "2001:db8::1", "db-1", "lb.example.com", "v1.2.3", "a: 1\nb: 2"] {
+            assert!(has_identifier(&Tree::Scalar(text.into())), "{text}");
+        }
+        for text in [
+            "",
+            "Ready",
+            "IN_SYNC",
+            "true",
+            "-3",
+            "0.5",
+            "2/3",
+            "512Mi",
+            "15%",
+            "Waiting for 1 pod",
+        ] {
+            assert!(!has_identifier(&Tree::Scalar(text.into())), "{text}");
+        }
     }
 
     #[test]

@@ -105,12 +105,12 @@ impl Culprits {
         others.retain(|clue| seen.insert(clue.manager().map(str::to_owned)));
         let mut all = Vec::from_iter(accounts.into_iter().map(Culprit::new));
         all.dedup_by(|one, other| one.actor == other.actor);
-        let is_one_program = all.len() == 1 && others.len() == 1;
+        let are_both_alone = all.len() == 1 && others.len() == 1;
         for other in others.into_iter().map(Culprit::new) {
             let is_its_account = |account: &&mut Culprit| {
                 let (agent, manager) = (&account.actor.user_agent, other.clue.manager());
                 let is_named_so = manager.map(tool) == Some(tool(program(agent.as_deref())));
-                account.actor.manager.is_none() && (is_one_program || is_named_so)
+                account.actor.manager.is_none() && (are_both_alone || is_named_so)
             };
             match all.iter_mut().find(is_its_account) {
                 Some(account) => account.actor.manager = other.actor.manager,
@@ -169,17 +169,28 @@ impl Culprits {
     /// For a finding whose actors have several parts. One that has an earlier part too is listed once.
     pub fn add_to(&self, actors: &mut Vec<Actor>, action: &str) {
         for actor in self.actors() {
-            let is_same = |known: &&mut Actor| match (&known.user, &actor.user) {
-                (Some(_), Some(_)) => {
-                    (&known.user, &known.user_agent) == (&actor.user, &actor.user_agent)
-                }
-                _ => known.manager.is_some() && known.manager == actor.manager,
-            };
-            match actors.iter_mut().find(is_same) {
+            match actors.iter_mut().find(|known| is_one_program(known, &actor)) {
                 Some(known) => known.workload = known.workload.take().or(actor.workload),
                 None => actors.push(Actor { action: Some(action.to_owned()), ..actor }),
             }
         }
+    }
+
+    pub fn has_one_of(&self, others: &Self) -> bool {
+        self.0
+            .iter()
+            .any(|own| others.0.iter().any(|other| is_one_program(&own.actor, &other.actor)))
+    }
+
+    /// Those that an audit log names, each with its pod and workload.
+    pub fn accounts(&self) -> Option<Text> {
+        let traces = self.0.iter().filter_map(|culprit| match &culprit.clue {
+            Clue::Audit(trace) => Some(text!({ trace })),
+            _ => None,
+        });
+        let mut names = Vec::from_iter(traces);
+        names.dedup();
+        (!names.is_empty()).then(|| Text::list(names))
     }
 
     /// Their pods and workloads.
@@ -212,6 +223,13 @@ impl Culprits {
             (None, _) if has_audit => text!("No audit record names who " {does} "."),
             (None, _) => text!("Only an audit log can name who " {does} "."),
         }
+    }
+}
+
+fn is_one_program(one: &Actor, other: &Actor) -> bool {
+    match (&one.user, &other.user) {
+        (Some(_), Some(_)) => (&one.user, &one.user_agent) == (&other.user, &other.user_agent),
+        _ => one.manager.is_some() && one.manager == other.manager,
     }
 }
 

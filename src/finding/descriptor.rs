@@ -62,6 +62,7 @@ pub enum Tier {
     Owner,
     Rollout,
     Effect,
+    Loop,
     Symptom,
 }
 

@@ -63,6 +63,8 @@ pub struct WriteRequest {
     /// A hash of the resourceVersion that an update was based on, or that the response holds. Two
     /// successful writes in a row with the same one show that one of them changed nothing.
     pub resource_version: Option<u32>,
+    /// For a create, the first mutating webhook that changed the object.
+    pub mutated_by: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

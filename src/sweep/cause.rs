@@ -36,6 +36,8 @@ pub enum Symptom {
     AllEvents(Uid),
     /// An object's writes and all its Events, with those of what it controls.
     Churn(Uid),
+    /// The refusals of a user's requests.
+    Refusals(Name),
 }
 
 impl Symptom {

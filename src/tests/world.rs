@@ -334,6 +334,7 @@ impl World {
             code: 200,
             version: "v1".into(),
             refusal: None,
+            mutated_by: None,
             resource_version: None,
         };
         let (at, caller) = (self.now().wall, Caller { user: user.into(), ..Caller::default() });

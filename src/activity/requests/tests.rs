@@ -71,6 +71,7 @@ fn write(verb: WriteVerb, resource: &str, name: &str) -> WriteRequest {
         name: name.into(),
         code: 200,
         refusal: None,
+        mutated_by: None,
         resource_version: None,
     }
 }
@@ -134,6 +135,7 @@ fn a_flood_of_refusals_with_one_timestamp_drops_a_quarter_and_counts_it() {
         let refused = WriteRequest {
             code: 403,
             refusal: Some(Message::about(CONFIG_MAPS, "denied the request")),
+            mutated_by: None,
             ..write(WriteVerb::Update, CONFIG_MAPS, &serial.to_string())
         };
         rig.send("controller", refused);

@@ -44,7 +44,7 @@ impl Cause for Rollouts<'_> {
     fn explain(&self, suspect: &Suspect) -> Explanation {
         let mut explanation = self.explain_driver(suspect);
         let Explanation { cause, confidence, .. } = &mut explanation;
-        if let Some(accounts) = list_of_any(&self.writers.accounts) {
+        if let Some(accounts) = self.writers.culprits.accounts() {
             cause.push(text!(" The audit log shows " {accounts} " writing it at those times."));
         }
         if !self.writers.culprits.is_empty() && !self.writers.culprits.are_certain() {
@@ -96,8 +96,9 @@ impl Rollouts<'_> {
     }
 
     fn explain_driver(&self, suspect: &Suspect) -> Explanation {
-        let named = self.managers().or_else(|| list_of_any(&self.writers.accounts));
-        let named = named.or_else(|| self.writers.culprits.short_names());
+        let culprits = &self.writers.culprits;
+        let named =
+            self.managers().or_else(|| culprits.accounts()).or_else(|| culprits.short_names());
         let writers = named.clone().unwrap_or_else(|| text!("the workload's writer"));
         match &self.driver {
             Driver::Reordering => {
@@ -182,7 +183,7 @@ impl Rollouts<'_> {
     fn config_churn(&self, trigger: &Trigger, links: &[&Link]) -> Explanation {
         let Trigger { namespace, config } = trigger;
         let managers = BTreeSet::from_iter(links.iter().filter_map(|link| link.manager.as_ref()));
-        let editors = match (list_of_any(managers), list_of_any(&self.instigators.accounts)) {
+        let editors = match (list_of_any(managers), self.instigators.culprits.accounts()) {
             (Some(managers), Some(accounts)) => Some(text!({managers} ", as " {accounts} ",")),
             (managers, accounts) => managers.or(accounts),
         };
@@ -239,7 +240,7 @@ impl Cause for ReplicaFight<'_> {
 
     fn explain(&self, suspect: &Suspect) -> Explanation {
         let claims = self.sides.iter().map(|(writer, to, named)| {
-            let account = named.accounts.first().map(|account| text!(", as " {account} ","));
+            let account = named.culprits.accounts().map(|account| text!(", as " {account} ","));
             text!({scaler(writer)} {account} " sets spec.replicas to " {to})
         });
         let mut writers = Vec::from_iter(self.sides.iter().map(|(writer, ..)| *writer));

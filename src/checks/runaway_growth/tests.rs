@@ -46,6 +46,7 @@ fn audit_create(world: &mut World, user: &str, namespace: &str, name: &str) {
         code: 201,
         resource_version: None,
         refusal: None,
+        mutated_by: None,
     };
     let (at, caller) = (world.now().wall, Caller { user: user.into(), ..Caller::default() });
     let request =

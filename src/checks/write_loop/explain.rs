@@ -1,15 +1,16 @@
 //! A loop in words.
 
-use super::detect::{Address, FightShape, Kind, Loop, Operation, Reason};
+use super::detect::{Address, FightShape, Kind, Loop, Reason};
 use super::diagnose::{Pattern, Verdict, how_often};
+use crate::evidence::actor::Clue;
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl};
 use crate::finding::text::{Text, text};
 use crate::finding::{Actor, Confidence, Severity};
-use crate::k8s::control_plane::service_account;
+use crate::k8s::control_plane::{is_component, service_account};
 use crate::k8s::resources::SECRETS;
 use crate::model::request::WriteVerb;
-use crate::sweep::{Cause, Suspect};
+use crate::sweep::{Cause, Suspect, Symptom};
 
 struct Words {
     /// Completes "The object …".
@@ -30,7 +31,7 @@ impl Cause for Verdict<'_> {
         let Words { happened, cause, short_cause, advice } = match self.lead.kind {
             Kind::HotLoop { .. } => self.hot_loop(),
             Kind::Fight { shape, .. } => self.fight(shape),
-            Kind::RecreateLoop { may_be_deliberate } => self.recreate_loop(may_be_deliberate),
+            Kind::RecreateLoop { has_rival, .. } => self.recreate_loop(has_rival),
             Kind::PodChurn { size, is_eviction } => self.pod_churn(size, is_eviction),
             Kind::WastedWrites { verb, code } => self.wasted_writes(verb, code),
         };
@@ -40,10 +41,10 @@ impl Cause for Verdict<'_> {
         });
         let is_seen = match self.lead.kind {
             Kind::Fight { shape: FightShape::Removal, .. } => {
-                self.lead.managers.len().max(self.traces.len()) > 1
+                self.lead.managers.len().max(self.lead.clients.len()) > 1
             }
             Kind::Fight { .. } => !self.diagnosis.fields.is_empty(),
-            _ => true,
+            _ => self.parts.removers.is_empty() || self.parts.removers.are_certain(),
         };
         let is_fault = self.diagnosis.is_fault;
         Explanation {
@@ -65,6 +66,10 @@ impl Cause for Verdict<'_> {
             ..Explanation::default()
         }
     }
+
+    fn explains(&self) -> Vec<Symptom> {
+        self.symptoms.clone()
+    }
 }
 
 fn list(mut names: Vec<Text>) -> Option<Text> {
@@ -82,19 +87,9 @@ impl Verdict<'_> {
         list(managers.iter().map(|manager| Text::value(manager)).collect())
     }
 
-    fn accounts(&self, operations: &[Operation]) -> Option<Text> {
-        let traced = self.lead.clients.iter().zip(&self.traces);
-        let chosen = traced.filter(|(client, _)| operations.contains(&client.operation));
-        list(chosen.map(|(_, trace)| text!({ trace })).collect())
-    }
-
+    /// The summary has named the managers already.
     fn requests(&self) -> Option<Text> {
-        self.accounts(&[Operation::Update]).map(|it| text!(" The requests come from " {it} "."))
-    }
-
-    fn unknown_actor(&self) -> Text {
-        if self.has_audit { "No audit record names who" } else { "Only an audit log can name who" }
-            .into()
+        self.parts.writers.accounts().map(|it| text!(" The requests come from " {it} "."))
     }
 
     fn hot_loop(&self) -> Words {
@@ -162,79 +157,120 @@ impl Verdict<'_> {
         let paths =
             if fields.is_empty() { "some of its fields".into() } else { Text::list(fields) };
         let usually = " Usually two controllers, or a controller and a deployment tool, each hold their own value to be right.";
-        let removes = |remover: Text, restorer: Text| text!({remover} " removes " {paths} ", and " {restorer} " puts that back at once." {usually});
-        let cause = match (shape, &self.lead.managers[..]) {
-            (FightShape::Removal, [restorer, remover]) => {
-                removes(Text::value(remover), Text::value(restorer))
+        let mut advice = "Give the field one owner: take it out of what one side applies, or have that side ignore it.";
+        let cause = match shape {
+            FightShape::Removal => return self.removal(paths),
+            FightShape::Returning => {
+                advice = "Look for a second copy or install of that controller, and remove it or give each its own class, namespace or selector. If there is only one, make it work out one value.";
+                text!("Its writes put the same values into " {paths} " in turn, and change nothing else for good. Usually two copies of a controller each hold their own value to be right.")
             }
-            (FightShape::Removal, _) if self.traces.len() > 1 => {
-                removes("One client".into(), text!({ writers }))
-            }
-            (FightShape::Removal, _) => text!(
-                {removes("Something".into(), text!({writers}))}
-                " The server records no manager for a removal, so it may also be " {writers} " itself. "
-                {self.unknown_actor()} " removes it."
-            ),
-            (FightShape::Mutual, _) if fields.is_empty() => {
+            FightShape::Mutual if fields.is_empty() => {
                 text!({writers} " take fields from each other in turn. The values could not be compared." {usually})
             }
-            (FightShape::Mutual, _) => {
+            FightShape::Mutual => {
                 text!({writers} " undo each other's changes to " {paths} "." {usually})
             }
-            (FightShape::Turns, _) => {
+            FightShape::Turns => {
                 text!("Two clients each write it at once after the other. The audit records do not show which fields." {usually})
             }
         };
-        let over = fields.iter().min().map(|field| text!(" over " {field}));
+        self.fight_words(text!({ cause } { self.requests() }), advice)
+    }
+
+    fn fight_words(&self, cause: Text, advice: &'static str) -> Words {
+        let over = self.diagnosis.fields.iter().min().map(|field| text!(" over " {field}));
+        let by = matches!(self.lead.kind, Kind::Fight { shape: FightShape::Returning, .. })
+            .then(|| text!(" by " {self.writers()}));
+        let doubt = (self.lead.is_slow && !self.diagnosis.is_fault)
+            .then_some(" One side is a deployment tool, so each round may be a deploy.");
         Words {
-            happened: text!("was changed back " {how_often(self.lead.burst)}),
-            cause: text!({ cause } { self.requests() }),
-            short_cause: text!("a fight" {over} " with " {writers}),
-            advice: "Give the field one owner: take it out of what one side applies, or have that side ignore it.",
+            happened: text!("was changed back " {how_often(self.lead.burst)} {by}),
+            cause: text!({ cause } { doubt }),
+            short_cause: text!("a fight" {over} " with " {self.writers()}),
+            advice,
         }
     }
 
-    fn recreate_loop(&self, may_be_deliberate: bool) -> Words {
-        let manager = self.lead.managers.first().map(|manager| Text::value(manager));
-        let creator = match (&manager, self.accounts(&[Operation::Create])) {
-            (Some(manager), Some(account)) => text!({manager} " creates it, as " {account} "."),
-            (Some(manager), None) => text!({manager} " creates it."),
-            (None, Some(account)) => text!({account} " creates it."),
-            (None, None) => text!("No manager is recorded for its creation."),
+    fn removal(&self, paths: Text) -> Words {
+        let (removers, restorer) = (&self.parts.removers, self.lead.managers.first());
+        let puts_back = |name: Option<Text>| text!(" " {name} " puts that back at once.");
+        let cause = if !removers.is_empty() {
+            text!({removers.tell(text!("removes " {paths}), self.has_audit)} {puts_back(self.parts.writers.names())})
+        } else if self.lead.clients.len() > 1 {
+            text!("One client removes " {paths} "." {puts_back(self.writers())} {self.requests()})
+        } else {
+            let itself = restorer.filter(|it| !is_component(it)).map(|it| {
+                text!(" The server records no manager for a removal, so it may also be " {it} " itself.")
+            });
+            text!("Something removes " {paths} "." {puts_back(self.writers())} {itself} " " {removers.tell("removes it", self.has_audit)})
         };
-        let deleter = self.accounts(&[Operation::Delete]).unwrap_or_else(|| self.unknown_actor());
-        let doubt = may_be_deliberate.then_some(
-            " It has no known owner, so a hook or a test may also make it anew on purpose.",
-        );
-        let account = self.lead.clients.iter().find(|it| it.operation == Operation::Create);
-        let name = manager.or(account.map(|client| Text::user(&client.caller.user)));
+        let advice = "Have the side that removes it keep the fields that it does not set: patch the object or use server-side apply, and do not replace it whole. A deployment tool can be told to ignore the field.";
+        self.fight_words(cause, advice)
+    }
+
+    fn recreate_loop(&self, has_rival: bool) -> Words {
+        let (writers, removers, mutators) =
+            (&self.parts.writers, &self.parts.removers, &self.parts.mutators);
+        let creates = match writers.is_empty() {
+            true => text!("No manager is recorded for its creation."),
+            false => writers.tell("creates it", self.has_audit),
+        };
+        let is_own_doing = !has_rival && writers.has_one_of(removers);
+        let deletes = match is_own_doing && removers.are_certain() {
+            true => text!("It deletes it too."),
+            false => removers.tell("deletes it", self.has_audit),
+        };
+        let (why, advice) = match removers.clue() {
+            _ if !mutators.is_empty() => (
+                text!(" " {mutators.tell("changes each new one", false)} " It may then never match what its controller wants."),
+                "Exempt the object from that webhook, or have its controller accept what the webhook adds.",
+            ),
+            Some(Clue::Label(..)) => (
+                text!(" Such a tool prunes what has its label and is not in its source."),
+                "Keep the tool's label off the object, or have the tool leave the object out of its pruning.",
+            ),
+            _ if is_own_doing => (
+                text!(" Usually a controller replaces an object that never matches what it wants."),
+                "Read the controller's log for the difference that it sees. Often that is a field which the API server or a webhook fills in.",
+            ),
+            _ => (
+                text!(" Usually one controller prunes what another needs."),
+                "Find out why the deleter takes it for unwanted: often two controllers use the same name, or it carries a label that one of them prunes by.",
+            ),
+        };
+        let doubt = match (self.diagnosis.is_fault, self.lead.hints.follows_input) {
+            (true, _) => "",
+            (false, true) => {
+                " Its controller's resources changed as often, so each round may be real work."
+            }
+            (false, false) => {
+                " It has no known owner, so a hook or a test may also make it anew on purpose."
+            }
+        };
         Words {
             happened: text!("was created anew " {how_often(self.lead.burst)}),
-            cause: text!(
-                {creator} " " {deleter} " deletes it."
-                " Usually one controller prunes what another needs, or a controller replaces an object that never matches what it wants."
-                {doubt}
-            ),
-            short_cause: text!("deleted and created again" {name.map(|name| text!(" by " {name}))}),
-            advice: "Find out why the deleter takes it for unwanted: often two controllers use the same name, or it carries a label that one of them prunes by.",
+            cause: text!({creates} " " {deletes} {why} {doubt}),
+            short_cause: text!("deleted and created again" {writers.short_names().map(|name| text!(" by " {name}))}),
+            advice,
         }
     }
 
     fn pod_churn(&self, size: usize, is_eviction: bool) -> Words {
         let (done, does) = if is_eviction { ("evicted", "evicts") } else { ("deleted", "deletes") };
-        let actor = self.accounts(&[Operation::Evict, Operation::Delete]);
         let usually = if is_eviction {
             "Usually a descheduler or an autoscaler evicts a pod, and its replacement is no better by the same rule."
         } else {
             "Usually a controller or a script deletes pods that it takes for outdated or unhealthy, or other pods preempt them."
         };
-        let (pods, by) =
-            (Text::count(size as u64, "pod"), self.writers().map(|it| text!(" by " {it})));
+        let (pods, by) = (
+            Text::count(size as u64, "pod"),
+            self.parts.removers.short_names().map(|it| text!(" by " {it})),
+        );
         Words {
             happened: text!("has " {pods} " and lost one " {how_often(self.lead.burst)}),
             cause: text!(
                 "Its pods are " {done} " and replaced, and no rollout, scaling or node explains it. "
-                {actor.unwrap_or_else(|| self.unknown_actor())} " " {does} " them. " {usually}
+                {self.parts.removers.tell(text!({does} " them"), self.has_audit)} " " {usually}
             ),
             short_cause: text!("pods " {done} " over and over" {by}),
             advice: "Change the rule that picks these pods, or the workload, so that a new pod satisfies it.",
@@ -274,8 +310,7 @@ impl Verdict<'_> {
             }
             _ => (text!("is refused with " {code}), text!("gets " {code})),
         };
-        let (verb, user, account) =
-            (verb.name(), self.writers(), self.accounts(&[Operation::Update]));
+        let (verb, user, account) = (verb.name(), self.writers(), self.parts.writers.accounts());
         Words {
             happened: text!("was written in vain " {how_often(self.lead.burst)} " by " {user}),
             cause: text!({account} " keeps sending a request to " {verb} " it, which " {outcome} ". " {usually}),
@@ -288,10 +323,12 @@ impl Verdict<'_> {
         let Address { resource, namespace, name } = &self.lead.address;
         let target = format!("{resource}/{name}");
         let selector = format!("--field-selector=metadata.name={name}");
-        let logs = self.lead.clients.iter().zip(&self.traces).find_map(|(client, trace)| {
-            let (namespace, _) = service_account(&client.caller.user)?;
-            let pod = format!("pods/{}", trace.actor.pod.as_ref()?);
-            Some(kubectl(namespace, &["logs", &pod, "--tail=50"]))
+        let logs = self.actors().into_iter().find_map(|actor| {
+            let (namespace, _) = service_account(actor.user.as_ref()?)?;
+            Some(kubectl(
+                namespace,
+                &["logs", &format!("pods/{}", actor.pod.as_ref()?), "--tail=50"],
+            ))
         });
         let get = |arguments: &[&str]| kubectl(namespace, &[&["get"], arguments].concat());
         match self.lead.kind {
@@ -307,26 +344,15 @@ impl Verdict<'_> {
         }
     }
 
-    /// A manager and an account are one actor if the user agent gave the manager its name, or if
-    /// each is the only one that did that.
     fn actors(&self) -> Vec<Actor> {
-        let Loop { managers, clients, kind, .. } = self.lead;
-        let mut actors = Vec::from_iter(self.traces.iter().map(|trace| trace.actor.clone()));
-        let writers = Vec::from_iter(
-            clients.iter().enumerate().filter(|(_, client)| client.operation != Operation::Delete),
-        );
-        let is_only =
-            managers.len() == 1 && writers.len() == 1 && !matches!(kind, Kind::Fight { .. });
-        for manager in managers {
-            match writers.iter().find(|(_, client)| is_only || client.caller.program() == *manager)
-            {
-                Some((position, _)) => actors[*position].manager = Some(manager.to_string()),
-                None => {
-                    actors.push(Actor { manager: Some(manager.to_string()), ..Actor::default() })
-                }
-            }
-        }
-        actors.dedup();
+        let mut actors = self.parts.writers.actors();
+        let removes = match self.lead.kind {
+            Kind::Fight { .. } => "removes the fields",
+            Kind::PodChurn { .. } => "removes the pods",
+            _ => "deletes it",
+        };
+        self.parts.removers.add_to(&mut actors, removes);
+        self.parts.mutators.add_to(&mut actors, "changes it in admission");
         actors
     }
 }

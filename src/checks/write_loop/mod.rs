@@ -43,7 +43,7 @@ pub const CHECK: Descriptor = Descriptor {
     reasons: Reason::VARIANTS,
     nature: Nature::Storm,
     interests: &[],
-    tiers: &[Tier::Symptom],
+    tiers: &[Tier::Loop],
     needs_time: Some("one look shows no loop; an audit log shows who writes, but not which fields"),
     reads_api_use: false,
     lost_owner: None,
@@ -86,6 +86,21 @@ impl Check for WriteLoop {
             reported.extend(covered.into_iter().map(|found| (found.address.key(), rank)));
         }
         self.samples.forget_unused();
+        for (key, fields) in self.samples.verdicts.drain(..) {
+            self.state.updates.note_contested(key, fields);
+        }
+        // A loop's own Events reach their limit long before it does.
+        let context = sweep.context;
+        for (resource, uid) in self.state.updates.busy(&context) {
+            let owners = context
+                .cluster
+                .get(resource, uid)
+                .into_iter()
+                .flat_map(|it| &it.object.meta.owners);
+            sweep.excuse(&Vec::from_iter(
+                owners.map(|owner| owner.uid).chain([uid]).map(Symptom::AllEvents),
+            ));
+        }
     }
 
     fn save(&mut self, saver: &mut Saver, context: &Context) {
@@ -141,9 +156,9 @@ impl WriteLoop {
         };
         let others = covered.iter().filter(|other| other.address != lead.address);
         suspect.mention(Role::Sibling, others.map(|other| object_ref(other, &context)));
-        for caller in verdict.traces.iter().flat_map(|trace| &trace.related) {
-            if !suspect.related.contains(caller) {
-                suspect.related.push(caller.clone());
+        for caller in verdict.parts.writers.related().chain(verdict.parts.removers.related()) {
+            if !suspect.related.contains(&caller) {
+                suspect.related.push(caller);
             }
         }
         sweep.report(suspect, &verdict, investigation);

@@ -1,5 +1,7 @@
 //! One request and its response, whatever form its record had, and whether it matters.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::deletion::{DeleteOptions, Eviction, Pod};
@@ -13,7 +15,7 @@ use crate::model::request::{
     Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
 };
 use crate::model::time::Wall;
-use crate::model::{stable_hash, value_hash};
+use crate::model::{Name, stable_hash, value_hash};
 
 /// From the admission policy in `manifests`, whose verdict is logged even at Metadata level.
 const POLICY_MESSAGE: &str = "must not delete a running pod with grace period 0";
@@ -144,6 +146,7 @@ impl Exchange<'_> {
             name: name_of(name),
             code: self.code,
             resource_version,
+            mutated_by: (verb == WriteVerb::Create).then(|| mutator(self.annotations)).flatten(),
         })
     }
 
@@ -275,6 +278,20 @@ fn written_version(response: Lazy, requested: &str) -> Option<u32> {
     let answered = parse::<Response>(response).map(|response| response.metadata.version);
     let version = answered.as_deref().unwrap_or(requested);
     (!version.is_empty()).then(|| value_hash(version))
+}
+
+/// The server logs each call of a mutating webhook, as JSON within an annotation.
+fn mutator(annotations: Lazy) -> Option<Name> {
+    #[derive(Deserialize)]
+    struct Call {
+        webhook: String,
+        mutated: bool,
+    }
+    const KEY: &str = "mutation.webhook.admission.k8s.io/";
+    let all: BTreeMap<String, String> = parse(annotations.filter(|raw| raw.get().contains(KEY)))?;
+    let calls = all.iter().filter(|(key, _)| key.starts_with(KEY));
+    let mut calls = calls.filter_map(|(_, json)| serde_json::from_str::<Call>(json).ok());
+    calls.find(|call| call.mutated).map(|call| name_of(&call.webhook))
 }
 
 /// Why the server refused a write to `resource`, if trying again would not help.

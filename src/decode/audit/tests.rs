@@ -291,6 +291,7 @@ fn every_write_is_passed_on_at_metadata_level() {
         name: "a".into(),
         code: 409,
         refusal: None,
+        mutated_by: None,
         resource_version: Some(crate::model::value_hash("7")),
     };
     assert_eq!(write(refused), Some(expected));

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep_until};
+
 use super::client::{Failure, Request};
 use super::discovery::holds_secrets;
 use super::shared::Shared;
@@ -12,26 +14,37 @@ use crate::model::facts::{Answer, Facts, Query, Selector, Unreadable};
 use crate::model::observation::Observation;
 use crate::model::versions::Sample;
 
-/// Each holds a connection until it has its versions.
-const MAX_OPEN: usize = 16;
+/// Each holds a connection until it has its versions. Those of slow objects may take half.
+const MAX_OPEN: usize = 32;
 const MAX_LIFE: Duration = Duration::from_secs(280);
+/// One that ends sooner is not opened again before then.
+const MIN_LIFE: Duration = Duration::from_secs(60);
 /// After this long without a version, the engine gets what there is so far.
 const PAUSE: Duration = Duration::from_millis(300);
 
 /// `open` is how many of these watches are open already. It may answer several times.
 pub async fn answer(shared: &Shared, query: Query, open: usize) {
     let Selector::Versions(sample) = &query.selector else { return };
-    if open >= MAX_OPEN {
+    if open >= if sample.patience.is_some() { MAX_OPEN / 2 } else { MAX_OPEN } {
         return report(shared, &query, Err(Unreadable::TooMany)).await;
     }
     let mut watch =
         Watch { shared, query: &query, sample, comparison: Comparison::new(&query.api, sample) };
-    let mut outcome = watch.follow(sample.after).await;
-    let has_expired = matches!(outcome, Ok(Progress::Failed))
-        || outcome.as_ref().is_err_and(|failure| failure.code() == Some(410));
-    if has_expired && sample.after.is_some() {
-        outcome = watch.follow(None).await;
-    }
+    let give_up = Instant::now() + sample.patience.unwrap_or_default();
+    // A watch that stays idle for longer would be cut by a load balancer.
+    let outcome = loop {
+        let (next_at, after) = (Instant::now() + MIN_LIFE, watch.comparison.resource_version);
+        let mut outcome = watch.follow(after).await;
+        let has_expired = matches!(outcome, Ok(Progress::Failed))
+            || outcome.as_ref().is_err_and(|failure| failure.code() == Some(410));
+        if has_expired && after.is_some() {
+            outcome = watch.follow(None).await;
+        }
+        if matches!(outcome, Ok(Progress::Done)) || Instant::now() >= give_up {
+            break outcome;
+        }
+        sleep_until(next_at).await;
+    };
     match outcome {
         Err(failure) if watch.comparison.versions() == 0 => {
             report(shared, &query, Err(failure.into())).await

@@ -85,6 +85,7 @@ fn audit_write(world: &mut World, account: &str, verb: WriteVerb, object: &Obj, 
         name: object.name().into(),
         code,
         refusal: None,
+        mutated_by: None,
         resource_version: None,
     };
     audit(world, account, Action::Write(write));

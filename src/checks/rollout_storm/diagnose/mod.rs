@@ -71,8 +71,6 @@ pub struct ReplicaFight<'a> {
 #[derive(Default)]
 pub struct Writers {
     pub actors: Vec<Actor>,
-    /// Those that the audit log names, each with its pod and workload.
-    pub accounts: Vec<Text>,
     pub culprits: Culprits,
 }
 
@@ -233,23 +231,20 @@ fn name_writers(
     suspect: &mut Suspect,
     investigation: &mut Investigation,
 ) -> Writers {
-    let (mut writers, mut clues) = (Writers::default(), Vec::from_iter(clues));
+    let mut clues = Vec::from_iter(clues);
     for Account { caller, changes, last } in accounts {
         let changes = Text::count(*changes as u64, "change");
         let text = text!({Text::user(&caller.user)} " wrote it at the time of " {changes});
         let object = written.unwrap_or(&suspect.object).clone();
         investigation.cite(EvidenceSource::Audit, object, text, Some(last.trunc_subsecs(0)));
         let trace = investigation.trace(caller);
-        let name = text!({ trace });
-        if !writers.accounts.contains(&name) {
-            writers.accounts.push(name);
-        }
+
         suspect.related.retain(|known| !trace.related.contains(known));
         suspect.related.extend(trace.related.clone());
         clues.push(Clue::Audit(trace));
     }
-    writers.culprits = Culprits::from_clues(clues);
-    writers.actors = writers.culprits.actors();
+    let culprits = Culprits::from_clues(clues);
+    let mut writers = Writers { actors: culprits.actors(), culprits };
     for actor in &mut writers.actors {
         actor.action = Some(action.to_owned());
         actor.target = written.map(ObjectRef::to_string);

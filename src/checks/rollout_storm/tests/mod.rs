@@ -67,6 +67,7 @@ fn audit_at(world: &mut World, at: Wall, account: &str, target: &Obj, subresourc
         code: 200,
         resource_version: None,
         refusal: None,
+        mutated_by: None,
     };
     let user = format!("system:serviceaccount:a:{account}").into();
     let caller = Caller { user, agent: Some(format!("{account}/1.0").into()), ..Caller::default() };

@@ -166,6 +166,7 @@ fn an_audit_record_shows_who_is_refused_and_by_what() {
             name: "db".into(),
             code: 403,
             refusal: Some(Message::new(error)),
+            mutated_by: None,
             resource_version: None,
         };
         let caller = Caller { user: user.into(), agent: Some(agent.into()), ..Caller::default() };

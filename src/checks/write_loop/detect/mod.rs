@@ -3,22 +3,31 @@
 pub mod rates;
 mod stream;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use strum::{EnumDiscriminants, IntoStaticStr, VariantNames};
 
 use crate::activity::{Burst, Series};
 use crate::config::{Rate, Thresholds};
+use crate::context::Context;
 use crate::k8s::resources::{JOBS, PODS};
 use crate::model::Name;
-use crate::model::request::WriteVerb;
+use crate::model::object::SharedMeta;
+use crate::model::request::{Caller, WriteVerb};
 use crate::model::uid::Uid;
-use rates::hot_burst;
-pub use stream::{AT_ONCE, Address, Operation, Part, Revert, Source, Stream, Write, is_routine};
-use stream::{Client, client_of, clients, commonest, series};
+use rates::{at_both_scales, hot_burst};
+pub use stream::commonest;
+pub use stream::{
+    AT_ONCE, Address, Hints, Operation, Part, Revert, Source, Stream, Write, is_routine,
+};
+use stream::{Client, client_of, clients, series};
 
 /// No deploy and no test case is over sooner.
 const QUICKER_THAN_A_DEPLOY: Duration = Duration::from_secs(5);
+/// In a slow loop, one side answers the other within this. What a schedule makes and removes is
+/// there, and then absent, for longer.
+const PROMPTLY: Duration = Duration::from_secs(10);
 /// The sides of a fight are looked for among so many of the latest reverts.
 const LATEST_REVERTS: usize = 8;
 
@@ -28,6 +37,9 @@ pub struct Loop {
     pub source: Source,
     pub kind: Kind,
     pub burst: Burst,
+    /// It reaches its rate only over hours, where healthy things repeat too.
+    pub is_slow: bool,
+    pub hints: Hints,
     /// Sorted, except that in a fight over a removed field the one that puts it back is first.
     pub managers: Vec<Name>,
     /// From an audit log.
@@ -50,6 +62,8 @@ pub enum Kind {
     RecreateLoop {
         /// Nothing rules out that each deploy or test makes it anew.
         may_be_deliberate: bool,
+        /// An audit log shows that somebody other than its creator deletes it.
+        has_rival: bool,
     },
     PodChurn {
         size: usize,
@@ -70,6 +84,8 @@ pub enum FightShape {
     Removal,
     /// Two clients answer each other's writes at once.
     Turns,
+    /// No field changes hands, so only the values can show it.
+    Returning,
 }
 
 impl Loop {
@@ -78,6 +94,14 @@ impl Loop {
         match self.source {
             Source::Watch { uid, .. } => Some(uid),
             Source::AuditLog(_) => None,
+        }
+    }
+
+    /// That of its latest object, as the watch showed it.
+    pub fn meta<'l>(&'l self, context: &Context<'l>) -> Option<&'l Arc<SharedMeta>> {
+        match &self.source {
+            Source::Watch { meta: Some(meta), .. } => Some(meta),
+            _ => Some(&context.cluster.get(&self.address.resource, self.uid()?)?.object.meta),
         }
     }
 
@@ -104,17 +128,21 @@ impl Stream<'_> {
     /// name the accounts. They are the stream's own if that comes from an audit log.
     pub fn loops(&self, requests: &[Write], thresholds: &Thresholds) -> Vec<Loop> {
         let fight = match self.source {
-            Source::Watch { .. } => self.fight_over_fields(requests, thresholds.fight),
+            Source::Watch { .. } => self.fight_over_fields(requests, thresholds),
             Source::AuditLog(_) => self.fight_in_turns(thresholds.fight),
         };
-        let recreate_loop = self.recreate_loop(requests, thresholds.recreate_loop);
-        [recreate_loop, fight, self.hot_loop(requests, thresholds)].into_iter().flatten().collect()
+        let (recreate_loop, hot_loop) =
+            (self.recreate_loop(requests, thresholds), self.hot_loop(requests, thresholds));
+        let fight =
+            fight.or_else(|| self.returning(requests, thresholds).filter(|_| hot_loop.is_none()));
+        [recreate_loop, fight, hot_loop].into_iter().flatten().collect()
     }
 
     fn found(&self, kind: Kind, burst: Burst, managers: Vec<Name>, clients: Vec<Client>) -> Loop {
         let (address, source) = (self.address.clone(), self.source.clone());
         let ends = self.ends_by.map_or(burst.ends, |at| at.min(burst.ends));
-        Loop { address, source, kind, burst: Burst { ends, ..burst }, managers, clients }
+        let (burst, hints) = (Burst { ends, ..burst }, self.hints.clone());
+        Loop { address, source, kind, burst, is_slow: false, hints, managers, clients }
     }
 
     /// Those that may have changed the object.
@@ -125,10 +153,7 @@ impl Stream<'_> {
     fn hot_loop(&self, requests: &[Write], thresholds: &Thresholds) -> Option<Loop> {
         let updates = Vec::from_iter(self.updates().filter(|write| !write.is_routine));
         let burst = hot_burst(&series(&updates), thresholds)?;
-        let named = updates.iter().filter(|write| write.is_in(burst) && write.manager.is_some());
-        let is_status = commonest(named.map(|write| write.part == Part::Status))
-            .iter()
-            .any(|(is_status, _)| *is_status);
+        let is_status = is_of_status(&updates, burst);
         let clients = match self.source {
             Source::Watch { .. } => {
                 clients(updates_of(requests, is_status).filter(|write| !write.is_routine), burst)
@@ -139,11 +164,29 @@ impl Stream<'_> {
         Some(self.found(kind, burst, managers(&updates, burst), clients))
     }
 
-    fn fight_over_fields(&self, requests: &[Write], rate: Rate) -> Option<Loop> {
+    /// Only a suspicion, from its second write on, so that its versions are read while more come.
+    fn returning(&self, requests: &[Write], thresholds: &Thresholds) -> Option<Loop> {
+        let updates =
+            Vec::from_iter(self.updates().filter(|_| self.is_surveyed && self.reverts.is_empty()));
+        let rate = Rate { changes: 2, ..rates::slow(thresholds.fight, thresholds) };
+        let burst = series(&updates).latest_burst(&[rate])?;
+        let is_status = is_of_status(&updates, burst);
+        let (kind, clients) = (
+            Kind::Fight { shape: FightShape::Returning, is_status },
+            clients(updates_of(requests, is_status), burst),
+        );
+        Some(Loop { is_slow: true, ..self.found(kind, burst, managers(&updates, burst), clients) })
+    }
+
+    fn fight_over_fields(&self, requests: &[Write], thresholds: &Thresholds) -> Option<Loop> {
         let found = |shape, is_status, reverts: Vec<&Revert>, managers| {
-            let burst = Series::from_iter(reverts.iter().map(|it| it.at)).latest_burst(&[rate])?;
+            let times = Series::from_iter(reverts.iter().map(|it| it.at));
+            let (burst, is_slow) = at_both_scales(&times, &times, thresholds.fight, thresholds)?;
             let clients = clients(updates_of(requests, is_status), burst);
-            Some(self.found(Kind::Fight { shape, is_status }, burst, managers, clients))
+            Some(Loop {
+                is_slow,
+                ..self.found(Kind::Fight { shape, is_status }, burst, managers, clients)
+            })
         };
         let mutual = |latest: &Revert| {
             let mut sides = vec![latest.restorer.clone(), latest.rival.clone()?];
@@ -192,12 +235,26 @@ impl Stream<'_> {
         })
     }
 
-    fn recreate_loop(&self, requests: &[Write], rate: Rate) -> Option<Loop> {
+    fn recreate_loop(&self, requests: &[Write], thresholds: &Thresholds) -> Option<Loop> {
         let creations = self.writes.iter().filter(|write| write.operation == Operation::Create);
         let creations = Vec::from_iter(creations);
-        let burst = series(&creations).latest_burst(&[rate])?;
+        let deletions = self.writes.iter().filter(|write| write.operation == Operation::Delete);
+        let deletions = Vec::from_iter(deletions.map(|write| write.at));
+        let prompt = creations.iter().map(|write| write.at).filter(|created| {
+            let next = deletions.partition_point(|deleted| deleted.plus(PROMPTLY) < *created);
+            deletions.get(next).is_some_and(|deleted| *deleted <= created.plus(PROMPTLY))
+        });
+        let (burst, is_slow) = at_both_scales(
+            &series(&creations),
+            &prompt.collect(),
+            thresholds.recreate_loop,
+            thresholds,
+        )?;
+        // A kubelet only finishes a deletion that somebody else has asked for.
+        let requests =
+            Vec::from_iter(requests.iter().filter(|it| !it.caller.is_some_and(Caller::is_kubelet)));
         let [creators, deleters] = [Operation::Create, Operation::Delete].map(|operation| {
-            clients(requests.iter().filter(|it| it.operation == operation), burst)
+            clients(requests.iter().copied().filter(|it| it.operation == operation), burst)
         });
         let is_rival = |deleter: &Client| {
             let is_same = |it: &Client| client_of(&it.caller) == client_of(&deleter.caller);
@@ -223,18 +280,22 @@ impl Stream<'_> {
         };
         let may_be_deliberate =
             !has_rival && !has_owner && burst.interval() >= QUICKER_THAN_A_DEPLOY;
-        let kind = Kind::RecreateLoop { may_be_deliberate };
-        is_loop.then(|| self.found(kind, burst, managers, clients))
+        let kind = Kind::RecreateLoop { may_be_deliberate, has_rival };
+        is_loop.then(|| Loop { is_slow, ..self.found(kind, burst, managers, clients) })
     }
 
     /// For a stream of the deletions of a workload's pods.
-    pub fn pod_churn(&self, size: usize, rate: Rate) -> Option<Loop> {
+    pub fn pod_churn(&self, size: usize, rate: Rate, thresholds: &Thresholds) -> Option<Loop> {
         let deletions = Vec::from_iter(&self.writes);
-        let burst = series(&deletions).latest_burst(&[rate])?;
-        let evictions = deletions.iter().filter(|write| write.operation == Operation::Evict);
-        let kind = Kind::PodChurn { size, is_eviction: evictions.count() as u64 * 2 > burst.count };
+        // People and the scheduler delete a pod now and then.
+        let evictions =
+            Vec::from_iter(self.writes.iter().filter(|it| it.operation == Operation::Evict));
+        let (burst, is_slow) =
+            at_both_scales(&series(&deletions), &series(&evictions), rate, thresholds)?;
+        let evictions = evictions.iter().filter(|write| write.is_in(burst)).count() as u64;
+        let kind = Kind::PodChurn { size, is_eviction: evictions * 2 > burst.count };
         let clients = clients(deletions.into_iter().filter(|it| it.caller.is_some()), burst);
-        Some(self.found(kind, burst, Vec::new(), clients))
+        Some(Loop { is_slow, ..self.found(kind, burst, Vec::new(), clients) })
     }
 
     /// One for each client whose requests are refused or change nothing at a hot loop's rate.
@@ -262,6 +323,11 @@ fn updates_of<'a>(
 ) -> impl Iterator<Item = &'a Write<'a>> {
     let updates = requests.iter().filter(|write| write.operation == Operation::Update);
     updates.filter(move |write| is_status || write.part != Part::Status)
+}
+
+fn is_of_status(updates: &[&Write], burst: Burst) -> bool {
+    let named = updates.iter().filter(|write| write.is_in(burst) && write.manager.is_some());
+    commonest(named.map(|write| write.part == Part::Status)).iter().any(|(is_status, _)| *is_status)
 }
 
 fn managers(writes: &[&Write], burst: Burst) -> Vec<Name> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::activity::{Burst, Series, longest_window};
-use crate::config::{Thresholds, minutes};
+use crate::config::{Rate, Thresholds, minutes};
 
 /// A sustained loop has no longer pause than this.
 const MAX_PAUSE: Duration = Duration::from_secs(5);
@@ -30,9 +30,48 @@ pub fn hot_window(thresholds: &Thresholds) -> Duration {
     longest_window(&thresholds.write_loop).max(sustained.unwrap_or_default())
 }
 
+/// How long a write can count towards any loop but a slow one.
+pub fn fast_window(thresholds: &Thresholds) -> Duration {
+    hot_window(thresholds).max(thresholds.fight.within).max(thresholds.recreate_loop.within)
+}
+
 /// How long a write can count towards any loop.
 pub fn any_window(thresholds: &Thresholds) -> Duration {
-    hot_window(thresholds).max(thresholds.fight.within).max(thresholds.recreate_loop.within)
+    fast_window(thresholds).max(thresholds.slow_loop_window)
+}
+
+/// The same number of changes, over hours.
+pub fn slow(rate: Rate, thresholds: &Thresholds) -> Rate {
+    Rate { within: rate.within.max(thresholds.slow_loop_window), ..rate }
+}
+
+/// The burst that ends last, and whether it is a slow one: of all changes at the rate itself, or
+/// of those that count over hours.
+pub fn at_both_scales(
+    all: &Series,
+    slowly: &Series,
+    rate: Rate,
+    thresholds: &Thresholds,
+) -> Option<(Burst, bool)> {
+    let slow = slowly.latest_burst(&[slow(rate, thresholds)]).map(|burst| (burst, true));
+    let fast = all.latest_burst(&[rate]).map(|burst| (burst, false));
+    // A fast loop that has stopped is no slow one.
+    let is_still_fast = fast.zip(slow).is_some_and(|(fast, slow)| fast.0.last >= slow.0.last);
+    if is_still_fast {
+        fast
+    } else {
+        slow.into_iter().chain(fast).max_by_key(|(burst, _)| burst.ends)
+    }
+}
+
+/// Whether writes that far apart would make a hot loop, if they went on.
+pub fn is_hot_pace(interval: Duration, thresholds: &Thresholds) -> bool {
+    is_quick(3 * interval, thresholds)
+}
+
+/// How many of an object's latest updates are remembered for hours.
+pub fn slow_writes_to_keep(thresholds: &Thresholds) -> usize {
+    3 * thresholds.fight.changes as usize
 }
 
 /// Whether three writes within this span could be part of a hot loop.

@@ -33,6 +33,22 @@ pub struct Stream<'a> {
     pub reverts: &'a [Revert],
     /// The latest manager that was seen to drop fields of its own.
     pub self_remover: Option<&'a Name>,
+    /// It has been picked, so that its versions are compared for a value that keeps returning.
+    pub is_surveyed: bool,
+    pub hints: Hints,
+}
+
+/// What else is known of a loop's object, and helps to judge it or to name an actor.
+#[derive(Clone, Default)]
+pub struct Hints {
+    /// The fields that an earlier comparison showed to return.
+    pub contested: Vec<Name>,
+    /// Others have changed its controller's resources about as often as it was written.
+    pub follows_input: bool,
+    /// The source of the Events about its removal.
+    pub event_source: Option<Name>,
+    /// The webhook that, by an audit record, changes it as it is created.
+    pub mutator: Option<Name>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -124,6 +140,8 @@ impl<'a> Stream<'a> {
             ends_by: None,
             reverts: &[],
             self_remover: None,
+            is_surveyed: false,
+            hints: Hints::default(),
         }
     }
 }

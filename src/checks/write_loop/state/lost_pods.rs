@@ -8,20 +8,22 @@ use serde::{Deserialize, Serialize};
 use crate::activity::limits::WriteHistories;
 use crate::activity::{Change, RECORD_DELAY, Rank, Table, address};
 use crate::checkpoint::{Restorer, Saver};
-use crate::checks::write_loop::detect::rates::trim;
-use crate::checks::write_loop::detect::{Address, Loop, Operation, Source, Stream, Write};
+use crate::checks::write_loop::detect::rates::{self, trim};
+use crate::checks::write_loop::detect::{
+    Address, Loop, Operation, Source, Stream, Write, commonest,
+};
 use crate::config::Rate;
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
 use crate::k8s::clock::SOURCE_SKEW;
 use crate::k8s::resources::{NODES, PODS};
-use crate::model::Name;
 use crate::model::object::{Detail, Node, Object, OwnerRef};
 use crate::model::pod::{Disruption, Phase};
 use crate::model::request::Caller;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
+use crate::model::{Name, parts_hash};
 use crate::sweep::Sweep;
 
 const PART: &str = "write-loop/churn";
@@ -56,6 +58,10 @@ struct LostPod {
     is_node_checked: bool,
     is_eviction: bool,
     caller: Option<Box<Caller>>,
+    /// By which an Event about it is found.
+    #[serde(skip)]
+    subject: u64,
+    event_source: Option<Name>,
 }
 
 fn controller(pod: &Object) -> Option<&OwnerRef> {
@@ -112,6 +118,8 @@ impl LostPods {
                 is_node_checked: false,
                 is_eviction,
                 caller: None,
+                subject: parts_hash(&["Pod", object.namespace(), &object.name]),
+                event_source: None,
             });
             trim(&mut history.unreplaced, MAX_PODS / 2);
         }
@@ -163,20 +171,28 @@ impl LostPods {
 
     /// Looks up the node and the request of each newly lost pod, and drops what is too old.
     pub fn update(&mut self, sweep: &Sweep) {
-        let (now, window) = (sweep.context.now, sweep.context.config.thresholds.pod_churn.within);
+        let (now, thresholds) = (sweep.context.now, &sweep.context.config.thresholds);
+        let (fast, slow) = (thresholds.pod_churn, rates::slow(thresholds.pod_churn, thresholds));
         self.retain(|pod| {
             let is_new = !std::mem::replace(&mut pod.is_node_checked, true);
+            let window = if pod.is_eviction { slow.within } else { fast.within };
             now.steady.since(pod.at) <= window && !(is_new && pod.is_explained_by_node(sweep))
         });
         for (_, WorkloadLosses { unreplaced, replaced, .. }) in self.0.iter_mut() {
-            for pod in unreplaced.iter_mut().chain(replaced).filter(|pod| pod.caller.is_none()) {
-                let writes = &sweep.activity.requests.writes;
-                if now.steady.since(pod.at) < RECORD_DELAY
-                    && let Some(request) = writes.who_deleted_pod(pod.address, now.wall_at(pod.at))
-                {
+            let pods = unreplaced.iter_mut().chain(replaced);
+            for pod in
+                pods.filter(|pod| pod.caller.is_none() && now.steady.since(pod.at) < RECORD_DELAY)
+            {
+                let (activity, at) = (sweep.activity, now.wall_at(pod.at));
+                if let Some(request) = activity.requests.writes.who_deleted_pod(pod.address, at) {
                     pod.is_eviction |= request.is_eviction;
                     pod.caller = Some(Box::new(request.caller.clone()));
                 }
+                pod.event_source = activity
+                    .deleters
+                    .event_source(pod.subject, at)
+                    .cloned()
+                    .or(pod.event_source.take());
             }
         }
     }
@@ -237,8 +253,11 @@ impl WorkloadLosses {
             ..Write::default()
         });
         let source = Source::Watch { uid: self.uid, recent_version: None, meta: None };
-        let stream = Stream::new(Address::of(entry.api, entry.object), source, deletions);
-        stream.pod_churn(size, Rate { changes, ..thresholds.pod_churn })
+        let mut stream = Stream::new(Address::of(entry.api, entry.object), source, deletions);
+        let sources = commonest(self.replaced.iter().map(|pod| pod.event_source.as_ref()));
+        let named = sources.into_iter().filter_map(|(source, pods)| Some((pods, source?))).max();
+        stream.hints.event_source = named.map(|(_, source)| source.clone());
+        stream.pod_churn(size, Rate { changes, ..thresholds.pod_churn }, thresholds)
     }
 }
 

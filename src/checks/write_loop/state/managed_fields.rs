@@ -185,7 +185,7 @@ impl Conflicts {
     }
 
     pub fn expire(&mut self, now: Steady, window: Duration) {
-        self.lost.retain(|lost| now.since(lost.at) < window);
+        self.lost.retain(|lost| now.since(lost.at) < window / 3);
         self.reverts.retain(|revert| now.since(revert.at) < window);
     }
 

@@ -5,10 +5,13 @@
 //! gets a history.
 
 mod creations;
+mod inputs;
+mod last_updates;
 mod lost_pods;
 mod managed_fields;
 mod metrics;
 mod requests;
+mod surveys;
 mod updates;
 
 use std::time::Duration;
@@ -20,7 +23,7 @@ use crate::activity::{Change, EventType, Input};
 use crate::checkpoint::{Restorer, Saver};
 use crate::context::{Context, Mode};
 use crate::finding::snapshot::Counters;
-use crate::k8s::resources::LEASES;
+use crate::k8s::resources::{EVENTS, LEASES};
 use crate::model::coverage::SyncState;
 use crate::model::request::{Action, Request};
 use crate::model::time::Steady;
@@ -37,10 +40,11 @@ const FEW_WRITES: usize = 5;
 
 #[derive(Default)]
 pub struct State {
-    updates: updates::Updates,
+    pub updates: updates::Updates,
     creations: creations::Creations,
     lost_pods: lost_pods::LostPods,
     requests: requests::Requests,
+    inputs: inputs::Inputs,
     metrics: metrics::WriteMetrics,
     watches: Watches,
 }
@@ -52,6 +56,11 @@ impl State {
             Input::Object(change) => self.observe_change(change, context, counters),
             Input::Request(request @ Request { action: Action::Write(write), .. }) => {
                 self.requests.add(request, write, &self.updates, context, counters)
+            }
+            Input::Event { event, rise: 1.., .. } => {
+                let source = Some(event.source.clone()).filter(|source| !source.is_empty());
+                self.metrics.count(&EVENTS.into(), source, context.now.steady, counters);
+                false
             }
             _ => false,
         }
@@ -76,7 +85,7 @@ impl State {
             false
         } else if is_deletion {
             self.updates.note_deletion(key, change, now.steady);
-            self.creations.note_deletion(key, change);
+            self.creations.note_deletion(key, change, now.steady, counters);
             self.lost_pods.note_deletion(change, context, counters);
             false
         } else if change.old.is_none() {
@@ -91,6 +100,7 @@ impl State {
                 update.has_enough
             })
         };
+        self.inputs.add(change, context, counters);
         self.requests.note_change(key, written);
         self.metrics.count(resource, manager, now.steady, counters);
         has_enough
@@ -104,6 +114,7 @@ impl State {
         self.updates.expire(&context);
         self.creations.expire(&context);
         self.requests.expire(&context);
+        self.inputs.expire(&context);
         self.lost_pods.update(sweep);
 
         let mut loops = self.lost_pods.loops(sweep);
@@ -111,6 +122,11 @@ impl State {
             loops.extend(stream.loops(&self.requests.of(&stream.address), thresholds));
         }
         loops.extend(self.requests.loops(|address| self.watches.watched(address, &context), sweep));
+        for found in &mut loops {
+            found.hints.mutator = self.requests.mutator(&found.address);
+            found.hints.follows_input = (found.meta(&context))
+                .is_some_and(|meta| self.inputs.are_followed_by(found, meta, &context));
+        }
         loops
     }
 
@@ -119,6 +135,7 @@ impl State {
         self.updates.save(saver, few);
         self.creations.save(saver);
         self.lost_pods.save(saver);
+        self.inputs.save(saver);
         self.requests.save(saver, few, |address| self.watches.watched(address, context));
     }
 
@@ -126,6 +143,7 @@ impl State {
         self.updates.restore(restorer);
         self.creations.restore(restorer);
         self.lost_pods.restore(restorer);
+        self.inputs.restore(restorer);
         self.requests.restore(restorer);
     }
 }

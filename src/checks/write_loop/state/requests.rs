@@ -55,6 +55,8 @@ struct RequestHistory {
     /// By [`Record::client`]. The one that has been silent longest is first.
     callers: Vec<(u32, Caller)>,
     unbroken_since: Steady,
+    /// The webhook that changed the object at its last creation.
+    mutator: Option<Name>,
     /// The stretches of time in which the watch showed changes.
     #[serde(skip)]
     changes: Vec<(Steady, Steady)>,
@@ -103,7 +105,10 @@ impl Requests {
         let record = Record::new(write, caller, if is_live { at.min(now) } else { at });
         let key = parts_hash(&[&write.resource, &write.namespace, &write.name]);
         if !self.histories.contains_key(&key) {
-            let rank = |_: &u64, last: &LastRecords| Rank::by(last.writes[0].is_some());
+            let rank = |_: &u64, last: &LastRecords| {
+                let client = last.writes[1].map_or(0, |record| record.client);
+                Rank::by(last.writes[0].is_some()).matters_if(false).of_tenant(client.to_le_bytes())
+            };
             let last = self.recent.entry(key, counters, rank).or_default();
             let Some(writes) = last.add(record, updates.has_conflicts(key), thresholds) else {
                 return false;
@@ -116,6 +121,7 @@ impl Requests {
                 unbroken_since: writes.first().unwrap_or(&record).at,
                 writes,
                 callers: Vec::new(),
+                mutator: None,
                 changes: Vec::new(),
                 changes_since: updates.last_change(key),
                 earlier_loops: Vec::new(),
@@ -125,6 +131,9 @@ impl Requests {
         }
         self.histories.get_mut(&key).is_some_and(|history| {
             history.add(record, caller, context);
+            if record.creates() {
+                history.mutator.clone_from(&write.mutated_by);
+            }
             history.writes.len() >= rates::fewest_writes(thresholds)
         })
     }
@@ -151,11 +160,15 @@ impl Requests {
     /// A saved log is judged whole, however old it is.
     pub fn expire(&mut self, context: &Context) {
         if context.scope.mode == Mode::Live {
-            let window = rates::any_window(&context.config.thresholds);
-            let is_recent = |record: &Record| context.now.steady.since(record.at) <= window;
-            self.recent.retain(|_, last| last.writes[1].as_ref().is_some_and(is_recent));
+            let thresholds = &context.config.thresholds;
+            let (fast, slow) = (rates::fast_window(thresholds), rates::any_window(thresholds));
+            let age = |record: &Record| context.now.steady.since(record.at);
+            self.recent.retain(|_, last| last.writes[1].as_ref().is_some_and(|it| age(it) <= slow));
             self.histories.retain(|_, history| {
-                history.writes.retain(is_recent);
+                let older_than = |window| history.writes.partition_point(|it| age(it) > window);
+                let spare =
+                    history.writes.len().saturating_sub(rates::slow_writes_to_keep(thresholds));
+                history.writes.drain(..older_than(fast).min(spare).max(older_than(slow)));
                 !history.writes.is_empty()
             });
         }
@@ -163,6 +176,10 @@ impl Requests {
 
     pub fn of(&self, address: &Address) -> Vec<Write<'_>> {
         self.histories.get(&address.key()).map(|it| it.stream(None).writes).unwrap_or_default()
+    }
+
+    pub fn mutator(&self, address: &Address) -> Option<Name> {
+        self.histories.get(&address.key())?.mutator.clone()
     }
 
     /// The loops that no watch can show.
@@ -278,7 +295,7 @@ impl RequestHistory {
             // Each API server has a log of its own, so time starts over with the next file.
             let starts_over =
                 self.writes.first().zip(self.writes.last()).is_some_and(|(first, last)| {
-                    let is_far_back = last.at.since(new.at) > rates::any_window(thresholds);
+                    let is_far_back = last.at.since(new.at) > rates::fast_window(thresholds);
                     new.at < first.at && (self.writes.len() >= keep || is_far_back)
                 });
             if starts_over || self.writes.len() >= 2 * keep {
@@ -369,6 +386,7 @@ impl RequestHistory {
             age => usize::from(age <= minutes(1)),
         };
         let worth: usize = self.writes.iter().map(worth).sum();
-        Rank::by(worth).matters_if(worth >= NOTABLE)
+        let creations = self.writes.iter().filter(|record| record.creates()).count();
+        Rank::by(worth + creations).matters_if(worth >= NOTABLE)
     }
 }

@@ -1,7 +1,7 @@
 //! The updates that the watches deliver.
 //!
-//! An object gets a history once three updates come in quick succession, or its fields go back to
-//! the managers that they had before.
+//! An object gets a history once three updates come in quick succession, its fields go back to the
+//! managers that they had before, or it is picked for a survey.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -9,21 +9,26 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::managed_fields::{Conflicts, Step, USUAL_DELAY, ownership};
+use super::last_updates::LastUpdates;
+use super::managed_fields::{Conflicts, Step, USUAL_DELAY, recent_writer};
+use super::surveys::{Survey, Surveys};
 use crate::activity::limits::{RecentlyWritten, WriteHistories};
-use crate::activity::{Change, EventType, Rank, Table};
+use crate::activity::{Change, EventType, Rank, Series, Table};
 use crate::checkpoint::{Restorer, Saver};
-use crate::checks::write_loop::detect::{self, Address, Part, Source, Stream, is_routine, rates};
-use crate::config::{Thresholds, minutes};
+use crate::checks::write_loop::detect::{
+    self, Address, Hints, Part, Source, Stream, is_routine, rates,
+};
+use crate::config::{Rate, Thresholds, minutes};
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
 use crate::k8s::clock::TIMESTAMP_PRECISION;
-use crate::k8s::resources::has_derived_status;
-use crate::model::Name;
+use crate::k8s::control_plane::is_component;
+use crate::k8s::resources::{SECRETS, has_derived_status};
 use crate::model::time::{Now, Steady};
 use crate::model::uid::Uid;
 use crate::model::versions::SAMPLE_SIZE;
 use crate::model::write::{ManagerEntry, Write};
+use crate::model::{Name, parts_hash};
 
 const PART: &str = "write-loop/updates";
 /// Tests delete what they made, and its loop must still be reported.
@@ -36,14 +41,7 @@ pub const NOTABLE: usize = 20;
 pub struct Updates {
     recent: Table<u64, LastUpdates, RecentlyWritten>,
     histories: Table<u64, Box<UpdateHistory>, WriteHistories>,
-}
-
-struct LastUpdates {
-    /// Of the last two, the earlier first. They are equal after one.
-    times: [Steady; 2],
-    has_two: bool,
-    /// The last two states of who owns what, for the object and for its status.
-    ownership: [[u32; 2]; 2],
+    surveys: Surveys,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +61,14 @@ struct UpdateHistory {
     #[serde(rename = "contest")]
     conflicts: Conflicts,
     deleted: Option<Steady>,
+    /// Its fields have gone back to earlier managers, so the next round is worth a long wait.
+    #[serde(default)]
+    has_returned: bool,
+    #[serde(default)]
+    is_surveyed: bool,
+    /// See [`Hints::contested`].
+    #[serde(default)]
+    contested: Vec<Name>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,18 +100,41 @@ impl Updates {
         counters: &mut Counters,
     ) -> Option<Attributed> {
         let (now, thresholds) = (context.now, &context.config.thresholds);
+        let resource = &change.api.resource;
+        let writer = recent_writer(write, now);
+        let group = parts_hash(&[resource, writer.map_or("", Name::as_str)]);
+        // A Secret's values are never read.
+        let is_by_controller = resource != SECRETS && writer.is_some_and(|it| !is_component(it));
+        let mut gets_survey = |interval: Option<Duration>, counters: &mut Counters| {
+            let interval =
+                interval.filter(|it| is_by_controller && !rates::is_hot_pace(*it, thresholds));
+            let survey =
+                interval.map(|interval| Survey { object: key, interval, began: now.steady });
+            survey.is_some_and(|survey| self.surveys.admit(group, survey, counters))
+        };
         if let Some(history) = self.histories.get_mut(&key).filter(|it| it.uid == change.new.uid) {
-            return Some(history.add(write, is_backlog(), now, thresholds));
+            let attributed = history.add(write, is_backlog(), now, thresholds);
+            let may_return = !history.is_surveyed && history.conflicts.reverts.is_empty();
+            let interval =
+                history.interval(thresholds.fight.changes as usize / 2).filter(|_| may_return);
+            history.is_surveyed |= gets_survey(interval, counters);
+            return Some(Attributed {
+                has_enough: attributed.has_enough || history.is_surveyed,
+                ..attributed
+            });
         }
-        let ownership = ownership(write);
         let Some(last) = self.recent.get_mut(&key) else {
-            let ownership = ownership.map(|state| [state; 2]);
-            let first = LastUpdates { times: [now.steady; 2], has_two: false, ownership };
-            self.recent.insert(key, first, counters, |_, last| Rank::by(last.has_two));
+            let first = LastUpdates::new(write, group as u32, now.steady);
+            self.recent.insert(key, first, counters, |_, last| last.rank());
             return None;
         };
         let times = [last.times[0], last.times[1], now.steady];
-        if !last.add(ownership, now.steady, thresholds) {
+        let signs = last.add(write, is_by_controller, now.steady, thresholds);
+        // Kubernetes' own components change the shape of a status all the time.
+        let [of_object, of_status] = signs.has_returned;
+        let has_returned = of_object || (of_status && !writer.is_some_and(|it| is_component(it)));
+        let is_surveyed = gets_survey(signs.interval, counters);
+        if !(signs.is_quick || has_returned || is_surveyed) {
             return None;
         }
         self.recent.remove(&key);
@@ -126,8 +155,12 @@ impl Updates {
             unbroken_since: now.steady,
             conflicts: Conflicts::default(),
             deleted: None,
+            has_returned,
+            is_surveyed,
+            contested: Vec::new(),
         };
-        self.histories.insert(key, Box::new(history), counters, |_, it| it.rank(now.steady));
+        self.histories
+            .insert(key, Box::new(history), counters, |_, it| it.rank(now.steady, thresholds));
         None
     }
 
@@ -149,20 +182,58 @@ impl Updates {
     }
 
     pub fn has_conflicts(&self, key: u64) -> bool {
-        self.histories.get(&key).is_some_and(|history| history.conflicts.count() > 0)
+        self.histories.get(&key).is_some_and(|it| it.conflicts.count() > 0 || it.is_surveyed)
+    }
+
+    /// Takes the verdict of a comparison. With no fields, the object has to earn a new suspicion.
+    pub fn note_contested(&mut self, key: u64, fields: Vec<Name>) {
+        let is_new =
+            self.histories.get(&key).is_some_and(|it| fields.is_empty() || it.contested != fields);
+        let Some(history) = is_new.then(|| self.histories.get_mut(&key)).flatten() else { return };
+        if fields.is_empty() {
+            (history.is_surveyed, history.has_returned) = (false, false);
+            history.conflicts = Conflicts::default();
+        }
+        history.contested = fields;
+    }
+
+    /// The objects that are being written at a hot loop's pace, for however long.
+    pub fn busy(&self, context: &Context) -> impl Iterator<Item = (&Name, Uid)> {
+        let (now, thresholds) = (context.now.steady, &context.config.thresholds);
+        let busy = self
+            .histories
+            .values()
+            .filter(move |it| now.since(it.arrived) < KEEP_DELETED && it.is_busy(thresholds));
+        busy.map(|history| (&history.address.resource, history.uid))
     }
 
     pub fn expire(&mut self, context: &Context) {
         let (now, thresholds) = (context.now.steady, &context.config.thresholds);
-        let (hot_window, fight_window) = (rates::hot_window(thresholds), thresholds.fight.within);
-        self.recent.retain(|_, last| now.since(last.times[1]) < fight_window);
+        let (hot_window, fight) =
+            (rates::hot_window(thresholds), rates::slow(thresholds.fight, thresholds));
+        let longest_pause = 2 * fight.within / fight.changes;
+        self.recent.retain(|_, last| {
+            now.since(last.times[1]) < longest_pause.max(thresholds.fight.within)
+        });
         self.histories.retain(|_, history| {
-            let expired = history.writes.partition_point(|write| now.since(write.at) > hot_window);
+            let older_than =
+                |age| history.writes.partition_point(|write| now.since(write.at) > age);
+            let spare = history.writes.len().saturating_sub(rates::slow_writes_to_keep(thresholds));
+            let expired =
+                older_than(hot_window).min(spare).max(older_than(fight.within.max(hot_window)));
             history.writes.drain(..expired);
-            history.conflicts.expire(now, fight_window);
-            (now.since(history.arrived) <= hot_window || history.conflicts.count() > 0)
+            history.conflicts.expire(now, fight.within);
+            let silence = now.since(history.arrived);
+            history.is_surveyed =
+                history.is_surveyed && history.is_still_written(now, fight, longest_pause);
+            let may_go_on =
+                history.is_surveyed || (history.has_returned && silence < longest_pause);
+            (silence <= hot_window || may_go_on || history.conflicts.count() > 0)
                 && history.deleted.is_none_or(|at| now.since(at) < KEEP_DELETED)
         });
+        let undecided =
+            self.histories.values().filter(|it| it.is_surveyed && it.contested.is_empty());
+        self.surveys.open = undecided.count();
     }
 
     /// Those that are long enough for a loop.
@@ -182,21 +253,6 @@ impl Updates {
 
     pub fn restore(&mut self, restorer: &mut Restorer) {
         self.histories = restorer.take(PART);
-    }
-}
-
-impl LastUpdates {
-    /// Returns whether the object now needs a history.
-    fn add(&mut self, ownership: [u32; 2], now: Steady, thresholds: &Thresholds) -> bool {
-        let mut may_loop = self.has_two && rates::is_quick(now.since(self.times[0]), thresholds);
-        for (states, state) in self.ownership.iter_mut().zip(ownership) {
-            if states[1] != state {
-                may_loop |= states[0] == state;
-                *states = [states[1], state];
-            }
-        }
-        (self.times, self.has_two) = ([self.times[1], now], true);
-        may_loop
     }
 }
 
@@ -247,18 +303,44 @@ impl UpdateHistory {
         self.last.generation = write.generation;
         self.last.managers.clone_from(&write.managers);
         self.arrived = now.steady;
-        Attributed { at, manager, has_enough: self.has_enough(thresholds) }
+        Attributed {
+            at,
+            manager,
+            has_enough: self.has_enough(thresholds) || self.is_busy(thresholds),
+        }
     }
 
     fn has_enough(&self, thresholds: &Thresholds) -> bool {
         self.writes.len() >= rates::fewest_hot_writes(thresholds)
             || self.conflicts.reverts.len() >= thresholds.fight.changes as usize
+            || self.is_surveyed
     }
 
-    fn rank(&self, now: Steady) -> Rank<usize> {
+    /// The mean of so many of the latest intervals.
+    fn interval(&self, intervals: usize) -> Option<Duration> {
+        let first = self.writes.iter().nth_back(intervals)?;
+        self.writes.last()?.at.since(first.at).checked_div(intervals as u32)
+    }
+
+    fn is_busy(&self, thresholds: &Thresholds) -> bool {
+        self.interval(NOTABLE / 2).is_some_and(|interval| rates::is_hot_pace(interval, thresholds))
+    }
+
+    fn is_still_written(&self, now: Steady, fight: Rate, longest_pause: Duration) -> bool {
+        let times = Series::from_iter(self.writes.iter().map(|write| write.at));
+        let burst = times.latest_burst(&[Rate { changes: 2, ..fight }]);
+        now.since(self.arrived) < longest_pause && burst.is_none_or(|burst| burst.ends > now)
+    }
+
+    fn rank(&self, now: Steady, thresholds: &Thresholds) -> Rank<usize> {
         let older = self.writes.partition_point(|write| now.since(write.at) > minutes(1));
-        let worth = self.writes.len() - older + self.conflicts.count() * NOTABLE / 4;
-        Rank::by(worth).matters_if(worth >= NOTABLE)
+        let worth = |conflicts: usize| self.writes.len() - older + conflicts * NOTABLE / 4;
+        let signs = usize::from(self.has_returned) + 4 * usize::from(self.is_surveyed);
+        // Healthy objects share fields too, so over hours only a comparison makes one matter.
+        let recent =
+            self.conflicts.reverts.iter().filter(|it| now.since(it.at) < thresholds.fight.within);
+        let matters = worth(recent.count()) >= NOTABLE || !self.contested.is_empty();
+        Rank::by(worth(self.conflicts.count() + signs)).matters_if(matters)
     }
 
     fn stream(&self) -> Stream<'_> {
@@ -275,6 +357,8 @@ impl UpdateHistory {
             ends_by: self.deleted.map(|at| at.plus(KEEP_DELETED)),
             reverts: &self.conflicts.reverts,
             self_remover: self.conflicts.self_remover.as_ref(),
+            is_surveyed: self.is_surveyed,
+            hints: Hints { contested: self.contested.clone(), ..Hints::default() },
             ..Stream::new(self.address.clone(), source, writes)
         }
     }

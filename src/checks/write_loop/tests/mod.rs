@@ -85,6 +85,7 @@ fn request(verb: WriteVerb, resource: &str, name: &str, code: u16) -> WriteReque
         code,
         resource_version: None,
         refusal: None,
+        mutated_by: None,
     }
 }
 
