@@ -108,6 +108,8 @@ limits! {
 
     Creators: "creators", 4096, DETAILS,
         "Triples of an account, a resource and a namespace", "The busiest";
+    PrunedObjects: "pruned-objects", 1024, NOTHING,
+        "Pairs of a resource and a manager whose old objects are being deleted", "Those with the most";
 
     EventCounts: "event-counts", MAX_COUNTED, NOTHING,
         "Events", "The most recent";

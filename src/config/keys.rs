@@ -274,6 +274,9 @@ pub struct Growth {
     pub replica_sets_within: Duration,
     /// This many Failed pods of one workload, with one reason, are a pile.
     pub failed_pods: u32,
+    /// This many objects of one kind and field manager are a slow leak, if they came over days, still
+    /// grow, and nothing that exists accounts for them. Five times as many are a warning.
+    pub leaked_objects: u32,
 }
 
 impl Default for Growth {
@@ -284,6 +287,7 @@ impl Default for Growth {
             replica_sets: 20,
             replica_sets_within: minutes(10),
             failed_pods: 50,
+            leaked_objects: 2000,
         }
     }
 }

@@ -176,6 +176,7 @@ fn growth_problem(growth: &Growth) -> Option<String> {
         ("objects", growth.objects),
         ("replicaSets", growth.replica_sets),
         ("failedPods", growth.failed_pods),
+        ("leakedObjects", growth.leaked_objects),
     ];
     if let Some((key, _)) = counts.iter().find(|(_, count)| *count < 2) {
         return Some(format!("growth: {key} must be at least 2"));

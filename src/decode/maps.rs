@@ -31,6 +31,18 @@ impl<'a> Labels<'a> {
     }
 }
 
+impl Labels<'_> {
+    /// Whether the name in a key with a prefix has this word, as `velero.io/restore-name` has
+    /// `restore`. Labels without it are not parsed.
+    pub fn has_key_with(&self, word: &str) -> bool {
+        let has_word = |bytes: &[u8]| bytes.windows(word.len()).any(|it| it == word.as_bytes());
+        let mut keys = self.protobuf.iter().filter_map(|entry| entry.get::<&[u8]>(KEY).ok());
+        let is_in_name =
+            |key: &String| key.split_once('/').is_some_and(|(_, name)| name.contains(word));
+        (has_word(self.json.0) || keys.any(has_word)) && self.parse().keys().any(is_in_name)
+    }
+}
+
 impl<'de: 'a, 'a> Deserialize<'de> for Labels<'a> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         Ok(Self { json: RawJson::deserialize(input)?, protobuf: Vec::new() })

@@ -99,6 +99,7 @@ impl Metadata<'_> {
             },
             irregular_uid,
             unread: None,
+            is_restored: !matches!(detail, Detail::Pod(_)) && self.labels.has_key_with("restore"),
         };
         let meta = SharedMeta {
             namespace: self.namespace.name(),

@@ -78,6 +78,8 @@ pub struct MetaExtras {
     pub former_controller: Option<Box<FormerController>>,
     pub irregular_uid: Option<Name>,
     pub unread: Option<Unread>,
+    /// A backup tool has put it back, so its creation time says nothing.
+    pub is_restored: bool,
 }
 
 /// Why an object was not read in full. Each completes a sentence about that object.
@@ -374,6 +376,7 @@ impl SharedMeta {
             former_controller: None,
             irregular_uid: None,
             unread: None,
+            is_restored: false,
         };
         self.extras.as_deref().unwrap_or(&NONE)
     }

@@ -58,7 +58,7 @@ enum Origin {
     Creator(u32),
 }
 
-fn owner_of(object: &Object) -> Option<&OwnerRef> {
+pub fn owner_of(object: &Object) -> Option<&OwnerRef> {
     object.controller().or(object.meta.owners.first())
 }
 
@@ -69,8 +69,11 @@ fn origin<'a>(api: &ApiType, object: &'a Object) -> Option<(&'a Name, Origin)> {
         None if api.resource == NODES => return None,
         None => Origin::Creator(object.creator),
     };
-    (object.deletion.is_none() && object.created().is_some())
-        .then_some((object.namespace(), origin))
+    may_pile_up(object).then_some((object.namespace(), origin))
+}
+
+pub fn may_pile_up(object: &Object) -> bool {
+    object.deletion.is_none() && object.created().is_some() && !object.meta.extras().is_restored
 }
 
 /// A Failed pod's controller and reason.
@@ -165,7 +168,7 @@ pub fn failed_pods<'a>(context: &Context<'a>) -> Vec<FailedPods<'a>> {
 
 /// The groups of at least `limit` objects with one key, each oldest first, and at least the size of
 /// the largest other. A million groups of one cost four bytes each, and only during the call.
-fn large_groups<'a, K: Hash + Ord, I: Iterator<Item = Entry<'a>>>(
+pub fn large_groups<'a, K: Hash + Ord, I: Iterator<Item = Entry<'a>>>(
     entries: impl Fn() -> I,
     limit: usize,
     key: impl Fn(Entry<'a>) -> Option<K>,

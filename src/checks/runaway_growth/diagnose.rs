@@ -6,17 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{SubsecRound, TimeDelta};
 use hashbrown::HashMap;
 
-use super::detect::{FailedPods, Pile};
-use super::state::Creators;
+use super::detect::{FailedPods, Pile, owner_of};
+use super::leaks::Leak;
+use super::state::{Creates, Creators};
 use crate::evidence::Investigation;
 use crate::evidence::actor::{Clue, Culprits};
 use crate::finding::text::{Text, text};
-use crate::finding::{Certainty, EvidenceSource, ObjectRef};
+use crate::finding::{Certainty, EvidenceSource, ObjectRef, Severity};
 use crate::k8s::resources::{
     CSRS, MUTATING_WEBHOOKS, NODES, PODS, PVCS, PVS, REPLICATORS, VOLUME_ATTACHMENTS, may_have_crd,
 };
 use crate::model::catalog::{ApiType, split_api_version};
 use crate::model::cluster::Cluster;
+use crate::model::facts::StatusError;
 use crate::model::object::{Detail, Object};
 use crate::model::table::Entry;
 use crate::model::time::Wall;
@@ -31,6 +33,9 @@ const SAME_BATCH: TimeDelta = TimeDelta::minutes(5);
 const CSRS_PER_NODE: usize = 4;
 /// How many piles of a finding are cited.
 const MAX_CITED: usize = 4;
+/// A leak of so many times `leakedObjects` is a warning.
+const WARNS_AT_TIMES: usize = 5;
+pub const EVICTED: &str = "Evicted";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
@@ -51,8 +56,16 @@ pub struct Runaway<'a> {
     pub has_stopped: bool,
     pub creators: Culprits,
     pub collisions: Option<Collisions<'a>>,
-    /// The Deployments whose status is still written, and an Event sent, for each ReplicaSet.
-    pub colliding: Vec<Uid>,
+    /// Each owner has an Event for each child. A Deployment's status is written for each too.
+    pub symptoms: Vec<Symptom>,
+}
+
+pub struct SlowLeak<'a, 'l> {
+    pub leak: &'l Leak,
+    pub oldest: Entry<'a>,
+    pub creators: Culprits,
+    pub severity: Severity,
+    pub are_pods_listed: bool,
 }
 
 /// How many objects were created, from when to when.
@@ -78,6 +91,16 @@ pub struct Failures<'a> {
     pub nodes: usize,
     /// The node that has most of them, and how many.
     pub main_node: Option<(&'a Name, usize)>,
+    pub eviction: Eviction,
+    pub symptoms: Vec<Symptom>,
+}
+
+/// Why the kubelet evicted a pod, by its own words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Eviction {
+    OwnStorageLimit,
+    NodePressure,
+    Unknown,
 }
 
 impl Runaway<'_> {
@@ -115,26 +138,21 @@ pub fn piles<'a>(
         );
         investigation.cite(EvidenceSource::Field, pile.first, text, pile.first.object.created());
     }
-    let managers = BTreeSet::from_iter(piles.iter().filter_map(|it| manager(it, investigation)));
+    let managers =
+        BTreeSet::from_iter(piles.iter().filter_map(|it| manager(it.first, investigation)));
     let managers = Vec::from_iter(managers);
-    let account = creators.of(&piles, &managers).map(|creates| {
-        let trace = investigation.trace(&creates.caller);
-        let at = Some(creates.last.trunc_subsecs(0));
-        investigation.cite(EvidenceSource::Audit, pile.first, text!({trace} " created them"), at);
-        Clue::Audit(trace)
-    });
-    let owner = pile.owner().filter(|owner| may_have_crd(split_api_version(&owner.api_version).0));
-    let owner =
-        owner.map(|it| Clue::Owner(it.clone(), pile.namespace().clone(), Certainty::Probable));
-    let clues = managers.into_iter().map(Clue::Manager).chain(account).chain(owner);
-    let creators = Culprits::from_clues(clues).with_workloads(investigation);
+    let creators =
+        name_creators(pile.first, creators.of(&piles, &managers), managers, investigation);
     let collisions = match (pattern, pile.owner_in(cluster)) {
         (Pattern::Collisions(count), Some(deployment)) => {
             Some(collisions(deployment, count, pile.first, investigation))
         }
         _ => None,
     };
-    let colliding = patterns.iter().filter(|(_, it)| matches!(it, Pattern::Collisions(_)));
+    let symptoms = patterns.iter().filter(|_| !has_stopped).filter_map(|(pile, pattern)| {
+        let is_rewritten = matches!(pattern, Pattern::Collisions(_));
+        Some(if is_rewritten { Symptom::Churn } else { Symptom::AllEvents }(pile.owner()?.uid))
+    });
     Some(Runaway {
         first: pile.first,
         owners: piles.iter().filter_map(|pile| pile.owner()).count(),
@@ -146,22 +164,70 @@ pub fn piles<'a>(
         has_stopped,
         creators,
         collisions,
-        colliding: colliding.filter_map(|(pile, _)| Some(pile.owner()?.uid)).collect(),
+        symptoms: symptoms.collect(),
     })
 }
 
-/// The field manager that made the pile's oldest object.
-fn manager(pile: &Pile, investigation: &mut Investigation) -> Option<Name> {
-    let object = pile.first.object;
+pub fn leak<'a, 'l>(
+    leak: &'l Leak,
+    [oldest, newest]: [Entry<'a>; 2],
+    creators: &Creators,
+    investigation: &mut Investigation,
+) -> SlowLeak<'a, 'l> {
+    let context = investigation.context;
+    for (entry, which) in [(oldest, "is the oldest"), (newest, "is the newest")] {
+        investigation.cite(EvidenceSource::Field, entry, which, entry.object.created());
+    }
+    let manager = manager(oldest, investigation);
+    let creates = creators.of_object(newest, manager.as_ref());
+    let is_large =
+        leak.leaked >= WARNS_AT_TIMES * context.config.thresholds.growth.leaked_objects as usize;
+    SlowLeak {
+        leak,
+        oldest,
+        creators: name_creators(oldest, creates, Vec::from_iter(manager), investigation),
+        severity: if is_large { Severity::Warning } else { Severity::Info },
+        are_pods_listed: context.cluster.has_any(PODS),
+    }
+}
+
+fn name_creators(
+    example: Entry,
+    creates: Option<&Creates>,
+    managers: Vec<Name>,
+    investigation: &mut Investigation,
+) -> Culprits {
+    let account = creates.map(|creates| {
+        let trace = investigation.trace(&creates.caller);
+        let at = Some(creates.last.trunc_subsecs(0));
+        investigation.cite(
+            EvidenceSource::Audit,
+            example,
+            text!({trace} " creates such objects"),
+            at,
+        );
+        Clue::Audit(trace)
+    });
+    let owner =
+        owner_of(example.object).filter(|it| may_have_crd(split_api_version(&it.api_version).0));
+    let owner = owner
+        .map(|it| Clue::Owner(it.clone(), example.object.namespace().clone(), Certainty::Probable));
+    let clues = managers.into_iter().map(Clue::Manager).chain(account).chain(owner);
+    Culprits::from_clues(clues).with_workloads(investigation)
+}
+
+/// The field manager that made it.
+fn manager(entry: Entry, investigation: &mut Investigation) -> Option<Name> {
+    let object = entry.object;
     let is_creator = |manager: &Name| value_hash(manager) == object.creator;
-    match (pile.owner(), &object.detail) {
+    match (owner_of(object), &object.detail) {
         (Some(owner), _) => owner.writer.clone(),
         _ if object.creator == 0 => None,
         (_, Detail::Config(write)) if write.manager.as_ref().is_some_and(is_creator) => {
             write.manager.clone()
         }
         _ => {
-            let writes = investigation.object(pile.first)?.writes;
+            let writes = investigation.object(entry)?.writes;
             writes.into_iter().map(|write| write.manager).find(is_creator)
         }
     }
@@ -197,9 +263,23 @@ pub fn failed_pods<'a>(
     investigation: &mut Investigation,
 ) -> Failures<'a> {
     let events = investigation.events(oldest).unwrap_or_default();
-    if let Some(warning) = events.iter().find(|event| event.warning) {
-        investigation.cite_event(warning);
+    let warning = events.iter().find(|event| event.warning);
+    warning.inspect(|warning| investigation.cite_event(warning));
+    // An Event lasts an hour, and the pod's status has the same message.
+    let status = (*reason == EVICTED).then(|| investigation.object(oldest)?.error).flatten();
+    if let Some(StatusError { message, .. }) = status.as_ref().filter(|_| warning.is_none()) {
+        investigation.cite_field(
+            oldest,
+            text!("status.message is set" {text!(": " {message}).beside(message)}),
+        );
     }
+    let message = status.as_ref().map(|it| &it.message).or(warning.map(|it| &it.message));
+    let eviction = match message.map_or("", |it| it.to_parse()) {
+        said if said.contains("The node ") => Eviction::NodePressure,
+        said if said.contains("exceed") && said.contains("limit") => Eviction::OwnStorageLimit,
+        _ => Eviction::Unknown,
+    };
+    let above = investigation.context.cluster.controllers(oldest.object);
     let text = text!("is Failed with " {failure(reason)} ", the oldest of " {pods.len()});
     investigation.cite(EvidenceSource::Field, oldest, text, None);
     let mut nodes: BTreeMap<&Name, usize> = BTreeMap::new();
@@ -212,6 +292,8 @@ pub fn failed_pods<'a>(
         reason,
         pace: times.map(|(from, to)| Pace { objects: pods.len(), from, to }),
         nodes: nodes.len(),
+        eviction,
+        symptoms: above.map(|owner| Symptom::AllEvents(owner.object.uid)).collect(),
         main_node: nodes.into_iter().find(|(_, on_node)| on_node * 2 > pods.len()),
     }
 }

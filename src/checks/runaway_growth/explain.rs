@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use strum::{IntoStaticStr, VariantNames};
 
-use super::diagnose::{Collisions, Failures, Pace, Runaway, failure, objects};
+use super::diagnose::{
+    Collisions, EVICTED, Eviction, Failures, Pace, Runaway, SlowLeak, failure, objects,
+};
+use super::leaks::{DAY, LATELY, Leak};
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl, kubectl_on};
 use crate::finding::text::{Text, ToText, When, text};
 use crate::finding::{Confidence, Severity};
+use crate::model::catalog::ApiType;
 use crate::model::table::Entry;
 use crate::sweep::{Cause, Suspect, Symptom};
 
@@ -28,6 +32,7 @@ pub enum Reason {
     Children,
     Unowned,
     FailedPods,
+    SlowLeak,
 }
 
 /// `1200 in 20m, about 60 a minute`.
@@ -79,7 +84,7 @@ impl Cause for Runaway<'_> {
     }
 
     fn explains(&self) -> Vec<Symptom> {
-        self.colliding.iter().filter(|_| !self.has_stopped).copied().map(Symptom::Churn).collect()
+        self.symptoms.clone()
     }
 }
 
@@ -101,14 +106,14 @@ impl Runaway<'_> {
             true => text!("Something created " {self.pace} "."),
             false => self.creators.tell(text!("created " {self.pace}), false),
         };
-        let by_age = ["get", &api.resource, "--sort-by=.metadata.creationTimestamp"];
-        let command = text!(" The command lists that kind by age.").only(When::WithCommand);
+
         Explanation {
             cause: text!({created} " They are still there. " {pattern}),
             short_cause: text!({api.kind} " objects pile up"),
-            fix: Advice::look(
-                text!({advice} " Then delete the objects that are not needed." {command}),
-                kubectl(object.namespace(), &by_age),
+            fix: list_by_age(
+                text!({advice} " Then delete the objects that are not needed."),
+                api,
+                object.namespace(),
             ),
             ..Explanation::default()
         }
@@ -155,6 +160,81 @@ impl Runaway<'_> {
     }
 }
 
+/// An empty namespace stands for all.
+fn list_by_age(advice: Text, api: &ApiType, namespace: &str) -> Advice {
+    let mut arguments = vec!["get", &api.resource, "--sort-by=.metadata.creationTimestamp"];
+    arguments.extend((api.namespaced && namespace.is_empty()).then_some("--all-namespaces"));
+    let lists = text!(" The command lists that kind by age.").only(When::WithCommand);
+    Advice::look(text!({ advice } { lists }), kubectl(namespace, &arguments))
+}
+
+impl Cause for SlowLeak<'_, '_> {
+    type Reason = Reason;
+
+    fn reason(&self) -> Reason {
+        Reason::SlowLeak
+    }
+
+    fn explain(&self, suspect: &Suspect) -> Explanation {
+        let Leak { total, leaked, from, to, gained, has_one_owner, .. } = *self.leak;
+        let (api, took) = (self.oldest.api, (to - from).to_std().unwrap_or_default());
+        let place = match (has_one_owner, self.leak.namespaces.len(), suspect.namespace.as_str()) {
+            (true, ..) => text!(" under " {suspect.object}),
+            (_, several @ 2.., _) => text!(" in " {several} " namespaces"),
+            (.., "") => Text::default(),
+            (.., namespace) => text!(" in namespace " {Text::namespace(namespace)}),
+        };
+        let per_day = (gained as f64 / LATELY.min(took).div_duration_f64(DAY)).ceil() as u64;
+        let creates = match self.creators.is_empty() {
+            true => text!("Something creates about " {per_day} " a day."),
+            false => self.creators.tell(text!("creates about " {per_day} " a day"), false),
+        };
+        let unexplained = match (self.are_pods_listed, total - leaked) {
+            (false, _) => text!(" The input has no pods, which might account for some."),
+            (true, 0) => text!(" No pod, node or volume that exists accounts for them."),
+            (true, others) => {
+                text!(" No pod, node or volume that exists accounts for them, apart from " {others} " more.")
+            }
+        };
+        let (kept, advice) = match self.oldest.object.meta.owners.is_empty() {
+            true => (
+                " Without an owner, the garbage collector never removes them.",
+                " give each an owner reference, or delete it when it is done with it.",
+            ),
+            false => (
+                " They stay for as long as their owner does.",
+                " keep fewer, through a history limit or a time to live.",
+            ),
+        };
+        let creator = self.creators.short_names().unwrap_or("what creates them".into());
+        Explanation {
+            severity: self.severity,
+            confidence: Confidence::Inferred,
+            summary: text!({objects(suspect.count, api)} " have piled up" {place} " over " {took} ", and still grow."),
+            cause: text!({ creates } { unexplained } { kept }),
+            short_cause: text!({api.kind} " objects leak"),
+            fix: list_by_age(
+                text!("Have " {creator} {advice} " Then delete the old ones that are not needed."),
+                api,
+                &suspect.namespace,
+            ),
+            actors: self.creators.actors(),
+            ..Explanation::default()
+        }
+    }
+}
+
+impl Failures<'_> {
+    fn is_rejection(&self) -> bool {
+        self.reason.starts_with("OutOf") || REJECTIONS.contains(&self.reason.as_str())
+    }
+
+    /// Whether the node has a part in it, and is not just where the pods happened to run.
+    pub fn involves_node(&self) -> bool {
+        self.is_rejection() || (self.reason == EVICTED && self.eviction == Eviction::NodePressure)
+    }
+}
+
 impl Cause for Failures<'_> {
     type Reason = Reason;
 
@@ -165,11 +245,19 @@ impl Cause for Failures<'_> {
     fn explain(&self, suspect: &Suspect) -> Explanation {
         let (pattern, advice) = match self.reason.as_str() {
             "" => ("", "Read the log of one of the pods."),
-            "Evicted" => (
-                " The kubelet evicts pods when its node runs short of memory or disk, or when they exceed a storage limit.",
-                "Read which resource ran short, and correct the pods' limits or free the node.",
+            EVICTED if self.eviction == Eviction::OwnStorageLimit => (
+                " Each pod exceeds its own limit for ephemeral storage or for an emptyDir. The node is not at fault.",
+                "Raise that limit in the pod template, or make the pods write less.",
             ),
-            reason if reason.starts_with("OutOf") || REJECTIONS.contains(&reason) => (
+            EVICTED if self.eviction == Eviction::NodePressure => (
+                " The kubelet evicts them because its node runs short of memory or disk.",
+                "Read which resource ran short, and set the pods' requests to what they use, or free the node.",
+            ),
+            EVICTED => (
+                " The kubelet evicts pods when its node runs short of memory or disk, or when they exceed a storage limit.",
+                "Read the status message of one of the pods, which tells which it was.",
+            ),
+            _ if self.is_rejection() => (
                 " The kubelet rejects each pod that it is given, and the controller makes another at once.",
                 "See whether the template sets spec.nodeName, which bypasses the scheduler, and whether the node has what the pod asks for.",
             ),
@@ -191,5 +279,9 @@ impl Cause for Failures<'_> {
             ),
             ..Explanation::default()
         }
+    }
+
+    fn explains(&self) -> Vec<Symptom> {
+        self.symptoms.clone()
     }
 }

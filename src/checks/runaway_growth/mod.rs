@@ -7,6 +7,7 @@
 mod detect;
 mod diagnose;
 mod explain;
+mod leaks;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -24,12 +25,13 @@ use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature, On
 use crate::finding::snapshot::Counters;
 use crate::finding::{ObjectRef, Role};
 use crate::k8s::resources::{NODES, PODS};
+use crate::model::Name;
 use crate::model::table::Entry;
 use crate::sweep::{Sweep, Timing};
 use detect::{FailedPods, Pile};
 use diagnose::{Neighbours, Pattern};
 use explain::Reason;
-use state::{Creators, Headroom};
+use state::{Creators, Headroom, Leaks};
 
 pub const CHECK: Descriptor = Descriptor {
     name: "runaway-growth",
@@ -44,8 +46,8 @@ pub const CHECK: Descriptor = Descriptor {
     lost_owner: None,
     runbook: include_str!("../../../docs/runbooks/PlumblineRunawayGrowth.md"),
     listing: Listing {
-        finds: "Objects or failed pods that pile up: the kind, the rate and who makes them.",
-        severities: "warning; info once the growth has stopped",
+        finds: "Objects or failed pods that pile up, in minutes or over weeks: the kind, the rate and who makes them.",
+        severities: "warning; info once the growth has stopped, and for a slow leak of fewer than 10,000",
         summary: "Objects pile up at {object}",
         impact: "They fill etcd, and slow down everything that lists them.",
         table: DashboardTable::Growth,
@@ -61,13 +63,15 @@ const TIMING: Timing = Timing::Settles(minutes(1));
 pub struct RunawayGrowth {
     headroom: Headroom,
     creators: Creators,
+    leaks: Leaks,
 }
 
 impl Check for RunawayGrowth {
     fn observe(&mut self, input: &Input, context: &Context, counters: &mut Counters) -> Wake {
         Wake::Later.only_if(match input {
             Input::Object(change) => {
-                detect::joins_group(change) && self.headroom.use_one(&change.api.resource)
+                (detect::joins_group(change) && self.headroom.use_one(&change.api.resource))
+                    | self.leaks.observe(change, context, counters)
             }
             Input::Request(request) => self.creators.add(request, context, counters),
             _ => false,
@@ -77,7 +81,8 @@ impl Check for RunawayGrowth {
     fn detect(&mut self, sweep: &mut Sweep) {
         self.creators.expire(&sweep.context);
         self.headroom.expire(&sweep.context);
-        self.detect_piles(sweep);
+        let growing_fast = self.detect_piles(sweep);
+        self.detect_leaks(&growing_fast, sweep);
         if self.headroom.is_used_up(PODS) {
             self.detect_failed_pods(sweep);
         }
@@ -88,15 +93,18 @@ impl Check for RunawayGrowth {
 
     fn save(&mut self, saver: &mut Saver, _: &Context) {
         self.creators.save(saver);
+        self.leaks.save(saver);
     }
 
     fn restore(&mut self, restorer: &mut Restorer) {
         self.creators = Creators::restore(restorer);
+        self.leaks = Leaks::restore(restorer);
     }
 }
 
 impl RunawayGrowth {
-    fn detect_piles(&mut self, sweep: &mut Sweep) {
+    /// Returns the resource and the creator of each pile that still grows.
+    fn detect_piles(&mut self, sweep: &mut Sweep) -> Vec<(Name, u32)> {
         let context = sweep.context;
         let mut piles = Vec::new();
         for table in context.cluster.tables().filter(|table| table.api.resource != PODS) {
@@ -115,9 +123,46 @@ impl RunawayGrowth {
                 None => self.headroom.review_later(&pile.api().resource, context.now.steady),
             }
         }
+        let growing = findings
+            .values()
+            .flatten()
+            .filter(|(pile, _)| pile.stops(&context) > context.now.steady);
+        let growing = growing
+            .map(|(pile, _)| (pile.api().resource.clone(), pile.first.object.creator))
+            .collect();
         for (identity, mut piles) in findings {
             piles.sort_by_key(|(pile, _)| pile.owner().map(|owner| &owner.name));
             self.report_piles(&identity.each_ref().map(String::as_str), &piles, sweep);
+        }
+        growing
+    }
+
+    fn detect_leaks(&mut self, growing_fast: &[(Name, u32)], sweep: &mut Sweep) {
+        let (context, cluster) = (sweep.context, sweep.context.cluster);
+        if let Some(moment) = self.leaks.update(&context) {
+            sweep.has_passed(moment);
+        }
+        for (resource, leak) in self.leaks.growing(context.now.steady) {
+            let ends = [leak.oldest, leak.newest].map(|uid| cluster.get(resource, uid));
+            let [Some(oldest), Some(newest)] = ends else { continue };
+            if growing_fast.contains(&(resource.clone(), leak.creator)) {
+                continue;
+            }
+            let owner = detect::owner_of(oldest.object).filter(|_| leak.has_one_owner);
+            let owner = owner.and_then(|owner| cluster.owner(oldest.object.namespace(), owner));
+            let identity = ["slow-leak", resource, &leak.creator.to_string()];
+            let mut suspect = sweep.suspect(owner.unwrap_or(oldest), &identity, TIMING);
+            (suspect.began, suspect.count) = (Some(leak.began), leak.leaked as u64);
+            suspect.namespaces.extend(leak.namespaces.iter().map(Name::to_string));
+            suspect.cluster_wide = leak.namespaces.len() > 1;
+            if suspect.cluster_wide {
+                suspect.namespace.clear();
+            }
+            suspect.rests_on(oldest.api, &suspect.namespace.clone());
+            let mut investigation = sweep.investigate();
+            let cause = diagnose::leak(leak, [oldest, newest], &self.creators, &mut investigation);
+            suspect.related.extend(cause.creators.related());
+            sweep.report(suspect, &cause, investigation);
         }
     }
 
@@ -189,7 +234,10 @@ fn report_failed_pods(failed: &FailedPods, sweep: &mut Sweep) {
 
     let mut investigation = sweep.investigate();
     let cause = diagnose::failed_pods(failed, oldest, &mut investigation);
-    let node = cause.main_node.and_then(|(node, _)| sweep.index.named(NODES, "", node));
+    let node = cause
+        .main_node
+        .filter(|_| cause.involves_node())
+        .and_then(|(node, _)| sweep.index.named(NODES, "", node));
     suspect.mention(Role::Blocker, node);
     sweep.report(suspect, &cause, investigation);
 }
