@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::finding::text::Audience;
+use crate::k8s::control_plane::service_account;
 use crate::k8s::release::Release;
 use crate::model::Name;
 use crate::model::cluster::Cluster;
@@ -49,6 +50,13 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub fn is_offline(&self) -> bool {
         self.scope.mode == Mode::Offline
+    }
+
+    /// With `--namespace`, only the accounts of those namespaces are reported as callers.
+    pub fn covers_account(&self, user: &str) -> bool {
+        let wanted = &self.scope.namespaces;
+        wanted.is_empty()
+            || service_account(user).is_some_and(|(home, _)| wanted.iter().any(|name| name == home))
     }
 
     pub fn audience(&self) -> Audience {

@@ -134,6 +134,11 @@ limits! {
     UncountedWriters: "uncounted-writers", 1792, NOTHING,
         "Pairs of a resource and a manager that have no metric series", "The busiest";
 
+    RecentCalls: "recent-calls", 14_336, NOTHING,
+        "Requests that a client has repeated a few times", "Those repeated most";
+    RepeatedCalls: "repeated-calls", 1024, FINDINGS,
+        "Requests that a client repeats fast", "Storms, then those repeated most";
+
     CollectedChildren: "collected-children", 10_000, FINDINGS,
         "Deleted children, and as many of their missing owners", "The most recent";
     StrayChildren: "stray-children", 10_000, NOTHING,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Rate, minutes};
 use crate::context::{Context, Mode};
+use crate::finding::text::{Text, ToText, text};
 use crate::model::time::{Now, Steady};
 
 /// How many buckets [`Series::add`] keeps for each rate's window.
@@ -23,7 +24,7 @@ const MIN_QUIET: Duration = minutes(10);
 pub struct Series(Vec<(Steady, u64)>);
 
 /// A window of a [`Series`] that holds enough changes for a [`Rate`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Burst {
     /// All changes from `first` to `last`, which may be more than the rate needs.
     pub count: u64,
@@ -59,6 +60,23 @@ impl Burst {
             Mode::OneLook => now.since(self.last) < config.thresholds.incident_hold,
             Mode::Offline => config.since.is_none_or(|since| now.since(self.last) <= since),
         }
+    }
+}
+
+/// `130 times in 26s (5 a second)`.
+impl ToText for Burst {
+    fn add_to(&self, text: &mut Text) {
+        let per_second = 1.0 / self.interval().as_secs_f64().max(0.001);
+        let (seconds, unit) = match per_second {
+            0.95.. => (1.0, "a second"),
+            0.016.. => (60.0, "a minute"),
+            _ => (3600.0, "an hour"),
+        };
+        let rate = (per_second * seconds).round_ties_even() as u64;
+        let lasted = self.span().max(Duration::from_secs(1));
+        text.push(
+            text!({Text::count(self.count, "time")} " in " {lasted} " (" {rate} " " {unit} ")"),
+        );
     }
 }
 

@@ -15,6 +15,7 @@ mod event_storm;
 mod force_delete;
 mod orphaned_child;
 mod removed_api;
+mod request_storm;
 mod rollout_storm;
 mod runaway_growth;
 mod stuck_deletion;
@@ -42,6 +43,7 @@ pub const ALL: &[Registration] = &[
     register::<rollout_storm::RolloutStorm>(&rollout_storm::CHECK),
     register::<runaway_growth::RunawayGrowth>(&runaway_growth::CHECK),
     register::<write_loop::WriteLoop>(&write_loop::CHECK),
+    register::<request_storm::RequestStorm>(&request_storm::CHECK),
     register::<event_storm::EventStorm>(&event_storm::CHECK),
     register::<removed_api::RemovedApi>(&removed_api::CHECK),
 ];

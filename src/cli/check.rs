@@ -22,6 +22,7 @@ use crate::finding::Source;
 use crate::finding::snapshot::Snapshot;
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::observation::{Observation, RequestSource};
+use crate::model::request::Calls;
 use crate::outputs::printable;
 use crate::outputs::text::RunSummary;
 use crate::sources::cluster::Client;
@@ -136,7 +137,7 @@ async fn add_audit_logs(paths: &[PathBuf], session: &Session) -> Result<(), Fail
     session.ready().await?;
     let reading = tokio::task::spawn_blocking(move || {
         let mut batch = Vec::new();
-        read_audit(&paths, &mut |observation| {
+        read_audit(&paths, Calls::Wasteful, &mut |observation| {
             batch.push(observation);
             if batch.len() >= BATCH {
                 // A dead engine fails the last send too.

@@ -122,6 +122,9 @@ pub struct Thresholds {
     /// same `changes`. `0s` switches that off.
     #[serde(deserialize_with = "duration")]
     pub slow_loop_window: Duration,
+    /// A client that lists a whole resource, opens watches that end at once, or is refused, at any of
+    /// these rates, is in a request storm. `changes` is from 3 to 100,000.
+    pub request_storm: Vec<Rate>,
     /// An Event is repeating if its count rises by more than this within `eventWindow`.
     pub event_rise: u32,
     /// The window for `eventRise`.
@@ -227,6 +230,10 @@ impl Default for Thresholds {
             pod_churn: Rate { changes: 20, within: minutes(30) },
             pod_churn_times_size: 5,
             slow_loop_window: minutes(6 * 60),
+            request_storm: vec![
+                Rate { changes: 120, within: minutes(1) },
+                Rate { changes: 200, within: minutes(5) },
+            ],
             event_rise: 20,
             event_window: minutes(10),
             event_flood: 1000,

@@ -102,6 +102,7 @@ fn validate(config: &Config, text: &str, checks: &[&Descriptor]) -> Result<(), C
     let thresholds = &config.thresholds;
     let loops = [
         ("writeLoop", thresholds.write_loop.clone(), MAX_WRITES),
+        ("requestStorm", thresholds.request_storm.clone(), 100_000),
         ("fight", vec![thresholds.fight], MAX_CHANGES),
         ("recreateLoop", vec![thresholds.recreate_loop], MAX_CHANGES),
         ("podChurn", vec![thresholds.pod_churn], MAX_WRITES),

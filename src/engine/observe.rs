@@ -33,7 +33,7 @@ impl Engine {
                     return;
                 }
                 let seen = match request.action {
-                    Action::Write(_) => &mut self.seen_writes,
+                    Action::Write(_) | Action::Call(_) => &mut self.seen_writes,
                     _ => &mut self.seen_requests,
                 };
                 if request.id.is_none_or(|id| seen.insert(id, now.steady)) {

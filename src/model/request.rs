@@ -42,6 +42,48 @@ pub enum Action {
     /// Every write in an audit log, refused ones too. Left out are dry runs, Leases, Events, and
     /// requests that store nothing, such as access reviews and `exec`.
     Write(WriteRequest),
+    /// A request that has ended, as load on the server. It comes beside any other action.
+    Call(Call),
+}
+
+/// Which of an audit log's requests become a [`Call`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Calls {
+    /// Those that are a [`Waste`].
+    #[default]
+    Wasteful,
+    /// All, and nothing else of them is read.
+    All,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Call {
+    pub verb: Name,
+    /// Such as `pods` or `deployments.apps`. Empty for a path such as `/healthz`.
+    pub resource: Name,
+    pub subresource: Name,
+    pub namespace: Name,
+    /// The client's address, which tells the pods of one account apart.
+    pub source: Name,
+    /// A hash of the selectors, which tells one client's watches apart.
+    pub selectors: u32,
+    /// A hash of the resourceVersion that it asked for; 0 for any.
+    pub version: u32,
+    /// The HTTP status of a refusal.
+    pub code: u16,
+    pub waste: Option<Waste>,
+}
+
+/// What makes a request pointless if it is repeated fast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Waste {
+    /// The first page of a list with no selector.
+    WholeList,
+    /// A watch that ended at once.
+    ShortWatch,
+    /// Authentication or authorization refused it.
+    Refused,
 }
 
 #[derive(Clone, Debug, PartialEq)]

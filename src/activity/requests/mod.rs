@@ -61,7 +61,7 @@ impl RequestLog {
                 self.writes.add(address, request, write, context, counters)
                     | self.update_refusal(address, request, write, counters)
             }
-            Action::CallApi(_) => false,
+            Action::CallApi(_) | Action::Call(_) => false,
         }
     }
 

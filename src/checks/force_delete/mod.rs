@@ -75,7 +75,7 @@ impl Check for ForceDelete {
                     logged.note_write(write);
                     Wake::No
                 }
-                Action::CallApi(_) => Wake::No,
+                Action::CallApi(_) | Action::Call(_) => Wake::No,
             },
             Input::Unwatched(unwatched) => {
                 logged.note_unwatched(unwatched, counters);

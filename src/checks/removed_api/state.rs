@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::context::Context;
 use crate::finding::snapshot::Counters;
 use crate::finding::text::Text;
-use crate::k8s::control_plane::{program, service_account};
+use crate::k8s::control_plane::program;
 use crate::k8s::release::Release;
 use crate::k8s::resources::API_REQUEST_COUNTS;
 use crate::model::Name;
@@ -75,13 +75,6 @@ fn is_left_out(user: &str, agent: Option<&str>, config: &Config) -> bool {
     }
 }
 
-/// With `--namespace`, only the accounts of those namespaces are reported.
-fn is_in_scope(user: &str, context: &Context) -> bool {
-    let wanted = &context.scope.namespaces;
-    wanted.is_empty()
-        || service_account(user).is_some_and(|(home, _)| wanted.iter().any(|name| name == home))
-}
-
 impl Usage {
     /// Returns whether it differs from the earlier calls of that user to that API.
     pub fn add_call(
@@ -101,7 +94,7 @@ impl Usage {
         let mut is_new = !self.audited.contains_key(&key);
         // The callers that block the earliest release stay.
         let rank = |(_, user): &(ApiName, Name), used: &Use| {
-            Rank::by(used.removed_in.map(Reverse)).matters_if(is_in_scope(user, context))
+            Rank::by(used.removed_in.map(Reverse)).matters_if(context.covers_account(user))
         };
         let new = || Use::new(call.removed_in, Source::Audit, request.completed);
         let known = self.audited.entry(key, counters, rank).or_insert_with(new);

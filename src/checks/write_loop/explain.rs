@@ -1,7 +1,7 @@
 //! A loop in words.
 
 use super::detect::{Address, FightShape, Kind, Loop, Reason};
-use super::diagnose::{Pattern, Verdict, how_often};
+use super::diagnose::{Pattern, Verdict};
 use crate::evidence::actor::Clue;
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl};
@@ -145,7 +145,7 @@ impl Verdict<'_> {
         };
         let field = fields.iter().min().map_or("it".into(), |field| Text::value(field));
         Words {
-            happened: text!("was written " {how_often(self.lead.burst)} " by " {writer}),
+            happened: text!("was written " {self.lead.burst} " by " {writer}),
             cause: text!({ cause } { self.requests() }),
             short_cause: text!({writer} " keeps rewriting " {field}),
             advice,
@@ -184,7 +184,7 @@ impl Verdict<'_> {
         let doubt = (self.lead.is_slow && !self.diagnosis.is_fault)
             .then_some(" One side is a deployment tool, so each round may be a deploy.");
         Words {
-            happened: text!("was changed back " {how_often(self.lead.burst)} {by}),
+            happened: text!("was changed back " {self.lead.burst} {by}),
             cause: text!({ cause } { doubt }),
             short_cause: text!("a fight" {over} " with " {self.writers()}),
             advice,
@@ -248,7 +248,7 @@ impl Verdict<'_> {
             }
         };
         Words {
-            happened: text!("was created anew " {how_often(self.lead.burst)}),
+            happened: text!("was created anew " {self.lead.burst}),
             cause: text!({creates} " " {deletes} {why} {doubt}),
             short_cause: text!("deleted and created again" {writers.short_names().map(|name| text!(" by " {name}))}),
             advice,
@@ -267,7 +267,7 @@ impl Verdict<'_> {
             self.parts.removers.short_names().map(|it| text!(" by " {it})),
         );
         Words {
-            happened: text!("has " {pods} " and lost one " {how_often(self.lead.burst)}),
+            happened: text!("has " {pods} " and lost one " {self.lead.burst}),
             cause: text!(
                 "Its pods are " {done} " and replaced, and no rollout, scaling or node explains it. "
                 {self.parts.removers.tell(text!({does} " them"), self.has_audit)} " " {usually}
@@ -312,7 +312,7 @@ impl Verdict<'_> {
         };
         let (verb, user, account) = (verb.name(), self.writers(), self.parts.writers.accounts());
         Words {
-            happened: text!("was written in vain " {how_often(self.lead.burst)} " by " {user}),
+            happened: text!("was written in vain " {self.lead.burst} " by " {user}),
             cause: text!({account} " keeps sending a request to " {verb} " it, which " {outcome} ". " {usually}),
             short_cause: text!({verb} " by " {user} " " {short}),
             advice,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::call::{parameter, qualified};
 use super::deletion::{DeleteOptions, Eviction, Pod};
 use super::field::{is_absent, parse};
 use crate::decode::json::{Lazy, OrEmpty, name_of};
@@ -12,7 +13,7 @@ use crate::k8s::{refusals, removals};
 use crate::model::api_use::ApiName;
 use crate::model::message::Message;
 use crate::model::request::{
-    Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
+    Action, ApiCall, Call, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
 };
 use crate::model::time::Wall;
 use crate::model::{Name, stable_hash, value_hash};
@@ -83,6 +84,13 @@ impl User {
     }
 }
 
+/// The request that stands for a record's [`Call`]. Its id differs from those of the other actions.
+pub fn call_request(id: &str, times: [Wall; 2], caller: Caller, call: Call) -> Request {
+    let (id, [received, completed]) =
+        ((!id.is_empty()).then(|| !stable_hash(id.as_bytes())), times);
+    Request { id, received, completed, caller, action: Action::Call(call) }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Annotations {
@@ -130,10 +138,7 @@ impl Exchange<'_> {
             }
             _ => None,
         };
-        let qualified = match api_group.as_str() {
-            "" => name_of(resource),
-            group => name_of(&[resource.as_str(), group].join(".")),
-        };
+        let qualified = qualified(resource, api_group);
         // The server logs a Namespace as being in itself.
         let namespace = name_of(if qualified == NAMESPACES { "" } else { namespace });
         Some(WriteRequest {
@@ -234,7 +239,7 @@ impl Exchange<'_> {
     }
 
     fn parameter(&self, name: &str) -> Option<&str> {
-        self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+        parameter(self.query, name)
     }
 }
 

@@ -1,14 +1,23 @@
 //! Parses single fields of a record, in the forms that clouds and log shippers give them.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::decode::json::Lazy;
 
 /// AKS's command line gives a column's JSON as a string.
 pub fn parse<T: DeserializeOwned>(field: Lazy) -> Option<T> {
+    borrow(field, &mut String::new())
+}
+
+/// The same without a copy. `unescaped` holds the JSON if it came as a string.
+pub fn borrow<'a, T: Deserialize<'a>>(field: Lazy<'a>, unescaped: &'a mut String) -> Option<T> {
     let json = field?.get();
-    let within_string = || serde_json::from_str(&serde_json::from_str::<String>(json).ok()?).ok();
-    serde_json::from_str(json).ok().or_else(within_string)
+    if let Ok(value) = serde_json::from_str(json) {
+        return Some(value);
+    }
+    *unescaped = serde_json::from_str(json).ok()?;
+    serde_json::from_str(unescaped).ok()
 }
 
 /// `None` only if the field is there and has the wrong shape.

@@ -1,11 +1,14 @@
 //! GKE's audit log, whose entries are not Kubernetes' audit Events.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
-use super::exchange::{Exchange, RequestSink, ResponseClass, Target};
+use super::call::{Answered, Subject};
+use super::exchange::{Exchange, RequestSink, ResponseClass, Target, call_request};
 use super::tally::Tally;
 use crate::decode::json::{Lazy, OrEmpty, Text};
-use crate::model::request::Caller;
+use crate::model::request::{Caller, Calls};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,6 +56,7 @@ struct Authentication<'a> {
 struct RequestMetadata<'a> {
     #[serde(borrow)]
     caller_supplied_user_agent: Text<'a>,
+    caller_ip: Text<'a>,
 }
 
 /// A gRPC code, left out for success.
@@ -101,7 +105,28 @@ pub fn report(json: &str, tally: &mut Tally, sink: RequestSink) -> bool {
         agent: payload.request_metadata.caller_supplied_user_agent.name_if_any(),
         ..Caller::default()
     };
-    exchange.report(caller, sink);
+    if tally.calls == Calls::Wasteful {
+        exchange.report(caller, sink);
+    }
+    let Exchange { id, verb, target, code, .. } = &exchange;
+    let is_allowed = entry.labels.is_some_and(|labels| labels.get().contains("\"allow"));
+    let is_denied = outcome == ResponseClass::Denied && !is_allowed;
+    let answered = Answered { verb, query: None, code: *code, is_denied, took: Duration::ZERO };
+    if is_denied || tally.calls == Calls::All {
+        let [api_group, resource, subresource, namespace] =
+            [&target.api_group, &target.resource, &target.subresource, &target.namespace]
+                .map(|it| Text::lossy(it.as_bytes()));
+        let (subject, source) = (
+            Subject { api_group, resource, subresource, namespace },
+            payload.request_metadata.caller_ip.name(),
+        );
+        sink(call_request(
+            id,
+            [time; 2],
+            caller(),
+            answered.call(&subject, source, answered.waste()),
+        ));
+    }
     true
 }
 

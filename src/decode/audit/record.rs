@@ -4,12 +4,16 @@ use memchr::memmem;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::exchange::{Exchange, RequestSink, ResponseClass, User, may_be_stored_write};
-use super::field::{or_empty, parse, whole_number};
+use super::call::{Answered, Subject};
+use super::exchange::{
+    Exchange, RequestSink, ResponseClass, User, call_request, may_be_stored_write,
+};
+use super::field::{borrow, or_empty, parse, whole_number};
 use super::gke;
 use super::tally::Tally;
-use crate::decode::json::{Lazy, Text};
-use crate::model::request::Caller;
+use crate::decode::json::{Lazy, Text, name_of};
+use crate::model::request::{Caller, Calls};
+use crate::model::time::Wall;
 
 /// Every form of audit record has one of these words.
 const MARKS: [&str; 3] = ["auditID", "AuditId", "protoPayload"];
@@ -43,6 +47,8 @@ struct Record<'a> {
     impersonated_user: Lazy<'a>,
     #[serde(alias = "UserAgent")]
     user_agent: Lazy<'a>,
+    #[serde(rename = "sourceIPs", alias = "SourceIps")]
+    source_ips: Lazy<'a>,
     #[serde(alias = "ObjectRef")]
     object_ref: Lazy<'a>,
     #[serde(alias = "ResponseStatus")]
@@ -159,7 +165,7 @@ impl Record<'_> {
         let oldest_form = || serde_json::from_str::<Text>(self.timestamp?.get()).ok()?.time();
         let received = || self.request_received_timestamp.time().or_else(oldest_form);
         let Some(completed) = self.stage_timestamp.time().or_else(received) else { return false };
-        if self.may_matter() {
+        if tally.calls == Calls::Wasteful && self.may_matter() {
             let (Some(target), Some((outcome, code))) = (or_empty(self.object_ref), self.status())
             else {
                 return false;
@@ -169,7 +175,7 @@ impl Record<'_> {
                 id: &self.id,
                 verb: &self.verb,
                 target,
-                query: self.uri.split_once('?').map_or("", |(_, query)| query),
+                query: self.query(),
                 outcome,
                 code,
                 status: self.response_status,
@@ -182,9 +188,49 @@ impl Record<'_> {
             };
             exchange.report(|| self.caller(), sink);
         }
+        if &*self.stage == "ResponseComplete" {
+            self.report_call(tally.calls, || [received().unwrap_or(completed), completed], sink);
+        }
         tally.records += 1;
         tally.newest = tally.newest.max(Some(completed));
         true
+    }
+
+    fn report_call(&self, wanted: Calls, times: impl Fn() -> [Wall; 2], sink: RequestSink) {
+        let mentions = |field: Lazy, word| field.is_some_and(|raw| raw.get().contains(word));
+        let may_be_refused =
+            mentions(self.response_status, "401") || mentions(self.response_status, "403");
+        if wanted == Calls::Wasteful && !may_be_refused && !matches!(&*self.verb, "list" | "watch")
+        {
+            return;
+        }
+        let code = if may_be_refused { self.status().map_or(0, |(_, code)| code) } else { 0 };
+        let [received, completed] = times();
+        let answered = Answered {
+            verb: &self.verb,
+            query: Some(self.query()),
+            code,
+            is_denied: code == 401 || (code == 403 && !mentions(self.annotations, "\"allow")),
+            took: (completed - received).to_std().unwrap_or_default(),
+        };
+        let waste = answered.waste();
+        if waste.is_none() && wanted == Calls::Wasteful {
+            return;
+        }
+        let mut unescaped = String::new();
+        let subject = borrow::<Subject>(self.object_ref, &mut unescaped).unwrap_or_default();
+        let sources = waste.and_then(|_| parse::<Vec<String>>(self.source_ips));
+        let source = sources.iter().flatten().next().map(|it| name_of(it)).unwrap_or_default();
+        sink(call_request(
+            &self.id,
+            [received, completed],
+            self.caller(),
+            answered.call(&subject, source, waste),
+        ));
+    }
+
+    fn query(&self) -> &str {
+        self.uri.split_once('?').map_or("", |(_, query)| query)
     }
 
     /// Rules out reads, Leases and Events without parsing any more of it.

@@ -1,6 +1,7 @@
 //! Counts the records of an audit log that were read and skipped.
 
 use crate::model::coverage::{Gap, GapReason};
+use crate::model::request::Calls;
 use crate::model::time::Wall;
 
 /// The `what` label of skipped lines in `plumbline_dropped_total`.
@@ -15,9 +16,14 @@ pub struct Tally {
     pub first_skipped_line: Option<u64>,
     records_before_first_skip: Option<u64>,
     pub newest: Option<Wall>,
+    pub(super) calls: Calls,
 }
 
 impl Tally {
+    pub fn of(calls: Calls) -> Self {
+        Self { calls, ..Self::default() }
+    }
+
     pub fn skip(&mut self, line: u64) {
         self.skipped += 1;
         self.first_skipped_line.get_or_insert(line);

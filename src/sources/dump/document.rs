@@ -111,11 +111,11 @@ impl<'d, 'i> Document<'d, 'i> {
         Self {
             origin,
             path,
+            audit: Tally::of(inventory.calls),
             inventory,
             list: None,
             run: ClusterInfoRun::default(),
             nesting: (0, 0),
-            audit: Tally::default(),
             has_objects: false,
             errors: LineErrors::default(),
             kindless: 0,

@@ -16,6 +16,7 @@ use crate::decode::facts::object_facts;
 use crate::decode::{Arrival, DecodeError, Decoder};
 use crate::model::catalog::{ApiType, Catalog};
 use crate::model::observation::{Item, Observation, RequestSource, WatchUpdate};
+use crate::model::request::Calls;
 use crate::model::request::{Action, Grace, Request, subject_key};
 use crate::model::time::Wall;
 use crate::model::{Name, parts_hash};
@@ -62,6 +63,7 @@ pub struct Inventory<'a> {
     pub uid_problems: UidProblems,
     /// Keep the facts of every pod, and not only of those that a check may ask about.
     pub keeps_every_pod: bool,
+    pub calls: Calls,
     /// The hashes of the uids that are named as owners.
     pub owners: BTreeMap<OwnerType, HashSet<u64>>,
     pub types: ServedTypes,
@@ -89,6 +91,7 @@ impl<'a> Inventory<'a> {
             seen: HashMap::new(),
             uid_problems: UidProblems::default(),
             keeps_every_pod: false,
+            calls: Calls::default(),
             owners: BTreeMap::new(),
             types: ServedTypes::default(),
             files: Files::default(),
@@ -109,6 +112,7 @@ impl<'a> Inventory<'a> {
         let subject = match &request.action {
             Action::DeletePods(delete) if delete.grace == Grace::NotZero => None,
             Action::DeletePods(delete) => Some(delete.name.as_deref().unwrap_or("*").to_owned()),
+            Action::Call(_) => None,
             Action::CallApi(call) => Some(call.api.to_string()),
             Action::Write(write) => {
                 let is_new = self.written.len() < MAX_WRITTEN

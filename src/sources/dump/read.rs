@@ -9,6 +9,7 @@ use super::{coverage_gaps, layout, walk};
 use crate::decode::{Decoder, KeptLabels};
 use crate::model::coverage::{Gap, GapReason};
 use crate::model::observation::Observation;
+use crate::model::request::Calls;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DumpError {
@@ -46,7 +47,7 @@ pub fn read(
 }
 
 /// For audit logs beside a live cluster: objects among them are left out.
-pub fn read_audit(paths: &[PathBuf], sink: Sink) -> Result<Summary, DumpError> {
+pub fn read_audit(paths: &[PathBuf], calls: Calls, sink: Sink) -> Result<Summary, DumpError> {
     let decoder = Decoder { labels: KeptLabels::Named(Vec::new()) };
     let mut without_objects = |observation| match observation {
         Observation::Watch(..) | Observation::SharedUid(_) | Observation::Manifest(_) => {}
@@ -54,6 +55,7 @@ pub fn read_audit(paths: &[PathBuf], sink: Sink) -> Result<Summary, DumpError> {
         other => sink(other),
     };
     let mut inventory = Inventory::new(&decoder, &mut without_objects);
+    inventory.calls = calls;
     read_paths(paths, &mut inventory)?;
     let summary = inventory.summary();
     if summary.audit_records == 0 {

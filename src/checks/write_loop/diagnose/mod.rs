@@ -9,7 +9,6 @@ use std::time::Duration;
 use chrono::SubsecRound;
 
 use super::detect::{Address, FightShape, Kind, Loop, Operation, Source};
-use crate::activity::Burst;
 use crate::context::Context;
 use crate::evidence::Investigation;
 use crate::evidence::actor::Clue;
@@ -184,7 +183,7 @@ fn cite(
             Kind::HotLoop { .. } | Kind::WastedWrites { .. } => "Updated",
         };
         let by = (!found.managers.is_empty()).then(|| text!(" by " {Text::list(&found.managers)}));
-        let text = text!({what} {by} " " {how_often(found.burst)});
+        let text = text!({what} {by} " " {found.burst});
         add(EvidenceSource::Write, text, Some(found.burst.last));
     }
     if let Some(source) = &found.hints.event_source {
@@ -198,19 +197,6 @@ fn cite(
         let text = text!("In a sample of " {versions} " versions, " {path} " had " {Text::count(*changes as u64, "change")} {back});
         add(EvidenceSource::Field, text, None);
     }
-}
-
-/// `130 times in 26s (5 a second)`.
-pub fn how_often(burst: Burst) -> Text {
-    let per_second = 1.0 / burst.interval().as_secs_f64().max(0.001);
-    let (seconds, unit) = match per_second {
-        0.95.. => (1.0, "a second"),
-        0.016.. => (60.0, "a minute"),
-        _ => (3600.0, "an hour"),
-    };
-    let rate = (per_second * seconds).round_ties_even() as u64;
-    let lasted = burst.span().max(Duration::from_secs(1));
-    text!({Text::count(burst.count, "time")} " in " {lasted} " (" {rate} " " {unit} ")")
 }
 
 /// An audit record names no kind, so for a type that is not known its resource has to do.
