@@ -136,6 +136,8 @@ limits! {
 
     RecentCalls: "recent-calls", 14_336, NOTHING,
         "Requests that a client has repeated a few times", "Those repeated most";
+    RankedCalls: "ranked-calls", 50_000, NOTHING,
+        "Rows of `plumbline top`, for audit logs", "The busiest";
     RepeatedCalls: "repeated-calls", 1024, FINDINGS,
         "Requests that a client repeats fast", "Storms, then those repeated most";
 

@@ -15,6 +15,7 @@ mod requests;
 mod run;
 pub mod runtime;
 mod schema;
+mod top;
 mod unsettled;
 mod watch;
 mod why;
@@ -51,6 +52,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Check(flags) => check::run(&flags),
         Command::Run(flags) => run::run(&flags),
         Command::Why(flags) => why::run(&flags),
+        Command::Top(flags) => top::run(&flags),
         Command::Watch(flags) => watch::run(&flags),
         Command::Rbac(flags) => rbac::run(&flags),
     }

@@ -1,4 +1,4 @@
-//! All that reads a snapshot: the reports, the metrics, the page, the history, publishing and `why`.
+//! All that reads a snapshot: the reports, the metrics, the page, the history, publishing, `top` and `why`.
 
 pub mod filter;
 mod gaps;
@@ -15,6 +15,7 @@ pub mod runbooks;
 pub mod sarif;
 pub mod terminal;
 pub mod text;
+pub mod top;
 pub mod why;
 
 /// Text from a cluster as one line that can do nothing to a terminal or to the text around it.

@@ -28,6 +28,7 @@ Examples:
   plumbline check                      Look at the current context once
   plumbline check must-gather.tar.gz   Look at a dump
   plumbline why node/worker-1          What a drain would hit
+  plumbline top                        Who is loading the API server
   plumbline run -- make e2e            Fail a test run on the faults that it causes
   plumbline watch                      Keep watching; serve metrics and a page
 
@@ -52,6 +53,8 @@ pub enum Command {
     Run(Run),
     /// Show an object's findings, owners and children, what blocks its deletion, and what a delete or drain would do
     Why(Why),
+    /// Rank who writes most in the cluster, or who calls most in audit logs
+    Top(Top),
     /// Print a check's runbook, or list the checks
     Explain(Explain),
     /// Print the read-only ClusterRole that covers this cluster, credentials left out
@@ -187,6 +190,35 @@ pub struct Why {
     pub cluster: ClusterFlags,
     #[command(flatten)]
     pub config: ConfigFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  plumbline top                        Who writes most, by field manager and resource
+  plumbline top --for 5m -n shop
+  plumbline top audit.log              Who calls most, by account, verb and resource
+  plumbline top audit-logs/ -o json --limit 1000")]
+pub struct Top {
+    /// Audit logs: files, folders or archives, - for standard input [default: the cluster]
+    #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context", "duration"])]
+    pub paths: Vec<PathBuf>,
+    /// How long to watch the cluster
+    #[arg(long = "for", value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    pub duration: Duration,
+    /// How many rows to show
+    #[arg(long, value_name = "ROWS", default_value = "20")]
+    pub limit: std::num::NonZeroUsize,
+    /// Text for people, or JSON
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
+    pub output: String,
+    /// YAML with the resources to skip and the connection's timeouts
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub log: LogFlags,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
 }
 
 #[derive(Debug, Args)]
