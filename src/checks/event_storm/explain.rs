@@ -12,6 +12,7 @@ use crate::finding::{Actor, Confidence, Severity};
 use crate::model::event::Event;
 use crate::model::size::is_too_long;
 use crate::sweep::{Cause, Suspect};
+use crate::waits::Chain;
 
 pub const NO_SOURCE: &str = "A source that gives no name";
 
@@ -39,7 +40,7 @@ impl Cause for Storms<'_> {
         let quoted = text!(": \"" {message} "\"").beside(message);
         let reports = text!({source} " " {keeps} " reporting " {reason} {quoted} ".");
         let remedy = if event.warning {
-            "Fix what these Events report."
+            "Its source fails and retries, and nothing else shows why. Fix what the message says, or read the source's log."
         } else {
             "These Events are Normal. Make their source report changes only, not every pass."
         };
@@ -81,6 +82,32 @@ impl Cause for Storms<'_> {
             fix: Advice::look(if has_ended { over } else { advice }, command),
             actors: actors(event),
             ..Explanation::default()
+        }
+    }
+}
+
+/// Warnings that only repeat why an object is not ready. The Events do no harm, and whether the
+/// fault needs an alert is for the checks of stuck objects to say, in their own time.
+pub struct Fault<'a, 's> {
+    pub storms: &'s Storms<'s>,
+    pub chain: Chain<'a>,
+}
+
+impl Cause for Fault<'_, '_> {
+    type Reason = Reason;
+
+    fn reason(&self) -> Reason {
+        Reason::Repeating
+    }
+
+    fn explain(&self, suspect: &Suspect) -> Explanation {
+        let Self { storms, chain } = self;
+        let explanation =
+            chain.cause.explain(storms.summary(suspect), chain.tell(chain.top), chain.links());
+        Explanation {
+            severity: Severity::Info,
+            actors: actors(storms.first().event),
+            ..explanation
         }
     }
 }

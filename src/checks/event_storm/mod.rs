@@ -6,6 +6,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use hashbrown::HashSet;
@@ -21,10 +22,12 @@ use crate::finding::{ObjectRef, Role};
 use crate::k8s::resources::EVENTS;
 use crate::model::Name;
 use crate::model::event::{Event, Regarding};
+use crate::model::marks::{Mark, Marks};
 use crate::model::object::SharedMeta;
 use crate::sweep::{Sweep, Symptom, Timing};
+use crate::waits::{Deletions, Waits};
 use diagnose::{Flood, Group, Storm, Storms};
-use explain::{NO_SOURCE, Reason};
+use explain::{Fault, NO_SOURCE, Reason};
 use state::{Class, State};
 
 pub const CHECK: Descriptor = Descriptor {
@@ -43,7 +46,7 @@ pub const CHECK: Descriptor = Descriptor {
     runbook: include_str!("../../../docs/runbooks/PlumblineEventStorm.md"),
     listing: Listing {
         finds: "Events that repeat fast or flood.",
-        severities: "warning; info for one that has ended, with `--since`",
+        severities: "warning; info where the Events only repeat why an object is not ready, and for a storm that has ended, with `--since`",
         summary: "{object} is in an event storm",
         impact: "The Events load etcd and bury those that matter.",
         table: DashboardTable::Storms,
@@ -85,8 +88,9 @@ impl Check for EventStorm {
         for ends in storms.iter().filter_map(Storm::ends) {
             sweep.has_passed(ends);
         }
+        let waits = OnceCell::new();
         for storms in diagnose::group(storms, &mut state.widespread, &context) {
-            report_storms(&storms, sweep);
+            report_storms(&storms, &waits, sweep);
         }
     }
 
@@ -163,7 +167,7 @@ fn report_floods<'a>(floods: &[Flood<'a>], sweep: &mut Sweep) -> HashSet<(&'a Na
     flooding
 }
 
-fn report_storms(storms: &Storms, sweep: &mut Sweep) {
+fn report_storms<'a>(storms: &Storms, waits: &OnceCell<Waits<'a, '_>>, sweep: &mut Sweep<'a, '_>) {
     let (Storms { group, all }, first, context) = (storms, storms.first(), sweep.context);
     let Event { source, reason, namespace, .. } = first.event;
     let homes = || all.iter().map(|storm| &storm.event.regarding.namespace);
@@ -206,7 +210,22 @@ fn report_storms(storms: &Storms, sweep: &mut Sweep) {
 
     let mut investigation = sweep.investigate();
     all.iter().take(MAX_CITED).for_each(|storm| investigation.cite_event(storm.event));
-    sweep.report(suspect, storms, investigation);
+    let cluster = context.cluster;
+    let failing = first.entry.filter(|_| first.event.warning && !first.has_ended());
+    let failing = failing.and_then(|entry| cluster.get(&entry.api.resource, entry.object.uid));
+    let chain = failing
+        .filter(|entry| {
+            Marks::of(entry.object).has(Mark::NotReady) && !matches!(group, Group::Widespread(_))
+        })
+        .and_then(|entry| {
+            waits
+                .get_or_init(|| Waits::new(Deletions::new(cluster, None)))
+                .follow(entry, &mut investigation)
+        });
+    match chain {
+        Some(chain) => sweep.report(suspect, &Fault { storms, chain }, investigation),
+        None => sweep.report(suspect, storms, investigation),
+    };
 }
 
 fn have_same_labels(one: &[Arc<SharedMeta>], other: &[Arc<SharedMeta>]) -> bool {
