@@ -10,6 +10,7 @@ export const checks = [
   {"countPanel":{"description":"Workloads that are changed over and over.","title":"Rollout storms"},"dashboard":"storms","name":"rollout-storm","table":"Storms"},
   {"countPanel":{"description":"Piles of objects, and of failed pods.","title":"Runaway growth"},"dashboard":"loops","name":"runaway-growth","table":"Growth"},
   {"countPanel":{"description":"Controllers that never come to rest.","title":"Write loops"},"dashboard":"loops","name":"write-loop","table":"Loops"},
+  {"countPanel":null,"dashboard":"loops","name":"request-storm","table":"Loops"},
   {"countPanel":{"description":"Events that repeat or flood.","title":"Event storms"},"dashboard":"storms","name":"event-storm","table":"Storms"},
   {"countPanel":null,"dashboard":"upgrade","name":"removed-api","table":"ApiUse"},
 ] as const;

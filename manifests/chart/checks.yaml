@@ -69,6 +69,13 @@
   impact: "The writes load the API server and etcd, and wake every controller that watches the object."
   dashboard: loops
   counted: Changes measured
+- check: request-storm
+  alert: PlumblineRequestStorm
+  nature: storm
+  summary: "{object} floods the API server with requests"
+  impact: "The requests load the API server, and crowd out those of other clients."
+  dashboard: loops
+  counted: Requests
 - check: event-storm
   alert: PlumblineEventStorm
   nature: storm

@@ -4,7 +4,7 @@ use super::Investigation;
 use super::actor::Culprits;
 use crate::finding::explanation::Explanation;
 use crate::finding::text::{Text, text};
-use crate::finding::{Actor, EvidenceSource, ObjectRef};
+use crate::finding::{EvidenceSource, ObjectRef};
 use crate::model::catalog::{Catalog, split_api_version};
 use crate::model::object::OwnerRef;
 use crate::model::table::Entry;

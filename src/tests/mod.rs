@@ -20,5 +20,6 @@ mod runbooks;
 mod source;
 pub mod stage;
 mod sweeps;
+mod version_watches;
 pub mod webhooks;
 pub mod world;

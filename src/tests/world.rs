@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::objects::{Obj, node};
+use super::version_watches::VersionWatches;
 use crate::checkpoint::Parts;
 use crate::checks::{self, Registration, descriptors};
 use crate::config::Config;
 use crate::context::{Mode, RunScope};
 use crate::decode::facts::object_facts;
-use crate::decode::versions::Comparison;
 use crate::decode::{Arrival, Decoder, KeptLabels};
 use crate::engine::Engine;
 use crate::finding::Finding;
@@ -21,7 +21,7 @@ use crate::model::catalog::{Access, ApiType, Catalog, Extent};
 use crate::model::coverage::{GapReason, WatchTarget};
 use crate::model::facts::{Answer, Facts, Query, Selector, Unreadable, keep_recent};
 use crate::model::object::Unread;
-use crate::model::observation::{Item, Observation, SourceRequest, WatchUpdate};
+use crate::model::observation::{Item, Observation, RequestSource, SourceRequest, WatchUpdate};
 use crate::model::position::{Positions, WatchPosition};
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
 use crate::model::time::{Now, Wall};
@@ -53,8 +53,9 @@ pub struct World {
     /// What the next restart takes over as firing.
     pub inherited: Vec<crate::engine::ledger::Tracked>,
     pub transitions: Vec<crate::engine::ledger::Transition>,
-    /// The versions that were put with a resourceVersion, for a watch to replay.
-    pub versions: Vec<Obj>,
+    pub versions: VersionWatches,
+    /// [`World::log`] records writes.
+    pub is_audited: bool,
     /// The last checkpoint.
     pub saved: Parts,
     elapsed: Duration,
@@ -147,7 +148,8 @@ impl World {
             started,
             inherited: Vec::new(),
             transitions: Vec::new(),
-            versions: Vec::new(),
+            versions: VersionWatches::default(),
+            is_audited: false,
             saved: Parts::new(),
             elapsed: Duration::ZERO,
         };
@@ -215,12 +217,16 @@ impl World {
     }
 
     fn replace_engine(&mut self) {
+        self.versions.close_all();
         self.engine = Engine::with_checks(
             self.config.clone(),
             RunScope { mode: self.mode, namespaces: self.namespaces.clone(), paths: Vec::new() },
             self.checks.clone(),
         );
         self.engine.inherit(std::mem::take(&mut self.inherited));
+        if self.is_audited {
+            self.apply(Observation::RequestSource(RequestSource::Audit));
+        }
     }
 
     pub fn sync(&mut self) {
@@ -312,7 +318,8 @@ impl World {
     pub fn put(&mut self, object: &Obj) -> Obj {
         let object = self.store(object);
         if !object.text("/metadata/resourceVersion").is_empty() {
-            self.versions.push(object.clone());
+            let answers = self.versions.add(&object, self.now());
+            answers.into_iter().for_each(|answer| self.apply(answer));
         }
         self.tell(&object, WatchUpdate::Changed);
         object
@@ -323,24 +330,51 @@ impl World {
         self.tell(&last, WatchUpdate::Deleted);
     }
 
-    /// The audit record of a delete that has just succeeded.
-    pub fn audit_delete(&mut self, user: &str, object: &Obj) {
-        let write = WriteRequest {
-            verb: WriteVerb::Delete,
+    /// It has an audit log from now on.
+    pub fn audited(mut self) -> Self {
+        self.is_audited = true;
+        self.apply(Observation::RequestSource(RequestSource::Audit));
+        self.wait(1.0);
+        self
+    }
+
+    /// The audit record of a request that has just been answered.
+    pub fn audit(&mut self, caller: Caller, action: Action) {
+        let at = self.now().wall;
+        let request = Request { id: None, received: at, completed: at, caller, action };
+        self.apply(Observation::Request(Box::new(request)));
+    }
+
+    /// A write to the object that succeeded.
+    pub fn write_to(&self, verb: WriteVerb, object: &Obj) -> WriteRequest {
+        WriteRequest {
+            verb,
             resource: self.api_of(object).resource.clone(),
             subresource: Name::new(),
             namespace: object.text("/metadata/namespace").into(),
             name: object.name().into(),
-            code: 200,
+            code: if verb == WriteVerb::Create { 201 } else { 200 },
             version: "v1".into(),
             refusal: None,
             mutated_by: None,
             resource_version: None,
-        };
-        let (at, caller) = (self.now().wall, Caller { user: user.into(), ..Caller::default() });
-        let request =
-            Request { id: None, received: at, completed: at, caller, action: Action::Write(write) };
-        self.apply(Observation::Request(Box::new(request)));
+        }
+    }
+
+    /// Records that program's write, if there is an audit log.
+    pub fn log(&mut self, program: &str, verb: WriteVerb, object: &Obj) {
+        self.log_write(program, self.write_to(verb, object));
+    }
+
+    pub fn log_write(&mut self, program: &str, write: WriteRequest) {
+        if self.is_audited {
+            self.audit(caller(program), Action::Write(write));
+        }
+    }
+
+    pub fn audit_delete(&mut self, user: &str, object: &Obj) {
+        let write = self.write_to(WriteVerb::Delete, object);
+        self.audit(Caller { user: user.into(), ..Caller::default() }, Action::Write(write));
     }
 
     pub fn tell(&mut self, object: &Obj, event: fn(Item) -> WatchUpdate) {
@@ -382,8 +416,14 @@ impl World {
             }
             SourceRequest::Query(_) if self.evidence_hangs => {}
             SourceRequest::Query(query) => {
-                let answer = self.facts(&query);
-                self.apply(Observation::Answer(query, answer));
+                let answer = match (self.refusal(&query), &query.selector) {
+                    (Some(refusal), _) => Observation::Answer(query, Err(refusal)),
+                    (None, Selector::Versions(sample)) => {
+                        self.versions.open(query.clone(), sample, self.now())
+                    }
+                    (None, _) => Observation::Answer(query.clone(), self.facts(&query)),
+                };
+                self.apply(answer);
             }
         }
     }
@@ -403,24 +443,14 @@ impl World {
         })
     }
 
+    fn refusal(&self, query: &Query) -> Option<Unreadable> {
+        let is_forbidden = self.forbidden.contains(&query.api.resource.as_str());
+        is_forbidden
+            .then_some(Unreadable::Forbidden)
+            .or(self.evidence_fails.then_some(Unreadable::Failed))
+    }
+
     fn facts(&self, query: &Query) -> Answer {
-        if self.forbidden.contains(&query.api.resource.as_str()) {
-            return Err(Unreadable::Forbidden);
-        }
-        if self.evidence_fails {
-            return Err(Unreadable::Failed);
-        }
-        if let Selector::Versions(sample) = &query.selector {
-            let mut comparison = Comparison::new(&query.api, sample);
-            let is_later = |version: &&Obj| {
-                version.text("/metadata/resourceVersion").parse().ok() > sample.after
-            };
-            for version in self.versions.iter().filter(is_later) {
-                let event = serde_json::json!({"type": "MODIFIED", "object": version.0});
-                comparison.add_event(event.to_string().as_bytes(), self.now().wall);
-            }
-            return Ok(Facts::Versions(Arc::new(comparison.diff(false))));
-        }
         let stored = self.truth.values().filter(|object| self.api_of(object) == query.api);
         let (mut objects, mut events) = (Vec::new(), Vec::new());
         for stored in stored {
@@ -486,6 +516,28 @@ impl World {
     pub fn stays_quiet(&mut self) {
         self.wait(3600.0);
         assert!(self.started.is_empty(), "{:#?}", self.started);
+    }
+}
+
+/// The same cluster without an audit log, and with one.
+pub fn both_ways(make: impl Fn() -> World) -> [World; 2] {
+    [make(), make().audited()]
+}
+
+/// The user name that the program of that name has.
+pub fn account(program: &str) -> String {
+    match program {
+        "kube-controller-manager" => "system:serviceaccount:kube-system:job-controller".to_owned(),
+        "kubelet" => "system:node:node-1".to_owned(),
+        _ => format!("system:serviceaccount:ops:{program}"),
+    }
+}
+
+pub fn caller(program: &str) -> Caller {
+    Caller {
+        user: account(program).into(),
+        agent: Some(format!("{program}/v1").into()),
+        ..Caller::default()
     }
 }
 

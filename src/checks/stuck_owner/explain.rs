@@ -9,7 +9,7 @@ use crate::finding::evidence::FullyRead;
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl};
 use crate::finding::text::{Text, When, text};
-use crate::finding::{Actor, Confidence, Links, Severity};
+use crate::finding::{Confidence, Links, Severity};
 use crate::format::agree;
 use crate::model::Name;
 use crate::model::catalog::split_api_version;

@@ -58,6 +58,7 @@ fn from_matches(matches: &clap::ArgMatches) -> Result<Cli, clap::Error> {
     let mut cli = Cli::from_arg_matches(matches)?;
     let (cluster, has_paths) = match &mut cli.command {
         Command::Check(check) => (&mut check.cluster, !check.paths.is_empty()),
+        Command::Top(top) => (&mut top.cluster, !top.paths.is_empty()),
         Command::Watch(watch) => (&mut watch.cluster, false),
         Command::Run(run) => (&mut run.cluster, false),
         Command::Why(why) => (&mut why.cluster, false),

@@ -34,7 +34,7 @@ fn forced() -> Value {
 /// Without the records of writes, which have tests of their own.
 fn read(text: &str) -> (Vec<Request>, Tally) {
     let (mut requests, tally) = read_all(text);
-    requests.retain(|request| !matches!(request.action, Action::Write(_)));
+    requests.retain(|request| !matches!(request.action, Action::Write(_) | Action::Call(_)));
     (requests, tally)
 }
 

@@ -8,11 +8,12 @@ use crate::model::api_use::{ApiName, ServerCount};
 use crate::model::observation::{Observation, RequestSource, WatchUpdate};
 use crate::model::position::Bookmark;
 use crate::model::request::{
-    Action, ApiCall, Caller, DeleteRoute, Grace, PodDelete, Request, WriteRequest, WriteVerb,
+    Action, ApiCall, Call, Caller, DeleteRoute, Grace, PodDelete, Request, Waste, WriteRequest,
+    WriteVerb,
 };
 use crate::model::stable_hash;
 use crate::tests::objects::{Obj, config_map, event, object, pod, widget, workload};
-use crate::tests::world::World;
+use crate::tests::world::{World, caller};
 
 /// It is in every value and message.
 pub const CANARY: &str = "canary";
@@ -64,7 +65,24 @@ pub fn a_bad_night() -> World {
     let bookmark = Bookmark { head: 1, offset: 9000, tail: 2, has_records: true };
     world.apply(Observation::LogPosition("/var/log/audit.log".to_owned(), Some(vec![bookmark])));
     world.apply(Observation::Lost("/var/log/audit.log".to_owned(), "a line is cut off".to_owned()));
+    smaller_parts(&mut world);
     world
+}
+
+fn smaller_parts(world: &mut World) {
+    let old = world.put(
+        &config_map("a/old")
+            .with("/metadata/creationTimestamp", "2025-01-01T00:00:00Z")
+            .managed_by("pruner", json!({})),
+    );
+    world.delete(&old);
+    let call = Call {
+        verb: "list".into(),
+        resource: "pods".into(),
+        waste: Some(Waste::WholeList),
+        ..Call::default()
+    };
+    (0..20).for_each(|_| world.audit(caller("poller"), Action::Call(call.clone())));
 }
 
 fn audit(world: &mut World, account: &str, action: Action) {
@@ -194,7 +212,7 @@ pub fn write(world: &mut World, name: &str, manager: &str, round: usize) {
     let version = object("example.com/v1", "Widget", &format!("a/{name}"))
         .with("/spec/token", format!("{CANARY}-{round}"))
         .with("/metadata/generation", round + 1)
-        .with("/metadata/resourceVersion", (1000 + world.versions.len()).to_string())
+        .with("/metadata/resourceVersion", (1000 + world.versions.all().len()).to_string())
         .managed_by(manager, fields)
         .with("/metadata/managedFields/0/time", world.stamp(0));
     world.put(&version);

@@ -384,6 +384,44 @@ tests:
               finding_url: http://localhost:9753/findings/1
               runbook_url: http://localhost:9753/runbooks/PlumblineWriteLoop
       - {eval_time: 2m, alertname: PlumblineWriteLoop}
+  - name: request-storm, Widget shop/web
+    interval: 1m
+    input_series:
+      - series: plumbline_finding_info{instance="a", cause="a cause", check="request-storm", id="1", job="p", kind="Widget", name="web", namespace="shop", reason="list-loop", severity="warning", team="sales"}
+        values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: PlumblineRequestStorm}
+      - eval_time: 1m
+        alertname: PlumblineRequestStorm
+        exp_alerts:
+          - exp_labels: {"cause":"a cause","check":"request-storm","id":"1","job":"p","kind":"Widget","name":"web","namespace":"shop","reason":"list-loop","severity":"warning","team":"sales"}
+            exp_annotations:
+              summary: "Widget shop/web floods the API server with requests: a cause."
+              description: "Requests: 3. The requests load the API server, and crowd out those of other clients. First step: Look. Command: kubectl get pods"
+              finding_url: http://localhost:9753/findings/1
+              runbook_url: http://localhost:9753/runbooks/PlumblineRequestStorm
+      - {eval_time: 2m, alertname: PlumblineRequestStorm}
+  - name: request-storm, Widget web
+    interval: 1m
+    input_series:
+      - series: plumbline_finding_info{instance="a", cause="a cause", check="request-storm", id="1", job="p", kind="Widget", name="web", namespace="", reason="list-loop", severity="critical", team="sales"}
+        values: _ 1 stale
+      - {series: 'plumbline_finding_size{id="1"}', values: _ 3 stale}
+      - {series: 'plumbline_finding_fix_info{id="1", fix="Look.", command="kubectl get pods"}', values: _ 1 stale}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: PlumblineRequestStorm}
+      - eval_time: 1m
+        alertname: PlumblineRequestStorm
+        exp_alerts:
+          - exp_labels: {"cause":"a cause","check":"request-storm","id":"1","job":"p","kind":"Widget","name":"web","reason":"list-loop","severity":"critical","team":"sales"}
+            exp_annotations:
+              summary: "Widget web floods the API server with requests: a cause."
+              description: "Requests: 3. The requests load the API server, and crowd out those of other clients. First step: Look. Command: kubectl get pods"
+              finding_url: http://localhost:9753/findings/1
+              runbook_url: http://localhost:9753/runbooks/PlumblineRequestStorm
+      - {eval_time: 2m, alertname: PlumblineRequestStorm}
   - name: event-storm, Widget shop/web
     interval: 1m
     input_series:

@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::context::Mode;
 use crate::finding::Confidence;
 use crate::tests::objects::*;
-use crate::tests::world::{World, says};
+use crate::tests::stage::waiting;
+use crate::tests::world::{World, both_ways, says};
 
 #[test]
 fn only_a_rise_counts_and_it_ends_with_its_window() {
@@ -271,5 +272,21 @@ fn the_storm_of_a_pod_that_a_dump_shows_to_be_gone_has_ended() {
         world.look_back(Duration::from_secs(3600));
         world.restart();
         world.expect(&[expected]);
+    }
+}
+
+#[test]
+fn a_warning_that_repeats_why_a_pod_cannot_start_is_told_as_that_fault() {
+    for mut world in both_ways(World::new) {
+        let web = world.put(&waiting("a/web", "ContainerCreating"));
+        let message = r#"MountVolume.SetUp failed for volume "tls" : secret "nope" not found"#;
+        for count in 1..=40 {
+            let told = event("e", &web, "FailedMount", count).with("/source/component", "kubelet");
+            world.put(&told.with("/message", message).with("/lastTimestamp", world.stamp(0)));
+            world.wait(5.0);
+        }
+        let finding = world.expect(&["info repeating web ×40"]);
+        says(&finding.cause, &["nope"]);
+        assert!(!finding.fix.text.contains("Events"), "{}", finding.fix.text);
     }
 }

@@ -11,7 +11,7 @@ use crate::model::observation::Observation;
 use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
 use crate::model::time::Wall;
 use crate::tests::objects::*;
-use crate::tests::world::{World, says};
+use crate::tests::world::{World, both_ways, says};
 
 const STAMP: &str = "/spec/template/metadata/annotations/example.com~1config";
 const ENV: &str = "/spec/template/spec/containers/0/env";

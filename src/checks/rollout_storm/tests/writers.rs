@@ -167,3 +167,66 @@ fn a_change_under_an_endless_key_is_still_a_rollout() {
     roll(&mut world, (0..7).map(version));
     assert!(world.expect(&["warning template-churn web ×6"]).cause.len() < 1000);
 }
+
+#[test]
+fn a_reordering_is_laid_to_the_one_manager_whose_time_moves() {
+    for mut world in both_ways(World::new) {
+        for step in 0..7 {
+            let order = if step % 2 == 0 { ["A", "B"] } else { ["B", "A"] };
+            let variables = order.map(|name| json!({"name": name, "value": "x"}));
+            let web =
+                written_by(&workload("Deployment", "a/web").with(ENV, json!(variables)), "applier")
+                    .with("/metadata/managedFields/0/operation", "Apply")
+                    .with("/metadata/managedFields/0/time", world.stamp(0));
+            world.log("applier", WriteVerb::Patch, &web);
+            roll(&mut world, [web]);
+        }
+        let finding = world.expect(&["warning reordering web ×6"]);
+        assert_eq!(finding.actors.len(), 1, "{finding:#?}");
+        assert_eq!(finding.actors[0].certainty.is_none(), world.is_audited);
+        says(&finding.cause, &["applier"]);
+        assert!(!finding.cause.contains("Only an audit log"), "{}", finding.cause);
+    }
+}
+
+/// hashicorp/vault-secrets-operator 582.
+#[test]
+fn only_kubectls_own_key_means_kubectl_rollout_restart() {
+    for (domain, is_kubectl) in [("kubectl.kubernetes.io", true), ("secrets.example.com", false)] {
+        for mut world in both_ways(World::new) {
+            for _ in 0..7 {
+                let key = format!("/spec/template/metadata/annotations/{domain}~1restartedAt");
+                let web = written_by(
+                    &workload("Deployment", "a/web").with(&key, world.stamp(0)),
+                    "rotator",
+                );
+                world.log("rotator", WriteVerb::Patch, &web);
+                roll(&mut world, [web]);
+                world.wait(50.0);
+            }
+            let finding = world.expect(&["warning template-churn web ×6"]);
+            assert_eq!(
+                finding.fix.text.contains("kubectl rollout restart"),
+                is_kubectl,
+                "{finding:#?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_image_fight_of_20_seconds_is_over_in_minutes() {
+    for mut world in both_ways(World::new) {
+        for (manager, image) in [("left", "app:1"), ("right", "app:2")].into_iter().cycle().take(20)
+        {
+            let web = written_by(&workload("Deployment", "a/web").with(IMAGE, image), manager);
+            world.put(&web);
+            world.log(manager, WriteVerb::Patch, &web);
+            world.wait(1.0);
+        }
+        world.wait(300.0);
+        world.expect(&["warning revert-fight web ×19"]);
+        world.wait(310.0);
+        world.expect(&[]);
+    }
+}

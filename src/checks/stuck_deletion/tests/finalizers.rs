@@ -363,3 +363,20 @@ fn before_1_25_an_old_status_time_is_no_sign_that_its_controller_has_gone() {
         assert_eq!(found_in(world, &[&db], SILENT).fix.destructive, is_removed, "1.{minor}");
     }
 }
+
+#[test]
+fn an_audit_log_says_who_asked_for_the_deletion_even_after_a_restart() {
+    use crate::tests::world::{account, both_ways};
+    for mut world in both_ways(|| world("")) {
+        world.start_from_saved();
+        let live = world.put(&written(&widget("a/w"), &[added("widget-operator", CLEANUP[0])]));
+        world.put(&live.terminating(&world.stamp(0), 0, CLEANUP));
+        world.log("cleaner", crate::model::request::WriteVerb::Delete, &live);
+        world.wait(400.0);
+        world.resume();
+        world.wait(400.0);
+        let finding = world.expect(&["warning finalizer w ×1"]);
+        let users = Vec::from_iter(finding.actors.iter().filter_map(|actor| actor.user.clone()));
+        assert_eq!(users, Vec::from_iter(world.is_audited.then(|| account("cleaner"))));
+    }
+}

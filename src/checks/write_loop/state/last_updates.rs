@@ -74,7 +74,7 @@ impl LastUpdates {
             && is_by_controller
             && u32::from(count) * 2 >= fight.changes
         {
-            signs.interval = Some(Duration::from_secs(seconds.into()) / count.into());
+            signs.interval = Some(Duration::from_secs(seconds.into()) / u32::from(count));
         }
         (self.times, self.has_two) = ([self.times[1], now], true);
         signs

@@ -9,6 +9,39 @@ use crate::finding::snapshot::Counters;
 use crate::model::observation::{Item, WatchUpdate};
 use crate::model::request::WriteVerb;
 use crate::tests::objects::widget;
+use crate::tests::world::World;
+
+/// Updates to ever new names.
+pub struct Flood {
+    original: Item,
+    made: u64,
+}
+
+impl Flood {
+    pub fn new(world: &mut World) -> Self {
+        let bystander = Managed::new(world, widget("shop/bystander")).object;
+        Self { original: world.decode(&bystander, Arrival::Watched), made: 0 }
+    }
+
+    /// Without a manager, each has its own, and an account too.
+    pub fn update(&mut self, world: &mut World, objects: u64, manager: Option<&str>) {
+        let Item::Object(original, Some(authorship)) = &self.original else { panic!("no object") };
+        for _ in 0..objects {
+            self.made += 1;
+            // One uid, so that the model itself does not grow.
+            let name = format!("flood-{}", self.made);
+            let (mut object, mut authorship) = (original.clone(), authorship.clone());
+            object.name = name.as_str().into();
+            authorship.write.managers[0].manager = manager.unwrap_or(&name).into();
+            authorship.write.managers[0].at = Some(world.now().wall);
+            world.send(
+                "widgets.example.com",
+                WatchUpdate::Changed(Item::Object(object, Some(authorship))),
+            );
+            world.log_write(&name, request(WriteVerb::Patch, "secrets", &name, 200));
+        }
+    }
+}
 
 #[test]
 fn loops_are_found_in_a_flood_and_the_series_stay_bounded() {
@@ -16,24 +49,9 @@ fn loops_are_found_in_a_flood_and_the_series_stay_bounded() {
     let in_round: u64 = if std::env::var_os("PLUMBLINE_FULL_SIZE").is_some() { 6250 } else { 500 };
     let mut world = audited_world();
     let mut topic = Managed::new(&mut world, widget("shop/orders"));
-    let bystander = Managed::new(&mut world, widget("shop/bystander")).object;
-    let Item::Object(original, authorship) = world.decode(&bystander, Arrival::Watched) else {
-        panic!("no object")
-    };
-    for round in 0..160 {
-        for number in 0..in_round {
-            // One uid, so that the model itself does not grow.
-            let name = format!("flood-{round}-{number}");
-            let (mut object, mut authorship) = (original.clone(), authorship.clone().unwrap());
-            object.name = name.as_str().into();
-            authorship.write.managers[0].manager = name.as_str().into();
-            authorship.write.managers[0].at = Some(world.now().wall);
-            world.send(
-                "widgets.example.com",
-                WatchUpdate::Changed(Item::Object(object, Some(authorship))),
-            );
-            audit(&mut world, &name, request(WriteVerb::Patch, "secrets", &name, 200));
-        }
+    let mut flood = Flood::new(&mut world);
+    for _ in 0..160 {
+        flood.update(&mut world, in_round, None);
         let conditions = ready(&world);
         topic.set(&mut world, "operator", "/status/conditions", conditions);
         audit(&mut world, "retrier", request(WriteVerb::Create, "configmaps", "settings", 409));

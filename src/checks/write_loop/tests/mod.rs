@@ -1,16 +1,19 @@
+mod actors;
 mod audited;
 mod floods;
 mod recreated;
+mod slow;
 mod updated;
+mod work;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::model::observation::{Observation, RequestSource};
-use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
+use crate::model::observation::Observation;
+use crate::model::request::{Action, Request, WriteRequest, WriteVerb};
 use crate::tests::objects::Obj;
-use crate::tests::world::World;
+use crate::tests::world::{World, account, caller};
 
 /// An object whose managedFields are kept as the API server keeps them for updates.
 struct Managed {
@@ -45,9 +48,16 @@ impl Managed {
         self.publish(world, pointer);
     }
 
+    /// Records the manager for a field that is there already.
+    fn own(&mut self, world: &World, manager: &str, pointer: &str) {
+        self.owners.insert(pointer.to_owned(), (manager.to_owned(), ""));
+        self.times.insert((manager.to_owned(), ""), world.stamp(0));
+    }
+
     /// Leaves no manager and no time behind.
     fn remove(&mut self, world: &mut World, pointer: &str) {
         let (parent, key) = pointer.rsplit_once('/').unwrap();
+        let key = &key.replace("~1", "/");
         self.object.0.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(key);
         self.owners.remove(pointer);
         self.publish(world, pointer);
@@ -56,15 +66,21 @@ impl Managed {
     fn publish(&mut self, world: &mut World, pointer: &str) {
         let entry = |(owner, time): (&(String, &str), &String)| {
             let owned = self.owners.iter().filter(|(_, other)| *other == owner);
-            let fields: Map<_, _> =
-                owned.map(|(pointer, _)| (format!("f:{pointer}"), json!({}))).collect();
-            (!fields.is_empty()).then(|| json!({"manager": owner.0, "subresource": owner.1, "time": time, "fieldsV1": fields}))
+            let fields = owned
+                .fold(Obj(json!({})), |fields, (pointer, _)| {
+                    let steps = pointer.split('/').skip(1).map(|step| {
+                        format!("/{}{step}", if step.starts_with("k:") { "" } else { "f:" })
+                    });
+                    fields.with(&String::from_iter(steps), json!({}))
+                })
+                .0;
+            (fields != json!({})).then(|| json!({"manager": owner.0, "subresource": owner.1, "time": time, "fieldsV1": fields}))
         };
         let entries: Vec<Value> = self.times.iter().filter_map(entry).collect();
         let generation = self.object.0["metadata"]["generation"].as_i64().unwrap_or(1);
         self.object = (self.object.with("/metadata/managedFields", entries))
             .with("/metadata/generation", generation + i64::from(pointer.starts_with("/spec")))
-            .with("/metadata/resourceVersion", (world.versions.len() + 1).to_string());
+            .with("/metadata/resourceVersion", world.versions.next_version());
         world.put(&self.object);
     }
 }
@@ -89,13 +105,6 @@ fn request(verb: WriteVerb, resource: &str, name: &str, code: u16) -> WriteReque
     }
 }
 
-fn account(name: &str) -> String {
-    match name {
-        "kube-controller-manager" => "system:serviceaccount:kube-system:job-controller".to_owned(),
-        _ => format!("system:serviceaccount:ops:{name}"),
-    }
-}
-
 /// From the service account and the program of that name.
 fn audit(world: &mut World, client: &str, write: WriteRequest) {
     audit_at(world, client, write, 0.0);
@@ -103,21 +112,14 @@ fn audit(world: &mut World, client: &str, write: WriteRequest) {
 
 fn audit_at(world: &mut World, client: &str, write: WriteRequest, seconds_ago: f64) {
     let at = world.now().wall - std::time::Duration::from_secs_f64(seconds_ago);
-    let caller = Caller {
-        user: account(client).into(),
-        agent: Some(format!("{client}/v1").into()),
-        ..Caller::default()
-    };
+    let caller = caller(client);
     let request =
         Request { id: None, received: at, completed: at, caller, action: Action::Write(write) };
     world.apply(Observation::Request(Box::new(request)));
 }
 
 fn audited_world() -> World {
-    let mut world = World::new();
-    world.apply(Observation::RequestSource(RequestSource::Audit));
-    world.wait(1.0);
-    world
+    World::new().audited()
 }
 
 /// Each finding as `severity reason object`.

@@ -7,7 +7,7 @@ use crate::model::request::WriteVerb;
 use crate::tests::objects::{Obj, config_map, node, object, pod, widget, workload};
 use crate::tests::world::{World, says};
 
-fn generation(object: &Obj, round: usize) -> Obj {
+pub fn generation(object: &Obj, round: usize) -> Obj {
     object.with("/metadata/uid", format!("{}-{round}", object.uid()))
 }
 
@@ -91,15 +91,15 @@ fn what_is_made_anew_by_design_is_quiet() {
     world.stays_quiet();
 }
 
-struct Fleet {
+pub struct Fleet {
     workload: Obj,
     controller: Obj,
-    pods: Vec<Obj>,
+    pub pods: Vec<Obj>,
     made: usize,
 }
 
 impl Fleet {
-    fn new(world: &mut World, kind: &str, size: usize) -> Self {
+    pub fn new(world: &mut World, kind: &str, size: usize) -> Self {
         let counts = ["/spec/replicas", "/status/updatedReplicas", "/status/readyReplicas"];
         let workload = world.put(
             &counts
@@ -117,14 +117,14 @@ impl Fleet {
         fleet
     }
 
-    fn add(&mut self, world: &mut World) {
+    pub fn add(&mut self, world: &mut World) {
         self.made += 1;
         self.pods
             .push(world.put(&pod(&format!("shop/web-{}", self.made)).owned_by(&self.controller)));
     }
 
     /// Gracefully. Gives the pod's name.
-    fn remove(&mut self, world: &mut World, is_eviction: bool) -> String {
+    pub fn remove(&mut self, world: &mut World, is_eviction: bool) -> String {
         let mut pod = self.pods.remove(0);
         if is_eviction {
             let target = json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"});

@@ -240,7 +240,7 @@ fn what_a_watch_delivers_late_counts_when_it_was_written_and_a_list_never_counts
         world.wait(4.0);
     }
     world.forbidden.clear();
-    for version in world.versions.clone().iter().skip(1) {
+    for version in &Vec::from_iter(world.versions.all().skip(1).cloned()) {
         world.tell(version, WatchUpdate::Changed);
     }
     for _ in 0..200 {

@@ -1,3 +1,5 @@
+mod leaks;
+
 use serde_json::json;
 
 use super::RunawayGrowth;
@@ -5,11 +7,11 @@ use crate::activity::{Change, EventType, Input};
 use crate::checks::{Check, Wake};
 use crate::context::Mode;
 use crate::decode::Arrival;
-use crate::finding::{Confidence, Role};
-use crate::model::observation::{Item, Observation};
-use crate::model::request::{Action, Caller, Request, WriteRequest, WriteVerb};
+use crate::finding::{Confidence, Role, Severity};
+use crate::model::observation::Item;
+use crate::model::request::{Action, Caller, WriteVerb};
 use crate::tests::objects::*;
-use crate::tests::world::{World, says};
+use crate::tests::world::{World, both_ways, says};
 
 const LIMIT: usize = 40;
 
@@ -36,22 +38,8 @@ fn request(owner: &Obj, serial: usize) -> Obj {
 }
 
 fn audit_create(world: &mut World, user: &str, namespace: &str, name: &str) {
-    let write = WriteRequest {
-        verb: WriteVerb::Create,
-        resource: "configmaps".into(),
-        version: "v1".into(),
-        subresource: "".into(),
-        namespace: namespace.into(),
-        name: name.into(),
-        code: 201,
-        resource_version: None,
-        refusal: None,
-        mutated_by: None,
-    };
-    let (at, caller) = (world.now().wall, Caller { user: user.into(), ..Caller::default() });
-    let request =
-        Request { id: None, received: at, completed: at, caller, action: Action::Write(write) };
-    world.apply(Observation::Request(Box::new(request)));
+    let write = world.write_to(WriteVerb::Create, &config_map(&format!("{namespace}/{name}")));
+    world.audit(Caller { user: user.into(), ..Caller::default() }, Action::Write(write));
 }
 
 #[test]
@@ -388,5 +376,78 @@ fn a_new_pod_wakes_the_check_only_if_it_has_failed() {
             RunawayGrowth::default().observe(&input, &sweep.context, &mut Default::default())
         });
         assert_eq!(wake, expected, "{phase}");
+    }
+}
+
+/// kubernetes/kubernetes 80348.
+#[test]
+fn the_node_is_blamed_for_evictions_only_if_the_kubelet_blames_it() {
+    for (message, is_the_nodes) in [
+        ("Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.", false),
+        ("Usage of EmptyDir volume \"cache\" exceeds the limit \"1Gi\".", false),
+        (
+            "The node was low on resource: ephemeral-storage. Container app was using 9Gi, which exceeds its request of 0.",
+            true,
+        ),
+    ] {
+        for mut world in both_ways(world) {
+            let web = world.put(&workload("StatefulSet", "a/web"));
+            let status = json!({"phase": "Failed", "reason": "Evicted", "message": message});
+            make(&mut world, 50, 60.0, |serial| {
+                pod(&format!("a/web-{serial}")).owned_by(&web).with("/status", status.clone())
+            });
+            world.wait(62.0);
+            let finding = world.expect(&["warning failed-pods web ×50"]);
+            assert_eq!(finding.related.iter().any(|it| it.role == Role::Blocker), is_the_nodes);
+            says(
+                &finding.fix.text,
+                &[if is_the_nodes { "free the node" } else { "in the pod template" }],
+            );
+        }
+    }
+}
+
+/// velero-io/velero 3125.
+#[test]
+fn a_restore_is_no_pile() {
+    for (label, expected) in [("velero.io~1restore-name", 0), ("app", 1)] {
+        for mut world in both_ways(World::new) {
+            for serial in 0..1200 {
+                let restored =
+                    made_by(&config_map(&format!("a/settings-{serial}")), "backup-server");
+                let made =
+                    world.put(&restored.with(&format!("/metadata/labels/{label}"), "nightly"));
+                world.log("backup-server", WriteVerb::Create, &made);
+                world.wait(0.35);
+            }
+            world.wait(4000.0);
+            assert_eq!(world.started.len(), expected);
+        }
+    }
+}
+
+/// actions/actions-runner-controller 3426.
+#[test]
+fn six_hundred_jobs_an_hour_on_a_runner_pool_give_no_warning() {
+    for mut world in both_ways(World::new) {
+        let pool = world.put(&widget("a/pool"));
+        let runner = |serial: usize| {
+            made_by(&widget(&format!("a/runner-{serial}")).owned_by(&pool), "manager")
+        };
+        for serial in 0..600 * 24 {
+            let made = world.put(&runner(serial));
+            let pod = world.put(&pod(&format!("a/runner-{serial}")).owned_by(&made));
+            world.log("manager", WriteVerb::Create, &made);
+            world.wait(6.0);
+            world.delete(&pod);
+            if let Some(old) = serial.checked_sub(100) {
+                world.delete(&runner(old));
+            }
+        }
+        assert!(
+            world.started.iter().all(|it| it.severity == Severity::Info),
+            "{:#?}",
+            world.started
+        );
     }
 }
