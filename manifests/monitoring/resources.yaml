@@ -74,7 +74,7 @@ spec:
                 # A new process that has no saved state cannot find an incident again.
                 or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline"}[6h]) > time()
                 # It may need 30 minutes to measure a storm again,
-                or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline", check=~"rollout-storm|write-loop|event-storm"}[6h]) > time() - 1800
+                or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline", check=~"rollout-storm|write-loop|request-storm|event-storm"}[6h]) > time() - 1800
                 # and must wait for a client's next call.
                 or last_over_time(plumbline_finding_reporter_start_timestamp_seconds{job="plumbline", check=~"removed-api"}[6h])
               )
@@ -326,6 +326,30 @@ spec:
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
             runbook_url: "http://localhost:9753/runbooks/PlumblineWriteLoop"
+        - alert: PlumblineRequestStorm
+          expr: plumbline:alerting_finding:info{job="plumbline", check="request-storm"}
+          annotations:
+            summary: >-
+              {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
+              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} floods the API server with requests: {{ $labels.cause }}.
+              {{- else }}More request-storm findings
+              {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
+            description: >-
+              {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
+              {{ if $labels.name -}}
+              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Requests: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
+              The requests load the API server, and crowd out those of other clients.
+              {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
+              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{- else }}The finding's page has the fix.{{ end }}
+              {{- else -}}
+              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              The requests load the API server, and crowd out those of other clients. Plumbline's page lists them, each with its fix.{{ end }}
+            finding_url: >-
+              http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
+              {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
+            runbook_url: "http://localhost:9753/runbooks/PlumblineRequestStorm"
         - alert: PlumblineEventStorm
           expr: plumbline:alerting_finding:info{job="plumbline", check="event-storm"}
           annotations:

@@ -26,7 +26,7 @@ const PROGRESS_EVERY: u64 = 16_384;
 
 pub fn run(flags: &Top) -> Outcome {
     logging::init(flags.log.log_format, Level::ERROR);
-    let config = flags.config.as_deref().map(|path| Config::load(path, &checks::descriptors()));
+    let config = flags.file.as_deref().map(|path| Config::load(path, &checks::descriptors()));
     let config = config.transpose()?.unwrap_or_default();
     let mut ranking = match flags.paths.is_empty() {
         true => block_on(rank_writers(flags, config))?,

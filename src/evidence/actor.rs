@@ -162,8 +162,15 @@ impl Culprits {
         self.0.first().map(|first| &first.clue)
     }
 
+    /// Without one that is known only as the controller of an owner.
     pub fn actors(&self) -> Vec<Actor> {
-        self.0.iter().map(|culprit| culprit.actor.clone()).collect()
+        let has_name = |it: &&Actor| {
+            it.user.is_some()
+                || it.manager.is_some()
+                || it.workload.is_some()
+                || it.certainty.is_none()
+        };
+        self.0.iter().map(|culprit| &culprit.actor).filter(has_name).cloned().collect()
     }
 
     /// For a finding whose actors have several parts. One that has an earlier part too is listed once.
@@ -215,13 +222,21 @@ impl Culprits {
     /// only if there is no clue.
     pub fn tell(&self, does: impl Into<Text>, has_audit: bool) -> Text {
         let does = does.into();
-        match (self.names(), self.clue().and_then(Clue::doubt)) {
-            (Some(names), None) => text!({names} " " {does} "."),
-            (Some(names), Some((certainty, clue))) => {
-                text!({names} " " {certainty.adverb()} " " {does} ", going by " {clue} ".")
+        match self.names() {
+            Some(names) => self.tell_of(names.capitalized(), does),
+            None if has_audit => text!("No audit record names who " {does} "."),
+            None => text!("Only an audit log can name who " {does} "."),
+        }
+    }
+
+    /// The same, where they have been named before.
+    pub fn tell_of(&self, subject: Text, does: impl Into<Text>) -> Text {
+        let does = does.into();
+        match self.clue().and_then(Clue::doubt) {
+            None => text!({subject} " " {does} "."),
+            Some((certainty, clue)) => {
+                text!({subject} " " {certainty.adverb()} " " {does} ", going by " {clue} ".")
             }
-            (None, _) if has_audit => text!("No audit record names who " {does} "."),
-            (None, _) => text!("Only an audit log can name who " {does} "."),
         }
     }
 }

@@ -181,6 +181,17 @@ impl Text {
         if message.is_empty() { self } else { self.only(When::WithoutMessages) }
     }
 
+    /// For the start of a sentence. A name from the cluster stays as it is.
+    pub fn capitalized(mut self) -> Self {
+        let first = self.0.iter_mut().find(|span| !span.text.is_empty());
+        if let Some(span) = first.filter(|span| span.origin == Origin::Ours)
+            && let Some(letter) = span.text.to_mut().get_mut(..1)
+        {
+            letter.make_ascii_uppercase();
+        }
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(|span| span.text.is_empty())
     }

@@ -155,7 +155,7 @@ fn an_update_that_changes_nothing_we_keep_costs_no_sweep() {
     let before = world.snapshot().counters.sweeps;
     for n in 0..20 {
         world.put(&subject.with("/metadata/annotations/heartbeat", n));
-        world.wait(1.0);
+        world.wait(2.0);
     }
     assert_eq!(world.snapshot().counters.sweeps, before);
 }

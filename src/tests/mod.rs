@@ -20,6 +20,7 @@ mod runbooks;
 mod source;
 pub mod stage;
 mod sweeps;
+
 mod version_watches;
 pub mod webhooks;
 pub mod world;

@@ -451,7 +451,9 @@ impl World {
     }
 
     fn facts(&self, query: &Query) -> Answer {
-        let stored = self.truth.values().filter(|object| self.api_of(object) == query.api);
+        let may_be_selected = |object: &&Obj| !matches!(&query.selector, Selector::Named(name) if name != object.name());
+        let stored =
+            self.truth.values().filter(may_be_selected).filter(|it| self.api_of(it) == query.api);
         let (mut objects, mut events) = (Vec::new(), Vec::new());
         for stored in stored {
             match (self.decode(stored, Arrival::Listed), &query.selector) {

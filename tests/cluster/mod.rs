@@ -15,6 +15,7 @@ mod gating;
 mod operator;
 mod orphaned_child;
 mod removed_api;
+mod request_storm;
 mod rollout_storm;
 mod stuck_deletion;
 mod stuck_owner;

@@ -1,7 +1,7 @@
 //! Controllers that never come to rest, and busy or regular writers that are no loop.
 
 use std::process::Command;
-
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -15,7 +15,9 @@ fn write_loops_name_the_writer_and_the_field() {
         a_status_hot_loop,
         a_selector_that_is_added_and_removed,
         two_managers_overwrite_a_value,
+        an_address_that_two_copies_swap,
         a_tug_of_war_over_a_service,
+        a_replacement_after_each_input_is_work_until_it_has_no_new_content,
         evicted_all_night,
         an_apply_that_changes_nothing,
         a_create_that_is_refused,
@@ -97,6 +99,38 @@ fn two_managers_overwrite_a_value(case: &Case) {
         adder.patch(&flags, json!({"data": {"extra": "on"}}));
         remover.patch(&flags, json!({"data": {"extra": null}}));
     });
+}
+
+/// Too slowly for a hot loop, and under one manager name.
+fn an_address_that_two_copies_swap(case: &Case) {
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let ingress = objects::object("networking.k8s.io/v1", "Ingress", &case.ns, "web");
+    let ingress = case.create(ingress.with(json!({"spec": {"defaultBackend": backend}})));
+    let (controller, rounds) = (case.writer("ingress-controller"), AtomicUsize::new(0));
+    let fight = case.finding("write-loop", "fight").severity("warning");
+    until_found(case, &fight.saying("status.loadBalancer.ingress"), || {
+        let ip = format!("192.0.2.{}", 1 + rounds.fetch_add(1, Ordering::Relaxed) % 2);
+        controller.patch_status(&ingress, json!({"loadBalancer": {"ingress": [{"ip": ip}]}}));
+        sleep(Duration::from_millis(1700));
+    });
+}
+
+fn a_replacement_after_each_input_is_work_until_it_has_no_new_content(case: &Case) {
+    let widget = |name: &str| objects::object("parts.example.com/v1", "Widget", &case.ns, name);
+    let (owner, operator) = (case.create(widget("owner")), case.writer("rules-operator"));
+    let rounds = AtomicUsize::new(0);
+    let replace = |name: &str, has_new_content: bool| {
+        let round = rounds.fetch_add(1, Ordering::Relaxed);
+        case.create(widget(&format!("rule-{round}")));
+        let content =
+            json!({"data": {"rules": (if has_new_content { round } else { 0 }).to_string()}});
+        let rules = objects::config_map(&case.ns, name).with(content).owned_by(&owner);
+        operator.delete(&operator.create(rules));
+    };
+    (0..12).for_each(|_| replace("at-work", true));
+    let loops = case.finding("write-loop", "recreate-loop").severity("warning");
+    until_found(case, &loops.clone().name("in-vain"), || replace("in-vain", false));
+    assert_eq!(case.plumbline.matching(&loops.involving("ConfigMap", "at-work")).len(), 0);
 }
 
 fn a_tug_of_war_over_a_service(case: &Case) {

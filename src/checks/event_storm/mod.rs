@@ -24,6 +24,7 @@ use crate::model::Name;
 use crate::model::event::{Event, Regarding};
 use crate::model::marks::{Mark, Marks};
 use crate::model::object::SharedMeta;
+use crate::model::status::Health;
 use crate::sweep::{Sweep, Symptom, Timing};
 use crate::waits::{Deletions, Waits};
 use diagnose::{Flood, Group, Storm, Storms};
@@ -215,7 +216,11 @@ fn report_storms<'a>(storms: &Storms, waits: &OnceCell<Waits<'a, '_>>, sweep: &m
     let failing = failing.and_then(|entry| cluster.get(&entry.api.resource, entry.object.uid));
     let chain = failing
         .filter(|entry| {
-            Marks::of(entry.object).has(Mark::NotReady) && !matches!(group, Group::Widespread(_))
+            // Its Events show that a controller is at work on it, though it has no status.
+            let has_no_status = entry.object.status().is_some_and(|it| it.health == Health::Absent);
+            Marks::of(entry.object).has(Mark::NotReady)
+                && !has_no_status
+                && !matches!(group, Group::Widespread(_))
         })
         .and_then(|entry| {
             waits

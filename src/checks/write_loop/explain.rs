@@ -216,8 +216,8 @@ impl Verdict<'_> {
             false => writers.tell("creates it", self.has_audit),
         };
         let is_own_doing = !has_rival && writers.has_one_of(removers);
-        let deletes = match is_own_doing && removers.are_certain() {
-            true => text!("It deletes it too."),
+        let deletes = match is_own_doing {
+            true => removers.tell_of("It".into(), "deletes it too"),
             false => removers.tell("deletes it", self.has_audit),
         };
         let (why, advice) = match removers.clue() {

@@ -213,8 +213,8 @@ pub struct Top {
     #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
     pub output: String,
     /// YAML with the resources to skip and the connection's timeouts
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    #[arg(long = "config", value_name = "FILE")]
+    pub file: Option<PathBuf>,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]

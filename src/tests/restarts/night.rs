@@ -36,7 +36,9 @@ pub const FINDINGS: &[&str] = &[
 ];
 
 pub fn a_bad_night() -> World {
-    let mut world = World::with_config("thresholds: {eventFlood: 30, eventFloodWindow: 10m}");
+    let mut world = World::with_config(
+        "thresholds: {eventFlood: 30, eventFloodWindow: 10m, growth: {leakedObjects: 2}}",
+    );
     world.start_from_saved();
     world.apply(Observation::RequestSource(RequestSource::Audit));
     world.send("pods", WatchUpdate::Missed { from: None, to: world.now().wall });
@@ -71,7 +73,7 @@ pub fn a_bad_night() -> World {
 
 fn smaller_parts(world: &mut World) {
     let old = world.put(
-        &config_map("a/old")
+        &widget("a/old")
             .with("/metadata/creationTimestamp", "2025-01-01T00:00:00Z")
             .managed_by("pruner", json!({})),
     );

@@ -237,7 +237,8 @@ fn a_caller_and_its_own_record_are_one_finding() {
         }
         let finding = world.expect(&[&caller]);
         assert!(finding.concerns("shop") && finding.concerns("delivery"), "{finding:?}");
-        assert_eq!(finding.actors[1].manager.as_deref(), Some(manager));
+        let actors = Vec::from_iter(finding.actors.iter().map(|actor| actor.manager.as_deref()));
+        assert_eq!(actors, [Some(manager)]);
         world.wait(86_402.0);
         world.expect(&[&line("warning", 1)]);
     }

@@ -192,15 +192,19 @@ fn a_reordering_is_laid_to_the_one_manager_whose_time_moves() {
 /// hashicorp/vault-secrets-operator 582.
 #[test]
 fn only_kubectls_own_key_means_kubectl_rollout_restart() {
-    for (domain, is_kubectl) in [("kubectl.kubernetes.io", true), ("secrets.example.com", false)] {
+    for (domain, manager, is_kubectl) in [
+        ("kubectl.kubernetes.io", "kubectl-rollout", true),
+        ("kubectl.kubernetes.io", "rotator", false),
+        ("secrets.example.com", "rotator", false),
+    ] {
         for mut world in both_ways(World::new) {
             for _ in 0..7 {
                 let key = format!("/spec/template/metadata/annotations/{domain}~1restartedAt");
                 let web = written_by(
                     &workload("Deployment", "a/web").with(&key, world.stamp(0)),
-                    "rotator",
+                    manager,
                 );
-                world.log("rotator", WriteVerb::Patch, &web);
+                world.log(manager, WriteVerb::Patch, &web);
                 roll(&mut world, [web]);
                 world.wait(50.0);
             }

@@ -51,10 +51,18 @@ fn records_that_outlive_their_pods_are_a_leak_and_those_of_living_pods_are_not_c
         if !world.is_audited {
             world.pin_text("slow-leak");
         }
-        // The agent is mended, and makes no more.
-        world.wait(3.1 * DAY as f64);
-        world.expect(&[]);
     }
+}
+
+#[test]
+fn a_leak_ends_once_it_has_not_grown_for_three_days() {
+    let mut world = World::with_config("thresholds: {growth: {leakedObjects: 50}}");
+    over_days(&mut world, 10, 100, |serial| vec![record(&format!("web-{serial}"))]);
+    world.restart();
+    world.wait(DAY as f64);
+    world.expect(&["info slow-leak web-0 ×100"]);
+    world.wait(2.0 * DAY as f64);
+    world.expect(&[]);
 }
 
 #[test]

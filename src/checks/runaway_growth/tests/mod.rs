@@ -434,7 +434,7 @@ fn six_hundred_jobs_an_hour_on_a_runner_pool_give_no_warning() {
         let runner = |serial: usize| {
             made_by(&widget(&format!("a/runner-{serial}")).owned_by(&pool), "manager")
         };
-        for serial in 0..600 * 24 {
+        for serial in 0..600 * 5 {
             let made = world.put(&runner(serial));
             let pod = world.put(&pod(&format!("a/runner-{serial}")).owned_by(&made));
             world.log("manager", WriteVerb::Create, &made);

@@ -284,14 +284,20 @@ impl Stream<'_> {
         is_loop.then(|| Loop { is_slow, ..self.found(kind, burst, managers, clients) })
     }
 
-    /// For a stream of the deletions of a workload's pods.
-    pub fn pod_churn(&self, size: usize, rate: Rate, thresholds: &Thresholds) -> Option<Loop> {
+    /// For a stream of the deletions of a workload's pods. Unless an operator looks after it,
+    /// only evictions count over hours.
+    pub fn pod_churn(
+        &self,
+        size: usize,
+        is_operated: bool,
+        rate: Rate,
+        thresholds: &Thresholds,
+    ) -> Option<Loop> {
         let deletions = Vec::from_iter(&self.writes);
-        // People and the scheduler delete a pod now and then.
         let evictions =
             Vec::from_iter(self.writes.iter().filter(|it| it.operation == Operation::Evict));
-        let (burst, is_slow) =
-            at_both_scales(&series(&deletions), &series(&evictions), rate, thresholds)?;
+        let slowly = series(if is_operated { &deletions } else { &evictions });
+        let (burst, is_slow) = at_both_scales(&series(&deletions), &slowly, rate, thresholds)?;
         let evictions = evictions.iter().filter(|write| write.is_in(burst)).count() as u64;
         let kind = Kind::PodChurn { size, is_eviction: evictions * 2 > burst.count };
         let clients = clients(deletions.into_iter().filter(|it| it.caller.is_some()), burst);

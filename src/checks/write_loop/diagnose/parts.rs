@@ -2,6 +2,7 @@
 
 use super::samples::api_of;
 use crate::checks::write_loop::detect::{FightShape, Kind, Loop, Operation};
+use crate::checks::write_loop::state::is_rolled_by_others;
 use crate::evidence::Investigation;
 use crate::evidence::actor::{Clue, Culprits};
 use crate::evidence::vocabulary::shares_word;
@@ -41,6 +42,9 @@ pub fn find(found: &Loop, diff: Option<&VersionDiff>, investigation: &mut Invest
             let mut clues = search.accounts(&[Operation::Evict, Operation::Delete]);
             clues.extend(found.hints.event_source.clone().map(Clue::Event));
             clues.extend(search.owner().map(|owner| search.by_owner(owner, Certainty::Possible)));
+            if search.entry().is_some_and(|entry| is_rolled_by_others(entry.object)) {
+                clues.extend(search.other_manager(&Name::new()));
+            }
             (Vec::new(), clues, Vec::new())
         }
         _ => (search.writers(Operation::Update), Vec::new(), Vec::new()),
@@ -130,7 +134,9 @@ impl<'a> Search<'_, '_, 'a, '_> {
     fn other_manager(&mut self, restorer: &Name) -> Option<Clue> {
         let writes = self.investigation.object(self.entry()?)?.writes.into_iter();
         let mut others = Vec::from_iter(
-            writes.map(|it| it.manager).filter(|it| it != restorer && !is_component(it)),
+            writes
+                .map(|it| it.manager)
+                .filter(|it| it != restorer && !is_component(it) && !is_client_tool(it)),
         );
         others.dedup();
         others.pop().filter(|_| others.is_empty()).map(Clue::OtherManager)

@@ -23,6 +23,7 @@ use crate::model::request::Caller;
 use crate::model::table::Entry;
 use crate::model::time::Steady;
 use crate::model::uid::Uid;
+use crate::model::workload::{Pace, WorkloadKind};
 use crate::model::{Name, parts_hash};
 use crate::sweep::Sweep;
 
@@ -42,6 +43,10 @@ struct WorkloadLosses {
     generation: Option<i64>,
     /// When the workload's spec last changed.
     changed: Option<Steady>,
+    /// An operator replaces its pods, so that plain deletes count over hours too. Elsewhere those are
+    /// people's and the scheduler's.
+    #[serde(default)]
+    is_operated: bool,
     unreplaced: Vec<LostPod>,
     replaced: Vec<LostPod>,
 }
@@ -66,6 +71,13 @@ struct LostPod {
 
 fn controller(pod: &Object) -> Option<&OwnerRef> {
     pod.pod().and(pod.controller()).filter(|owner| CONTROLLERS.contains(&owner.kind.as_str()))
+}
+
+/// Its update strategy is OnDelete.
+pub fn is_rolled_by_others(workload: &Object) -> bool {
+    workload
+        .workload()
+        .is_some_and(|it| it.kind != WorkloadKind::Deployment && it.pace == Pace::Held)
 }
 
 fn is_unavailable(node: &Node) -> bool {
@@ -105,9 +117,12 @@ impl LostPods {
             uid,
             generation: None,
             changed: None,
+            is_operated: false,
             unreplaced: Vec::new(),
             replaced: Vec::new(),
         });
+        history.is_operated =
+            entry.object.controller().is_some() || is_rolled_by_others(entry.object);
         let is_eviction = pod.disruption == Disruption::Eviction;
         if is_eviction || history.changed.is_none_or(|changed| now.since(changed) > SOURCE_SKEW) {
             history.unreplaced.push(LostPod {
@@ -175,10 +190,12 @@ impl LostPods {
         let (fast, slow) = (thresholds.pod_churn, rates::slow(thresholds.pod_churn, thresholds));
         self.retain(|pod| {
             let is_new = !std::mem::replace(&mut pod.is_node_checked, true);
-            let window = if pod.is_eviction { slow.within } else { fast.within };
-            now.steady.since(pod.at) <= window && !(is_new && pod.is_explained_by_node(sweep))
+            now.steady.since(pod.at) <= slow.within && !(is_new && pod.is_explained_by_node(sweep))
         });
-        for (_, WorkloadLosses { unreplaced, replaced, .. }) in self.0.iter_mut() {
+        for (_, WorkloadLosses { unreplaced, replaced, is_operated, .. }) in self.0.iter_mut() {
+            let counts = |pod: &LostPod| pod.is_eviction || now.steady.since(pod.at) <= fast.within;
+            unreplaced.retain(counts);
+            replaced.retain(|pod| *is_operated || counts(pod));
             let pods = unreplaced.iter_mut().chain(replaced);
             for pod in
                 pods.filter(|pod| pod.caller.is_none() && now.steady.since(pod.at) < RECORD_DELAY)
@@ -257,7 +274,12 @@ impl WorkloadLosses {
         let sources = commonest(self.replaced.iter().map(|pod| pod.event_source.as_ref()));
         let named = sources.into_iter().filter_map(|(source, pods)| Some((pods, source?))).max();
         stream.hints.event_source = named.map(|(_, source)| source.clone());
-        stream.pod_churn(size, Rate { changes, ..thresholds.pod_churn }, thresholds)
+        stream.pod_churn(
+            size,
+            self.is_operated,
+            Rate { changes, ..thresholds.pod_churn },
+            thresholds,
+        )
     }
 }
 

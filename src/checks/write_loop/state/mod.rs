@@ -29,6 +29,7 @@ use crate::model::request::{Action, Request};
 use crate::model::time::Steady;
 use crate::model::{Name, parts_hash};
 use crate::sweep::Sweep;
+pub use lost_pods::is_rolled_by_others;
 use managed_fields::recent_writer;
 use requests::Watched;
 

@@ -283,6 +283,7 @@ impl UpdateHistory {
             [] => is_backlog || (has_derived_status(resource) && !step.changed_generation),
             writers => writers.iter().all(|entry| is_routine(&entry.manager, resource)),
         };
+        let was_busy = self.is_busy(thresholds);
         let manager = step.writer().map(|entry| entry.manager.clone());
         self.conflicts.add(&step, at);
         if !is_routine || !step.losers.is_empty() {
@@ -306,7 +307,7 @@ impl UpdateHistory {
         Attributed {
             at,
             manager,
-            has_enough: self.has_enough(thresholds) || self.is_busy(thresholds),
+            has_enough: self.has_enough(thresholds) || (!was_busy && self.is_busy(thresholds)),
         }
     }
 

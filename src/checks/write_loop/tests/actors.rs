@@ -49,7 +49,7 @@ fn an_evictor_is_named_by_its_events() {
 fn a_blind_put_is_laid_to_the_owners_controller() {
     const REVISION: &str = "/metadata/annotations/deployment.kubernetes.io~1revision";
     for mut world in both_ways(world) {
-        let owner = world.put(&widget("shop/instance"));
+        let owner = world.put(&widget("shop/instance").with("/metadata/uid", "instance"));
         let reference = format!("/metadata/ownerReferences/k:{}", json!({"uid": owner.uid()}));
         let mut web = Managed::new(&mut world, workload("Deployment", "shop/web").owned_by(&owner));
         web.own(&world, "operator", &reference);
@@ -119,5 +119,28 @@ fn a_pod_that_its_operator_replaces_leads_to_the_webhook_and_not_to_the_kubelet(
         says(&finding.cause, &["operator", "Webhook inject.example.com"]);
         let actors = Vec::from_iter(finding.actors.iter().map(|actor| actor.manager.as_deref()));
         assert_eq!(actors, [Some("operator"), Some("inject.example.com")], "{finding:#?}");
+    }
+}
+
+/// zalando/postgres-operator 1341.
+#[test]
+fn pods_that_an_operator_deletes_at_each_sync_are_churn_and_a_persons_deletes_are_not() {
+    for strategy in ["OnDelete", "RollingUpdate"] {
+        for mut world in both_ways(world) {
+            let mut fleet = Fleet::new(&mut world, "StatefulSet", 2);
+            let set = fleet.workload.with("/spec/updateStrategy/type", strategy);
+            world.put(&set.managed_by("operator", json!({"f:spec": {}})));
+            for _ in 0..24 {
+                world.wait(900.0);
+                let name = fleet.remove(&mut world, false);
+                world.log("operator", WriteVerb::Delete, &pod(&format!("shop/{name}")));
+                fleet.add(&mut world);
+            }
+            world.wait(5.0);
+            match strategy {
+                "OnDelete" => says(&only(&world, "warning pod-churn web").cause, &["operator"]),
+                _ => world.stays_quiet(),
+            }
+        }
     }
 }

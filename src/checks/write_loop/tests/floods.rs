@@ -84,8 +84,11 @@ fn an_update_wakes_the_check_only_once_there_are_enough_for_a_loop() {
         write: Some(&authorship.write),
     });
     let (mut check, mut counters) = (WriteLoop::default(), Counters::default());
-    let first_wake = world.in_sweep(|sweep| {
-        (1..200).find(|_| check.observe(&update, &sweep.context, &mut counters) != Wake::No)
+    let wakes = world.in_sweep(|sweep| {
+        Vec::from_iter(
+            (1..122).filter(|_| check.observe(&update, &sweep.context, &mut counters) != Wake::No),
+        )
     });
-    assert_eq!(first_wake, Some(120));
+    // From the eleventh on, its Events are excused.
+    assert_eq!(wakes, [11, 120, 121]);
 }

@@ -92,7 +92,7 @@ fn what_is_made_anew_by_design_is_quiet() {
 }
 
 pub struct Fleet {
-    workload: Obj,
+    pub workload: Obj,
     controller: Obj,
     pub pods: Vec<Obj>,
     made: usize,

@@ -254,7 +254,7 @@ fn two_managers_that_undo_each_other_are_both_named_at_any_pace() {
     for pause in [0.05, 60.0] {
         let mut world = World::new();
         let mut settings = Managed::new(&mut world, config_map("shop/settings"));
-        for _ in 0..if pause < 1.0 { 100 } else { 8 } {
+        for _ in 0..if pause < 1.0 { 100 } else { 10 } {
             for manager in ["gitops", "operator"] {
                 settings.set(&mut world, manager, "/data/mode", format!("canary-{manager}"));
                 world.wait(pause);
@@ -308,10 +308,7 @@ fn a_side_that_only_removes_is_found_and_an_audit_log_names_it() {
     let mut world = World::new();
     removed_again_and_again(&mut world, None, 60.0, 0.1);
     let unnamed = only(&world, "warning fight hook");
-    says(
-        &unnamed.cause,
-        &["Something removes spec.selector, and operator puts that back", "Only an audit log"],
-    );
+    says(&unnamed.cause, &["creator possibly removes spec.selector", "operator puts that back"]);
     assert_eq!(unnamed.confidence, Confidence::Inferred);
 
     let mut world = audited_world();
