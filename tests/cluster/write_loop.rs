@@ -124,7 +124,8 @@ fn a_replacement_after_each_input_is_work_until_it_has_no_new_content(case: &Cas
         case.create(widget(&format!("rule-{round}")));
         let content =
             json!({"data": {"rules": (if has_new_content { round } else { 0 }).to_string()}});
-        let rules = objects::config_map(&case.ns, name).with(content).owned_by(&owner);
+        let rules =
+            objects::config_map(&case.ns, name).with(content).with_owners([owner.reference()]);
         operator.delete(&operator.create(rules));
     };
     (0..12).for_each(|_| replace("at-work", true));
