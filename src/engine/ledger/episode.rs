@@ -144,6 +144,14 @@ impl Episode {
         })
     }
 
+    /// Whether `old` is in no transition, and is a peak or has an object that `new` lacks.
+    fn would_lose_unrecorded(&self, old: &Finding, new: &Finding) -> bool {
+        let is_lost = |object| !new.objects().any(|kept| kept == object);
+        self.is_outdated
+            && !std::ptr::eq(old, new)
+            && (old.count > self.noted_count.max(new.count) || old.objects().any(is_lost))
+    }
+
     fn change(&self, old: &Finding, new: &Finding, now: Steady) -> Option<ChangeKind> {
         if new.count > old.count && is_incident(new) {
             return Some(ChangeKind::Occurred);
@@ -184,6 +192,16 @@ impl Recorder {
         let (mut episode, kind) = match open.and_then(|open| Some((open.finding()?, open))) {
             Some((old, mut episode)) if old.since == finding.since => {
                 let kind = episode.change(&old, finding, now);
+                if episode.would_lose_unrecorded(&old, finding) {
+                    episode.noted_count = episode.noted_count.max(old.count);
+                    let at = context.now.wall.trunc_subsecs(0);
+                    let passing = episode.tracked();
+                    self.transitions.extend(passing.map(|tracked| Transition {
+                        kind: None,
+                        at,
+                        tracked,
+                    }));
+                }
                 episode.is_outdated |= !Arc::ptr_eq(&old, finding);
                 episode.finding = LastShown::Full(finding.clone());
                 episode.may_quote |= may_quote;
