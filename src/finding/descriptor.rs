@@ -24,8 +24,21 @@ pub struct Descriptor {
     pub lost_owner: Option<fn(&str) -> &'static str>,
     /// Markdown.
     pub runbook: &'static str,
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the generator reads it"))]
     pub listing: Listing,
+}
+
+impl Descriptor {
+    /// The heading under which a policy report's readers find it and the checks like it.
+    pub fn category(&self) -> &'static str {
+        match self.listing.table {
+            DashboardTable::Ownership => "Ownership",
+            DashboardTable::Stuck => "Stuck objects",
+            DashboardTable::Webhooks => "Webhooks",
+            DashboardTable::ForceDeletes => "Force deletes",
+            DashboardTable::Storms | DashboardTable::Loops | DashboardTable::Growth => "Churn",
+            DashboardTable::ApiUse => "Upgrades",
+        }
+    }
 }
 
 /// How a check's findings begin and end. It decides how long an alert outlives a restart, and

@@ -15,7 +15,8 @@ fn report_crds(group: &str, kind: &str, version: &str) -> [Value; 2] {
     let strings = json!({"type": "object", "additionalProperties": string});
     let integer = json!({"type": "integer"});
     let result = json!({"type": "object", "required": ["policy"], "properties": {
-        "source": string, "policy": string, "rule": string, "message": string, "properties": strings,
+        "source": string, "policy": string, "rule": string, "category": string, "message": string,
+        "properties": strings,
         "result": {"type": "string", "enum": ["pass", "fail", "warn", "error", "skip"]},
         "severity": {"type": "string", "enum": ["high", "medium", "low"]},
         "resources": {"type": "array", "items": strings},
@@ -135,6 +136,10 @@ fn a_tenant_sees_a_finding_once_from_two_replicas_until_it_is_fixed() {
     leak.mend(&lab);
     let after = wait_for_policies(&lab, &report, &["force-delete"]);
     assert_eq!(after["summary"]["fail"], 1);
+    // The finding is critical, and these CRDs refuse that severity.
+    let result = &after["results"][0];
+    assert!(text(&result["properties"]["resultID"]).ends_with(".critical.shop"), "{result}");
+    assert!(result["severity"] == "high" && result["category"] == "Force deletes", "{result}");
     assert_eq!(lab.admin().get(&other_tools), other_tools);
     let account = lab.client_with_token(&lab.account_token("plumbline", "plumbline"));
     let path = "/apis/openreports.io/v1alpha1/namespaces/shop/reports/scanner";

@@ -39,6 +39,8 @@ pub enum RequestError {
     Terminating,
     #[error("the role, a quota or an admission policy forbids it (403)")]
     Forbidden,
+    #[error("its CRD does not allow a result's severity (422)")]
+    UnknownSeverity,
     #[error("{0}")]
     Other(String),
 }
@@ -56,6 +58,7 @@ impl From<kube::Error> for RequestError {
             403 => Self::Forbidden,
             404 => Self::NotFound,
             409 => Self::Conflict,
+            422 if causes.any(|cause| cause.field.ends_with(".severity")) => Self::UnknownSeverity,
             code => Self::Other(format!("the API server answered {code}")),
         }
     }

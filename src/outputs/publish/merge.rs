@@ -9,7 +9,7 @@ use chrono::{DurationRound, TimeDelta};
 use hashbrown::{HashMap, HashSet};
 
 use super::plan::{MAX_RESULTS, Visibility};
-use super::report::{OMITTED, ReportResult};
+use super::report::{OMITTED, ReportResult, SEVERITIES};
 use crate::format::time;
 use crate::model::stable_hash;
 use crate::model::time::Wall;
@@ -136,6 +136,6 @@ fn content(result: &ReportResult) -> u64 {
 
 /// Worst first, and the same in every replica.
 fn order(result: &ReportResult) -> (bool, Option<usize>, &str, &str) {
-    let rank = ["high", "medium", "low"].iter().position(|name| *name == result.severity);
+    let rank = SEVERITIES.iter().position(|name| *name == result.severity);
     (result.id() == OMITTED, rank, &result.policy, result.id())
 }

@@ -152,7 +152,7 @@ impl Planner<'_> {
         }
         let results = self.plan.reports.entry(namespace.to_owned()).or_default();
         if results.len() < MAX_RESULTS {
-            results.push(ReportResult::new(finding, notice));
+            results.push(ReportResult::new(namespace, finding, notice));
         } else {
             *self.omitted.entry(namespace.to_owned()).or_default() += 1;
         }
@@ -227,7 +227,8 @@ impl Planner<'_> {
             }
         }
         for (namespace, total) in self.omitted {
-            self.plan.reports.entry(namespace).or_default().push(ReportResult::omitted(total));
+            let result = ReportResult::omitted(&namespace, total);
+            self.plan.reports.entry(namespace).or_default().push(result);
         }
         self.plan
     }

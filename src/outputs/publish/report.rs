@@ -8,6 +8,7 @@ use kube::core::{ApiResource, DynamicResourceScope, ObjectMeta, Resource};
 use serde::{Deserialize, Serialize};
 
 use super::tenant::Notice;
+use crate::checks;
 use crate::finding::{Finding, ObjectRef, Severity};
 use crate::format::{agree, count, time};
 use crate::model::own::OWN_NAME;
@@ -19,6 +20,8 @@ const MAX_COMMAND: usize = 1024;
 const MAX_RESOURCES: usize = 5;
 /// The id of the result that counts the findings for which there is no room.
 pub const OMITTED: &str = "omitted";
+/// Worst first.
+pub const SEVERITIES: [&str; 5] = ["critical", "high", "medium", "low", "info"];
 
 /// Typed, because the reflector holds every report, and untyped JSON takes several times the memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +40,8 @@ pub struct ReportResult {
     pub source: String,
     pub policy: String,
     pub rule: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub category: String,
     pub result: String,
     pub severity: String,
     pub message: String,
@@ -62,6 +67,10 @@ pub struct Timestamp {
 #[serde(default)]
 pub struct Properties {
     pub id: String,
+    /// Policy Reporter announces a result whenever this is new, and without it at each new wording.
+    /// It also keys its database by it, so no two reports may share one.
+    #[serde(rename = "resultID", skip_serializing_if = "String::is_empty")]
+    pub result_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,13 +85,14 @@ pub struct Properties {
 }
 
 impl ReportResult {
-    pub fn new(finding: &Finding, notice: &Notice) -> Self {
-        // Older CRDs know neither `critical` nor `info`.
+    /// For the report of that namespace, or with an empty one for the cluster's.
+    pub fn new(namespace: &str, finding: &Finding, notice: &Notice) -> Self {
         let (result, severity) = match finding.severity {
-            Severity::Critical => ("fail", "high"),
+            Severity::Critical => ("fail", "critical"),
             Severity::Warning => ("fail", "medium"),
-            Severity::Info => ("warn", "low"),
+            Severity::Info => ("warn", "info"),
         };
+        let category = checks::descriptor(finding.check).map(|check| check.category());
         let (message, has_fix) = message(notice, MAX_MESSAGE);
         let command =
             notice.command.clone().filter(|command| has_fix && command.len() <= MAX_COMMAND);
@@ -90,6 +100,7 @@ impl ReportResult {
             source: OWN_NAME.to_owned(),
             policy: finding.check.to_owned(),
             rule: finding.reason.to_owned(),
+            category: category.unwrap_or_default().to_owned(),
             result: result.to_owned(),
             severity: severity.to_owned(),
             message,
@@ -97,6 +108,11 @@ impl ReportResult {
             timestamp: Some(Timestamp { seconds: finding.since.timestamp(), nanos: 0 }),
             properties: Properties {
                 id: finding.id.clone(),
+                // With its severity, or a target that takes only critical results would miss a rise.
+                result_id: result_id(
+                    namespace,
+                    &format!("{}.{}", finding.id, finding.severity.name()),
+                ),
                 count: notice.count.map(|count| count.to_string()),
                 destructive: command.as_ref().map(|_| finding.fix.destructive.to_string()),
                 command,
@@ -107,7 +123,7 @@ impl ReportResult {
         }
     }
 
-    pub fn omitted(total: u64) -> Self {
+    pub fn omitted(namespace: &str, total: u64) -> Self {
         let message = format!(
             "{} {} left out of this report, which has room only for the worst. `plumbline check` lists them all.",
             count(total, "more finding"),
@@ -115,6 +131,7 @@ impl ReportResult {
         );
         let properties = Properties {
             id: OMITTED.to_owned(),
+            result_id: result_id(namespace, OMITTED),
             count: Some(total.to_string()),
             ..Properties::default()
         };
@@ -123,11 +140,21 @@ impl ReportResult {
             policy: OWN_NAME.to_owned(),
             rule: OMITTED.to_owned(),
             result: "skip".to_owned(),
-            severity: "low".to_owned(),
+            severity: "info".to_owned(),
             message,
             properties,
             ..Self::default()
         }
+    }
+
+    /// For the older CRDs, which know neither `critical` nor `info`.
+    pub fn with_older_severity(&self) -> Self {
+        let severity = match &*self.severity {
+            "critical" => "high",
+            "info" => "low",
+            other => other,
+        };
+        Self { severity: severity.to_owned(), ..self.clone() }
     }
 
     pub fn id(&self) -> &str {
@@ -153,6 +180,11 @@ impl Report {
         let (api_version, kind) = (api.api_version.clone(), api.kind.clone());
         Self { api_version, kind, metadata, summary: summary.into(), results }
     }
+}
+
+fn result_id(namespace: &str, result: &str) -> String {
+    let dot = if namespace.is_empty() { "" } else { "." };
+    format!("{OWN_NAME}.{result}{dot}{namespace}")
 }
 
 pub fn reference(object: &ObjectRef) -> ObjectReference {

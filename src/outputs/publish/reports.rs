@@ -41,6 +41,8 @@ struct Collection {
     list_failure: watch::Receiver<Option<RequestError>>,
     /// By namespace. `None` until the first list is in.
     progress: Option<HashMap<String, Progress>>,
+    /// The server has refused `critical` or `info`.
+    has_older_crd: bool,
     /// Dropping it ends the watch.
     _watching: JoinSet<()>,
 }
@@ -110,7 +112,15 @@ impl Collection {
         let reports = reports_in(connection, &api.resource, namespace);
         watching.spawn(reflect(reports, writer, failures, connection.settings.longest_backoff));
         let (api, namespace) = (api.clone(), namespace.to_owned());
-        Self { api, namespace, store, list_failure, progress: None, _watching: watching }
+        Self {
+            api,
+            namespace,
+            store,
+            list_failure,
+            progress: None,
+            has_older_crd: false,
+            _watching: watching,
+        }
     }
 
     fn permission(&self) -> Permission {
@@ -171,6 +181,9 @@ impl Collection {
             }
             let before = stored.as_ref().map_or(&[][..], |report| &report.results);
             let wanted = wanted.map_or(&[][..], Vec::as_slice);
+            let older = (self.has_older_crd)
+                .then(|| Vec::from_iter(wanted.iter().map(ReportResult::with_older_severity)));
+            let wanted = older.as_deref().unwrap_or(wanted);
             let (results, own_results) =
                 progress.own_results.merge(before, wanted, &plan.visibility, connection.now());
             if results == before {
@@ -178,6 +191,10 @@ impl Collection {
                 continue;
             }
             let outcome = store(connection, api, &namespace, stored.as_deref(), results).await;
+            if outcome == Err(RequestError::UnknownSeverity) && !self.has_older_crd {
+                self.has_older_crd = true;
+                return false;
+            }
             progress.note(outcome.clone().map(|()| own_results));
             writes += 1;
             if writes >= MAX_WRITES_PER_ROUND || progress.failure.is_some() {

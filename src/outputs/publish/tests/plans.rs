@@ -143,3 +143,19 @@ fn messages_stay_out_if_the_config_says_so() {
         assert_eq!(published.contains("canary"), is_shown, "{published}");
     }
 }
+
+#[test]
+fn a_finding_in_several_reports_has_its_category_and_another_result_id_in_each() {
+    let mut world = World::new();
+    let owner = world.put(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "owner"));
+    for address in ["a/child", "b/child"] {
+        world.put(&leaking(&config_map(address), &owner));
+    }
+    world.wait(120.0);
+    let (id, plan) = (world.snapshot().findings[0].id.clone(), world.plan());
+    for (namespace, end) in [("", ""), ("a", ".a"), ("b", ".b")] {
+        let result = json!(plan.reports[namespace][0]);
+        assert_eq!(result["properties"]["resultID"], format!("plumbline.{id}.warning{end}"));
+        assert_eq!(result["category"], "Ownership");
+    }
+}

@@ -17,7 +17,7 @@ fn result(id: &str, change: impl FnOnce(&mut Finding)) -> ReportResult {
     let object = ObjectRef::new("example.com/v1", "Widget", "shop", id);
     let mut finding = Finding { id: id.to_owned(), object, ..Finding::default() };
     change(&mut finding);
-    ReportResult::new(&finding, &Notice::unabridged(&finding))
+    ReportResult::new("shop", &finding, &Notice::unabridged(&finding))
 }
 
 fn results(ids: &[&str]) -> Vec<ReportResult> {
@@ -166,7 +166,7 @@ fn changing_figures_are_written_once_a_minute_and_a_new_severity_at_once() {
     }
     assert_eq!(writes, 10);
     stage.replicas[0].wanted = vec![result("x", |finding| finding.severity = Severity::Critical)];
-    assert_eq!((stage.run(5), &*stage.stored[0].severity), (1, "high"));
+    assert_eq!((stage.run(5), &*stage.stored[0].severity), (1, "critical"));
 }
 
 #[test]
@@ -179,4 +179,25 @@ fn restarts_that_can_remove_nothing_do_not_grow_a_report_without_end() {
     }
     assert_eq!(stage.stored.len(), MAX_MERGED);
     assert_eq!(stage.ids().iter().filter(|id| id.starts_with("4-")).count(), MAX_RESULTS);
+}
+
+#[test]
+fn a_result_is_new_to_policy_reporter_only_when_its_severity_changes() {
+    let id = |change: fn(&mut Finding)| result("x", change).properties.result_id;
+    assert_eq!(id(|_| ()), id(|finding| (finding.count, finding.summary) = (30, "anew".into())));
+    assert_ne!(id(|_| ()), id(|finding| finding.severity = Severity::Critical));
+}
+
+#[test]
+fn the_worst_come_first_with_the_severities_of_either_crd() {
+    let of = |id, severity| result(id, |finding| finding.severity = severity);
+    let all =
+        vec![of("a", Severity::Info), of("b", Severity::Warning), of("c", Severity::Critical)];
+    let older = all.iter().map(ReportResult::with_older_severity).collect();
+    for (wanted, names) in
+        [(all, ["critical", "medium", "info"]), (older, ["high", "medium", "low"])]
+    {
+        let stored = Stage::new([wanted]).stored;
+        assert_eq!(Vec::from_iter(stored.iter().map(|result| &result.severity)), names);
+    }
 }
