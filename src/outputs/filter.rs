@@ -11,9 +11,8 @@ use crate::finding::descriptor::Descriptor;
 use crate::finding::{Finding, Severity};
 use crate::k8s::clock::CLOCK_SKEW;
 use crate::model::time::Wall;
+use crate::outputs::names::{CLUSTER_SCOPED, Names};
 
-/// As a `namespace`, it picks the findings about cluster-scoped objects. No namespace has this name.
-pub const CLUSTER_SCOPED: &str = "(cluster)";
 pub const MAX_LIMIT: usize = 1000;
 const MAX_VALUES: usize = 100;
 const MAX_WORDS: usize = 20;
@@ -140,30 +139,38 @@ impl Filter {
             && self.has_words_of(finding)
     }
 
+    /// What it asks of a finding's [`Names`], and the rest of it.
+    pub fn split(&self) -> (Self, Self) {
+        let mut rest = self.clone();
+        let of_names = Self {
+            namespaces: std::mem::take(&mut rest.namespaces),
+            labels: std::mem::take(&mut rest.labels),
+            words: std::mem::take(&mut rest.words),
+            ..Self::default()
+        };
+        (of_names, rest)
+    }
+
     fn has_words_of(&self, finding: &Finding) -> bool {
         if self.words.is_empty() {
             return true;
         }
-        let searched = searched_words(finding);
+        let searched = searched_words(finding, &Names::of([finding]));
         self.words.iter().all(|word| searched.contains(word))
     }
 }
 
 /// What `q` searches: each word once, in lower case. The second line has the words that only the
 /// cause has, since that may quote a controller's message.
-pub fn searched_words(finding: &Finding) -> String {
-    let Finding { id, check, reason, object, summary, short_cause, .. } = finding;
-    let object = object.to_string();
-    let actors = finding.actors.iter().flat_map(|actor| {
-        [&actor.user, &actor.impersonating, &actor.manager, &actor.user_agent, &actor.workload]
-    });
-    let names = [id, &object, summary, short_cause]
+pub fn searched_words(finding: &Finding, names: &Names) -> String {
+    let Finding { id, check, reason, summary, short_cause, .. } = finding;
+    let names = [id, summary, short_cause]
         .into_iter()
-        .chain(&finding.namespaces)
-        .chain(finding.labels.values())
-        .chain(finding.related.iter().map(|related| &related.object.name))
-        .chain(actors.flatten())
+        .chain(&names.objects)
+        .chain(names.namespaces.iter().filter(|namespace| *namespace != CLUSTER_SCOPED))
+        .chain(&names.actors)
         .map(String::as_str)
+        .chain(names.label_pairs().map(|(_, value)| value))
         .chain([*check, *reason]);
     let first: BTreeSet<String> = names.flat_map(str::split_whitespace).map(lower_case).collect();
     let first = Vec::from_iter(first).join(" ");

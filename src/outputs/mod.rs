@@ -7,6 +7,7 @@ pub mod json;
 pub mod junit;
 pub mod markdown;
 pub mod metrics;
+pub mod names;
 pub mod page;
 mod phrases;
 pub mod publish;

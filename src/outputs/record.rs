@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::finding::{Actor, ChangeKind, EndReason, Evidence, Finding, Severity};
 use crate::model::time::Wall;
 use crate::outputs::filter::Filter;
+use crate::outputs::names::Names;
 
 /// The findings of one snapshot, joined with the history. A call may block for a few seconds.
 pub trait Records {
@@ -16,7 +17,7 @@ pub trait Records {
     fn status(&self) -> Option<HistoryStatus>;
 
     /// The page that the filter's `limit` and `offset` ask for: the snapshot's findings, worst
-    /// first, then one finding for each stored episode, newest first.
+    /// first, then one finding for each stored episode, the latest end first.
     fn list(&self, filter: &Filter) -> Result<Listing, Unavailable>;
 
     /// Counts all that the filter picks in `buckets` spans of `step`, of which the first begins at `from`.
@@ -27,6 +28,9 @@ pub trait Records {
         step: Duration,
         buckets: usize,
     ) -> Result<Vec<Bucket>, Unavailable>;
+
+    /// The namespaces and teams of the stored episodes that the filter picks.
+    fn namespaces_and_teams(&self, filter: &Filter) -> Result<Names, Unavailable>;
 
     /// `None` for an id that neither the snapshot nor the history has.
     fn record(&self, id: &str) -> Result<Option<Record>, Unavailable>;
@@ -73,9 +77,12 @@ pub struct Bucket {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// As it is now, or as it was when it last ended.
+    /// As it is now, or once it has ended, as it was at its largest.
     #[serde(flatten)]
     pub finding: Arc<Finding>,
+    /// What the same episode had at other times.
+    #[serde(skip_serializing_if = "Names::is_empty")]
+    pub also_had: Names,
     /// Oldest first.
     pub episodes: Vec<Episode>,
     /// Earlier episodes that are stored, and that a list with `q=ID` gives.

@@ -15,7 +15,7 @@ mod layers;
 mod ledger;
 pub mod objects;
 mod outputs;
-mod restarts;
+pub mod restarts;
 mod runbooks;
 mod source;
 pub mod stage;

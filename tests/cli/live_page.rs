@@ -171,7 +171,7 @@ fn an_open_tab_follows_the_cluster_and_says_when_it_cannot() {
     browser.assert_legible("history");
     browser.click("a[href*='state=ended']");
     wait_for_text(&browser, "h1", "History: 1 finding");
-    browser.click(".chart a");
+    browser.click(".chart svg a");
     wait_until("the column's span", || {
         browser.evaluate("location.search.includes('until=')") == true
     });

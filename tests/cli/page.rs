@@ -4,7 +4,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use plumbline_lab::{Finding, Query, Response, Scratch, Value, http_agent, wait_until};
 
-use crate::cli::support::browser::{Browser, ENTER};
+use crate::cli::support::browser::{Browser, ENTER, TAB};
 use crate::cli::support::{HOSTILE, STAGED, dump, held, serve};
 use crate::support::{items, text};
 
@@ -105,6 +105,78 @@ fn the_keyboard_alone_gets_from_the_list_to_a_copied_fix_and_the_runbook() {
     browser.tab_to("main a[href*=runbooks]");
     browser.press(ENTER);
     assert_eq!(shows(&browser, ".prose h1", 1), ["PlumblineStuckDeletion"]);
+    assert_eq!(browser.console_errors(), [] as [Value; 0]);
+}
+
+/// From now on the page's own updates get their answers through this function of the markup.
+fn edit_updates(browser: &Browser, edit: &str) {
+    browser.evaluate(&format!(
+        "void (real => window.fetch = async (...request) =>
+            new Response(({edit})(await (await real(...request)).text())))(fetch)"
+    ));
+}
+
+#[test]
+fn the_button_no_longer_says_copied_once_the_command_has_changed() {
+    let browser = visit(&finding("stuck-deletion").1);
+    browser.click(".command button");
+    wait_until("the copy", || browser.texts(".command button") == ["Copied"]);
+    edit_updates(&browser, "page => page.replace('Coverage<', 'Updated<')");
+    wait_until("an update", || browser.texts("#coverage-title") == ["UPDATED"]);
+    assert_eq!(browser.texts(".command button"), ["Copied"]);
+    edit_updates(&browser, "page => page.replace('<pre><code>', '$&another ')");
+    wait_until("the new command", || browser.texts(".command code")[0].starts_with("another"));
+    assert_eq!(browser.texts(".command button:focus"), ["Copy"]);
+}
+
+#[test]
+fn the_banner_never_covers_what_has_the_focus() {
+    let browser = visit(&STAGED.daemon.url());
+    let is_in_sight =
+        "(({x, y}) => document.activeElement.contains(document.elementFromPoint(x + 2, y + 5)))(
+        document.activeElement.getClientRects()[0])";
+    browser.tab_to(".finding:nth-of-type(3) h2 a");
+    browser.evaluate("document.activeElement.scrollIntoView()");
+    edit_updates(&browser, "() => 'not the page'");
+    wait_until("the banner", || !browser.visible_texts("#lost").is_empty());
+    wait_until("the focus to show", || browser.evaluate(is_in_sight) == true);
+    // The next link is under the banner when it gets the focus.
+    browser.evaluate("scrollBy(0, document.querySelector('.finding:nth-of-type(4) a').getBoundingClientRect().y - 80)");
+    browser.press(TAB);
+    assert_eq!(browser.evaluate(is_in_sight), true);
+}
+
+#[test]
+fn the_keyboard_alone_picks_a_column_of_the_chart_or_skips_it_and_clears_the_span() {
+    let browser = visit(&format!("{}/?state=all", STAGED.daemon.url()));
+    browser.tab_to(".chart .skip");
+    browser.press(ENTER);
+    browser.press(TAB);
+    assert_eq!(browser.texts(".episode a:focus").len(), 1);
+
+    // These began just now, so their first column does not leave the axis.
+    browser.open(&format!("{}/?state=all&check=force-delete", STAGED.daemon.url()));
+    browser.tab_to(".chart svg a");
+    browser.screenshot("column");
+    browser.press(ENTER);
+    wait_until("the span", || browser.texts(".applied").concat().contains(" UTC, until 20"));
+    browser.tab_to(".applied a");
+    browser.press(ENTER);
+    wait_until("the whole history", || browser.evaluate("location.search") == "?state=all");
+}
+
+#[test]
+fn five_hundred_findings_with_the_longest_names_stay_legible() {
+    let folder = Scratch::new();
+    let longest = |number| held(&format!("{number:x<253}"), &format!("example.com/hold-{number}"));
+    let (_process, url) = serve(&folder, &[&dump(&folder, "dump.json", (0..500).map(longest))]);
+    let browser = visit(&url);
+    assert_eq!(browser.texts(".pages span"), ["1–100 of 500"; 2]);
+    browser.assert_legible("long-names");
+    let link = browser.evaluate("document.querySelector('.finding h2 a').href");
+    browser.open(&format!("{}/", text(&link)));
+    assert_eq!(browser.evaluate("location.href"), link);
+    browser.assert_legible("long-name");
     assert_eq!(browser.console_errors(), [] as [Value; 0]);
 }
 

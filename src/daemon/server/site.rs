@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::header::LOCATION;
 use http::request::Parts;
 use http::{Method, StatusCode};
 use prometheus::{Registry, TextEncoder};
@@ -151,7 +152,11 @@ fn other_route(view: &View, path: &str, query: &str) -> Response<Vec<u8>> {
     let Some(page) = page::route(view.snapshot, view, path, query) else {
         return text(StatusCode::NOT_FOUND, "not found");
     };
-    with_type(StatusCode::from_u16(page.status).unwrap_or_default(), page.content_type, page.body)
+    let status = StatusCode::from_u16(page.status).unwrap_or_default();
+    let mut response = with_type(status, page.content_type, page.body);
+    let location = page.location.and_then(|location| location.try_into().ok());
+    response.headers_mut().extend(location.map(|location| (LOCATION, location)));
+    response
 }
 
 /// Whether the engine still publishes snapshots. It counts silence from the first probe that

@@ -63,6 +63,8 @@ async fn only_metrics_are_public(page: SocketAddr, metrics: SocketAddr, id: &str
             assert_eq!(get(page, path, host).await.0, status, "{path} {host}");
         }
     }
+    let (status, answer) = get(page, &format!("{finding}/"), LOCALHOST).await;
+    assert!(status == 308 && answer.contains(&format!("location: ../{id}\r\n")), "{answer}");
     for browser in ["user-agent: Mozilla/5.0", "accept-language: en"] {
         for (host, status) in [(LOCALHOST, 200), (FOREIGN, 403)] {
             assert_eq!(get(page, "/metrics", &format!("{host}\r\n{browser}")).await.0, status);

@@ -16,6 +16,7 @@ mod rows;
 mod salvage;
 mod schema;
 mod store;
+mod stored;
 mod summary;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,8 @@
 //! Reads the stored findings. A filter's values reach SQLite only as bound parameters.
 
 use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
@@ -9,16 +11,20 @@ use rusqlite::{Connection, Row, params_from_iter};
 
 use super::error::Result;
 use super::rows::{self, QUOTES_UNMASKED, RowId};
-use super::schema::member;
+use super::schema::{member, members};
+use super::stored::Stored;
 use crate::checkpoint::Parts;
 use crate::engine::ledger::Tracked;
 use crate::finding::{Evidence, Finding, Severity};
-use crate::outputs::filter::{CLUSTER_SCOPED, Filter, State, searched_words};
+use crate::outputs::filter::{Filter, State, searched_words};
+use crate::outputs::names::{self, CLUSTER_SCOPED, Names};
 use crate::outputs::record::{Episode, Listing, Record};
 
 /// In one record.
 const MAX_EPISODES: i64 = 200;
 const MAX_CHANGES: usize = 200;
+/// Of namespaces, and of teams, for a menu. Those that were recorded last are kept.
+const MAX_CHOICES: usize = 2000;
 const WITHHELD: &str =
     "The full cause is withheld: it was recorded before evidence.messages was false.";
 
@@ -59,24 +65,30 @@ impl Reading<'_> {
             Ok((name, row.get_ref(1)?.as_bytes()?.to_vec()))
         })?;
         let mut open = self.database.prepare("SELECT episode FROM episodes WHERE ended IS NULL")?;
-        let firing = open.query_and_then([], |row| self.stored(row.get(0)?))?;
+        let firing = open
+            .query_and_then([], |row| Ok(self.stored(row.get(0)?)?.map(|stored| stored.tracked)))?;
         Ok(Restored {
             checkpoint: parts.collect::<Result<_>>()?,
             firing: firing.filter_map(Result::transpose).collect::<Result<_>>()?,
         })
     }
 
+    /// What has not ended comes first, then the latest end.
     pub fn list(&self, selection: &Selection, offset: usize, limit: usize) -> Result<Listing> {
-        let (mut total, mut page) = (0, Vec::<i64>::new());
-        self.scan(selection, "episode", |row| {
-            if total >= offset && page.len() < limit {
-                page.push(row.get(0)?);
+        let (mut total, mut latest) = (0, BinaryHeap::<Reverse<(i64, i64)>>::new());
+        self.scan(Conditions::of(selection)?, "ended, episode", |row| {
+            let ended: Option<i64> = row.get(0)?;
+            let place = Reverse((ended.unwrap_or(i64::MAX), row.get(1)?));
+            if latest.len() < offset.saturating_add(limit) {
+                latest.push(place);
+            } else if let Some(mut last) = latest.peek_mut().filter(|last| place < **last) {
+                *last = place;
             }
             total += 1;
             Ok(())
         })?;
         let mut findings = Vec::new();
-        for episode in page {
+        for Reverse((_, episode)) in latest.into_sorted_vec().into_iter().skip(offset) {
             match self.finding(episode)? {
                 Some(finding) => findings.push(Arc::new(finding)),
                 None => total -= 1,
@@ -86,7 +98,7 @@ impl Reading<'_> {
     }
 
     pub fn spans(&self, selection: &Selection, mut visit: impl FnMut(Span)) -> Result<()> {
-        self.scan(selection, "since, ended, severity", |row| {
+        self.scan(Conditions::of(selection)?, "since, ended, severity", |row| {
             let severity = match row.get_ref(2)?.as_bytes()? {
                 b"critical" => Severity::Critical,
                 b"info" => Severity::Info,
@@ -97,18 +109,47 @@ impl Reading<'_> {
         })
     }
 
-    /// Newest first. The words are searched here, because SQLite's `instr` takes several times as long.
+    /// The ids of the episodes that have not ended, and that have had what the filter asks for.
+    pub fn open_ids(&self, filter: &Filter) -> Result<BTreeSet<String>> {
+        let mut ids = BTreeSet::new();
+        self.scan(Conditions::of_open(filter)?, "id", |row| {
+            ids.insert(String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into_owned());
+            Ok(())
+        })?;
+        Ok(ids)
+    }
+
+    pub fn namespaces_and_teams(&self, selection: &Selection) -> Result<Names> {
+        let mut columns: [BTreeSet<Vec<u8>>; 2] = Default::default();
+        self.scan(Conditions::of(selection)?, "namespaces, labels", |row| {
+            for (column, seen) in columns.iter_mut().enumerate() {
+                for member in members(row.get_ref(column)?.as_bytes()?) {
+                    if seen.len() < MAX_CHOICES && !seen.contains(member) {
+                        seen.insert(member.to_vec());
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        let [namespaces, labels] = columns;
+        let namespaces = namespaces.iter().filter_map(|json| serde_json::from_slice(json).ok());
+        let labels = labels.iter().filter_map(|json| serde_json::from_slice(json).ok());
+        let labels = labels.map(|(name, value)| names::label((&name, &value)));
+        Ok(Names { namespaces: namespaces.collect(), labels: labels.collect(), ..Names::default() })
+    }
+
+    /// The last recorded first. The words are searched here, because SQLite's `instr` takes several
+    /// times as long.
     fn scan(
         &self,
-        selection: &Selection,
+        Conditions { index, clauses, values, words }: Conditions,
         columns: &str,
         mut visit: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
-        let wanted: Vec<Finder> = selection.filter.words.iter().map(Finder::new).collect();
+        let wanted: Vec<Finder> = words.iter().map(Finder::new).collect();
         let searched = if wanted.is_empty() { "" } else { ", episode, may_quote, words" };
-        let Conditions { clauses, values } = Conditions::of(selection)?;
         let mut query = self.database.prepare(&format!(
-            "SELECT {columns}{searched} FROM episodes NOT INDEXED WHERE {} ORDER BY episode DESC",
+            "SELECT {columns}{searched} FROM episodes {index} WHERE {} ORDER BY episode DESC",
             clauses.join(" AND ")
         ))?;
         let last = query.column_count() - 1;
@@ -131,12 +172,13 @@ impl Reading<'_> {
         }
         if quotes == QUOTES_UNMASKED && has_all(words) && !has_all(names()) {
             let masked = self.finding(row.get(last - 2)?)?;
-            return Ok(masked.is_some_and(|finding| has_all(searched_words(&finding).as_bytes())));
+            let words = masked.map(|finding| searched_words(&finding, &Names::of([&finding])));
+            return Ok(words.is_some_and(|words| has_all(words.as_bytes())));
         }
         Ok(has_all(words))
     }
 
-    fn stored(&self, episode: i64) -> Result<Option<Tracked>> {
+    fn stored(&self, episode: i64) -> Result<Option<Stored>> {
         let stored = rows::finding(self.database, episode)?;
         if stored.is_none() {
             self.damaged.borrow_mut().push(RowId::Episode(episode));
@@ -145,9 +187,10 @@ impl Reading<'_> {
     }
 
     fn finding(&self, episode: i64) -> Result<Option<Finding>> {
-        let Some(Tracked { finding, may_quote, .. }) = self.stored(episode)? else {
-            return Ok(None);
-        };
+        Ok(self.stored(episode)?.map(|stored| self.served(stored.tracked)))
+    }
+
+    fn served(&self, Tracked { finding, may_quote, .. }: Tracked) -> Finding {
         let mut finding = Arc::unwrap_or_clone(finding);
         // Only the snapshot knows whether a finding that has not ended is still firing.
         finding.stale |= finding.ended.is_none();
@@ -156,7 +199,7 @@ impl Reading<'_> {
             finding.evidence.iter_mut().for_each(cut_message);
             finding.unread_evidence.push(WITHHELD.to_owned());
         }
-        Ok(Some(finding))
+        finding
     }
 
     pub fn record(&self, id: &str) -> Result<Option<Record>> {
@@ -168,9 +211,12 @@ impl Reading<'_> {
         let mut record = Record::default();
         while let Some(row) = rows.next()? {
             let (episode, may_quote) = (row.get(0)?, row.get(1)?);
-            let Some(finding) = self.finding(episode)?.filter(|it| it.id == id) else { continue };
+            let stored = self.stored(episode)?.filter(|stored| stored.tracked.finding.id == id);
+            let Some(stored) = stored else { continue };
+            let finding = self.served(stored.tracked.clone());
             record.episodes.push(Episode::of(&finding));
             if record.episodes.len() == 1 {
+                record.also_had = stored.names().without(&Names::of([&finding]));
                 record.finding = Arc::new(finding);
             }
             record.changes_omitted += u64::from(row.get::<_, u32>(2)?);
@@ -214,15 +260,17 @@ fn cut_message(evidence: &mut Evidence) {
 }
 
 /// [`Filter::matches`] in SQL, apart from the words.
-#[derive(Default)]
-struct Conditions {
+struct Conditions<'a> {
+    /// How the table is to be read.
+    index: &'static str,
     clauses: Vec<String>,
     values: Vec<Value>,
+    words: &'a [String],
 }
 
-impl Conditions {
-    fn of(Selection { filter, in_snapshot }: &Selection) -> Result<Self> {
-        let mut all = Self::default();
+impl<'a> Conditions<'a> {
+    fn of(Selection { filter, in_snapshot }: &'a Selection) -> Result<Self> {
+        let mut all = Self::in_any_state(filter, "NOT INDEXED")?;
         let since = filter.since.map_or(i64::MIN, |since| since.timestamp());
         let mut states: Vec<(&str, Value)> = vec![("ended >= ?", since.into())];
         if filter.state == State::All && !filter.is_in_future {
@@ -230,6 +278,17 @@ impl Conditions {
             states.push((open, in_snapshot.clone().into()));
         }
         all.any_of(states);
+        Ok(all)
+    }
+
+    fn of_open(filter: &'a Filter) -> Result<Self> {
+        let mut all = Self::in_any_state(filter, "INDEXED BY episodes_by_end")?;
+        all.clauses.push("ended IS NULL".to_owned());
+        Ok(all)
+    }
+
+    fn in_any_state(filter: &'a Filter, index: &'static str) -> Result<Self> {
+        let mut all = Self { index, clauses: Vec::new(), values: Vec::new(), words: &filter.words };
         all.any_of(filter.until.map(|until| ("since <= ?", until.timestamp().into())));
         all.any_of(filter.checks.iter().map(|check| ("check_name = ?", text(check))));
         all.any_of(

@@ -1,14 +1,19 @@
 //! A finding and a change, to and from their rows. What comes back is intact and masked.
 
+use std::sync::Arc;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 use super::schema::{Unsealed, member, seal, unseal};
+use super::stored::Stored;
 use crate::engine::ledger::Tracked;
 use crate::finding::{Evidence, Finding};
 use crate::model::masking::masked;
 use crate::outputs::filter::searched_words;
+use crate::outputs::names::{CLUSTER_SCOPED, Names};
 use crate::outputs::record::Change;
 
 /// The values of `may_quote` other than 0. Only release 0.1.0 wrote the first.
@@ -22,22 +27,39 @@ pub enum RowId {
     Change(i64),
 }
 
+/// The column `finding`. Release 0.1.0 writes only the finding's own fields, and ignores the others.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Document {
+    #[serde(flatten)]
+    finding: Arc<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    largest: Option<Arc<Finding>>,
+    #[serde(default, skip_serializing_if = "Names::is_empty")]
+    also_had: Names,
+}
+
 /// `None` if it is damaged.
-pub fn finding(database: &Connection, episode: i64) -> Result<Option<Tracked>> {
+pub fn finding(database: &Connection, episode: i64) -> Result<Option<Stored>> {
     let mut query = database.prepare(
         "SELECT finding, basis, may_quote, id FROM findings JOIN episodes USING (episode)
          WHERE episode = ?",
     )?;
     let read = |row: &rusqlite::Row| {
         let bytes = |column| row.get_ref(column).ok()?.as_bytes().ok();
-        let Unsealed::<Finding> { value: mut finding, lacks_checksum } =
+        let Unsealed { value: Document { mut finding, largest, also_had }, lacks_checksum } =
             unseal(bytes(0)?, &context(episode, bytes(1)?))?;
         if lacks_checksum {
+            let finding = Arc::make_mut(&mut finding);
             mask([&mut finding.summary, &mut finding.cause], &mut finding.evidence);
         }
         let is_in_place = finding.id.as_bytes() == bytes(3)?;
         let (basis, may_quote) = (serde_json::from_slice(bytes(1)?).ok()?, row.get(2).ok()?);
-        is_in_place.then(|| Tracked { finding: finding.into(), basis, may_quote })
+        is_in_place.then(|| Stored {
+            tracked: Tracked { finding, basis, may_quote },
+            largest,
+            also_had,
+        })
     };
     Ok(query.query_row([episode], |row| Ok(read(row))).optional()?.flatten())
 }
@@ -46,9 +68,12 @@ pub fn finding(database: &Connection, episode: i64) -> Result<Option<Tracked>> {
 pub fn put_finding(
     database: &Connection,
     episode: Option<i64>,
-    Tracked { finding, basis, may_quote }: &Tracked,
+    stored: Stored,
     ended: Option<i64>,
 ) -> Result<i64> {
+    let names = stored.names();
+    let Stored { tracked: Tracked { finding, basis, may_quote }, largest, also_had } = stored;
+    let namespaces = names.namespaces.iter().filter(|namespace| *namespace != CLUSTER_SCOPED);
     database.execute(
         "INSERT INTO episodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
          ON CONFLICT DO UPDATE SET ended = ?3, severity = ?4, is_cluster_scoped = ?6,
@@ -59,20 +84,21 @@ pub fn put_finding(
             ended,
             finding.severity.name(),
             finding.check,
-            finding.namespace.is_empty(),
-            if *may_quote { QUOTES_MASKED } else { 0 },
+            names.namespaces.contains(CLUSTER_SCOPED),
+            if may_quote { QUOTES_MASKED } else { 0 },
             finding.id,
-            finding.namespaces.iter().map(member).collect::<Result<String>>()?,
-            finding.labels.iter().map(member).collect::<Result<String>>()?,
-            searched_words(finding),
+            namespaces.map(member).collect::<Result<String>>()?,
+            names.label_pairs().map(member).collect::<Result<String>>()?,
+            searched_words(&finding, &names),
         ],
     )?;
     let episode = episode.unwrap_or(database.last_insert_rowid());
-    let basis = serde_json::to_string(basis)?;
+    let basis = serde_json::to_string(&basis)?;
+    let document = Document { finding, largest, also_had };
     database.execute(
         "INSERT INTO findings (episode, basis, finding) VALUES (?1, ?2, ?3)
          ON CONFLICT DO UPDATE SET basis = ?2, finding = ?3",
-        (episode, &basis, seal(finding, &context(episode, basis.as_bytes()))?),
+        (episode, &basis, seal(&document, &context(episode, basis.as_bytes()))?),
     )?;
     Ok(episode)
 }

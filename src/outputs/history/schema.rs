@@ -232,6 +232,11 @@ pub fn member(value: impl Serialize) -> Result<String> {
     Ok(format!("\n{}\n", serde_json::to_string(&value)?))
 }
 
+/// The JSON of each [`member`] of a column.
+pub fn members(column: &[u8]) -> impl Iterator<Item = &[u8]> {
+    column.split(|byte| *byte == b'\n').filter(|member| !member.is_empty())
+}
+
 /// A stored record is a JSON object whose first field is a checksum, since SQLite does not notice a
 /// changed byte. Release 0.1.0 wrote none.
 const CHECKSUM_START: &str = r#"{"checksum":""#;

@@ -1,5 +1,6 @@
 //! Joins a snapshot, which alone knows what fires now, with the history, which knows the rest.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use crate::finding::snapshot::Snapshot;
 use crate::finding::{EndReason, Finding, Severity};
 use crate::model::time::Wall;
 use crate::outputs::filter::{Filter, State};
+use crate::outputs::names::Names;
 use crate::outputs::record::{
     Bucket, Episode, HistoryStatus, Listing, Record, Records, Unavailable,
 };
@@ -22,8 +24,19 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    fn current<'a>(&'a self, filter: &'a Filter) -> impl Iterator<Item = &'a Arc<Finding>> {
-        self.snapshot.findings.iter().filter(|finding| filter.matches(finding))
+    /// A query that reaches into the history also picks what fires by the names that it had earlier.
+    fn current(&self, filter: &Filter) -> Result<Vec<&Arc<Finding>>, Unavailable> {
+        let (of_names, rest) = filter.split();
+        let ids = match self.history {
+            Some(history) if filter.state == State::All && of_names != Filter::default() => {
+                history.query(move |reading| reading.open_ids(&of_names))?
+            }
+            _ => BTreeSet::new(),
+        };
+        let is_picked = |finding: &&Arc<Finding>| {
+            if ids.contains(&finding.id) { &rest } else { filter }.matches(finding)
+        };
+        Ok(self.snapshot.findings.iter().filter(is_picked).collect())
     }
 
     /// `None` if the snapshot has all that the filter can pick.
@@ -44,7 +57,7 @@ impl Records for View<'_> {
         let stored = self.stored(filter);
         let limit =
             filter.limit.unwrap_or(if stored.is_some() { DEFAULT_LIMIT } else { usize::MAX });
-        let current: Vec<&Arc<Finding>> = self.current(filter).collect();
+        let current = self.current(filter)?;
         let page = current.iter().copied().skip(filter.offset).take(limit).cloned();
         let mut listing = Listing { findings: page.collect(), total: current.len() };
         if let Some((history, selection)) = stored {
@@ -73,7 +86,7 @@ impl Records for View<'_> {
                 Ok(timeline)
             })?;
         }
-        for finding in self.current(filter) {
+        for finding in self.current(filter)? {
             let ended = finding.ended.map(|ended| ended.timestamp());
             timeline.add(Span {
                 since: finding.since.timestamp(),
@@ -82,6 +95,13 @@ impl Records for View<'_> {
             });
         }
         Ok(timeline.buckets)
+    }
+
+    fn namespaces_and_teams(&self, filter: &Filter) -> Result<Names, Unavailable> {
+        let Some(history) = self.history else { return Ok(Names::default()) };
+        // The snapshot's findings too, for the namespaces and teams that they have lost.
+        let selection = Selection { filter: filter.clone(), in_snapshot: "[]".to_owned() };
+        history.query(move |reading| reading.namespaces_and_teams(&selection))
     }
 
     fn record(&self, id: &str) -> Result<Option<Record>, Unavailable> {
@@ -94,15 +114,16 @@ impl Records for View<'_> {
         // A failing disk must not hide what is firing.
         let mut record = stored.ok().flatten().unwrap_or_default();
         if current.ignored_because.is_none() {
-            record
-                .episodes
+            let same = (record.episodes)
                 .pop_if(|episode| episode.ended.is_none() || episode.since == current.since);
+            let had = same.map(|_| Names::of([&*record.finding]).with(record.also_had));
+            record.also_had = had.unwrap_or_default().without(&Names::of([&**current]));
             record.episodes.push(Episode::of(current));
             record.finding = current.clone();
         } else if record.finding.ended_because == Some(EndReason::Ignored) {
             Arc::make_mut(&mut record.finding).ignored_because.clone_from(&current.ignored_because);
         } else {
-            record.finding = current.clone();
+            (record.finding, record.also_had) = (current.clone(), Names::default());
         }
         Ok(Some(record))
     }

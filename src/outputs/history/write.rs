@@ -9,9 +9,10 @@ use super::error::Result;
 use super::queue::{Batch, Entry};
 use super::rows::{self, QUOTES_UNMASKED, RowId};
 use super::schema::number;
+use super::stored::Stored;
 use super::summary::{Counts, Summary};
 use crate::config::Config;
-use crate::engine::ledger::{Tracked, Transition};
+use crate::engine::ledger::Transition;
 use crate::finding::{ChangeKind, EndReason};
 use crate::model::time::Wall;
 use crate::outputs::record::Change;
@@ -106,7 +107,16 @@ impl Writing<'_> {
         {
             return Ok(());
         }
-        let episode = self.put(open.map(|(episode, _)| episode), tracked)?;
+        let episode = open.map(|(episode, _)| episode);
+        let stored =
+            match episode.map(|episode| rows::finding(self.database, episode)).transpose()? {
+                Some(Some(earlier)) => earlier.followed_by(tracked.clone()),
+                absent_or_damaged => {
+                    self.summary.count_lost(absent_or_damaged.is_some().into());
+                    Stored::new(tracked.clone())
+                }
+            };
+        let episode = self.put(episode, stored)?;
         self.summary.counts.open += i64::from(finding.ended.is_none()) - i64::from(open.is_some());
         self.summary.counts.ended += i64::from(finding.ended.is_some());
         kind.map_or(Ok(()), |kind| self.add_change(episode, &Change::of(finding, kind, *at)))
@@ -124,14 +134,14 @@ impl Writing<'_> {
         Ok(Some((episode, since)))
     }
 
-    fn put(&self, episode: Option<i64>, tracked: &Tracked) -> Result<i64> {
+    fn put(&self, episode: Option<i64>, stored: Stored) -> Result<i64> {
         let correction = self.summary.clock.correction().num_seconds();
-        let ended = tracked.finding.ended.map(|ended| ended.timestamp() + correction);
-        rows::put_finding(self.database, episode, tracked, ended)
+        let ended = stored.tracked.finding.ended.map(|ended| ended.timestamp() + correction);
+        rows::put_finding(self.database, episode, stored, ended)
     }
 
     /// Removes it if it is damaged.
-    fn stored(&mut self, episode: i64) -> Result<Option<Tracked>> {
+    fn stored(&mut self, episode: i64) -> Result<Option<Stored>> {
         let stored = rows::finding(self.database, episode)?;
         if stored.is_none() {
             self.lose(RowId::Episode(episode))?;
@@ -147,9 +157,10 @@ impl Writing<'_> {
         because: Option<EndReason>,
         detail: Option<String>,
     ) -> Result<()> {
-        let Some(mut tracked) = self.stored(episode)? else { return Ok(()) };
+        let Some(stored) = self.stored(episode)? else { return Ok(()) };
+        let mut tracked = stored.tracked.clone();
         tracked.end(at, because, detail);
-        self.put(Some(episode), &tracked)?;
+        self.put(Some(episode), stored.followed_by(tracked.clone()))?;
         self.summary.counts.open -= 1;
         self.summary.counts.ended += 1;
         self.add_change(episode, &Change::of(&tracked.finding, ChangeKind::Ended, at))
@@ -185,9 +196,9 @@ impl Writing<'_> {
         );
         let episodes = self.numbers(&query, (last, MAX_MASKED))?;
         for episode in &episodes {
-            if let Some(tracked) = self.stored(*episode)? {
-                let ended = tracked.finding.ended.map(|ended| ended.timestamp());
-                rows::put_finding(self.database, Some(*episode), &tracked, ended)?;
+            if let Some(stored) = self.stored(*episode)? {
+                let ended = stored.tracked.finding.ended.map(|ended| ended.timestamp());
+                rows::put_finding(self.database, Some(*episode), stored, ended)?;
                 self.mask_changes(*episode)?;
             }
         }

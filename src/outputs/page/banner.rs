@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::empty_list;
+use super::markup::with_code;
 use super::times::{between, clock};
 use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
@@ -125,7 +126,7 @@ impl Banner {
         let explanation = html! {
             (known) " Plumbline cannot read " (printable(&phrases::place(gap)))
             @if let Some(since) = gap.since { " since " (clock(since)) }
-            ": " (printable(&gap.detail)) "."
+            ": " (with_code(&gap.detail)) "."
         };
         Some(Self::new("Its type cannot be seen", UNSURE, explanation))
     }

@@ -2,15 +2,46 @@
 
 use maud::{Markup, html};
 
-use super::times::{between, clock};
+use super::markup::folded;
+use super::times::{clock, lasted};
 use crate::finding::{ChangeKind, Finding};
 use crate::format;
+use crate::outputs::names::Names;
 use crate::outputs::record::{Change, Record};
 use crate::outputs::{phrases, printable};
+
+/// For an ended finding whose last state is not the one that is shown.
+pub fn size_at_end(record: &Record) -> Markup {
+    let end = record.changes.last().filter(|change| change.kind == ChangeKind::Ended);
+    let largest = record.finding.count;
+    html! {
+        @if let Some(end) = end.filter(|end| record.finding.ended.is_some() && end.count < largest) {
+            p.caveat #largest {
+                span.tag { "at its largest" } " Its count was " (largest) " then, and " (end.count) " at its end."
+            }
+        }
+    }
+}
+
+/// So that a finding's page has the name by which a search has found it.
+fn also_had(Names { objects, namespaces, labels, actors, incomplete }: &Names) -> Markup {
+    let sorts =
+        [("Objects", objects), ("Namespaces", namespaces), ("Teams", labels), ("Actors", actors)];
+    html! {
+        h2 #also-had { "At other times it also had" }
+        dl.facts.also-had {
+            @for (sort, names) in sorts.into_iter().filter(|(_, names)| !names.is_empty()) {
+                dt { (sort) } dd { (folded(names)) }
+            }
+        }
+        @if *incomplete { p.caveat { "It had more, for which the history has no room." } }
+    }
+}
 
 /// Newest first.
 pub fn section(record: &Record) -> Markup {
     html! {
+        @if !record.also_had.is_empty() { (also_had(&record.also_had)) }
         @if record.episodes.len() > 1 {
             h2 #episodes { "Fired " (record.episodes.len() as u64 + record.episodes_omitted) " times" }
             ol.episodes {
@@ -18,7 +49,7 @@ pub fn section(record: &Record) -> Markup {
                     li {
                         (clock(episode.since))
                         @match episode.ended {
-                            Some(ended) => { ", for " (between(episode.since, ended)) }
+                            Some(ended) => { (lasted(episode.since, ended, episode.ended_because)) }
                             None => { ", not ended" }
                         }
                         @if let Some(because) = episode.ended_because { " " span.tag { (because.name()) } }

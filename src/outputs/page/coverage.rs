@@ -1,12 +1,15 @@
 //! The panel beside every page: what is looked at, as of when, and each gap with its cause.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 
+use super::markup::with_code;
 use super::times::clock;
 use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
 use crate::format;
-use crate::model::coverage::Gap;
+use crate::model::coverage::{Gap, GapReason};
 use crate::outputs::{phrases, printable};
 
 /// More places than this are folded away.
@@ -17,10 +20,12 @@ pub fn panel(snapshot: &Snapshot, root: &str) -> Markup {
         aside #coverage aria-labelledby="coverage-title" {
             h2 #coverage-title { "Coverage" }
             (facts(snapshot))
-            ul.gaps { @for group in groups(&snapshot.coverage.gaps) { (gap_group(&group)) } }
+            ul.gaps { @for group in groups(&snapshot.coverage.gaps) { (gap_group(&group, snapshot)) } }
             @if !snapshot.coverage.complete {
                 p { "Faults there go unreported. "
-                    a href={ (root) "runbooks/PlumblineBlind" } { "What to do" } }
+                    @if snapshot.is_of_dump() { "Save that part of the dump again, and check it anew." }
+                    @else { a href={ (root) "runbooks/PlumblineBlind" } { "What to do" } }
+                }
             }
         }
     }
@@ -74,7 +79,7 @@ fn groups(gaps: &[Gap]) -> Vec<Vec<&Gap>> {
     groups
 }
 
-fn gap_group(gaps: &[&Gap]) -> Markup {
+fn gap_group(gaps: &[&Gap], snapshot: &Snapshot) -> Markup {
     let Some(first) = gaps.first() else { return html! {} };
     let places: Vec<String> = gaps.iter().map(|gap| printable(&phrases::place(gap))).collect();
     // The script tells list items apart by their ids, and so keeps the right ones unfolded.
@@ -83,16 +88,36 @@ fn gap_group(gaps: &[&Gap]) -> Markup {
         li.blind[first.reason.is_blindness()] id={ "gap-" (key) } {
             span.tag { (first.reason.name()) } " "
             @if places.len() <= MAX_PLACES_SHOWN { strong { (places.join(", ")) } }
-            p { (printable(&first.detail)) }
+            p { (with_code(&first.detail)) }
             @if let Some(since) = gaps.iter().filter_map(|gap| gap.since).min() {
                 p.since { "since " (clock(since)) }
             }
             @if places.len() > MAX_PLACES_SHOWN {
                 details {
-                    summary { (format::count(places.len() as u64, "resource")) }
+                    summary { (extent(gaps, snapshot)) }
                     p { (places.join(", ")) }
                 }
             }
         }
     }
+}
+
+/// It counts as resources only those that "Resources" counts, once each however many namespaces
+/// have the gap. A gap can also be about an API version whose discovery fails, or about a file.
+fn extent(gaps: &[&Gap], snapshot: &Snapshot) -> String {
+    let sort = |gap: &Gap| match gap.reason {
+        GapReason::Excluded => "excluded resource",
+        _ if snapshot.resources.iter().any(|status| *status.resource == *gap.resource) => {
+            "resource"
+        }
+        GapReason::Unavailable if gap.resource.contains('/') || gap.resource == "v1" => {
+            "API version"
+        }
+        _ => "other gap",
+    };
+    let distinct: BTreeSet<_> = gaps.iter().map(|gap| (sort(gap), &gap.resource)).collect();
+    let counts = ["resource", "excluded resource", "API version", "other gap"]
+        .map(|noun| (distinct.iter().filter(|(sort, _)| *sort == noun).count() as u64, noun));
+    let present = counts.into_iter().filter(|(count, _)| *count > 0);
+    format::list(present.map(|(count, noun)| format::count(count, noun)))
 }

@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::banner::{Banner, is_pending, is_unlisted};
 use super::frame::{Frame, Page};
 use super::list::byline;
+use super::markup::{abridged, folded};
 use super::times::clock;
 use super::{changes, drawing};
 use crate::checks;
@@ -39,8 +40,9 @@ pub fn page(frame: Frame, records: &dyn Records, id: &str) -> Page {
         (back(frame))
         article.finding.whole.(finding.severity.name()) {
             (byline(frame, finding))
-            h1 { (printable(&finding.summary)) }
+            h1 { (abridged(&finding.summary)) }
             p.standing.(banner.tone) { strong { (banner.headline) } " " span { (banner.explanation) } }
+            @if let Some(stored) = stored { (changes::size_at_end(stored)) }
             (diagnosis(finding))
             (fix(frame, finding, current.is_some() && finding.ended.is_none() && !finding.stale))
             (timeline_and_actors(finding))
@@ -89,7 +91,7 @@ fn fix(frame: Frame, finding: &Finding, is_current: bool) -> Markup {
     html! {
         h2 #fix { "Fix" }
         @if !is_current {
-            p.caveat.old { span.tag { "old advice" } " It is from when the fault was last seen. Check that it still applies before you run anything." }
+            p.caveat.old { span.tag { "old advice" } " It is from when the finding was firing. Check that it still applies before you run anything." }
         }
         p.advice { (printable(&finding.fix.text)) }
         @if finding.fix.destructive { p.caveat { span.tag { "destructive" } " " (phrases::DESTRUCTIVE) } }
@@ -131,7 +133,7 @@ fn details(finding: &Finding) -> Markup {
             }
             @if let Some(file) = &finding.file { dt { "File" } dd { code { (printable(file)) } } }
             @if !finding.namespaces.is_empty() {
-                dt { "Namespaces" } dd { (printable(&Vec::from_iter(finding.namespaces.iter().map(String::as_str)).join(", "))) }
+                dt { "Namespaces" } dd { (folded(&finding.namespaces)) }
             }
             dt { "Count" } dd { (finding.count) }
             dt { "Since" } dd { (clock(finding.since)) }

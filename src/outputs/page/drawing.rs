@@ -1,10 +1,11 @@
-//! The owner tree, the chain and the storm's timeline.
+//! The owner tree, the chain, a fight and the storm's timeline.
 //!
 //! Trees are nested lists that the style sheet joins with lines, so they wrap on a narrow screen
 //! and a screen reader can walk them.
 
 use maud::{Markup, html};
 
+use crate::finding::descriptor::Nature;
 use crate::finding::{Actor, Finding, MAX_RELATED, Moment, ObjectRef, Related, Role};
 use crate::outputs::{phrases, printable};
 use crate::{checks, format};
@@ -19,6 +20,9 @@ use crate::{checks, format};
 /// └─ the others like it
 /// ```
 pub fn relations(finding: &Finding) -> Markup {
+    if is_acted_on_repeatedly(finding) {
+        return actors_above_object(finding);
+    }
     if finding.related.is_empty() && finding.finalizer.is_none() && finding.chain.len() < 2 {
         return html! {};
     }
@@ -52,6 +56,31 @@ pub fn relations(finding: &Finding) -> Markup {
                 None => { (children) }
             }
             @for other in with(&[Role::Replacement]) { li { (node(finding, other)) } }
+        }
+    }
+}
+
+/// As in a fight or a loop: its actors are the whole cause.
+fn is_acted_on_repeatedly(finding: &Finding) -> bool {
+    checks::descriptor(finding.check).is_some_and(|check| check.nature == Nature::Storm)
+        && finding.chain.len() < 2
+        && finding.related.iter().all(|related| related.role == Role::Sibling)
+        && !finding.actors.is_empty()
+        && finding.actors.iter().all(|actor| actor.target.is_none())
+}
+
+/// ```text
+/// one writer     the other
+///     ↓              ↓
+/// the object, and what happens to it
+/// the others like it
+/// ```
+fn actors_above_object(finding: &Finding) -> Markup {
+    html! {
+        figure.tree.fight aria-label="Who acts on the object" {
+            ul.sides { @for actor in &finding.actors { li { (actor_node("culprit", actor)) } } }
+            (named("focus", &finding.object, &finding.short_cause))
+            @for other in &finding.related { (node(finding, other)) " " }
         }
     }
 }
@@ -93,7 +122,9 @@ fn actor_node(class: &str, actor: &Actor) -> Markup {
     let names = [("user", &actor.user), ("manager", &actor.manager), ("agent", &actor.user_agent)];
     let known = names.into_iter().find_map(|(label, name)| Some((label, name.as_deref()?)));
     let (label, name) = known.unwrap_or(("actor", actor.pod.as_deref().unwrap_or("not known")));
-    non_object(class, label, name, actor.action.as_deref().unwrap_or_default())
+    // Two sides of a fight may use one account.
+    let manager = actor.user.as_ref().and(actor.manager.as_ref()).map(|name| format!("as {name}"));
+    non_object(class, label, name, &actor.action.clone().or(manager).unwrap_or_default())
 }
 
 /// A finalizer, a controller or an actor.

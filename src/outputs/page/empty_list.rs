@@ -7,7 +7,7 @@ use super::visibility::{self, Outage};
 use crate::finding::snapshot::Snapshot;
 use crate::format;
 use crate::model::coverage::GapReason;
-use crate::outputs::filter::CLUSTER_SCOPED;
+use crate::outputs::names::CLUSTER_SCOPED;
 use crate::outputs::{phrases, printable};
 
 pub fn headline(frame: Frame) -> String {

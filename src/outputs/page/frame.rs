@@ -3,6 +3,7 @@
 use maud::{DOCTYPE, Markup, html};
 
 use super::coverage;
+use super::markup::with_code;
 use super::query::Query;
 use super::times::{between, clock};
 use super::visibility::{self, Outage};
@@ -16,6 +17,14 @@ pub struct Page {
     pub status: u16,
     pub content_type: &'static str,
     pub body: String,
+    /// For a redirect: where to, relative to the address that was asked for.
+    pub location: Option<String>,
+}
+
+impl Page {
+    pub fn new(status: u16, content_type: &'static str, body: impl Into<String>) -> Self {
+        Self { status, content_type, body: body.into(), location: None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +75,7 @@ impl Frame<'_> {
                 }
             }
         };
-        Page { status, content_type: "text/html; charset=utf-8", body: markup.into_string() }
+        Page::new(status, "text/html; charset=utf-8", markup)
     }
 
     fn tabs(self) -> Markup {
@@ -121,7 +130,7 @@ impl Frame<'_> {
                             strong role="alert" { (outage.headline) }
                             @if let Some(since) = outage.since { " since " (clock(since)) " (" (between(since, now)) ")" }
                         }
-                        p.cause { (printable(outage.cause)) }
+                        p.cause { (with_code(outage.cause)) }
                         p {
                             @if self.snapshot.ready { "What follows is what was known then. " }
                             "Plumbline keeps trying. "

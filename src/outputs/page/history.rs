@@ -6,9 +6,10 @@ use maud::{Markup, html};
 use super::empty_list;
 use super::frame::{Frame, Page};
 use super::list::{self, Pager, ROWS_PER_PAGE, byline};
+use super::markup::abridged;
 use super::query::Selection;
 use super::timeline::Axis;
-use super::times::{between, clock};
+use super::times::{clock, lasted};
 use crate::finding::Finding;
 use crate::format;
 use crate::outputs::filter::Filter;
@@ -34,11 +35,17 @@ fn read(frame: Frame, records: &dyn Records, selection: &Selection) -> Result<Pa
     let since = filter.since.unwrap_or(status.since.min(until - MIN_SPAN));
     let axis = Axis::covering(since.min(until), until, now);
     let buckets = records.timeline(filter, axis.from, axis.step, axis.columns)?;
-    let listed = || listing.findings.iter().map(|finding| &**finding);
+    // A menu offers what the span has, whatever else is chosen.
+    let choices = records.namespaces_and_teams(&Filter {
+        state: filter.state,
+        since: filter.since,
+        until: filter.until,
+        ..Filter::default()
+    })?;
     let headline = format!("History: {}", format::count(listing.total as u64, "finding"));
     let content = html! {
         div.ranges { h1.heading { (headline) } (ranges(frame)) }
-        (list::form(frame, listed()))
+        (list::form(frame, choices))
         (axis.chart(&buckets, status.since, query))
         (extent(&status))
         @if listing.total == 0 {
@@ -49,7 +56,7 @@ fn read(frame: Frame, records: &dyn Records, selection: &Selection) -> Result<Pa
             }
         }
         (pager.links(query, "pages-above"))
-        @for finding in listed() { (row(frame, axis, finding)) }
+        @for finding in &listing.findings { (row(frame, axis, finding)) }
         (pager.links(query, "pages-below"))
     };
     Ok(frame.page(200, &list::titled(&headline, query), content))
@@ -94,9 +101,10 @@ fn ranges(Frame { query, .. }: Frame) -> Markup {
 
 fn extent(status: &HistoryStatus) -> Markup {
     html! {
-        p.extent {
+        p.extent #below-chart tabindex="-1" {
             "The history begins at " (clock(status.since)) "."
             @if !status.on_disk { " It is kept in memory, so a restart erases it." }
+            " What fires is listed first, then what ended last."
         }
         @if let Some(missing) = &status.incomplete { p.limits { "It is incomplete: " (printable(missing)) "." } }
     }
@@ -107,13 +115,13 @@ fn row(frame: Frame, axis: Axis, finding: &Finding) -> Markup {
         article.finding.episode.(finding.severity.name()).ended[finding.ended.is_some()]
             id={ "finding-" (finding.id) "-" (finding.since.timestamp()) } {
             (byline(frame, finding))
-            h2 { a href=(frame.link(&format!("findings/{}", finding.id))) { (printable(&finding.summary)) } }
+            h2 { a href=(frame.link(&format!("findings/{}", finding.id))) { (abridged(&finding.summary)) } }
             (axis.lane(finding))
             p.span {
                 @match finding.ended {
                     Some(ended) => {
                         strong { "Ended" @if let Some(because) = finding.ended_because { ": " (because.name()) } }
-                        " · from " (clock(finding.since)) ", for " (between(finding.since, ended))
+                        " · from " (clock(finding.since)) (lasted(finding.since, ended, finding.ended_because))
                     }
                     None => {
                         strong { @if finding.stale { "Not confirmed" } @else { "Firing" } }

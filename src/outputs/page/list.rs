@@ -5,45 +5,41 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 
 use super::frame::Frame;
+use super::markup::abridged;
 use super::query::Query;
-use super::times::age;
+use super::times::{age, bound};
 use super::visibility;
-use crate::finding::Finding;
+use crate::finding::{EndReason, Finding};
 use crate::format;
-use crate::outputs::filter::CLUSTER_SCOPED;
+use crate::outputs::names::{self, CLUSTER_SCOPED, Names};
 use crate::outputs::{phrases, printable};
 
 pub const ROWS_PER_PAGE: usize = 100;
 
-/// `listed` adds to the choices, which otherwise come from what is firing.
-pub fn form<'a>(frame: Frame<'a>, listed: impl Iterator<Item = &'a Finding>) -> Markup {
+/// `stored` adds to the choices, which otherwise come from what is firing.
+pub fn form(frame: Frame, stored: Names) -> Markup {
     let Frame { snapshot, query, .. } = frame;
     let scope = visibility::scope(snapshot);
-    let mut namespaces: BTreeSet<&str> = scope.namespaces.iter().map(String::as_str).collect();
-    let mut labels = BTreeSet::new();
+    let Names { mut namespaces, mut labels, .. } = stored;
+    namespaces.extend(scope.namespaces.iter().cloned().chain([CLUSTER_SCOPED.to_owned()]));
     for key in snapshot.tally.keys() {
-        namespaces.insert(&key.namespace);
-        labels.extend(&key.labels);
+        namespaces.insert(key.namespace.clone());
+        labels.extend(key.labels.iter().map(names::label));
     }
-    for finding in
-        snapshot.findings.iter().chain(&snapshot.ignored).map(|kept| &**kept).chain(listed)
-    {
-        namespaces.extend(finding.namespaces.iter().map(String::as_str));
-        labels.extend(&finding.labels);
+    for finding in snapshot.findings.iter().chain(&snapshot.ignored) {
+        namespaces.extend(finding.namespaces.iter().cloned());
+        labels.extend(finding.labels.iter().map(names::label));
     }
-    namespaces.insert(CLUSTER_SCOPED);
-    let labels: Vec<String> =
-        labels.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
     let checks = snapshot.checks.iter().chain(&scope.checks_off).copied().collect();
     html! {
         // A browser that restored the fields after Back would make them disagree with the list.
         form.filters action="./" role="search" autocomplete="off" {
             label.search {
                 span.hidden { "Search" }
-                input type="search" name="q" value=(query.get("q")) placeholder="Search for a name, a user or any text";
+                input type="search" name="q" value=(query.get("q")) placeholder="Search for a name, a user, an image or any text";
             }
             (choice("Check", "check", query, checks))
-            (choice("Namespace", "namespace", query, namespaces))
+            (choice("Namespace", "namespace", query, namespaces.iter().map(String::as_str).collect()))
             @if !labels.is_empty() || !query.get("label").is_empty() {
                 (choice("Team", "label", query, labels.iter().map(String::as_str).collect()))
             }
@@ -86,6 +82,8 @@ fn value_in_words(key: &str, value: &str) -> String {
     match (key, value) {
         ("namespace", CLUSTER_SCOPED) => "(cluster-scoped)".to_owned(),
         ("q", _) => format!("“{value}”"),
+        ("since", _) => format!("from {}", bound(value)),
+        ("until", _) => format!("until {}", bound(value)),
         _ => value.to_owned(),
     }
 }
@@ -139,8 +137,8 @@ pub fn card(frame: Frame, finding: &Finding) -> Markup {
     html! {
         article.finding.(finding.severity.name()) id={ "finding-" (finding.id) } {
             (byline(frame, finding))
-            h2 { a href=(frame.link(&format!("findings/{}", finding.id))) { (printable(&finding.summary)) } }
-            p.cause { (printable(&finding.cause)) }
+            h2 { a href=(frame.link(&format!("findings/{}", finding.id))) { (abridged(&finding.summary)) } }
+            p.cause { (abridged(&finding.cause)) }
             @if finding.namespaces.len() > 1 {
                 p.concerns { "Concerns the namespaces " (printable(&format::list(&finding.namespaces))) "." }
             }
@@ -157,12 +155,17 @@ pub fn byline(frame: Frame, finding: &Finding) -> Markup {
             a.check href=(narrowed("check", finding.check)) { (finding.check) }
             span { (finding.reason) }
             @for (name, value) in &finding.labels {
-                a.team href=(narrowed("label", &format!("{name}={value}"))) { (printable(name)) ": " (printable(value)) }
+                a.team href=(narrowed("label", &names::label((name, value)))) { (printable(name)) ": " (printable(value)) }
             }
-            @for (word, meaning) in phrases::caveats(finding) {
+            // The age says that it has ended.
+            @for (word, meaning) in phrases::caveats(finding).into_iter().filter(|(word, _)| *word != "ended") {
                 span.tag title=(printable(&meaning)) { (word) }
             }
-            span.age { (age(finding.since, frame.snapshot)) }
+            span.age {
+                @if finding.ended_because == Some(EndReason::Unknown) { "end noticed " }
+                @else if finding.ended.is_some() { "ended " }
+                (age(finding.ended.unwrap_or(finding.since), frame.snapshot))
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ mod empty_list;
 mod frame;
 mod history;
 mod list;
+mod markup;
 mod overview;
 mod query;
 mod runbook;
@@ -37,13 +38,17 @@ pub const ICON_TYPE: &str = "image/svg+xml";
 
 /// `None` for a path that is not the page's.
 pub fn route(snapshot: &Snapshot, records: &dyn Records, path: &str, query: &str) -> Option<Page> {
-    let asset =
-        |content_type, body: &str| Page { status: 200, content_type, body: body.to_owned() };
+    let asset = |content_type, body: &str| Page::new(200, content_type, body);
     let selection = Selection::parse(query, snapshot);
     // Only a list is filtered. Elsewhere the query is the way back to one, and a bad one is dropped.
     let query = &if selection.is_ok() { Query::parse(query) } else { Query::default() };
     let top = Frame { snapshot, root: "./", query };
     let below = Frame { root: "../", ..top };
+    // The links of a page are relative, so each page has one address.
+    let redirect = |path: &str| Page {
+        location: Some(query.link(path)),
+        ..Page::new(308, "text/plain; charset=utf-8", "")
+    };
     let segments: Vec<&str> = path.strip_prefix('/')?.split('/').collect();
     Some(match segments[..] {
         [""] => match selection {
@@ -59,6 +64,9 @@ pub fn route(snapshot: &Snapshot, records: &dyn Records, path: &str, query: &str
             Some(found) => runbook::page(below, found),
             None => runbook::index(below, 404),
         },
+        ["findings"] => redirect("./"),
+        ["runbooks"] => redirect("runbooks/"),
+        ["findings" | "runbooks", name, ""] => redirect(&format!("../{name}")),
         ["assets", "page.css"] => asset("text/css; charset=utf-8", include_str!("page.css")),
         ["assets", "page.js"] => asset("text/javascript; charset=utf-8", include_str!("page.js")),
         ["assets", "icon.svg"] => asset(ICON_TYPE, include_str!("icon.svg")),

@@ -13,6 +13,7 @@ use crate::finding::snapshot::{Snapshot, TallyKey};
 use crate::finding::{Finding, Severity};
 use crate::format;
 use crate::outputs::filter::Filter;
+use crate::outputs::names::Names;
 use crate::outputs::phrases::WORST_FIRST;
 use crate::outputs::printable;
 
@@ -38,7 +39,7 @@ pub fn page(frame: Frame, selection: &Selection) -> Page {
     let content = html! {
         @if selection.ignored { h1.heading { "Ignored findings" } }
         @else { h1.hidden { "Findings" } (tiles(frame, totals)) }
-        (list::form(frame, std::iter::empty()))
+        (list::form(frame, Names::default()))
         @if picked.is_empty() { (empty_list::section(frame)) }
         @else if !limits.is_empty() { p.limits { (printable(&limits.join(" "))) } }
         (pager.links(query, "pages-above"))

@@ -61,9 +61,12 @@ function labelTab(title, icon) {
 /** @param {Document} fresh */
 function show(fresh) {
   const focused = document.activeElement;
+  const command = document.querySelector(".command code")?.textContent;
   morph(document.body, fresh.body);
+  // The clipboard still has the old command.
+  if (command !== document.querySelector(".command code")?.textContent) resetCopyButton();
   // A node that has moved has lost the focus.
-  if (focused instanceof HTMLElement && focused !== document.activeElement) {
+  if ((focused instanceof HTMLElement || focused instanceof SVGElement) && focused !== document.activeElement) {
     focused.focus({ preventScroll: true });
   }
   labelTab(fresh.title, fresh.querySelector("link[rel=icon]")?.getAttribute("href"));
@@ -151,14 +154,32 @@ async function copy(code) {
   }
 }
 
+function resetCopyButton() {
+  document.querySelector(".command button")?.replaceChildren("Copy");
+}
+
+/** The banner stays at the top of the window, where it would cover what has the focus. */
+function keepFocusClearOfBanner() {
+  const banner = one(".alarms").getBoundingClientRect();
+  document.documentElement.style.setProperty("--banner", `${banner.height}px`);
+  const focused = document.querySelector(".columns :focus-visible:not(main)");
+  const place = focused?.getBoundingClientRect();
+  if (place && banner.height && place.top < banner.bottom && place.bottom > banner.top) {
+    focused?.scrollIntoView({ block: "nearest" });
+  }
+}
+
 document.addEventListener("click", async ({ target }) => {
   if (!(target instanceof HTMLElement && target.matches(".command button"))) return;
   target.textContent = (await copy(one(".command code"))) ? "Copied" : "Selected";
-  target.addEventListener("blur", () => (target.textContent = "Copy"), { once: true });
+  target.addEventListener("blur", resetCopyButton, { once: true });
 });
 
 // After Back, the form must show the filter of the list below it, not the one chosen next.
 addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector("form")?.reset());
 
 document.documentElement.classList.add("scripted");
-if (document.body.dataset.generated) keepCurrent();
+if (document.body.dataset.generated) {
+  new ResizeObserver(keepFocusClearOfBanner).observe(one(".alarms"));
+  keepCurrent();
+}

@@ -9,7 +9,7 @@ use crate::outputs::filter::{Filter, State};
 /// Other parameters, such as those that a chat tool appends, are ignored.
 const KEYS: [&str; 10] =
     ["state", "since", "until", "severity", "check", "namespace", "label", "q", "ignored", "page"];
-const NARROWING: [&str; 5] = ["severity", "check", "namespace", "label", "q"];
+const NARROWING: [&str; 7] = ["severity", "check", "namespace", "label", "q", "since", "until"];
 
 #[derive(Clone, Default)]
 pub struct Query(Vec<(String, String)>);

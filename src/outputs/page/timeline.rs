@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::query::Query;
 use super::times::clock;
-use crate::finding::Finding;
+use crate::finding::{EndReason, Finding};
 use crate::format;
 use crate::model::time::Wall;
 use crate::outputs::phrases::WORST_FIRST;
@@ -60,7 +60,8 @@ impl Axis {
         html! {
             figure.chart {
                 p { (caption) " " @for severity in WORST_FIRST { b.(severity.name()) { "■ " (severity.name()) } " " } }
-                svg role="img" aria-label=(caption) width="100%" height=(CHART_HEIGHT) {
+                a.skip href="#below-chart" { "Skip the chart" }
+                svg role="group" aria-label=(caption) width="100%" height=(CHART_HEIGHT) {
                     rect.unrecorded width=(percent(self.percent(recorded_since))) height="100%" {
                         title { "Before the history begins" }
                     }
@@ -88,7 +89,8 @@ impl Axis {
         let heights = [critical, warning, info].map(height);
         let top = |index: usize| CHART_HEIGHT - heights[..=index].iter().sum::<f64>();
         html! {
-            a href=(link) tabindex="-1" {
+            // By its id the script keeps the focus on it when the axis moves on.
+            a id={ "column-" (from.timestamp()) } href=(link) {
                 title { (format::time(from)) ": " (critical) " critical, " (warning) " warning, " (info) " info; " (started) " began" }
                 rect.column x=(left) width=(width) height="100%" {}
                 @for (index, severity) in WORST_FIRST.iter().enumerate().filter(|(index, _)| heights[*index] > 0.0) {
@@ -102,7 +104,9 @@ impl Axis {
         let left = self.percent(finding.since).min(100.0 - MIN_LANE_WIDTH);
         let width = (self.percent(finding.ended.unwrap_or(self.end)) - left).max(MIN_LANE_WIDTH);
         html! {
-            svg.lane aria-hidden="true" width="100%" height="6" { rect x=(percent(left)) width=(percent(width)) height="6" {} }
+            svg.lane.unsure[finding.ended_because == Some(EndReason::Unknown)] aria-hidden="true" width="100%" height="6" {
+                rect x=(percent(left)) width=(percent(width)) height="6" {}
+            }
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use maud::{Markup, html};
 
+use crate::config::values::parse_duration;
+use crate::finding::EndReason;
 use crate::finding::snapshot::Snapshot;
 use crate::format;
 use crate::model::time::Wall;
@@ -15,6 +17,24 @@ pub fn clock(wall: Wall) -> Markup {
 
 pub fn between(earlier: Wall, later: Wall) -> String {
     format::span((later - earlier).to_std().unwrap_or_default())
+}
+
+/// Follows an episode's start. An end that was not seen gives no length, which would count the time
+/// for which Plumbline was down.
+pub fn lasted(since: Wall, ended: Wall, because: Option<EndReason>) -> Markup {
+    html! {
+        @if because == Some(EndReason::Unknown) { ", until some time before " (clock(ended)) }
+        @else { ", for " (between(since, ended)) }
+    }
+}
+
+/// A filter's `since` or `until`, in words.
+pub fn bound(value: &str) -> String {
+    match value.parse::<Wall>() {
+        Ok(wall) => wall.format(CLOCK).to_string(),
+        Err(_) if parse_duration(value).is_ok() => format!("{value} ago"),
+        Err(_) => value.to_owned(),
+    }
 }
 
 /// "Ago" would be wrong on a page that does not move with the time.

@@ -59,6 +59,7 @@ fn sql_and_the_snapshot_pick_the_same_findings() {
         }
         all.push(finding);
     }
+    all.sort_by_key(|finding| (finding.ended.is_none(), finding.ended));
     let mut narrowing = 0;
     let fixed = ["state=all&since=2027-01-01T00:00:00Z", "state=all&until=900s"].map(String::from);
     for query in std::iter::repeat_with(|| random_query(&mut random)).take(300).chain(fixed) {
@@ -152,4 +153,28 @@ fn pages_run_from_what_fires_into_the_history_and_lose_nothing() {
     let page = |offset| rig.list(&format!("state=all&limit=3&offset={offset}")).findings;
     let ids = (0..240).step_by(3).flat_map(page).map(|finding| finding.id.clone());
     assert_eq!(Vec::from_iter(ids), Vec::from_iter((0..235).rev().map(Finding::id_of)));
+}
+
+#[test]
+fn what_ended_last_comes_first_on_every_page() {
+    let rig = Rig::in_memory("");
+    for (number, end) in [(0, 40), (1, 10), (2, 50), (3, 20), (4, 30)] {
+        rig.add_ended(finding(number), end);
+    }
+    let page = |offset| rig.list(&format!("state=all&limit=2&offset={offset}")).findings;
+    let ids = [0, 2, 4].into_iter().flat_map(page).map(|finding| finding.id.clone());
+    assert_eq!(Vec::from_iter(ids), [2, 0, 4, 3, 1].map(Finding::id_of));
+}
+
+#[test]
+fn the_namespaces_and_teams_of_a_span_are_those_of_all_its_episodes() {
+    let rig = Rig::in_memory("");
+    for (number, namespace) in (0..).zip(ODD) {
+        let namespaces = [namespace.to_owned()].into();
+        rig.add_ended(Finding { namespaces, ..finding(number) }, 900 + number as i64);
+    }
+    let names = |query| rig.view().namespaces_and_teams(&filter(query)).unwrap();
+    assert_eq!(names("state=all&limit=1").namespaces, ODD.map(String::from).into());
+    assert_eq!(Vec::from_iter(names("state=all").labels), ["team=payments"]);
+    assert_eq!(names("state=ended&since=90s").namespaces.len(), 2);
 }

@@ -34,7 +34,7 @@ fn write_sample() {
     std::io::copy(&mut GzEncoder::new(file, Compression::best()), &mut packed).unwrap();
 }
 
-fn unpacked(format: i64) -> tempfile::TempDir {
+pub fn unpacked(format: i64) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let packed = File::open(sample(format)).expect("PLUMBLINE_GENERATE=1 writes a new sample");
     let mut file = File::create(folder.path().join("history.db")).unwrap();

@@ -4,6 +4,7 @@ mod clocks;
 mod disks;
 mod filters;
 mod format;
+mod largest;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{Stored, cut_off, get, get_with, put_held, text_in, title};
-use crate::finding::{EndReason, Finding};
+use crate::finding::{Actor, EndReason, Finding};
 use crate::outputs::record::Unavailable;
 use crate::tests::objects::{config_map, widget};
+use crate::tests::restarts::night;
 use crate::tests::world::{World, says};
 
 fn firing() -> (World, Finding) {
@@ -115,4 +116,41 @@ fn a_lone_object_is_drawn_with_its_finalizer_and_no_controller_is_guessed() {
     let body = get(&world.snapshot(), &format!("/findings/{}", finding.id));
     let drawn = text_in(&body, "ul", r#"class="tree""#);
     assert_eq!(drawn, "Widget a/cartfinalizer x.example/y holds itcontroller  not known");
+}
+
+#[test]
+fn a_fight_is_drawn_with_both_sides_even_if_they_share_an_account() {
+    let mut world = World::new();
+    for round in 0..40 {
+        night::write(&mut world, "fought", ["gitops", "operator"][round % 2], round % 2);
+        world.wait(1.0);
+    }
+    let mut snapshot = world.snapshot();
+    let fight = world.expect(&["warning fight fought ×35"]);
+    let address = format!("/findings/{}", fight.id);
+    let drawn = |body: String| text_in(&body, "figure", r#"class="tree fight""#);
+    let sides = "manager gitopsmanager operator";
+    assert_eq!(
+        drawn(get(&snapshot, &address)),
+        format!("{sides}Widget a/fought {}", fight.short_cause)
+    );
+
+    let as_admin = |actor: &mut Actor| actor.user = Some("admin".to_owned());
+    Arc::make_mut(&mut snapshot.findings[0]).actors.iter_mut().for_each(as_admin);
+    says(&drawn(get(&snapshot, &address)), &["user admin as gitopsuser admin as operator"]);
+}
+
+#[test]
+fn a_slash_too_many_or_too_few_leads_to_the_page_and_keeps_the_filter() {
+    let (snapshot, stored) = (World::new().snapshot(), Stored(Ok(Vec::new())));
+    for (address, location) in [
+        ("/runbooks", "runbooks/"),
+        ("/runbooks/PlumblineBlind/", "../PlumblineBlind"),
+        ("/findings", "./"),
+        ("/findings/0123456789abcdef/?q=a%0Ab&other=1", "../0123456789abcdef?q=a%0Ab"),
+        ("/findings/https:example.com/", "../https:example.com"),
+    ] {
+        let page = get_with(&snapshot, &stored, address);
+        assert_eq!((page.status, page.location.as_deref()), (308, Some(location)));
+    }
 }

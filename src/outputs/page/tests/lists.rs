@@ -127,3 +127,70 @@ fn the_history_has_pages_and_says_how_far_back_it_goes() {
         get_with(&snapshot, &Stored(Err(Unavailable("disk error".to_owned()))), "/?state=all");
     assert!(page.status == 503 && page.body.contains("disk error"));
 }
+
+/// It began at 14:10 and ended at 14:25, five minutes before the snapshot.
+fn ended_in(namespace: &str, because: EndReason) -> Finding {
+    Finding {
+        id: Finding::id_of(1),
+        namespace: namespace.to_owned(),
+        namespaces: [namespace.to_owned()].into(),
+        labels: [("team".to_owned(), format!("of-{namespace}"))].into(),
+        since: "2026-01-01T14:10:00Z".parse().unwrap(),
+        ended: Some("2026-01-01T14:25:00Z".parse().unwrap()),
+        ended_because: Some(because),
+        ..Finding::default()
+    }
+}
+
+fn history_of(stored: impl IntoIterator<Item = Finding>, query: &str) -> String {
+    let stored = Stored(Ok(stored.into_iter().collect()));
+    get_with(&World::new().snapshot(), &stored, &format!("/?state=all{query}")).body
+}
+
+#[test]
+fn the_historys_menus_offer_what_is_on_other_pages_and_behind_other_filters() {
+    let all = || (0..130).map(|number| ended_in(&format!("app-{number}"), EndReason::Fixed));
+    for query in ["", "&namespace=app-1", "&q=absent"] {
+        says(&history_of(all(), query), &[r#"value="app-129""#, r#"value="team=of-app-129""#]);
+    }
+    assert!(!history_of(all(), "&since=1m").contains("app-129"));
+}
+
+#[test]
+fn an_ended_row_has_the_age_of_its_end_and_no_length_if_that_was_not_seen() {
+    let row = |because| {
+        let body = history_of([ended_in("shop", because)], "");
+        let article = body.split_once("<article").unwrap().1;
+        [text_in(article, "span", r#"class="age""#), text_in(article, "p", r#"class="span""#)]
+    };
+    let from = "from 2026-01-01 14:10:00 UTC";
+    assert_eq!(row(EndReason::Fixed), ["ended 5m ago", &format!("Ended: fixed · {from}, for 15m")]);
+    let unseen = format!("Ended: unknown · {from}, until some time before 2026-01-01 14:25:00 UTC");
+    assert_eq!(row(EndReason::Unknown), ["end noticed 5m ago", &unseen]);
+}
+
+#[test]
+fn a_chosen_span_is_shown_and_cleared_with_the_rest() {
+    for (query, shown) in [
+        ("&since=12h", "from 12h ago"),
+        (
+            "&q=cart&since=2026-01-01T15:10:00%2B01:00&until=2026-01-01T14:10:59Z",
+            "“cart”, from 2026-01-01 14:10:00 UTC, until 2026-01-01 14:10:59 UTC",
+        ),
+    ] {
+        let cleared = format!(r#"Showing {shown}. <a href="./?state=all">Clear</a>"#);
+        says(&history_of([], query), &[&cleared]);
+    }
+}
+
+#[test]
+fn a_long_name_loses_its_middle_in_a_list_and_is_whole_on_its_page() {
+    let (mut world, name) = (World::new(), format!("start-{}-end", "é".repeat(243)));
+    put_held(&mut world, &format!("shop/{name}"));
+    world.wait(62.0);
+    let snapshot = world.snapshot();
+    let list = get(&snapshot, "/?q=é-end");
+    says(&list, &["Widget shop/start-é", "é…é", "é-end cannot finish deleting"]);
+    assert!(!list.contains(&name));
+    says(&get(&snapshot, &format!("/findings/{}", snapshot.findings[0].id)), &[&name]);
+}

@@ -14,6 +14,7 @@ use crate::model::coverage::GapReason;
 use crate::model::observation::WatchUpdate;
 use crate::model::time::Wall;
 use crate::outputs::filter::Filter;
+use crate::outputs::names::Names;
 use crate::outputs::record::{Bucket, HistoryStatus, Listing, Record, Records, Unavailable};
 use crate::tests::objects::{Obj, widget};
 use crate::tests::world::World;
@@ -43,6 +44,11 @@ impl Records for Stored {
         _: usize,
     ) -> Result<Vec<Bucket>, Unavailable> {
         Ok(vec![Bucket { from, started: 1, critical: 1, warning: 500, info: 0 }])
+    }
+
+    fn namespaces_and_teams(&self, filter: &Filter) -> Result<Names, Unavailable> {
+        let all = self.0.clone()?;
+        Ok(Names::of(all.iter().filter(|finding| filter.matches(finding))))
     }
 
     fn record(&self, id: &str) -> Result<Option<Record>, Unavailable> {

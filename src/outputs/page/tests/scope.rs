@@ -111,3 +111,39 @@ fn a_dump_says_so_and_counts_ages_from_its_own_time() {
         assert!(!body.contains(live), "{live}");
     }
 }
+
+#[test]
+fn a_dumps_gap_does_not_lead_to_the_runbook_for_a_running_daemon() {
+    let mut snapshot = World::new().snapshot();
+    let gaps = vec![Gap::new("pods.json", GapReason::Unreadable, "it is cut off")];
+    snapshot.coverage = CoverageReport { complete: false, gaps };
+    says(&get(&snapshot, "/"), &["runbooks/PlumblineBlind"]);
+    snapshot.is_live = false;
+    snapshot.scope.as_mut().unwrap().files = vec!["pods.json".to_owned()];
+    let body = get(&snapshot, "/");
+    assert!(body.contains("Save that part of the dump again") && !body.contains("PlumblineBlind"));
+}
+
+#[test]
+fn a_gap_counts_the_same_resources_as_the_line_above_it() {
+    let mut world = World::new();
+    cut_off(&mut world, "refused");
+    let mut snapshot = world.snapshot();
+    let gap = |name| Gap::new(name, GapReason::Unavailable, "refused");
+    let in_namespace = Gap { namespace: Some("shop".to_owned()), ..gap("pods") };
+    snapshot.coverage.gaps.extend([gap("v1"), gap("apps/v1"), gap("discovery"), in_namespace]);
+    let all = snapshot.resources.len();
+    let counted = format!("{all} resources, 2 API versions and 1 other gap<");
+    says(&get(&snapshot, "/"), &[&format!("0 of {all} read"), &counted]);
+}
+
+#[test]
+fn a_command_in_a_gap_is_set_as_code_and_stays_text() {
+    let mut world = World::new();
+    put_held(&mut world, "a/cart");
+    world.wait(62.0);
+    cut_off(&mut world, "run `plumbline <b>` or `<i>");
+    let body = get(&world.snapshot(), "/");
+    let sentence = "run <code>plumbline &lt;b&gt;</code> or `&lt;i&gt;";
+    assert_eq!((body.matches(sentence).count(), body.matches('`').count()), (2, 2));
+}
