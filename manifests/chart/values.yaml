@@ -42,6 +42,14 @@ persistence:
   # OpenShift, which assigns one.
   fsGroup: auto
 
+# The `cluster` label of the alerts, and of the series that the ServiceMonitor scrapes. Set it in each
+# cluster of a fleet, so that links lead to the right one. An external label is not enough for that.
+clusterName: ""
+
+# The label in which Prometheus has an object's namespace, for the alerts and the dashboards: namespace,
+# or exported_namespace where a scrape cannot honour labels. Empty: the one that openshift.monitoring needs.
+namespaceLabel: ""
+
 # The address at which people reach Plumbline's page, for the links in alerts and dashboards.
 # The default works while `kubectl port-forward service/plumbline 9753` runs, and gives way to
 # the host of the Ingress or the Route. {cluster} stands for the `cluster` label.
@@ -162,7 +170,7 @@ alerts:
 # ConfigMaps for Grafana's dashboard sidecar.
 dashboards:
   enabled: false
-  # Empty: the release's namespace.
+  # Grafana's, unless its sidecar searches others too. Empty: the release's namespace.
   namespace: ""
   labels:
     grafana_dashboard: "1"

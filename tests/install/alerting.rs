@@ -61,7 +61,8 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
     let link =
         link.strip_prefix("https://grafana.example/d/plumbline-ownership?from=").expect(link);
     let (from, rest) = link.split_once('&').unwrap();
-    assert_eq!(rest, "to=now&var-cluster=east&var-namespace=ops");
+    // No series has the external label, so choosing that cluster would empty the dashboard.
+    assert_eq!(rest, "to=now&var-namespace=ops");
     let began = chrono::DateTime::parse_from_rfc3339(text(&alert["startsAt"])).unwrap();
     assert_eq!((began.timestamp_millis() - from.parse::<i64>().unwrap() + 30_000) / 60_000, 60);
     for (link, expected) in

@@ -25,6 +25,7 @@ pub fn everything() -> Value {
         "serviceMonitor": {"metricRelabelings": [{"action": "labeldrop", "regex": "zone"}]},
         "alerts": {"rules": {"PlumblineDown": {"for": "30m"}}},
         "intake": {"port": 10250},
+        "clusterName": "east",
     }))
 }
 
@@ -102,6 +103,8 @@ fn wrong_values_fail_and_are_named() {
         (json!({"rbac": {"extraApiGroups": ["*"]}}), "extraApiGroups"),
         (json!({"rbac": {"extraApiGroups": [""]}}), "extraApiGroups"),
         (json!({"namespaces": ["Shop"]}), "namespaces"),
+        (json!({"clusterName": "east\"} or up{a=\""}), "clusterName"),
+        (json!({"namespaceLabel": "ns"}), "namespaceLabel"),
         (json!({"alerts": {"runbookURL": "https://docs.example/"}}), "runbookURL"),
         (json!({"forceDeletePolicy": {"action": "Block"}}), "action"),
         (json!({"intake": {"audit": {"enabled": true}}}), "tokenSecret"),
@@ -259,7 +262,7 @@ fn addresses_and_openshifts_namespace_label_reach_the_alerts_and_the_dashboards(
         .iter()
         .find(|rule| rule["alert"] == "PlumblineForceDelete")
         .unwrap();
-    assert_eq!(alert["labels"], json!({"tier": "platform"}));
+    assert_eq!(alert["labels"], json!({"cluster": "east", "tier": "platform"}));
     assert_eq!(alert["annotations"]["runbook_url"], "https://docs.example/PlumblineForceDelete.md");
     assert!(
         text(&alert["annotations"]["dashboard_url"])

@@ -23,7 +23,8 @@ runbook_url: {{ replace "{alert}" (index . 1) $runbook | quote }}
 {{- /* From an hour before the alert began. At its first evaluation Prometheus has not stored that yet. */}}
 {{- $start := printf "((min(ALERTS_FOR_STATE{alertname='%s', id=%%q, cluster=%%q}) or vector(time())) - 3600) * 1000" (index $ 1) }}
 {{- $time := printf `{{ with printf %q $labels.id $labels.cluster | query }}from={{ first . | value | printf "%%.0f" }}&{{ end }}to=now` $start }}
-{{- $cluster := printf `{{ with %s }}&var-cluster={{ urlquery . }}{{ end }}` (include "plumbline.cluster" .) }}
+{{- /* No series of this Prometheus has an external label, so the dashboard could not select that. */}}
+{{- $cluster := `{{ with $labels.cluster }}&var-cluster={{ urlquery . }}{{ end }}` }}
 {{- $namespace := `{{ with $labels.NAMESPACE }}&var-NAMESPACE={{ urlquery . }}{{ end }}` }}
 dashboard_url: {{ printf "%s/d/plumbline-%s?%s%s%s" (trimSuffix "/" .) (last $) $time $cluster $namespace | quote }}
 {{- end }}
@@ -59,6 +60,18 @@ finding_url: >-
   {{ include "plumbline.alertPageURL" (first .) }}/{{ `{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}` }}
   {{ `{{- if ne $labels.NAMESPACE "(other)" }}&namespace={{ $labels.NAMESPACE }}{{ end }}{{ end }}` }}
 {{ include "plumbline.alertLinks" (list (first .) $check.alert $check.dashboard) }}
+{{- end }}
+
+{{/* Takes the rules as YAML, and `clusterName`. The alerts get it even from a scrape that does not add it. */}}
+{{- define "plumbline.rulesOfCluster" -}}
+{{- $name := printf "`%s`" (last .) -}}
+{{- $spec := first . | replace "$externalLabels.cluster" $name | replace "$labels.id $labels.cluster | query" (printf "$labels.id %s | query" $name) | fromYaml -}}
+{{- range $group := $spec.groups -}}
+  {{- range $rule := $group.rules -}}
+    {{- if $rule.alert }}{{ $_ := set $rule "labels" (merge (dict "cluster" (last $)) ($rule.labels | default dict)) }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- toYaml $spec -}}
 {{- end }}
 
 {{/* Takes the rules as YAML, and `alerts.rules`. */}}

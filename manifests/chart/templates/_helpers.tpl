@@ -130,7 +130,7 @@ plumbline/replica: {{ trimPrefix "-" . | quote }}
 {{/* The label that holds a finding's namespace. OpenShift's user-workload monitoring overwrites
 `namespace` with the one that Plumbline runs in. */}}
 {{- define "plumbline.namespaceLabel" -}}
-{{- ternary "exported_namespace" "namespace" (eq .Values.openshift.monitoring "user-workload") -}}
+{{- .Values.namespaceLabel | default (ternary "exported_namespace" "namespace" (eq .Values.openshift.monitoring "user-workload")) -}}
 {{- end }}
 
 {{/* The team label that the dashboards show and filter by. */}}

@@ -6,9 +6,15 @@ set up the scrape. Text between backticks is a template for Prometheus, not for 
 {{- define "plumbline.rules" -}}
 {{- $rules := include "plumbline.ruleGroups" . | replace "NAMESPACE" (include "plumbline.namespaceLabel" .) -}}
 {{- if include "plumbline.hasServiceMonitor" . -}}
-{{- $rules = $rules | replace "JOB" (printf "job=%q" (include "plumbline.name" .)) -}}
+{{- $job := printf "job=%q" (include "plumbline.name" .) -}}
+{{- /* Otherwise the series from before the cluster had its name would be a Plumbline that is down. */ -}}
+{{- with .Values.clusterName }}{{ $job = printf "%s, cluster=%q" $job . }}{{ end -}}
+{{- $rules = $rules | replace "JOB" $job -}}
 {{- else -}}
 {{- $rules = $rules | replace "up{JOB}" `up{job=~".*plumbline.*"}` | replace "{JOB}" "" | replace "JOB, " "" -}}
+{{- end -}}
+{{- with .Values.clusterName -}}
+{{- $rules = include "plumbline.rulesOfCluster" (list $rules .) -}}
 {{- end -}}
 {{- with .Values.alerts.rules -}}
 {{- $rules = include "plumbline.customizedRules" (list $rules .) -}}
@@ -94,7 +100,7 @@ groups:
           label_replace(
             group by (cluster, job) (plumbline_ready{JOB}),
             "page_url", {{ $page | replace "$" "$$" | replace "{cluster}" "${1}" | quote }},
-            "cluster", {{ ternary "(.+)" ".*" (contains "{cluster}" $page) | quote }}
+            "cluster", {{ ternary "([a-zA-Z0-9_.-]+)" ".*" (contains "{cluster}" $page) | quote }}
           )
       {{- end }}
       {{- range .Files.Get "checks.yaml" | fromYamlArray }}

@@ -12,8 +12,13 @@ spec:
     - port: http
       interval: {{ .Values.serviceMonitor.interval }}
       {{- /* `namespace` on a series is the object's, not Plumbline's own. */}}
-      honorLabels: true
-      {{- with .Values.serviceMonitor.relabelings }}
+      honorLabels: {{ ne (toString .Values.namespaceLabel) "exported_namespace" }}
+      {{- $relabelings := .Values.serviceMonitor.relabelings }}
+      {{- /* It comes last, since the rules select it. */}}
+      {{- with .Values.clusterName }}
+      {{- $relabelings = append $relabelings (dict "action" "replace" "targetLabel" "cluster" "replacement" .) }}
+      {{- end }}
+      {{- with $relabelings }}
       relabelings:
         {{- toYaml . | nindent 8 }}
       {{- end }}
