@@ -1,7 +1,7 @@
 // What every dashboard has: its variables, its links and its grid.
 
 import * as grafana from "@grafana/schema";
-import { knownClusters } from "./findings.js";
+import { knownClusters } from "./clusters.js";
 import { datasource, type Tile } from "./panels.js";
 
 const GRID_WIDTH = 24;
@@ -51,10 +51,12 @@ function layOut(rows: Tile[][]): grafana.Panel[] {
   const panels: grafana.Panel[] = [];
   let y = 0;
   for (const row of rows) {
-    const w = GRID_WIDTH / row.length;
+    const weight = (tiles: Tile[]): number => tiles.reduce((sum, tile) => sum + (tile.weight ?? 1), 0);
+    const edge = (column: number): number => Math.round((GRID_WIDTH * weight(row.slice(0, column))) / weight(row));
     const h = Math.max(...row.map((tile) => tile.height));
     row.forEach(({ panel }, column) => {
-      panels.push({ id: panels.length + 1, gridPos: { x: column * w, y, w, h }, ...panel });
+      const x = edge(column);
+      panels.push({ id: panels.length + 1, gridPos: { x, y, w: edge(column + 1) - x, h }, ...panel });
     });
     y += h;
   }

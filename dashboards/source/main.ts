@@ -2,7 +2,8 @@
 
 import { writeFileSync } from "node:fs";
 import { overview } from "./overview.js";
-import { loops, ownership, storms, upgrade } from "./topics.js";
+import { loops, ownership, storms } from "./topics.js";
+import { upgrade } from "./upgrade.js";
 
 const [readable, compact] = process.argv.slice(2);
 for (const [name, dashboard] of Object.entries({ loops, overview, ownership, storms, upgrade })) {

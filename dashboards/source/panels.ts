@@ -2,7 +2,6 @@
 
 import * as grafana from "@grafana/schema";
 import type * as Stat from "@grafana/schema/dist/esm/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
-import type * as Table from "@grafana/schema/dist/esm/raw/composable/table/panelcfg/x/TablePanelCfg_types.gen";
 import type * as TimeSeries from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
 
 export const datasource: grafana.DataSourceRef = { type: "prometheus", uid: "${datasource}" };
@@ -10,74 +9,126 @@ export const datasource: grafana.DataSourceRef = { type: "prometheus", uid: "${d
 /** A panel that has yet to be given its place. */
 export interface Tile {
   height: number;
+  /** Its share of the row's width. The default is 1. */
+  weight?: number;
   panel: grafana.Panel;
 }
 
-interface Described {
+export interface Described {
   title: string;
   description: string;
 }
 
-type Override = grafana.FieldConfigSource["overrides"][number];
+export const UNKNOWN = "gray";
+/** The value of a count that is zero only as far as Plumbline can see. */
+export const NONE_SEEN = -1;
 
-/** Colours, each with the value from which it applies. */
-type Scale = [base: string, ...steps: [from: number, color: string][]];
+/** Words to show in place of a number. */
+export interface Name {
+  value: number;
+  text: string;
+  color: string;
+}
 
-export const badAboveZero = (color: string): Scale => ["green", [1, color]];
+/** How numbers look. */
+export interface Look {
+  /** The colour of a count above zero. Zero is then green. */
+  alarm?: string;
+  names?: Name[];
+  unit?: string;
+}
 
-function thresholds([base, ...steps]: Scale): grafana.ThresholdsConfig {
+export function fieldConfig({ alarm, names, unit = "short" }: Look): grafana.FieldConfig {
+  const counts = alarm ? [{ value: 0, color: "green" }, { value: 1, color: alarm }] : [{ value: 0, color: "text" }];
+  const words = names ?? [{ value: NONE_SEEN, text: "0 seen", color: UNKNOWN }];
   return {
-    mode: grafana.ThresholdsMode.Absolute,
-    steps: [{ value: null, color: base }, ...steps.map(([value, color]) => ({ value, color }))],
+    unit,
+    // Grafana gives a missing value the colour of the lowest step.
+    thresholds: { mode: grafana.ThresholdsMode.Absolute, steps: [{ value: null, color: UNKNOWN }, ...counts] },
+    mappings: [
+      {
+        type: grafana.MappingType.ValueToText,
+        options: Object.fromEntries(words.map(({ value, text, color }) => [value, { text, color }])),
+      },
+      {
+        type: grafana.MappingType.SpecialValue,
+        options: { match: grafana.SpecialValueMatch.NullAndNan, result: { text: "Unknown", color: UNKNOWN } },
+      },
+    ],
   };
 }
 
-function override(field: string, properties: Record<string, unknown>): Override {
+type Override = grafana.FieldConfigSource["overrides"][number];
+
+export function override(field: string, properties: object, matcher: "byName" | "byRegexp" = "byName"): Override {
   return {
-    matcher: { id: "byName", options: field },
+    matcher: { id: matcher, options: field },
     properties: Object.entries(properties).map(([id, value]) => ({ id, value })),
   };
 }
 
-const refId = (index: number): string => String.fromCharCode(65 + index);
+export const refId = (index: number): string => String.fromCharCode(65 + index);
 
-export function stat(spec: Described & { expr: string; scale?: Scale; unit?: string }): Tile {
+/** One number, or with a `legend` a block of colour for each series. */
+export function stat(spec: Described & Look & { expr: string; legend?: string }): Tile {
+  const { legend } = spec;
   const panel: grafana.Panel = {
     type: "stat",
     title: spec.title,
     description: spec.description,
     datasource,
-    targets: [{ refId: "A", expr: spec.expr, instant: true }],
+    targets: [{ refId: "A", expr: spec.expr, instant: true, legendFormat: legend }],
     options: {
-      colorMode: grafana.BigValueColorMode.Value,
+      colorMode: legend ? grafana.BigValueColorMode.BackgroundSolid : grafana.BigValueColorMode.Value,
       graphMode: grafana.BigValueGraphMode.None,
-      justifyMode: grafana.BigValueJustifyMode.Auto,
-      orientation: grafana.VizOrientation.Auto,
+      justifyMode: grafana.BigValueJustifyMode.Center,
+      orientation: grafana.VizOrientation.Vertical,
       percentChangeColorMode: grafana.PercentChangeColorMode.Standard,
       reduceOptions: { calcs: ["lastNotNull"] },
       showPercentChange: false,
-      textMode: grafana.BigValueTextMode.Value,
-      wideLayout: true,
+      text: legend ? { titleSize: 14, valueSize: 18 } : { valueSize: 32 },
+      textMode: legend ? grafana.BigValueTextMode.ValueAndName : grafana.BigValueTextMode.Value,
+      wideLayout: false,
     } satisfies Stat.Options,
-    fieldConfig: {
-      defaults: {
-        unit: spec.unit ?? "short",
-        thresholds: thresholds(spec.scale ?? ["text"]),
-        // Silence must not look like health.
-        mappings: [
-          {
-            type: grafana.MappingType.SpecialValue,
-            options: { match: grafana.SpecialValueMatch.NullAndNan, result: { text: "Unknown", color: "orange" } },
-          },
-        ],
-      },
-      overrides: [],
-    },
+    fieldConfig: { defaults: fieldConfig(spec), overrides: [] },
   };
-  return { height: 4, panel };
+  return { height: 3, panel };
 }
 
-export function trend(spec: Described & { unit: string; series: Record<string, string>; stacked?: boolean }): Tile {
+const plainLegend: grafana.VizLegendOptions = {
+  showLegend: true,
+  displayMode: grafana.LegendDisplayMode.List,
+  placement: "bottom",
+  calcs: [],
+};
+const rankedLegend: grafana.VizLegendOptions = {
+  showLegend: true,
+  displayMode: grafana.LegendDisplayMode.Table,
+  placement: "right",
+  calcs: ["mean", "max"],
+  sortBy: "Max",
+  sortDesc: true,
+};
+
+// Grafana's palettes have red and green, which have a meaning here. So the length of a series' name
+// picks its hue, and series of one hue get different shades.
+const hues = ["blue", "purple", "yellow", "#3CC8C8", "#E884C4", "#A2785C"];
+const huesByName = hues.map((fixedColor, rest) =>
+  override(`/^(.{${hues.length}})*.{${rest}}$/`, { color: { mode: grafana.FieldColorModeId.Shades, fixedColor } }, "byRegexp"),
+);
+
+export function trend(
+  spec: Described & {
+    unit: string;
+    /** Queries, by their legend. */
+    series: Record<string, string>;
+    stacked?: boolean;
+    /** The legend is a table beside the graph, with the highest peak first. */
+    ranked?: boolean;
+    /** By the name in the legend. Other series are then blue. */
+    colors?: Record<string, string>;
+  },
+): Tile {
   const panel: grafana.Panel = {
     type: "timeseries",
     title: spec.title,
@@ -90,134 +141,29 @@ export function trend(spec: Described & { unit: string; series: Record<string, s
       legendFormat,
     })),
     options: {
-      legend: {
-        showLegend: true,
-        displayMode: grafana.LegendDisplayMode.List,
-        placement: "bottom",
-        calcs: [],
-      },
+      legend: spec.ranked ? rankedLegend : plainLegend,
       tooltip: { mode: grafana.TooltipDisplayMode.Multi, sort: grafana.SortOrder.Descending },
     } satisfies TimeSeries.Options,
     fieldConfig: {
       defaults: {
         unit: spec.unit,
         min: 0,
-        color: { mode: grafana.FieldColorModeId.PaletteClassic },
+        decimals: spec.unit === "short" ? 0 : undefined,
+        noValue: "Nothing reported",
+        color: { mode: grafana.FieldColorModeId.Shades, fixedColor: "blue" },
         custom: {
+          // Otherwise a line at zero has an axis up to 100.
+          axisSoftMax: spec.unit === "percentunit" ? 0.01 : 1,
           fillOpacity: spec.stacked ? 40 : 10,
           lineInterpolation: grafana.LineInterpolation.StepAfter,
           showPoints: grafana.VisibilityMode.Never,
           stacking: { mode: spec.stacked ? grafana.StackingMode.Normal : grafana.StackingMode.None },
         } satisfies TimeSeries.FieldConfig,
       },
-      overrides: [],
+      overrides: spec.colors
+        ? Object.entries(spec.colors).map(([name, fixedColor]) => override(name, { color: { mode: grafana.FieldColorModeId.Fixed, fixedColor } }))
+        : huesByName,
     },
   };
-  return { height: 8, panel };
-}
-
-export interface Link {
-  title: string;
-  url: string;
-}
-
-export interface ValueColumn {
-  title: string;
-  expr: string;
-  unit?: string;
-  scale?: Scale;
-  /** Words to show in place of numbers. */
-  names?: { value: number; text: string; color: string }[];
-  /** It stands before the labels. */
-  leading?: boolean;
-}
-
-const coloredText: grafana.TableCellOptions = { type: grafana.TableCellDisplayMode.ColorText };
-
-const severityColors: grafana.ValueMap = {
-  type: grafana.MappingType.ValueToText,
-  options: { critical: { color: "red" }, warning: { color: "orange" }, info: { color: "blue" } },
-};
-
-function valueNames(names: NonNullable<ValueColumn["names"]>): grafana.ValueMap {
-  return {
-    type: grafana.MappingType.ValueToText,
-    options: Object.fromEntries(names.map(({ value, text, color }) => [value, { text, color }])),
-  };
-}
-
-/** One row for each label set. Every query must give the same labels, or its rows will not merge. */
-export function table(
-  spec: Described & {
-    /** Column titles, by label. */
-    labels: Record<string, string>;
-    values: ValueColumn[];
-    /** The titles of columns that only links need. */
-    hidden?: string[];
-    links?: Record<string, Link>;
-    sortBy: grafana.TableSortByFieldState;
-  },
-): Tile {
-  const { values } = spec;
-  const valueField = (index: number): string => (values.length > 1 ? `Value #${refId(index)}` : "Value");
-  const valueColumns = (leading: boolean): string[][] =>
-    values.flatMap((value, index) => (Boolean(value.leading) === leading ? [[valueField(index), value.title]] : []));
-  const columns = [...valueColumns(true), ...Object.entries(spec.labels), ...valueColumns(false)];
-  const overrides = [
-    ...values.map(({ title, unit, scale, names }) =>
-      override(title, {
-        unit: unit ?? "short",
-        noValue: "Unknown",
-        ...(scale && { thresholds: thresholds(scale), "custom.cellOptions": coloredText }),
-        ...(names && { mappings: [valueNames(names)], "custom.cellOptions": coloredText, "custom.align": "left" }),
-      }),
-    ),
-    // Grafana 12 renamed the option.
-    ...(spec.hidden ?? []).map((title) => override(title, { "custom.hidden": true, "custom.hideFrom.viz": true })),
-    ...Object.entries(spec.links ?? {}).map(([title, link]) => override(title, { links: [link] })),
-  ];
-  if (spec.labels.severity) {
-    overrides.push(override(spec.labels.severity, { mappings: [severityColors], "custom.cellOptions": coloredText }));
-  }
-  if (spec.labels.cause) {
-    overrides.push(override(spec.labels.cause, { "custom.minWidth": 360 }));
-  }
-  const panel: grafana.Panel = {
-    type: "table",
-    title: spec.title,
-    description: spec.description,
-    datasource,
-    targets: values.map(({ expr }, index) => ({ refId: refId(index), expr, instant: true, format: "table" })),
-    transformations: [
-      { id: "merge", options: {} },
-      {
-        id: "organize",
-        options: {
-          excludeByName: { Time: true },
-          indexByName: Object.fromEntries(columns.map(([field], index) => [field, index])),
-          renameByName: Object.fromEntries(columns),
-        },
-      },
-    ],
-    options: {
-      frameIndex: 0,
-      showHeader: true,
-      cellHeight: grafana.TableCellHeight.Sm,
-      sortBy: [spec.sortBy],
-    } satisfies Table.Options,
-    fieldConfig: {
-      defaults: {
-        noValue: "None",
-        custom: {
-          align: "auto",
-          cellOptions: { type: grafana.TableCellDisplayMode.Auto },
-          filterable: true,
-          inspect: true,
-          minWidth: 90,
-        } satisfies Table.FieldConfig,
-      },
-      overrides,
-    },
-  };
-  return { height: 9, panel };
+  return { height: 7, panel };
 }

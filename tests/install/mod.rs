@@ -5,6 +5,7 @@
 mod action;
 mod alerting;
 pub mod chart;
+mod cluster_name;
 mod dashboards;
 mod finding_links;
 mod kustomize;

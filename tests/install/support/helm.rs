@@ -61,3 +61,15 @@ pub fn rules(values: Value) -> Value {
     let objects = render(&values.with(json!({"prometheusRule": {"enabled": true}})));
     of_kind(&objects, "PrometheusRule")[0]["spec"].clone()
 }
+
+/// Runs promtool's `cases` on the chart's rules, and on series that have a value for each minute.
+pub fn test_rules(values: Value, series: &[(&str, &str)], cases: Value) {
+    let folder = Scratch::new();
+    let series = series.iter().map(|(series, values)| json!({"series": series, "values": values}));
+    let test = json!({
+        "rule_files": [folder.write("rules.yaml", rules(values).to_string())],
+        "tests": [cases.with(json!({"interval": "1m", "input_series": Value::from_iter(series)}))],
+    });
+    let file = folder.write("test.yaml", test.to_string());
+    run(Command::new(tool("promtool")).args(["test", "rules"]).arg(file));
+}

@@ -81,21 +81,15 @@ impl Prometheus {
         prometheus
     }
 
-    fn ask(&self, route: &str, expr: &str) -> Vec<Value> {
-        let encoded: String = expr.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        let answer = self.0.get(&format!("/api/v1/{route}query={encoded}"));
-        assert!(answer.is_success(), "{expr}: {}", answer.text);
-        items(&answer.json()["data"]["result"]).to_vec()
+    pub fn url(&self) -> String {
+        format!("http://{}", self.0.address)
     }
 
     pub fn query(&self, expr: &str) -> Vec<Value> {
-        self.ask("query?", expr)
-    }
-
-    /// Over the last ten seconds.
-    pub fn query_range(&self, expr: &str) -> Vec<Value> {
-        let now = chrono::Utc::now().timestamp();
-        self.ask(&format!("query_range?start={}&end={now}&step=1&", now - 10), expr)
+        let encoded: String = expr.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        let answer = self.0.get(&format!("/api/v1/query?query={encoded}"));
+        assert!(answer.is_success(), "{expr}: {}", answer.text);
+        items(&answer.json()["data"]["result"]).to_vec()
     }
 
     #[track_caller]
