@@ -36,6 +36,9 @@ metrics! {
     INFO: GAUGE "plumbline_finding_info"
         ["id", "check", "reason", "severity", "namespace", "kind", "name", "cause", TEAM_LABELS]
         "1 for each finding, up to limits.findingSeries.";
+    ALERT: GAUGE "plumbline_alert_info"
+        ["alert_id", "id", "check", "reason", "severity", "namespace", "kind", "name", "full_name", "cause", TEAM_LABELS]
+        "1 for each alert: for each team that a named warning or critical finding hits, and for each group of omitted ones.";
     OMITTED: GAUGE "plumbline_findings_omitted"
         ["id", "check", "severity", "namespace", TEAM_LABELS]
         "Findings that have no plumbline_finding_info because of the cap.";
@@ -43,8 +46,8 @@ metrics! {
         "Omitted warning and critical findings that have no series with their id either.";
     SIZE: GAUGE "plumbline_finding_size" ["id", "check", "namespace"]
         "The finding's count of objects, changes or calls.";
-    FIX: GAUGE "plumbline_finding_fix_info" ["id", "check", "namespace", "fix", "command"]
-        "1 for each named finding that alerts, with its fix. A destructive command is left out.";
+    FIX: GAUGE "plumbline_finding_fix_info" ["id", "check", "namespace", "fix", "command", "evidence", "actors"]
+        "1 for each alert's id, with its text. A destructive command is left out.";
     SINCE: GAUGE "plumbline_finding_since_timestamp_seconds" ["id", "check", "namespace"]
         "When the finding began.";
     EXPIRES: GAUGE "plumbline_finding_expires_timestamp_seconds" ["id", "check", "namespace"]

@@ -47,7 +47,7 @@ fn read(path: &Path) -> Result<String, ConfigError> {
 }
 
 /// The labels that Plumbline's own series and alerts already have.
-pub const TAKEN_LABELS: &str = "id check reason severity namespace kind name cause \
+pub const TAKEN_LABELS: &str = "alert_id full_name id check reason severity namespace kind name cause \
     alertname cluster job instance pod container node service endpoint";
 
 /// The highest threshold for a hot loop or for pod churn.

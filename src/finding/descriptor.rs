@@ -41,8 +41,7 @@ impl Descriptor {
     }
 }
 
-/// How a check's findings begin and end. It decides how long an alert outlives a restart, and
-/// what `run` counts as new.
+/// How a check's findings begin and end. It decides what `run` counts as new.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nature {
     /// Lasts while it is true, so a new process finds it again.
@@ -100,17 +99,15 @@ pub struct Listing {
     /// The alert's summary, with no full stop. It may hold `{object}` (kind, namespace and name),
     /// `{name}` and `{ in namespace}`, which is empty for a cluster-scoped object.
     pub summary: &'static str,
-    /// A sentence on the harm, for the alert's description.
-    pub impact: &'static str,
+    
     pub table: DashboardTable,
-    /// What a finding's `count` counts, for the alert's description: a plural, with a capital.
-    pub counted: &'static str,
+    
     /// The title and description of a panel that counts its findings, above that table.
     pub count_panel: Option<(&'static str, &'static str)>,
 }
 
 /// The Grafana table that lists a check's findings. The alert links to that table's dashboard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DashboardTable {
     Ownership,
     Stuck,

@@ -1,6 +1,7 @@
 //! A finding, as the JSON report has it.
 
 mod actor;
+mod alert;
 mod chain;
 pub mod descriptor;
 mod ending;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::time::Wall;
 pub use actor::{Actor, Certainty, Source};
+pub use alert::{Alert, Share};
 pub use chain::{EarlierChange, Link, Links};
 pub use ending::{ChangeKind, EndReason};
 pub use evidence::{Evidence, EvidenceSource};
@@ -66,6 +68,9 @@ pub struct Finding {
     /// The same in a sentence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_detail: Option<String>,
+/// If it was superseded: the ids under which the fault goes on.
+#[serde(default, skip_serializing_if = "Vec::is_empty")]
+pub successors: Vec<String>,
     pub summary: String,
     pub cause: String,
     /// The cause in a few words, without figures that change, for a metric's label.
@@ -82,7 +87,10 @@ pub struct Finding {
     /// The finalizer that holds the last object of a deletion's chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finalizer: Option<HoldingFinalizer>,
-    pub actors: Vec<Actor>,
+    /// The short causes of whatever else holds its object.
+#[serde(default, skip_serializing_if = "Vec::is_empty")]
+pub also_held_by: Vec<String>,
+pub actors: Vec<Actor>,
     /// What the cause rests on, a controller's own words first.
     pub evidence: Vec<Evidence>,
     /// A sentence for each piece of evidence that could not be read.

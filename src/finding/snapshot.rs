@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::finding::{Finding, ObjectRef, Severity};
+use crate::finding::{Alert, Finding, ObjectRef, Severity};
 use crate::k8s::release::Release;
 use crate::model::Name;
 use crate::model::coverage::Gap;
@@ -32,6 +32,8 @@ pub struct Snapshot {
     /// Firing and not ignored; worst first, then by check, namespace and name.
     pub findings: Vec<Arc<Finding>>,
     pub ignored: Vec<Arc<Finding>>,
+/// By id, for those of `findings` that have other alerts than just their own. No objects are listed.
+pub alerts: BTreeMap<String, Vec<Alert>>,
     /// Firing findings beyond `limits.findingsPerCheck`, by check. `tally` counts them.
     pub omitted: BTreeMap<&'static str, u64>,
     /// Which those are.

@@ -12,6 +12,7 @@ use crate::model::object::SharedMeta;
 use crate::model::observation::DISCOVERY;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
+use crate::model::uid::Uid;
 use crate::model::{Name, id_hash};
 use crate::waits::{Chain, Root, RootCause};
 
@@ -55,7 +56,9 @@ pub struct Suspect {
     /// It covers many namespaces, so that no one of them may ignore it or claim it for a team.
     pub cluster_wide: bool,
     pub count: u64,
-    pub related: Vec<Related>,
+    /// All of its objects, if it has several in the model, each with its resource.
+pub(super) at_fault: Vec<(Root, Name, Uid)>,
+pub related: Vec<Related>,
     /// The file that holds it, where neither its object nor its evidence tells.
     pub file: Option<Name>,
     pub timing: Timing,
@@ -93,7 +96,8 @@ impl Suspect {
             namespaces: BTreeSet::new(),
             cluster_wide: false,
             count: 1,
-            related: Vec::new(),
+            at_fault: Vec::new(),
+related: Vec::new(),
             file: None,
             timing,
             began: None,
@@ -137,8 +141,14 @@ impl Suspect {
         self.spans(entries);
     }
 
-    /// Makes it concern these objects' namespaces, and rest on their views.
-    pub fn spans(&mut self, entries: &[Entry]) {
+    /// These are at fault too, so that it reaches their teams, and is not fixed until they are.
+pub fn includes<'a>(&mut self, entries: impl IntoIterator<Item = Entry<'a>>) {
+ self.at_fault.extend(entries.into_iter().map(|it| (it.into(), it.api.resource.clone(), it.object.uid)));
+}
+
+/// The same, and it concerns their namespaces and rests on their views.
+pub fn spans(&mut self, entries: &[Entry]) {
+self.includes(entries.iter().copied());
         for Entry { api, object } in entries {
             let home = if api.resource == NAMESPACES { &*object.name } else { object.namespace() };
             self.cluster_wide |= !home.is_empty() && home != self.namespace;

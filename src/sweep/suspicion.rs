@@ -10,6 +10,7 @@ use super::{Suspect, SweepInput, Timing};
 use crate::config::IN_BASELINE;
 use crate::finding::evidence::Citations;
 use crate::finding::explanation::Explanation;
+use crate::finding::text::Text;
 use crate::finding::{EarlierChange, EvidenceSource, Finding, ObjectRef};
 use crate::format::quote;
 use crate::k8s::resources::API_REQUEST_COUNTS;
@@ -27,6 +28,7 @@ pub struct Suspicion {
     pub citations: Citations,
     pub tags: Tags,
     pub before: Vec<EarlierChange>,
+pub also_held_by: Vec<Text>,
 }
 
 impl Suspicion {
@@ -36,7 +38,8 @@ impl Suspicion {
         explanation: Explanation,
         citations: Citations,
     ) -> Self {
-        Self { suspect, reason, explanation, citations, tags: Tags::default(), before: Vec::new() }
+        let (tags, before, also_held_by) = Default::default();
+Self { suspect, reason, explanation, citations, tags, before, also_held_by }
     }
 
     /// Changes whenever [`Self::render`] would give another result under the same config.
@@ -44,7 +47,8 @@ impl Suspicion {
         let Suspect { object, namespace, namespaces, count, related, ended, .. } = &self.suspect;
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         (object, namespace, namespaces, count, related, ended, self.expires()).hash(&mut hasher);
-        (self.reason, &self.explanation, &self.citations, &self.tags, &self.before)
+        let Tags { labels, ignored_because, .. } = &self.tags;
+(self.reason, &self.explanation, &self.citations, labels, ignored_because, &self.before)
             .hash(&mut hasher);
         hasher.finish()
     }
@@ -106,7 +110,8 @@ impl Suspicion {
             chain: explanation.links.render(reader),
             before: self.before.clone(),
             finalizer: explanation.finalizer.clone(),
-            actors: explanation.actors.clone(),
+            also_held_by: self.also_held_by.iter().map(|it| it.render(reader)).collect(),
+actors: explanation.actors.clone(),
             evidence: citations.render(audience),
             unread_evidence: citations.unread.clone(),
             fix: explanation.fix.render(audience),

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{Suspect, SweepInput};
+use super::{Suspect, SweepInput, teams};
 use crate::config::Identifiers;
-use crate::finding::{Actor, Finding};
+use crate::finding::{Actor, Finding, Share};
 use crate::k8s::resources::NAMESPACES;
 
-#[derive(Debug, Default, Hash)]
+#[derive(Debug, Default)]
 pub struct Tags {
     pub labels: BTreeMap<String, String>,
+pub shares: Vec<Share>,
     /// A baseline is not asked here: the effects of a finding that it accepts are accepted with it.
     pub ignored_because: Option<String>,
 }
@@ -18,8 +19,7 @@ impl Tags {
     pub fn of(suspect: &Suspect, reason: &str, actors: &[Actor], input: &SweepInput) -> Self {
         let (config, today) = (input.context.config, input.context.now.wall.date_naive());
         let Suspect { check, object, namespace, cluster_wide, .. } = suspect;
-        // The nearest comes first, so that a workload's label wins over its namespace's.
-        let home = input.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
+                let home = input.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
         let metas = || suspect.metas.iter().chain(home).filter(|_| !cluster_wide);
         let label = |key: &str| metas().find_map(|meta| meta.label(key));
 
@@ -41,8 +41,7 @@ impl Tags {
             }
             None => None,
         };
-        let labels = (config.team_labels.iter())
-            .filter_map(|(name, key)| Some((name.clone(), label(key)?.to_string())));
-        Self { labels: labels.collect(), ignored_because: ignored_because.map(str::to_owned) }
+        let (labels, shares) = teams::divide(suspect, input);
+Self { labels, shares, ignored_because: ignored_because.map(str::to_owned) }
     }
 }

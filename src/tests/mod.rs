@@ -14,7 +14,7 @@ mod interleavings;
 mod layers;
 mod ledger;
 pub mod objects;
-mod outputs;
+pub mod outputs;
 pub mod restarts;
 mod runbooks;
 mod source;

@@ -2,10 +2,12 @@
 //!
 //! The files lie in `snapshots/` beside the calling test. `INSTA_UPDATE=always` rewrites them.
 
+use std::collections::BTreeMap;
 use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 
+use prometheus::core::Collector;
 use prometheus::{Registry, TextEncoder};
 use serde_json::{Value, json};
 
@@ -158,6 +160,14 @@ fn sarif_of(snapshot: &Snapshot) -> String {
 }
 
 /// Without the values that depend on the clock, or the series of each type and writer.
+/// The labels of each series that the rules turn into an alert.
+pub fn alerts_of(snapshot: Snapshot) -> Vec<BTreeMap<String, String>> {
+ let snapshot = Arc::new(snapshot);
+ let families = SnapshotCollector::new(move || snapshot.clone()).collect();
+ let alerts = families.iter().filter(|it| it.name() == "plumbline_alert_info").flat_map(|it| it.get_metric());
+ alerts.map(|it| it.get_label().iter().map(|label| (label.name().to_owned(), label.value().to_owned())).collect()).collect()
+}
+
 fn metrics_of(snapshot: Snapshot) -> String {
     let snapshot = Arc::new(snapshot);
     let registry = Registry::new();

@@ -26,3 +26,9 @@ impl From<Entry<'_>> for Root {
         Self::named(&[&api.group, &api.kind, object.namespace(), &object.name])
     }
 }
+
+impl From<Root> for u64 {
+    fn from(root: Root) -> Self {
+        root.0
+    }
+}

@@ -35,10 +35,8 @@ that the cap on series left out. The ranges keep the text while Plumbline restar
 {{- define "plumbline.findingAnnotations" -}}
 {{- $check := last . -}}
 {{- $finding := `{{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}` -}}
-{{- $object := `{{ $labels.kind }} {{ if and $labels.NAMESPACE (ne $labels.kind "Namespace") }}{{ $labels.NAMESPACE }}/{{ end }}{{ $labels.name }}` -}}
 {{- $inNamespace := `{{ with $labels.NAMESPACE }} in {{ . }}{{ end }}` -}}
-{{- $summary := $check.summary | replace "{object}" $object | replace "{name}" `{{ $labels.name }}` | replace "{ in namespace}" $inNamespace -}}
-{{- $number := `{{ with printf "max(METRIC{%s}) or max(last_over_time(METRIC{%[1]s}[6h]))" $finding | query }}NOUN: {{ first . | value | printf "%.0f" }}. {{ end -}}` -}}
+{{- $summary := $check.summary | replace "{object}" `{{ $labels.full_name }}` | replace "{name}" `{{ $labels.name }}` | replace "{ in namespace}" $inNamespace -}}
 summary: >-
   {{ printf `{{ with %s }}[{{ . }}] {{ end -}}` (include "plumbline.cluster" .) }}
   {{ `{{ if $labels.name }}` }}{{ $summary }}{{ `: {{ $labels.cause }}.` }}
@@ -47,15 +45,16 @@ summary: >-
 description: >-
   {{ $finding }}
   {{ `{{ if $labels.name -}}` }}
-  {{ $number | replace "METRIC" "plumbline_finding_size" | replace "NOUN" $check.counted }}
-  {{ `{{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}` }}
-  {{ $check.impact }}
+  {{ `{{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}` }}
   {{ `{{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}` }}
-  {{ `First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}` }}
+  {{ `{{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}` }}
+  {{ `{{ with first . | label "actors" }}By: {{ . }}. {{ end -}}` }}
+  {{ `{{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}` }}
+  {{ `{{ with first . | label "command" }} Command: {{ . }}{{ end }}` }}
   {{ `{{- else }}The finding's page has the fix.{{ end }}` }}
   {{ `{{- else -}}` }}
-  {{ $number | replace "METRIC" "plumbline_findings_omitted" | replace "NOUN" "Findings" }}
-  {{ $check.impact }} Plumbline's page lists them, each with its fix.{{ `{{ end }}` }}
+  {{ `{{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}` }}
+  Plumbline's page lists them, each with its fix.{{ `{{ end }}` }}
 finding_url: >-
   {{ include "plumbline.alertPageURL" (first .) }}/{{ `{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}` }}
   {{ `{{- if ne $labels.NAMESPACE "(other)" }}&namespace={{ $labels.NAMESPACE }}{{ end }}{{ end }}` }}

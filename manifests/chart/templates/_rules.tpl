@@ -22,74 +22,28 @@ set up the scrape. Text between backticks is a template for Prometheus, not for 
 {{- $rules -}}
 {{- end }}
 
-{{/* Takes the root and a nature from checks.yaml. Gives a regular expression for its checks. */}}
-{{- define "plumbline.checksOfNature" -}}
-{{- $names := list -}}
-{{- range (first .).Files.Get "checks.yaml" | fromYamlArray -}}
-{{- if eq .nature (last $) }}{{ $names = append $names .check }}{{ end -}}
-{{- end -}}
-{{- join "|" $names -}}
-{{- end }}
-
 {{- define "plumbline.ruleGroups" -}}
 {{- $replicaLabels := concat (splitList " " "container endpoint instance kubernetes_pod_name node pod pod_template_hash prometheus_replica service") .Values.alerts.extraReplicaLabels | join ", " -}}
 {{- $alerting := "plumbline:alerting_finding:info" -}}
-{{- $reporter := "plumbline_finding_reporter_start_timestamp_seconds" -}}
-{{- $expires := "plumbline_finding_expires_timestamp_seconds" -}}
-{{- $untracked := "plumbline_untracked_findings" -}}
-{{- $reported := printf `max without (%s) (
-  plumbline_finding_info{JOB, severity!="info"}
-  or plumbline_findings_omitted{JOB, severity!="info"} > 0
-)` $replicaLabels -}}
 groups:
   - name: plumbline-findings
     rules:
-      # One series for each finding that alerts. The rule reads its own last result, so that an
-      # alert outlives the process that reported it. It is one expression because a scrape can
-      # land between two rules.
+      # One series for each alert. The rule reads its own last result, so that an alert outlasts a restart.
       - record: {{ $alerting }}
         expr: |
-          # Still reported: keep the labels that it fired with, even if the wording has changed.
-          (
-            {{ $alerting }}{JOB}
-            and ignoring (cause, kind, name, reason)
-            {{- $reported | nindent 12 }}
-          )
+          # Still reported: keep the labels that it fired with.
+          ({{ $alerting }}{JOB} and on (cluster, job, alert_id) plumbline_alert_info{JOB})
           # New: take it from one replica.
-          or on (cluster, job, id) topk by (cluster, job, id) (
-            1,
-            {{- $reported | nindent 12 }}
+          or on (cluster, job, alert_id) topk by (cluster, job, alert_id) (
+            1, max without ({{ $replicaLabels }}) (plumbline_alert_info{JOB})
           )
           # Still firing, but the cap on series has taken its name.
-          or on (cluster, job, id) (
-            (
-              ({{ $alerting }}{JOB} and on (cluster, job, id) {{ $reporter }}{JOB})
-              or ({{ $alerting }}{JOB} and on (cluster, job, check, severity) {{ $untracked }}{JOB, once_named="true"} > 0)
-            )
-            unless on (cluster, job, id) plumbline_finding_info{JOB}
+          or on (cluster, job, alert_id) {{ $alerting }}{JOB} and on (cluster, job, id) (
+            plumbline_finding_reporter_start_timestamp_seconds{JOB} unless on (cluster, job, id) plumbline_finding_info{JOB}
           )
-          # No longer reported: keep it while no replica can know that it is over.
-          or on (cluster, job, id) (
-            {{ $alerting }}{JOB}
-            and on (cluster, job, id) (
-              # No replica has run long enough to have found it again.
-              (last_over_time({{ $reporter }}{JOB}[6h]) unless on (cluster, job) plumbline_settled{JOB} == 1)
-              # It may be among the findings that have no series at all.
-              or ({{ $alerting }}{JOB} and on (cluster, job, check, severity) {{ $untracked }}{JOB} > 0)
-              # A new process that has no saved state cannot find an incident again.
-              or last_over_time({{ $expires }}{JOB}[6h]) > time()
-              # It may need 30 minutes to measure a storm again,
-              or last_over_time({{ $expires }}{JOB, check=~"{{ include "plumbline.checksOfNature" (list . "storm") }}"}[6h]) > time() - 1800
-              # and must wait for a client's next call.
-              or last_over_time({{ $reporter }}{JOB, check=~"{{ include "plumbline.checksOfNature" (list . "usage") }}"}[6h])
-            )
-            # It is over if it has become info, or if a process that reported it still runs.
-            unless on (cluster, job, id) (
-              plumbline_finding_info{JOB}
-              or last_over_time({{ $reporter }}{JOB}[6h])
-              == on (cluster, job, instance) group_left ()
-              max by (cluster, job, instance) (plumbline_start_timestamp_seconds{JOB})
-            )
+          # Restarting: no replica has settled, and one was up within six hours.
+          or on (cluster, job, alert_id) {{ $alerting }}{JOB} and on (cluster, job) (
+            last_over_time(plumbline_settled{JOB}[6h]) unless on (cluster, job) plumbline_settled{JOB} == 1
           )
       {{- $page := include "plumbline.pageURL" . }}
       {{- if ne $page (include "plumbline.localURL" .) }}

@@ -48,9 +48,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A child that will leak, can never be collected, or was deleted while its owner lives.",
         severities: "warning; critical if deleted",
         summary: "{object} has a broken owner reference",
-        impact: "The garbage collector leaks such a child, or deletes it while its owner lives.",
         table: DashboardTable::Ownership,
-        counted: "Children",
         count_panel: Some((
             "Broken references",
             "References that the garbage collector cannot follow.",

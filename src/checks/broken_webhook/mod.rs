@@ -48,9 +48,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "An admission or conversion webhook that cannot be called, and what it intercepts.",
         severities: "warning; critical if it stops pods across namespaces; info with `failurePolicy: Ignore`",
         summary: "A webhook of {name} cannot be called",
-        impact: "The API server refuses every request that needs this webhook.",
         table: DashboardTable::Webhooks,
-        counted: "Webhooks",
         count_panel: Some(("Broken webhooks", "Webhook backends that cannot be called.")),
     },
 };

@@ -49,9 +49,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "Events that repeat fast or flood.",
         severities: "warning; info where the Events only repeat why an object is not ready, and for a storm that has ended, with `--since`",
         summary: "{object} is in an event storm",
-        impact: "The Events load etcd and bury those that matter.",
         table: DashboardTable::Storms,
-        counted: "Events",
         count_panel: Some(("Event storms", "Events that repeat or flood.")),
     },
 };
@@ -206,6 +204,7 @@ fn report_storms<'a>(storms: &Storms, waits: &OnceCell<Waits<'a, '_>>, sweep: &m
     suspect.namespaces.extend(homes().map(Name::to_string));
     suspect.cluster_wide = is_cluster_wide;
     suspect.count = all.iter().map(|storm| storm.times).sum();
+suspect.includes(all.iter().filter_map(|storm| storm.entry));
     suspect.began = all.iter().map(|storm| storm.began).min();
     suspect.ended = all.iter().filter_map(Storm::stopped).max();
 

@@ -42,9 +42,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A running pod deleted with grace 0, and who did it.",
         severities: "warning; critical for a StatefulSet; info for a person or a zero in the spec",
         summary: "{object} was force-deleted",
-        impact: "Its processes may run on beside those of its replacement.",
         table: DashboardTable::ForceDeletes,
-        counted: "Pods",
         count_panel: Some((
             "Force deletes",
             "Findings still held. Each is one actor in one workload.",

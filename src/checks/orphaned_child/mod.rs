@@ -49,9 +49,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A child whose owner is gone, was replaced or let go of it.",
         severities: "warning; critical if the collector is stalled",
         summary: "{object} has lost its owner",
-        impact: "Nothing manages it or will clean it up, and an orphaned pod can stop a drain.",
         table: DashboardTable::Ownership,
-        counted: "Children",
         count_panel: Some(("Lost owners", "Owners that are gone while their children stay.")),
     },
 };

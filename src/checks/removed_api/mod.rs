@@ -48,9 +48,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "The clients, field managers and manifests that use an API due for removal, and CRDs that need a storage migration.",
         severities: "warning; info for a later release, a deprecation, a stored version, or a client that follows discovery or is upgraded with the cluster",
         summary: "A client{ in namespace} still calls {name}",
-        impact: "The client breaks on a Kubernetes release that no longer serves this API.",
         table: DashboardTable::ApiUse,
-        counted: "Uses",
         count_panel: None,
     },
 };

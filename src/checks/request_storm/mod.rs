@@ -44,9 +44,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "In an audit log: list loops, watch loops and refused requests, with the account, workload and image.",
         severities: "warning; info for a person's own tool",
         summary: "{object} floods the API server with requests",
-        impact: "The requests load the API server, and crowd out those of other clients.",
         table: DashboardTable::Loops,
-        counted: "Requests",
         count_panel: None,
     },
 };

@@ -45,9 +45,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A workload rolled over and over: the field, its writer and its trigger.",
         severities: "warning; info for releases",
         summary: "{object} is changed over and over",
-        impact: "Its pods are replaced again and again.",
         table: DashboardTable::Storms,
-        counted: "Changes",
         count_panel: Some(("Rollout storms", "Workloads that are changed over and over.")),
     },
 };

@@ -49,9 +49,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "Objects or failed pods that pile up, in minutes or over weeks: the kind, the rate and who makes them.",
         severities: "warning; info once the growth has stopped, and for a slow leak of fewer than 10,000",
         summary: "Objects pile up at {object}",
-        impact: "They fill etcd, and slow down everything that lists them.",
         table: DashboardTable::Growth,
-        counted: "Objects",
         count_panel: Some(("Runaway growth", "Piles of objects, and of failed pods.")),
     },
 };

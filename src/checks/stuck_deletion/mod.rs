@@ -48,9 +48,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "An overdue deletion, and the cause at the end of its chain.",
         severities: "warning; info while a controller works on it and reports no failure",
         summary: "The deletion of {object} is stuck",
-        impact: "Its name stays taken, and whatever waits for it is stuck too.",
         table: DashboardTable::Stuck,
-        counted: "Objects waiting",
         count_panel: Some(("Stuck deletions", "Causes that hold up one deletion or more.")),
     },
 };
@@ -82,7 +80,8 @@ impl Check for StuckDeletion {
             return;
         }
         let is_overdue = |entry: Entry| overdue.contains(&entry.object.uid);
-        let waits = Waits::new(Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue));
+        sweep.note_at_fault(cluster.marked(Mark::Terminating).filter(|it| is_overdue(*it)));
+let waits = Waits::new(Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue));
         let deletions = &waits.deletions;
         let graph = Graph::walk(&waits, deletions.all(), &mut sweep.investigate());
         for entry in deletions.all().iter().filter(|entry| is_overdue(**entry)) {
@@ -138,7 +137,10 @@ fn suspect<'a>(
     let Stuck { top, bottom, .. } = *stuck;
     let identity: Vec<&str> = identity.iter().map(String::as_str).collect();
     let mut suspect = sweep.suspect(top, &identity, Timing::Overdue);
-    suspect.began = Some(top.object.deletion_due());
+    // It cannot have begun before its cause existed.
+let caused = stuck.cause.blockers.iter().filter_map(|it| it.object.created()).min();
+let is_about_api = matches!(stuck.ends[..], [(_, Blocker::UnavailableApi(_)), ..]);
+suspect.began = caused.filter(|_| is_about_api).max(Some(top.object.deletion_due()));
     suspect.metas.push(bottom.object.meta.clone());
     let namespace = bottom.object.namespace();
     let is_in_one = stuck.ends.iter().all(|(entry, _)| entry.object.namespace() == namespace);

@@ -38,9 +38,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A custom resource that fails or is not reconciled, a blocked Job, CronJob, claim or drain, or a workload that is down, with the root cause.",
         severities: "warning; info for a finished run, slow progress, a claim that no pod uses, a cordon without a drain, and a workload that is down",
         summary: "{object} is stuck",
-        impact: "What was asked of it is not in effect, and Kubernetes raises no error for that.",
         table: DashboardTable::Stuck,
-        counted: "Objects waiting",
         count_panel: Some((
             "Stuck owners",
             "Causes that hold up a resource, a Job, a claim or a drain.",

@@ -49,9 +49,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A rollout that has stopped, and what its pods wait for.",
         severities: "warning",
         summary: "The rollout of {object} is stuck",
-        impact: "The version that was asked for is not the one that runs.",
         table: DashboardTable::Stuck,
-        counted: "Workloads",
         count_panel: Some(("Stuck rollouts", "Workloads whose rollout makes no progress.")),
     },
 };

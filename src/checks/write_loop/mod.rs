@@ -52,9 +52,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "An object that is rewritten, fought over or recreated without end: the writer and the field.",
         severities: "warning; info if it cannot be told from real progress or from deploys",
         summary: "{object} never comes to rest",
-        impact: "The writes load the API server and etcd, and wake every controller that watches the object.",
         table: DashboardTable::Loops,
-        counted: "Changes measured",
         count_panel: Some(("Write loops", "Controllers that never come to rest.")),
     },
 };

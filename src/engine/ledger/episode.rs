@@ -1,6 +1,7 @@
 //! An episode is a finding from its start to its end, across restarts. Its transitions say when it
 //! started, changed and ended, and why.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use flate2::write::DeflateEncoder;
 use crate::checks;
 use crate::context::Context;
 use crate::finding::descriptor::{Nature, Onset};
-use crate::finding::{ChangeKind, EndReason, Finding};
+use crate::finding::{ChangeKind, EndReason, Finding, ObjectRef};
 use crate::model::time::{Steady, Wall};
 use crate::sweep::View;
 
@@ -58,6 +59,8 @@ pub struct Episode {
     is_outdated: bool,
     /// Only an earlier process has seen it fire.
     pub is_restored: bool,
+/// The keys of the findings that have taken its objects since it was last reported.
+pub successors: BTreeSet<u64>,
 }
 
 enum LastShown {
@@ -106,6 +109,7 @@ impl Episode {
             noted_at: now,
             is_outdated: false,
             is_restored: false,
+successors: BTreeSet::new(),
         }
     }
 
@@ -115,12 +119,25 @@ impl Episode {
 
     /// Its start, unless it had expired before a fault that `began` then.
     pub fn continued_by(&self, began: Wall) -> Option<Wall> {
-        let (since, expires) = match &self.finding {
-            LastShown::Full(finding) => (finding.since, finding.expires),
-            LastShown::Packed(packed) => (packed.since, packed.expires),
-        };
-        expires.is_none_or(|expires| began <= expires).then_some(since)
-    }
+        let expires = match &self.finding {
+ LastShown::Full(finding) => finding.expires,
+ LastShown::Packed(packed) => packed.expires,
+};
+expires.is_none_or(|expires| began <= expires).then(|| self.since())
+}
+
+pub fn since(&self) -> Wall {
+ match &self.finding {
+  LastShown::Full(finding) => finding.since,
+  LastShown::Packed(packed) => packed.since,
+ }
+}
+
+/// `None` beyond the cap.
+pub fn object(&self) -> Option<ObjectRef> {
+ let LastShown::Full(finding) = &self.finding else { return None };
+ Some(finding.object.clone())
+}
 
     pub fn is_packed(&self) -> bool {
         matches!(self.finding, LastShown::Packed(_))
@@ -205,6 +222,7 @@ impl Recorder {
                 episode.is_outdated |= !Arc::ptr_eq(&old, finding);
                 episode.finding = LastShown::Full(finding.clone());
                 episode.may_quote |= may_quote;
+episode.successors.clear();
                 if *episode.basis != *basis {
                     episode.basis = basis.into();
                 }
@@ -230,6 +248,7 @@ impl Recorder {
     /// For a finding that fires beyond the cap.
     pub fn pack(&mut self, mut episode: Box<Episode>) -> Box<Episode> {
         episode.is_restored = false;
+episode.successors.clear();
         let LastShown::Full(finding) = &episode.finding else { return episode };
         let new_encoder = || DeflateEncoder::new(Vec::new(), Compression::default());
         let encoder = self.encoder.get_or_insert_with(new_encoder);
@@ -319,10 +338,18 @@ impl Recorder {
     ) {
         let Some(mut tracked) = episode.tracked() else { return };
         let (finding, now) = (&tracked.finding, context.now.wall.trunc_subsecs(0));
-        let (because, detail) = ending(finding, now);
+        let (because, detail) = match ending(finding, now) {
+ (EndReason::Fixed | EndReason::Expired | EndReason::Unknown, _) if !episode.successors.is_empty() => {
+  (EndReason::Superseded, "The fault goes on in another finding.".to_owned())
+ }
+ ending => ending,
+};
         let expired_at = finding.expires.filter(|_| because == EndReason::Expired);
         let at = expired_at.map_or(now, |expires| expires.min(now)).max(finding.since);
         tracked.end(at, Some(because), Some(detail));
+if because == EndReason::Superseded {
+ Arc::make_mut(&mut tracked.finding).successors = episode.successors.iter().copied().map(Finding::id_of).collect();
+}
         self.transitions.push(Transition { kind: Some(ChangeKind::Ended), at, tracked });
     }
 }
@@ -375,16 +402,14 @@ fn out_of_scope(finding: &Finding, context: &Context) -> Option<Ending> {
 
 fn over(finding: &Finding, now: Wall) -> Ending {
     if finding.expires.is_none() && matches!(nature(finding), Some(Nature::Condition(_))) {
-        let detail =
-            "Its check no longer finds it: it was fixed, or another finding now covers it.";
-        return (EndReason::Fixed, detail.to_owned());
+        return (EndReason::Fixed, "None of its objects is still at fault.".to_owned());
     }
     expired(finding, now)
 }
 
 fn expired(finding: &Finding, now: Wall) -> Ending {
     let detail = if finding.expires.is_some_and(|expires| now < expires) {
-        "It expired early: it no longer meets the thresholds, or another finding now covers it."
+        "It expired early: it no longer meets the thresholds, or another finding explains it."
     } else {
         "It expired: it was not repeated often enough to go on."
     };

@@ -8,16 +8,19 @@
 //!                     Restored ──▶ Absent, once it would have been reported by now
 //! ```
 //!
+//! A finding that is no longer reported stays while it is [held](super::succession) for a successor.
 //! While a view that it rests on is not current, a suspicion is *frozen*: it neither starts nor ends.
 
 use std::time::Duration;
 
 use chrono::SubsecRound;
+use hashbrown::HashSet;
 
 use super::episode::{Episode, Recorder, Tracked};
 use super::firing::{Cap, Firing};
+use super::succession::{Alerts, Fault};
 use crate::context::Context;
-use crate::finding::{Finding, Severity};
+use crate::finding::{Alert, Finding, Severity};
 use crate::model::observation::DISCOVERY;
 use crate::model::time::{Steady, Wall};
 use crate::sweep::{Confirmation, Suspicion, SweepInput, Timing, View};
@@ -37,6 +40,9 @@ pub struct Entry {
     pub is_reported: bool,
     /// Kept current only until it fires.
     pub would_be_ignored: bool,
+pub alerts: Alerts,
+/// It is no longer reported, and waits for a successor.
+pub is_held: bool,
 }
 
 #[derive(Default)]
@@ -86,13 +92,20 @@ pub struct Shared {
     pub last_sweep: Option<Steady>,
     pub has_settled: bool,
     pub is_discovery_failing: bool,
+/// What a check holds to be at fault in this sweep, whether or not it has reported that.
+pub at_fault: HashSet<Fault>,
+/// Those of the last process, until this one has settled.
+pub saved_alerts: Vec<Alert>,
+/// Since the last checkpoint.
+pub has_new_alerts: bool,
 }
 
 impl Entry {
-    pub fn restored(tracked: Tracked) -> Self {
+    pub fn restored(key: u64, tracked: Tracked) -> Self {
+let (check, alerts) = (tracked.finding.check, Alerts::restored(key, &tracked.finding));
         let episode = Episode::restored(tracked);
         let state = State::Restored { episode, was_suspected: false, missing_since: None };
-        Self { state, ..Self::default() }
+Self { state, check, alerts, ..Self::default() }
     }
 
     pub fn step(&mut self, key: u64, event: Event, shared: &mut Shared, context: &Context) {
@@ -144,7 +157,8 @@ impl Entry {
                 firing.record(&self.basis, &mut shared.recorder, context);
                 Firing(firing)
             }
-            (Firing(firing), SweepEnded) => {
+            (state @ (Firing(_) | Restored { .. }), SweepEnded) if self.is_held => state,
+(Firing(firing), SweepEnded) => {
                 firing.leave(key, &mut shared.cap);
                 end(firing.episode, shared, context)
             }
@@ -172,7 +186,8 @@ impl Entry {
         (self.severity, self.is_condition) =
             (suspicion.explanation.severity, suspect.is_condition());
         (self.is_reported, self.is_frozen) = (true, shared.is_frozen(&suspect.basis, context));
-        if *self.basis != *suspect.basis {
+        self.alerts.set_shares(&suspicion.tags.shares);
+if *self.basis != *suspect.basis {
             self.basis = suspect.basis.as_slice().into();
         }
     }
@@ -218,7 +233,7 @@ impl Entry {
     }
 
     /// Whether blindness may be why its check has not reported it.
-    fn is_hidden(&self, shared: &Shared, context: &Context) -> bool {
+    pub fn is_hidden(&self, shared: &Shared, context: &Context) -> bool {
         context.config.is_on(self.check) && shared.is_frozen(&self.basis, context)
     }
 
@@ -269,7 +284,16 @@ impl Entry {
 
     pub fn episode(&self) -> Option<&Episode> {
         self.state.episode()
-    }
+}
+
+pub fn episode_mut(&mut self) -> Option<&mut Episode> {
+ match &mut self.state {
+  State::Absent => None,
+  State::Pending(wait) | State::Confirming(wait) => wait.episode.as_deref_mut(),
+  State::Firing(firing) => firing.episode.as_deref_mut(),
+  State::Restored { episode, .. } | State::Ending(episode) => Some(episode),
+ }
+}
 }
 
 impl State {

@@ -2,10 +2,12 @@
 //!
 //! The ledger has an entry for each id. `lifecycle` moves an entry from state to state, `firing`
 //! holds its finding, and `episode` makes the transitions that the history, the log and `run` read.
+//! `succession` follows objects and their alerts from one finding to the next.
 
 mod episode;
 mod firing;
 mod lifecycle;
+mod succession;
 #[cfg(test)]
 mod tests;
 
@@ -15,16 +17,19 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use crate::activity::limits::{Limit, Suspicions};
+use crate::checkpoint::{Restorer, Saver};
 use crate::context::Context;
 use crate::finding::snapshot::{Counters, Snapshot, TallyKey, Unlisted};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Alert, Finding, Severity, Share};
 use crate::model::bounded::make_room;
 use crate::model::time::{Steady, Wall};
 use crate::sweep::{Sink, Suspect, Suspicion, SweepInput, Timing, View};
+use crate::waits::Root;
 pub use episode::{Tracked, Transition};
 use firing::{Firing, next_confirmation};
 use lifecycle::{Entry, Event, Settling, Shared};
 
+const ALERTS: &str = "alerts";
 /// They only let the page word the absence of a finding better.
 const MAX_PENDING_KEYS: usize = 4096;
 /// A start does not stay unsettled for ever because one read keeps failing.
@@ -57,7 +62,11 @@ impl Sink for Ledger {
         self.entries.get_mut(&key).is_some_and(|entry| entry.keep(key, &self.shared))
     }
 
-    fn take(&mut self, suspicion: Suspicion, input: &SweepInput) {
+    fn hold(&mut self, check: &'static str, object: Root) {
+ self.shared.at_fault.insert(succession::fault(check, object.into()));
+}
+
+fn take(&mut self, suspicion: Suspicion, input: &SweepInput) {
         let (suspect, context) = (&suspicion.suspect, &input.context);
         let is_known = self.entries.get(&suspect.key).is_some_and(Entry::is_suspected);
         // What was in scope stays so: an owner's namespace is not known once the owner has gone.
@@ -86,12 +95,27 @@ impl Ledger {
     pub fn restore(&mut self, findings: Vec<Tracked>) {
         for tracked in findings {
             let Ok(key) = u64::from_str_radix(&tracked.finding.id, 16) else { continue };
-            self.entries.insert(key, Entry::restored(tracked));
+            self.entries.insert(key, Entry::restored(key, tracked));
             self.unsuspected += 1;
         }
     }
 
-    /// For a new config, under which the same suspicion may give another finding.
+    /// Only those that a new process would not give again by itself.
+pub fn save_alerts(&mut self, saver: &mut Saver) {
+ let is_inherited = |(key, entry): &(&u64, &Entry)| entry.alerts.all.iter().any(|it| it.key != **key);
+ if saver.wants(&mut self.shared.has_new_alerts) {
+  let inherited = self.entries.iter().filter(is_inherited).flat_map(|(_, entry)| &entry.alerts.all);
+  saver.put(ALERTS, Vec::from_iter(inherited.chain(&self.shared.saved_alerts)));
+ }
+}
+
+pub fn restore_alerts(&mut self, restorer: &mut Restorer) {
+ self.shared.saved_alerts = restorer.take(ALERTS);
+}
+
+pub fn has_new_alerts(&self) -> bool { self.shared.has_new_alerts }
+
+/// For a new config, under which the same suspicion may give another finding.
     pub fn render_all_again(&mut self) {
         self.entries.values_mut().filter_map(Entry::firing_mut).for_each(Firing::forget_rendering);
     }
@@ -131,7 +155,8 @@ impl Ledger {
         let loss = Suspicions::LOSS.filter(|_| refused > 0);
         counters.overflows.extend(loss.map(|loss| (Suspicions::NAME, loss)));
 
-        let now = context.now.steady;
+        succession::hand_over(&mut self.entries, &mut self.shared, context);
+let now = context.now.steady;
         let is_from_start = |(entry, wait): (&Entry, &Settling)| {
             let gives_up = wait.due.max(wait.counts_from).plus(MAX_CONFIRMATION);
             entry.is_reported && entry.is_from_first_sweep && !entry.is_frozen && now < gives_up
@@ -242,7 +267,16 @@ impl Ledger {
                 *snapshot.api_uses.entry((blocks.clone(), firing.tally.clone())).or_default() += 1;
             }
             match &firing.finding {
-                Some(finding) => snapshot.findings.push(finding.clone()),
+                Some(finding) => {
+ if severity > Severity::Info && !entry.alerts.is_plain(key) {
+  let without_objects = |it: &Alert| {
+    let share = Share { team: it.share.team.clone(), object: it.share.object.clone(), objects: Vec::new() };
+    Alert { share, ..*it }
+  };
+  snapshot.alerts.insert(finding.id.clone(), entry.alerts.all.iter().map(without_objects).collect());
+ }
+ snapshot.findings.push(finding.clone());
+}
                 None => {
                     *snapshot.omitted.entry(check).or_default() += 1;
                     snapshot.unlisted.push(Unlisted { key, check, severity });

@@ -60,6 +60,6 @@ fn size(finding: &Finding) -> impl Ord {
 
 /// The fields that tell of the end come from the last state.
 fn ended_like(largest: Finding, last: &Finding) -> Finding {
-    let Finding { ended, ended_because, ended_detail, expires, stale, .. } = last.clone();
-    Finding { ended, ended_because, ended_detail, expires, stale, ..largest }
+    let Finding { ended, ended_because, ended_detail, successors, expires, stale, .. } = last.clone();
+    Finding { ended, ended_because, ended_detail, successors, expires, stale, ..largest }
 }

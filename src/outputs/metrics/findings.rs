@@ -6,20 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::alerts;
 use super::naming::{Choice, Naming};
 use super::series::{Labels, OTHER, Scrape};
 use crate::finding::snapshot::{Snapshot, TallyKey};
 use crate::finding::{Finding, Severity};
 use crate::metrics;
 use crate::model::time::Wall;
-use crate::outputs::shown;
 
 const MAX_COUNTED: MaxGroups = MaxGroups { namespaces: 250, teams: 40 };
 /// Less, because each of these groups is an alert and up to three series.
 const MAX_OMITTED: MaxGroups = MaxGroups { namespaces: 60, teams: 20 };
 
-/// Some hosted Prometheus services refuse a label value of a kibibyte.
-const MAX_ADVICE_BYTES: usize = 960;
+
 
 type Counts = BTreeMap<TallyKey, u64>;
 
@@ -50,6 +49,7 @@ pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot, started: Wall, earlier:
         named_groups.insert(group);
     }
     counts(scrape, snapshot, &named_groups);
+alerts::collect(scrape, snapshot, &choice.named, &choice.unnamed);
 
     omitted.retain(|_, count| *count > 0);
     let omitted = fold(&omitted, MAX_OMITTED, &earlier.omitted_groups);
@@ -71,29 +71,10 @@ fn named(scrape: &mut Scrape, finding: &Finding, group: &TallyKey, started: Wall
     scrape.count(&metrics::SIZE, &identity, finding.count);
     scrape.time(&metrics::SINCE, &identity, finding.since);
     lifetime(scrape, &identity, started, finding.expires);
-    if finding.severity > Severity::Info {
-        fix(scrape, &identity, finding);
-    }
+    
 }
 
-/// All of the text or none, since a warning may come last. Nobody should paste a destructive command
-/// from a chat message, without the evidence beside it.
-fn fix(scrape: &mut Scrape, identity: &Labels, finding: &Finding) {
-    let fix = &finding.fix;
-    if fix.text.is_empty() || fix.text.len() > MAX_ADVICE_BYTES {
-        return;
-    }
-    let is_intact = |command: &str| {
-        command.len() <= MAX_ADVICE_BYTES && command.chars().all(|letter| shown(letter) == letter)
-    };
-    let command = fix.command.as_deref().filter(|command| !fix.destructive && is_intact(command));
-    let mut text = fix.text.clone();
-    if fix.command.is_some() && command.is_none() {
-        text += " The command is on the finding's page.";
-    }
-    let advice = [("fix", text.as_str()), ("command", command.unwrap_or_default())];
-    scrape.text(&metrics::FIX, &[identity, &advice[..]].concat());
-}
+
 
 /// Keeps the alert of a finding that has lost its name from resolving.
 fn still_firing(scrape: &mut Scrape, choice: &Choice, started: Wall) {
@@ -152,12 +133,15 @@ fn groups_left_out(scrape: &mut Scrape, omitted: &Counts, unnamed: &[&Finding], 
             labels(group, &[]).iter().flat_map(|&(name, value)| [name, "=", value, ","]).collect();
         let id = format!("more-{:016x}", xxh3_64(spelt_out.as_bytes()));
         scrape.count(&metrics::OMITTED, &labels(group, &[("id", &id)]), *count);
-        let expires = last_expiry.get(group.check).copied().flatten();
+        if group.severity > Severity::Info {
+scrape.flag(&metrics::ALERT, &labels(group, &[("id", &id), ("alert_id", &id)]), true);
+}
+let expires = last_expiry.get(group.check).copied().flatten();
         lifetime(scrape, &identity(&id, group), started, expires);
     }
 }
 
-/// What lets the rules tell a finding that has ended from one that a restart forgot.
+/// What lets the rules and dashboards tell that a finding with no name still fires.
 fn lifetime(scrape: &mut Scrape, identity: &Labels, started: Wall, expires: Option<Wall>) {
     scrape.time(&metrics::REPORTER, identity, started);
     if let Some(expires) = expires {

@@ -1,6 +1,7 @@
 //! A snapshot as Prometheus series. They are built anew for each scrape, so the series of a
 //! finding ends with it.
 
+mod alerts;
 mod api_uses;
 mod findings;
 mod naming;

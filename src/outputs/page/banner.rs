@@ -91,7 +91,8 @@ impl Banner {
         let is_off = visibility::scope(snapshot).checks_off.contains(&finding.check);
         let (headline, tone) = match finding.ended_because {
             Some(EndReason::Fixed) => ("Ended: fixed", OVER),
-            Some(EndReason::Expired) => ("Ended: expired", OVER),
+            Some(EndReason::Superseded) => ("Not fixed: it goes on as another finding", UNSURE),
+Some(EndReason::Expired) => ("Ended: expired", OVER),
             Some(EndReason::Ignored) => ("Ended: ignored", UNSURE),
             Some(EndReason::CheckOff) if is_off => ("Its check is off", UNSURE),
             Some(EndReason::CheckOff) => ("Ended: its check was off", UNSURE),
@@ -109,6 +110,10 @@ impl Banner {
                 @else { "at " (clock(ended)) ", after " (between(finding.since, ended)) "." }
             }
             @if let Some(detail) = &finding.ended_detail { " " (printable(detail)) }
+            @for id in &finding.successors {
+                @let known = snapshot.findings.iter().find(|it| it.id == *id);
+                " " a href=(format!("./{id}")) { (printable(known.map_or(id, |it| &it.summary))) }
+            }
             @if is_unwatched { " Whether the fault is there now is not known." }
         };
         Self::new(headline, if is_unwatched { UNSURE } else { tone }, explanation)

@@ -23,7 +23,8 @@ pub fn relations(finding: &Finding) -> Markup {
     if is_acted_on_repeatedly(finding) {
         return actors_above_object(finding);
     }
-    if finding.related.is_empty() && finding.finalizer.is_none() && finding.chain.len() < 2 {
+    let has_holders = finding.finalizer.is_some() || !finding.also_held_by.is_empty();
+if finding.related.is_empty() && !has_holders && finding.chain.len() < 2 {
         return html! {};
     }
     let with = |roles: &[Role]| -> Vec<&Related> {
@@ -39,8 +40,11 @@ pub fn relations(finding: &Finding) -> Markup {
     }
     let below = (chain.into_iter().rev())
         .fold(chain_end(finding), |rest, link| html! { li { (link) (branch(rest)) } });
+    let other_holders = html! {
+        @for holder in &finding.also_held_by { li { (non_object("culprit", "also held by", holder, "")) } }
+    };
     let children = html! {
-        li { (named("focus", &finding.object, "")) (branch(below)) }
+        li { (named("focus", &finding.object, "")) (branch(html! { (below) (other_holders) })) }
         @for other in with(&[Role::Sibling, Role::HeldUp, Role::SharesTrigger]) { li { (node(finding, other)) } }
         @if with(&[Role::Sibling]).len() >= MAX_RELATED && unlisted > 0 {
             li { span.node.more { (finding.count) " in all" } }

@@ -49,9 +49,7 @@ pub const CHECK: Descriptor = Descriptor {
         finds: "A running pod without an owner that was deleted, and who did it.",
         severities: "warning",
         summary: "{object} was deleted and is not replaced",
-        impact: "Whatever ran in it has stopped for good.",
         table: DashboardTable::ForceDeletes,
-        counted: "Pods",
         count_panel: None,
     },
 };

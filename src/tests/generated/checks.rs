@@ -30,12 +30,7 @@ fn the_charts_list_is_current() {
     let entry = |check: &Descriptor| {
         let Descriptor { name, alert, listing, .. } = check;
         format!(
-            "- check: {name}\n  alert: {alert}\n  nature: {}\n  summary: {}\n  impact: {}\n  dashboard: {}\n  counted: {}\n",
-            nature(check),
-            json!(listing.summary),
-            json!(listing.impact),
-            dashboard(check),
-            listing.counted,
+            "- check: {name}\n  alert: {alert}\n    summary: {}\n  dashboard: {}\n", json!(listing.summary), dashboard(check),
         )
     };
     let entries: String = descriptors().into_iter().map(entry).collect();
@@ -97,7 +92,11 @@ fn the_alert_rules_test_cases_are_current() {
 fn rule_test(check: &Descriptor, namespace: &str, severity: &str) -> String {
     let Descriptor { name, alert, listing, .. } = check;
     let reason = check.reasons[0];
-    let mut labels = json!({
+    let (object, place) = match namespace {
+ "" => ("Widget web".to_owned(), String::new()),
+ _ => (format!("Widget {namespace}/web"), format!(" in {namespace}")),
+};
+let mut labels = json!({ "full_name": object, "alert_id": "a",
         "job": "p", "id": "1", "check": name, "reason": reason, "severity": severity,
         "namespace": namespace, "kind": "Widget", "name": "web", "cause": "a cause", "team": "sales",
     });
@@ -106,23 +105,18 @@ fn rule_test(check: &Descriptor, namespace: &str, severity: &str) -> String {
     let selector = selector.join(", ");
     labels.as_object_mut().unwrap().retain(|_, value| value != "");
 
-    let (object, place) = match namespace {
-        "" => ("Widget web".to_owned(), String::new()),
-        _ => (format!("Widget {namespace}/web"), format!(" in {namespace}")),
-    };
-    let summary = listing.summary.replace("{object}", &object).replace("{name}", "web");
+let summary = listing.summary.replace("{object}", &object).replace("{name}", "web");
     let summary = summary.replace("{ in namespace}", &place) + ": a cause.";
     assert!(!summary.contains('{'), "{name} has an unknown placeholder: {summary}");
-    let Listing { impact, counted, .. } = listing;
-    let description = format!("{counted}: 3. {impact} First step: Look. Command: kubectl get pods");
+    let description = "It says no. By: robot. First step: Look. Command: kubectl get pods";
     format!(
         r#"  - name: {name}, {object}
     interval: 1m
     input_series:
-      - series: plumbline_finding_info{{instance="a", {selector}}}
+      - series: plumbline_alert_info{{instance="a", {selector}}}
         values: _ 1 stale
-      - {{series: 'plumbline_finding_size{{id="1"}}', values: _ 3 stale}}
-      - {{series: 'plumbline_finding_fix_info{{id="1", fix="Look.", command="kubectl get pods"}}', values: _ 1 stale}}
+      - {{series: 'plumbline_settled{{job="p"}}', values: 1 1 1}}
+      - {{series: 'plumbline_finding_fix_info{{id="1", evidence="It says no", actors="robot", fix="Look.", command="kubectl get pods"}}', values: _ 1 stale}}
     alert_rule_test:
       - {{eval_time: 0m, alertname: {alert}}}
       - eval_time: 1m

@@ -29,6 +29,7 @@ pub const FINDINGS: &[&str] = &[
     "warning next-release poddisruptionbudgets.v1beta1.policy ×2",
     "warning replica-fight scaled ×5",
     "warning config-churn web ×6",
+    "warning finalizer held ×1",
     "warning pod-churn churning ×21",
     "warning hot-loop hot ×129",
     "warning recreate-loop recreated ×22",
@@ -52,7 +53,11 @@ pub fn a_bad_night() -> World {
     api_calls(&mut world);
     rollouts(&mut world);
     events(&mut world);
+    let finalizers = ["one.example/x", "two.example/y"];
+    let held = world.put(&config_map("a/held").terminating(&world.stamp(-900), 0, &finalizers));
     write_loops(&mut world);
+    // Its alert goes on under another finding.
+    world.put(&held.with("/metadata/finalizers", &finalizers[1..]));
     world.wait(10.0);
 
     // These have not been swept yet.

@@ -6,9 +6,8 @@ tests:
   - name: a finding that loses its name fires on until it is fixed
     interval: 1m
     input_series:
-      - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
+      - {series: 'plumbline_alert_info{alert_id="w", instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
       - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x19 stale}
-      - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x499}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x499}
     promql_expr_test:
       - eval_time: 30m
@@ -18,64 +17,23 @@ tests:
   - name: a fixed finding ends at once, although others have no series
     interval: 1m
     input_series:
-      - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
+      - {series: 'plumbline_alert_info{alert_id="w", instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
       - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
       - {series: 'plumbline_untracked_findings{check="orphaned-child", severity="warning", once_named="false"}', values: 900+0x30}
-      - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x499}
       - {series: 'plumbline_settled{instance="a"}', values: 1+0x499}
     promql_expr_test:
       - eval_time: 30m
         expr: *minutes
         exp_samples: [{labels: '{minutes="3"}', value: 1}]
 
-  - name: it is held while the process cannot track all that it has named
-    interval: 1m
-    input_series:
-      - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
-      - {series: 'plumbline_untracked_findings{check="orphaned-child", severity="warning", once_named="true"}', values: 5+0x9 stale}
-      - {series: 'plumbline_start_timestamp_seconds{instance="a"}', values: 0+0x499}
-      - {series: 'plumbline_settled{instance="a"}', values: 1+0x499}
-    promql_expr_test:
-      - eval_time: 30m
-        expr: *minutes
-        exp_samples: [{labels: '{minutes="10"}', value: 1}]
-
   - name: a new process that only tracks it keeps its alert
     interval: 1m
     input_series:
-      - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
+      - {series: 'plumbline_alert_info{alert_id="w", instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
       - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
       - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="b", id="1"}', values: _x3 170+0x16 stale}
-      - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: _x3 170+0x496}
       - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x496}
     promql_expr_test:
       - eval_time: 30m
         expr: *minutes
         exp_samples: [{labels: '{minutes="20"}', value: 1}]
-
-  - name: after a restart it is held for as long as it may be among the untracked
-    interval: 1m
-    input_series:
-      - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
-      - {series: 'plumbline_untracked_findings{check="orphaned-child", severity="warning", once_named="false"}', values: 900+0x419 stale}
-      - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: _x3 170+0x496}
-      - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x496}
-    promql_expr_test:
-      - eval_time: 8h
-        expr: *minutes
-        exp_samples: [{labels: '{minutes="420"}', value: 1}]
-
-  - name: the untracked findings of another check hold nothing
-    interval: 1m
-    input_series:
-      - {series: 'plumbline_finding_info{instance="a", id="1", check="orphaned-child", severity="warning"}', values: 1+0x2 stale}
-      - {series: 'plumbline_finding_reporter_start_timestamp_seconds{instance="a", id="1"}', values: 0+0x2 stale}
-      - {series: 'plumbline_untracked_findings{check="stuck-rollout", severity="warning", once_named="true"}', values: 900+0x30}
-      - {series: 'plumbline_start_timestamp_seconds{instance="b"}', values: _x3 170+0x496}
-      - {series: 'plumbline_settled{instance="b"}', values: _x3 1+0x496}
-    promql_expr_test:
-      - eval_time: 30m
-        expr: *minutes
-        exp_samples: [{labels: '{minutes="3"}', value: 1}]

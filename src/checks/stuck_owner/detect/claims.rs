@@ -34,7 +34,7 @@ pub fn report<'a>(waits: &Waits<'a, '_>, sweep: &mut Sweep<'a, '_>) {
         let state = pod.and_then(|pod| pod.object.pod()?.common.waiting.as_deref());
         if state == Some("SchedulingGated")
             || pvc.object.deletion.is_some()
-            || sweep.has_root(pvc.into())
+            || sweep.leave_to_root(pvc)
         {
             sweep.follow_all_changes();
             continue;

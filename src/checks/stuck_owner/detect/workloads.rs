@@ -68,7 +68,7 @@ fn judge<'a>(
         return known;
     }
     let mut investigation = sweep.investigate();
-    if sweep.has_root(entry.into()) {
+    if sweep.leave_to_root(entry) {
         return known;
     }
     let facts =

@@ -1,3 +1,5 @@
+mod succession;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
