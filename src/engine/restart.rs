@@ -76,7 +76,7 @@ impl Engine {
 
     fn restore_state(&mut self, restorer: &mut Restorer, now: Now) {
         self.past_gaps.restore(restorer);
-self.ledger.restore_alerts(restorer);
+        self.ledger.restore_alerts(restorer);
         self.activity.requests.restore(restorer);
         self.activity.journal = Journal::restore(restorer);
         self.activity.deleters = Deleters::restore(restorer);
@@ -114,7 +114,7 @@ self.ledger.restore_alerts(restorer);
                 }
             }
             self.past_gaps.save(saver);
-self.ledger.save_alerts(saver);
+            self.ledger.save_alerts(saver);
             self.activity.requests.save(saver, &context);
             self.activity.journal.save(saver);
             self.activity.deleters.save(saver);
@@ -132,7 +132,8 @@ self.ledger.save_alerts(saver);
     pub(super) fn note_sweep(&mut self) {
         let Some(restart) = &mut self.restart else { return };
         let reported = self.ledger.digest();
-        restart.is_urgent |= restart.reported.replace(reported) != Some(reported) || self.ledger.has_new_alerts();
+        restart.is_urgent |=
+            restart.reported.replace(reported) != Some(reported) || self.ledger.has_new_alerts();
         let coverage = &self.cluster.coverage;
         let is_watched =
             |(resource, namespace): &(Name, Name)| coverage.is_watched_exactly(resource, namespace);

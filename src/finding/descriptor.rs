@@ -99,9 +99,9 @@ pub struct Listing {
     /// The alert's summary, with no full stop. It may hold `{object}` (kind, namespace and name),
     /// `{name}` and `{ in namespace}`, which is empty for a cluster-scoped object.
     pub summary: &'static str,
-    
+
     pub table: DashboardTable,
-    
+
     /// The title and description of a panel that counts its findings, above that table.
     pub count_panel: Option<(&'static str, &'static str)>,
 }

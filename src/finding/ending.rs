@@ -9,9 +9,9 @@ use crate::model::time::Wall;
 #[serde(rename_all = "kebab-case")]
 pub enum EndReason {
     /// Its check sees all that it rests on, and none of its objects is still at fault.
-Fixed,
-/// Some of its objects are now in other findings, its `successors`.
-Superseded,
+    Fixed,
+    /// Some of its objects are now in other findings, its `successors`.
+    Superseded,
     /// An incident, a storm or the use of an API was not repeated.
     Expired,
     /// An ignore rule, the annotation or the baseline began to match it.
@@ -28,7 +28,7 @@ impl EndReason {
     pub fn name(self) -> &'static str {
         match self {
             Self::Fixed => "fixed",
-Self::Superseded => "superseded",
+            Self::Superseded => "superseded",
             Self::Expired => "expired",
             Self::Ignored => "ignored",
             Self::CheckOff => "check-off",

@@ -68,9 +68,9 @@ pub struct Finding {
     /// The same in a sentence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_detail: Option<String>,
-/// If it was superseded: the ids under which the fault goes on.
-#[serde(default, skip_serializing_if = "Vec::is_empty")]
-pub successors: Vec<String>,
+    /// If it was superseded: the ids under which the fault goes on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub successors: Vec<String>,
     pub summary: String,
     pub cause: String,
     /// The cause in a few words, without figures that change, for a metric's label.
@@ -88,9 +88,9 @@ pub successors: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finalizer: Option<HoldingFinalizer>,
     /// The short causes of whatever else holds its object.
-#[serde(default, skip_serializing_if = "Vec::is_empty")]
-pub also_held_by: Vec<String>,
-pub actors: Vec<Actor>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_held_by: Vec<String>,
+    pub actors: Vec<Actor>,
     /// What the cause rests on, a controller's own words first.
     pub evidence: Vec<Evidence>,
     /// A sentence for each piece of evidence that could not be read.

@@ -32,8 +32,8 @@ pub struct Snapshot {
     /// Firing and not ignored; worst first, then by check, namespace and name.
     pub findings: Vec<Arc<Finding>>,
     pub ignored: Vec<Arc<Finding>>,
-/// By id, for those of `findings` that have other alerts than just their own. No objects are listed.
-pub alerts: BTreeMap<String, Vec<Alert>>,
+    /// By id, for those of `findings` that have other alerts than just their own. No objects are listed.
+    pub alerts: BTreeMap<String, Vec<Alert>>,
     /// Firing findings beyond `limits.findingsPerCheck`, by check. `tally` counts them.
     pub omitted: BTreeMap<&'static str, u64>,
     /// Which those are.

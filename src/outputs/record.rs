@@ -103,8 +103,8 @@ pub struct Episode {
     pub ended_because: Option<EndReason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_detail: Option<String>,
-#[serde(skip_serializing_if = "Vec::is_empty")]
-pub successors: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub successors: Vec<String>,
     pub severity: Severity,
     pub count: u64,
     pub summary: String,
@@ -138,7 +138,7 @@ impl Episode {
             ended: finding.ended,
             ended_because: finding.ended_because,
             ended_detail: finding.ended_detail.clone(),
-successors: finding.successors.clone(),
+            successors: finding.successors.clone(),
             severity: finding.severity,
             count: finding.count,
             summary: finding.summary.clone(),

@@ -47,9 +47,9 @@ pub trait Sink {
     fn take(&mut self, suspicion: Suspicion, input: &SweepInput);
 
     /// No finding of that check that has had the object may end in this sweep.
-fn hold(&mut self, check: &'static str, object: Root);
+    fn hold(&mut self, check: &'static str, object: Root);
 
-/// Lets a finding stand as it is for this sweep. False if it has to be reported afresh.
+    /// Lets a finding stand as it is for this sweep. False if it has to be reported afresh.
     fn keep(&mut self, key: u64) -> bool;
 }
 
@@ -262,25 +262,25 @@ impl<'a, 's> Sweep<'a, 's> {
     }
 
     /// For objects that are at fault while their cause is not known yet. A finding that has had one
-/// of them lasts until another takes it over.
-pub fn note_at_fault<'e>(&mut self, entries: impl IntoIterator<Item = Entry<'e>>) {
- for entry in entries {
-  self.sink.hold(self.check, entry.into());
-  self.outcome.get_mut().has_reported = true;
- }
-}
+    /// of them lasts until another takes it over.
+    pub fn note_at_fault<'e>(&mut self, entries: impl IntoIterator<Item = Entry<'e>>) {
+        for entry in entries {
+            self.sink.hold(self.check, entry.into());
+            self.outcome.get_mut().has_reported = true;
+        }
+    }
 
-/// Whether a finding already stands for it, so that what waits for it needs no reads of its own.
+    /// Whether a finding already stands for it, so that what waits for it needs no reads of its own.
     pub fn has_root(&self, root: Root) -> bool {
         self.roots.has(root)
     }
 
     /// The same for an object that would otherwise get a finding. One that it had is superseded.
-pub fn leave_to_root(&mut self, entry: Entry) -> bool {
- self.roots.absorb(entry.into())
-}
+    pub fn leave_to_root(&mut self, entry: Entry) -> bool {
+        self.roots.absorb(entry.into())
+    }
 
-/// For a check with many findings that are dear to diagnose. If this one was last reported with
+    /// For a check with many findings that are dear to diagnose. If this one was last reported with
     /// the same `version`, it stands as it is. Otherwise report it next.
     ///
     /// The version must change with all that the finding says, and its diagnosis must read nothing

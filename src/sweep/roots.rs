@@ -25,8 +25,7 @@ pub struct Roots {
 struct Leader {
     suspicion: Suspicion,
     /// How many objects have joined it.
-joined: u64,
-
+    joined: u64,
 }
 
 impl Roots {
@@ -35,14 +34,14 @@ impl Roots {
     }
 
     /// If a finding stands for the object, that counts as one of its own from now on.
-pub fn absorb(&mut self, object: Root) -> bool {
- let leader = self.leaders_of.get(&object).and_then(|all| all.first());
- let leader = leader.map(|position| &mut self.kept_back[*position as usize].suspicion);
- let share = leader.and_then(|leader| leader.tags.shares.first_mut());
- share.map(|share| share.objects.push(object.into())).is_some()
-}
+    pub fn absorb(&mut self, object: Root) -> bool {
+        let leader = self.leaders_of.get(&object).and_then(|all| all.first());
+        let leader = leader.map(|position| &mut self.kept_back[*position as usize].suspicion);
+        let share = leader.and_then(|leader| leader.tags.shares.first_mut());
+        share.map(|share| share.objects.push(object.into())).is_some()
+    }
 
-/// Gives the suspicion back if it is to be reported now.
+    /// Gives the suspicion back if it is to be reported now.
     pub fn take(&mut self, suspicion: Suspicion) -> Option<Suspicion> {
         let suspect = &suspicion.suspect;
         if let Some(position) = self.leader_for(&suspicion) {
@@ -80,9 +79,9 @@ pub fn absorb(&mut self, object: Root) -> bool {
 
     pub fn finish(self) -> impl Iterator<Item = Suspicion> {
         self.kept_back.into_iter().map(|Leader { mut suspicion, joined }| {
-suspicion.tags.shares.iter_mut().for_each(|share| share.add([]));
-let also = text!(" Also: " {Text::join(&suspicion.also_held_by, "; ")} ".");
-suspicion.explanation.cause.push((!suspicion.also_held_by.is_empty()).then_some(also));
+            suspicion.tags.shares.iter_mut().for_each(|share| share.add([]));
+            let also = text!(" Also: " {Text::join(&suspicion.also_held_by, "; ")} ".");
+            suspicion.explanation.cause.push((!suspicion.also_held_by.is_empty()).then_some(also));
             let more = text!({joined} " more " {agree(joined, "object", "objects")});
             let sentence = (joined > 0).then(|| text!(" The same cause holds up " {more} "."));
             suspicion.explanation.summary.push(sentence);
@@ -92,21 +91,29 @@ suspicion.explanation.cause.push((!suspicion.also_held_by.is_empty()).then_some(
 }
 
 impl Leader {
-    fn join(&mut self, Suspicion { suspect: other, explanation: its_cause, tags: its_tags, .. }: Suspicion) {
-let Suspicion { suspect, explanation, tags, also_held_by, .. } = &mut self.suspicion;
-for mut share in its_tags.shares {
- if share.team.is_empty() && other.namespace.is_empty() { share.team = tags.labels.clone(); }
- share.object = share.object.or_else(|| Some(Box::new(other.object.clone())));
- match tags.shares.iter_mut().find(|known| known.team == share.team) {
-  Some(known) => known.objects.append(&mut share.objects),
-  None => tags.shares.push(share),
- }
-}
-if (other.check, &other.object) == (suspect.check, &suspect.object) && also_held_by.len() < MAX_OTHER_HOLDERS {
- let holder = its_cause.links.objects.last().filter(|it| !explanation.links.objects.contains(it));
- 
- also_held_by.push(text!({holder.map(|it| text!({it} ": "))} {its_cause.short_cause}));
-}
+    fn join(
+        &mut self,
+        Suspicion { suspect: other, explanation: its_cause, tags: its_tags, .. }: Suspicion,
+    ) {
+        let Suspicion { suspect, explanation, tags, also_held_by, .. } = &mut self.suspicion;
+        for mut share in its_tags.shares {
+            if share.team.is_empty() && other.namespace.is_empty() {
+                share.team = tags.labels.clone();
+            }
+            share.object = share.object.or_else(|| Some(Box::new(other.object.clone())));
+            match tags.shares.iter_mut().find(|known| known.team == share.team) {
+                Some(known) => known.objects.append(&mut share.objects),
+                None => tags.shares.push(share),
+            }
+        }
+        if (other.check, &other.object) == (suspect.check, &suspect.object)
+            && also_held_by.len() < MAX_OTHER_HOLDERS
+        {
+            let holder =
+                its_cause.links.objects.last().filter(|it| !explanation.links.objects.contains(it));
+
+            also_held_by.push(text!({holder.map(|it| text!({it} ": "))} {its_cause.short_cause}));
+        }
         suspect.namespaces.extend(other.namespaces.iter().cloned());
         let is_link = explanation.links.objects.contains(&other.object);
         if is_link {

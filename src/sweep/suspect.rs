@@ -57,8 +57,8 @@ pub struct Suspect {
     pub cluster_wide: bool,
     pub count: u64,
     /// All of its objects, if it has several in the model, each with its resource.
-pub(super) at_fault: Vec<(Root, Name, Uid)>,
-pub related: Vec<Related>,
+    pub(super) at_fault: Vec<(Root, Name, Uid)>,
+    pub related: Vec<Related>,
     /// The file that holds it, where neither its object nor its evidence tells.
     pub file: Option<Name>,
     pub timing: Timing,
@@ -97,7 +97,7 @@ impl Suspect {
             cluster_wide: false,
             count: 1,
             at_fault: Vec::new(),
-related: Vec::new(),
+            related: Vec::new(),
             file: None,
             timing,
             began: None,
@@ -142,13 +142,15 @@ related: Vec::new(),
     }
 
     /// These are at fault too, so that it reaches their teams, and is not fixed until they are.
-pub fn includes<'a>(&mut self, entries: impl IntoIterator<Item = Entry<'a>>) {
- self.at_fault.extend(entries.into_iter().map(|it| (it.into(), it.api.resource.clone(), it.object.uid)));
-}
+    pub fn includes<'a>(&mut self, entries: impl IntoIterator<Item = Entry<'a>>) {
+        self.at_fault.extend(
+            entries.into_iter().map(|it| (it.into(), it.api.resource.clone(), it.object.uid)),
+        );
+    }
 
-/// The same, and it concerns their namespaces and rests on their views.
-pub fn spans(&mut self, entries: &[Entry]) {
-self.includes(entries.iter().copied());
+    /// The same, and it concerns their namespaces and rests on their views.
+    pub fn spans(&mut self, entries: &[Entry]) {
+        self.includes(entries.iter().copied());
         for Entry { api, object } in entries {
             let home = if api.resource == NAMESPACES { &*object.name } else { object.namespace() };
             self.cluster_wide |= !home.is_empty() && home != self.namespace;

@@ -28,7 +28,7 @@ pub struct Suspicion {
     pub citations: Citations,
     pub tags: Tags,
     pub before: Vec<EarlierChange>,
-pub also_held_by: Vec<Text>,
+    pub also_held_by: Vec<Text>,
 }
 
 impl Suspicion {
@@ -39,7 +39,7 @@ impl Suspicion {
         citations: Citations,
     ) -> Self {
         let (tags, before, also_held_by) = Default::default();
-Self { suspect, reason, explanation, citations, tags, before, also_held_by }
+        Self { suspect, reason, explanation, citations, tags, before, also_held_by }
     }
 
     /// Changes whenever [`Self::render`] would give another result under the same config.
@@ -48,7 +48,7 @@ Self { suspect, reason, explanation, citations, tags, before, also_held_by }
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         (object, namespace, namespaces, count, related, ended, self.expires()).hash(&mut hasher);
         let Tags { labels, ignored_because, .. } = &self.tags;
-(self.reason, &self.explanation, &self.citations, labels, ignored_because, &self.before)
+        (self.reason, &self.explanation, &self.citations, labels, ignored_because, &self.before)
             .hash(&mut hasher);
         hasher.finish()
     }
@@ -111,7 +111,7 @@ Self { suspect, reason, explanation, citations, tags, before, also_held_by }
             before: self.before.clone(),
             finalizer: explanation.finalizer.clone(),
             also_held_by: self.also_held_by.iter().map(|it| it.render(reader)).collect(),
-actors: explanation.actors.clone(),
+            actors: explanation.actors.clone(),
             evidence: citations.render(audience),
             unread_evidence: citations.unread.clone(),
             fix: explanation.fix.render(audience),

@@ -10,7 +10,7 @@ use crate::k8s::resources::NAMESPACES;
 #[derive(Debug, Default)]
 pub struct Tags {
     pub labels: BTreeMap<String, String>,
-pub shares: Vec<Share>,
+    pub shares: Vec<Share>,
     /// A baseline is not asked here: the effects of a finding that it accepts are accepted with it.
     pub ignored_because: Option<String>,
 }
@@ -19,7 +19,7 @@ impl Tags {
     pub fn of(suspect: &Suspect, reason: &str, actors: &[Actor], input: &SweepInput) -> Self {
         let (config, today) = (input.context.config, input.context.now.wall.date_naive());
         let Suspect { check, object, namespace, cluster_wide, .. } = suspect;
-                let home = input.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
+        let home = input.index.named(NAMESPACES, "", namespace).map(|it| &it.object.meta);
         let metas = || suspect.metas.iter().chain(home).filter(|_| !cluster_wide);
         let label = |key: &str| metas().find_map(|meta| meta.label(key));
 
@@ -42,6 +42,6 @@ impl Tags {
             None => None,
         };
         let (labels, shares) = teams::divide(suspect, input);
-Self { labels, shares, ignored_because: ignored_because.map(str::to_owned) }
+        Self { labels, shares, ignored_because: ignored_because.map(str::to_owned) }
     }
 }

@@ -162,10 +162,20 @@ fn sarif_of(snapshot: &Snapshot) -> String {
 /// Without the values that depend on the clock, or the series of each type and writer.
 /// The labels of each series that the rules turn into an alert.
 pub fn alerts_of(snapshot: Snapshot) -> Vec<BTreeMap<String, String>> {
- let snapshot = Arc::new(snapshot);
- let families = SnapshotCollector::new(move || snapshot.clone()).collect();
- let alerts = families.iter().filter(|it| it.name() == "plumbline_alert_info").flat_map(|it| it.get_metric());
- alerts.map(|it| it.get_label().iter().map(|label| (label.name().to_owned(), label.value().to_owned())).collect()).collect()
+    let snapshot = Arc::new(snapshot);
+    let families = SnapshotCollector::new(move || snapshot.clone()).collect();
+    let alerts = families
+        .iter()
+        .filter(|it| it.name() == "plumbline_alert_info")
+        .flat_map(|it| it.get_metric());
+    alerts
+        .map(|it| {
+            it.get_label()
+                .iter()
+                .map(|label| (label.name().to_owned(), label.value().to_owned()))
+                .collect()
+        })
+        .collect()
 }
 
 fn metrics_of(snapshot: Snapshot) -> String {

@@ -55,7 +55,7 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
     }
     assert!(text(&annotations["summary"]).starts_with("[east] "), "{alert:#}");
     let description = text(&annotations["description"]);
-        assert!(description.contains(text(&finding["fix"]["text"])), "{alert:#}");
+    assert!(description.contains(text(&finding["fix"]["text"])), "{alert:#}");
     let link = text(&annotations["dashboard_url"]);
     let link =
         link.strip_prefix("https://grafana.example/d/plumbline-ownership?from=").expect(link);
@@ -91,7 +91,7 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
         [
             "PlumblineBrokenOwnerReference firing",
             "PlumblineForceDelete firing",
-"PlumblineForceDelete resolved",
+            "PlumblineForceDelete resolved",
             "PlumblineBrokenOwnerReference resolved"
         ]
     );
@@ -101,14 +101,26 @@ fn one_fault_gives_its_team_one_notification_through_two_replicas_and_their_rest
         Vec::from_iter(activations.iter().map(|series| text(&series["value"][1]))),
         ["0", "0"]
     );
-    }
+}
 
 /// From three namespaces on, resources that fail alike are one finding.
 #[test]
 fn a_finding_that_grows_merges_splits_and_survives_a_restart_pages_each_team_once() {
-    let lab = Lab::builder().without_controller_manager().without_kubelet().crds([objects::crd("parts.example.com", "Widget", &["v1"])]).start();
+    let lab = Lab::builder()
+        .without_controller_manager()
+        .without_kubelet()
+        .crds([objects::crd("parts.example.com", "Widget", &["v1"])])
+        .start();
     let (port, state) = (free_port(), lab.folder().path().join("state"));
-    let start = || Plumbline::watch(BINARY).lab(&lab).config(CONFIG).port(port).arg("--state-dir").arg(&state).start();
+    let start = || {
+        Plumbline::watch(BINARY)
+            .lab(&lab)
+            .config(CONFIG)
+            .port(port)
+            .arg("--state-dir")
+            .arg(&state)
+            .start()
+    };
     let (plumbline, alertmanager) = (start(), Alertmanager::start());
     let prometheus = Prometheus::start(&[target(port, "a", json!({}))], Some(&alertmanager));
     let wait_for_counts = |counts: &str| {
@@ -118,10 +130,13 @@ fn a_finding_that_grows_merges_splits_and_survives_a_restart_pages_each_team_onc
     let fail = |namespace: &str, team: &str| {
         let labels = json!({"metadata": {"labels": {"example.com/team": team}}});
         lab.admin().create(objects::namespace(namespace).with(labels));
-        let widget = lab.admin().create(objects::object("parts.example.com/v1", "Widget", namespace, "db"));
+        let widget =
+            lab.admin().create(objects::object("parts.example.com/v1", "Widget", namespace, "db"));
         let failed = json!({"type": "Ready", "status": "False", "reason": "InvalidVersion",
             "message": "version 1 is not supported", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-        lab.admin().with_agent("widget-operator").patch_status(&widget, json!({"conditions": [failed]}))
+        lab.admin()
+            .with_agent("widget-operator")
+            .patch_status(&widget, json!({"conditions": [failed]}))
     };
 
     let (a, b) = (fail("a", "red"), fail("b", "blue"));
@@ -134,9 +149,12 @@ fn a_finding_that_grows_merges_splits_and_survives_a_restart_pages_each_team_onc
     wait_for_counts("count(plumbline_finding_info) == 1 and sum(plumbline_finding_size) == 3");
     let d = fail("d", "green");
     assert_eq!(alertmanager.notifications(3)[2]["labels"]["namespace"], "d");
-    let link = text(&first["annotations"]["finding_url"]).replace("http://localhost:9753", &plumbline.url());
+    let link = text(&first["annotations"]["finding_url"])
+        .replace("http://localhost:9753", &plumbline.url());
     let successor = format!(r#"href="./{}""#, plumbline.findings()[0].text("/id"));
-    wait_until("the link to the successor", || Response::get(&link).unwrap().text.contains(&successor));
+    wait_until("the link to the successor", || {
+        Response::get(&link).unwrap().text.contains(&successor)
+    });
 
     stop(plumbline);
     wait_for_counts("sum(up) == 0");
@@ -150,9 +168,23 @@ fn a_finding_that_grows_merges_splits_and_survives_a_restart_pages_each_team_onc
     alertmanager.notifications(5);
     lab.admin().delete(&d);
     let notifications = alertmanager.notifications(6);
-    let mut messages = Vec::from_iter(notifications.iter().map(|it| format!("{} {}", text(&it["labels"]["team"]), text(&it["status"]))));
+    let mut messages = Vec::from_iter(
+        notifications
+            .iter()
+            .map(|it| format!("{} {}", text(&it["labels"]["team"]), text(&it["status"]))),
+    );
     messages[..2].sort();
-    assert_eq!(messages, ["blue firing", "red firing", "green firing", "blue resolved", "red resolved", "green resolved"]);
+    assert_eq!(
+        messages,
+        [
+            "blue firing",
+            "red firing",
+            "green firing",
+            "blue resolved",
+            "red resolved",
+            "green resolved"
+        ]
+    );
 }
 
 #[test]

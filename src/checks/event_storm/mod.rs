@@ -204,7 +204,7 @@ fn report_storms<'a>(storms: &Storms, waits: &OnceCell<Waits<'a, '_>>, sweep: &m
     suspect.namespaces.extend(homes().map(Name::to_string));
     suspect.cluster_wide = is_cluster_wide;
     suspect.count = all.iter().map(|storm| storm.times).sum();
-suspect.includes(all.iter().filter_map(|storm| storm.entry));
+    suspect.includes(all.iter().filter_map(|storm| storm.entry));
     suspect.began = all.iter().map(|storm| storm.began).min();
     suspect.ended = all.iter().filter_map(Storm::stopped).max();
 

@@ -81,7 +81,7 @@ impl Check for StuckDeletion {
         }
         let is_overdue = |entry: Entry| overdue.contains(&entry.object.uid);
         sweep.note_at_fault(cluster.marked(Mark::Terminating).filter(|it| is_overdue(*it)));
-let waits = Waits::new(Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue));
+        let waits = Waits::new(Deletions::new(cluster, Some(&self.warnings)).reading(is_overdue));
         let deletions = &waits.deletions;
         let graph = Graph::walk(&waits, deletions.all(), &mut sweep.investigate());
         for entry in deletions.all().iter().filter(|entry| is_overdue(**entry)) {
@@ -138,9 +138,9 @@ fn suspect<'a>(
     let identity: Vec<&str> = identity.iter().map(String::as_str).collect();
     let mut suspect = sweep.suspect(top, &identity, Timing::Overdue);
     // It cannot have begun before its cause existed.
-let caused = stuck.cause.blockers.iter().filter_map(|it| it.object.created()).min();
-let is_about_api = matches!(stuck.ends[..], [(_, Blocker::UnavailableApi(_)), ..]);
-suspect.began = caused.filter(|_| is_about_api).max(Some(top.object.deletion_due()));
+    let caused = stuck.cause.blockers.iter().filter_map(|it| it.object.created()).min();
+    let is_about_api = matches!(stuck.ends[..], [(_, Blocker::UnavailableApi(_)), ..]);
+    suspect.began = caused.filter(|_| is_about_api).max(Some(top.object.deletion_due()));
     suspect.metas.push(bottom.object.meta.clone());
     let namespace = bottom.object.namespace();
     let is_in_one = stuck.ends.iter().all(|(entry, _)| entry.object.namespace() == namespace);

@@ -79,10 +79,10 @@ impl LastBlocked {
         let due = entry.object.deletion_due();
         match (last_blocked.get(&entry.object.uid), blocker) {
             // It has been overdue for long enough already, so it gets only the time for one more try.
-(Some(at), _) => {
- let next_try = at_least(NAMESPACE_RETRIES_WITHIN).min(NAMESPACE_RETRIES_WITHIN);
- sweep.has_passed(at.plus(next_try))
-}
+            (Some(at), _) => {
+                let next_try = at_least(NAMESPACE_RETRIES_WITHIN).min(NAMESPACE_RETRIES_WITHIN);
+                sweep.has_passed(at.plus(next_try))
+            }
             // The namespace controller also waits out half the grace of pods that have long stopped.
             (None, Blocker::Unknown) => sweep.is_older(due, at_least(NAMESPACE_RETRIES_WITHIN)),
             (None, _) => sweep.is_older(due, at_least(NAMESPACE_TAKES)),

@@ -59,8 +59,8 @@ pub struct Episode {
     is_outdated: bool,
     /// Only an earlier process has seen it fire.
     pub is_restored: bool,
-/// The keys of the findings that have taken its objects since it was last reported.
-pub successors: BTreeSet<u64>,
+    /// The keys of the findings that have taken its objects since it was last reported.
+    pub successors: BTreeSet<u64>,
 }
 
 enum LastShown {
@@ -109,7 +109,7 @@ impl Episode {
             noted_at: now,
             is_outdated: false,
             is_restored: false,
-successors: BTreeSet::new(),
+            successors: BTreeSet::new(),
         }
     }
 
@@ -120,24 +120,24 @@ successors: BTreeSet::new(),
     /// Its start, unless it had expired before a fault that `began` then.
     pub fn continued_by(&self, began: Wall) -> Option<Wall> {
         let expires = match &self.finding {
- LastShown::Full(finding) => finding.expires,
- LastShown::Packed(packed) => packed.expires,
-};
-expires.is_none_or(|expires| began <= expires).then(|| self.since())
-}
+            LastShown::Full(finding) => finding.expires,
+            LastShown::Packed(packed) => packed.expires,
+        };
+        expires.is_none_or(|expires| began <= expires).then(|| self.since())
+    }
 
-pub fn since(&self) -> Wall {
- match &self.finding {
-  LastShown::Full(finding) => finding.since,
-  LastShown::Packed(packed) => packed.since,
- }
-}
+    pub fn since(&self) -> Wall {
+        match &self.finding {
+            LastShown::Full(finding) => finding.since,
+            LastShown::Packed(packed) => packed.since,
+        }
+    }
 
-/// `None` beyond the cap.
-pub fn object(&self) -> Option<ObjectRef> {
- let LastShown::Full(finding) = &self.finding else { return None };
- Some(finding.object.clone())
-}
+    /// `None` beyond the cap.
+    pub fn object(&self) -> Option<ObjectRef> {
+        let LastShown::Full(finding) = &self.finding else { return None };
+        Some(finding.object.clone())
+    }
 
     pub fn is_packed(&self) -> bool {
         matches!(self.finding, LastShown::Packed(_))
@@ -222,7 +222,7 @@ impl Recorder {
                 episode.is_outdated |= !Arc::ptr_eq(&old, finding);
                 episode.finding = LastShown::Full(finding.clone());
                 episode.may_quote |= may_quote;
-episode.successors.clear();
+                episode.successors.clear();
                 if *episode.basis != *basis {
                     episode.basis = basis.into();
                 }
@@ -248,7 +248,7 @@ episode.successors.clear();
     /// For a finding that fires beyond the cap.
     pub fn pack(&mut self, mut episode: Box<Episode>) -> Box<Episode> {
         episode.is_restored = false;
-episode.successors.clear();
+        episode.successors.clear();
         let LastShown::Full(finding) = &episode.finding else { return episode };
         let new_encoder = || DeflateEncoder::new(Vec::new(), Compression::default());
         let encoder = self.encoder.get_or_insert_with(new_encoder);
@@ -339,17 +339,20 @@ episode.successors.clear();
         let Some(mut tracked) = episode.tracked() else { return };
         let (finding, now) = (&tracked.finding, context.now.wall.trunc_subsecs(0));
         let (because, detail) = match ending(finding, now) {
- (EndReason::Fixed | EndReason::Expired | EndReason::Unknown, _) if !episode.successors.is_empty() => {
-  (EndReason::Superseded, "The fault goes on in another finding.".to_owned())
- }
- ending => ending,
-};
+            (EndReason::Fixed | EndReason::Expired | EndReason::Unknown, _)
+                if !episode.successors.is_empty() =>
+            {
+                (EndReason::Superseded, "The fault goes on in another finding.".to_owned())
+            }
+            ending => ending,
+        };
         let expired_at = finding.expires.filter(|_| because == EndReason::Expired);
         let at = expired_at.map_or(now, |expires| expires.min(now)).max(finding.since);
         tracked.end(at, Some(because), Some(detail));
-if because == EndReason::Superseded {
- Arc::make_mut(&mut tracked.finding).successors = episode.successors.iter().copied().map(Finding::id_of).collect();
-}
+        if because == EndReason::Superseded {
+            Arc::make_mut(&mut tracked.finding).successors =
+                episode.successors.iter().copied().map(Finding::id_of).collect();
+        }
         self.transitions.push(Transition { kind: Some(ChangeKind::Ended), at, tracked });
     }
 }

@@ -125,15 +125,21 @@ impl Firing {
     }
 
     /// A finding that begins in this sweep takes the start of one that it succeeds.
-pub fn keep_start(&mut self, key: u64, since: Wall, cap: &mut Cap) {
- if self.episode.is_some() || self.since <= since { return; }
- let is_listed = cap.listed.entry(self.group()).or_default().remove(&self.rank(key));
- self.since = since;
- if let Some(finding) = &mut self.finding { Arc::make_mut(finding).since = since; }
- if is_listed { cap.enter(self.group(), self.rank(key)); }
-}
+    pub fn keep_start(&mut self, key: u64, since: Wall, cap: &mut Cap) {
+        if self.episode.is_some() || self.since <= since {
+            return;
+        }
+        let is_listed = cap.listed.entry(self.group()).or_default().remove(&self.rank(key));
+        self.since = since;
+        if let Some(finding) = &mut self.finding {
+            Arc::make_mut(finding).since = since;
+        }
+        if is_listed {
+            cap.enter(self.group(), self.rank(key));
+        }
+    }
 
-pub fn set_stale(&mut self, stale: bool) {
+    pub fn set_stale(&mut self, stale: bool) {
         if let Some(finding) = self.finding.as_mut().filter(|finding| finding.stale != stale) {
             Arc::make_mut(finding).stale = stale;
         }

@@ -40,9 +40,9 @@ pub struct Entry {
     pub is_reported: bool,
     /// Kept current only until it fires.
     pub would_be_ignored: bool,
-pub alerts: Alerts,
-/// It is no longer reported, and waits for a successor.
-pub is_held: bool,
+    pub alerts: Alerts,
+    /// It is no longer reported, and waits for a successor.
+    pub is_held: bool,
 }
 
 #[derive(Default)]
@@ -92,20 +92,20 @@ pub struct Shared {
     pub last_sweep: Option<Steady>,
     pub has_settled: bool,
     pub is_discovery_failing: bool,
-/// What a check holds to be at fault in this sweep, whether or not it has reported that.
-pub at_fault: HashSet<Fault>,
-/// Those of the last process, until this one has settled.
-pub saved_alerts: Vec<Alert>,
-/// Since the last checkpoint.
-pub has_new_alerts: bool,
+    /// What a check holds to be at fault in this sweep, whether or not it has reported that.
+    pub at_fault: HashSet<Fault>,
+    /// Those of the last process, until this one has settled.
+    pub saved_alerts: Vec<Alert>,
+    /// Since the last checkpoint.
+    pub has_new_alerts: bool,
 }
 
 impl Entry {
     pub fn restored(key: u64, tracked: Tracked) -> Self {
-let (check, alerts) = (tracked.finding.check, Alerts::restored(key, &tracked.finding));
+        let (check, alerts) = (tracked.finding.check, Alerts::restored(key, &tracked.finding));
         let episode = Episode::restored(tracked);
         let state = State::Restored { episode, was_suspected: false, missing_since: None };
-Self { state, check, alerts, ..Self::default() }
+        Self { state, check, alerts, ..Self::default() }
     }
 
     pub fn step(&mut self, key: u64, event: Event, shared: &mut Shared, context: &Context) {
@@ -158,7 +158,7 @@ Self { state, check, alerts, ..Self::default() }
                 Firing(firing)
             }
             (state @ (Firing(_) | Restored { .. }), SweepEnded) if self.is_held => state,
-(Firing(firing), SweepEnded) => {
+            (Firing(firing), SweepEnded) => {
                 firing.leave(key, &mut shared.cap);
                 end(firing.episode, shared, context)
             }
@@ -187,7 +187,7 @@ Self { state, check, alerts, ..Self::default() }
             (suspicion.explanation.severity, suspect.is_condition());
         (self.is_reported, self.is_frozen) = (true, shared.is_frozen(&suspect.basis, context));
         self.alerts.set_shares(&suspicion.tags.shares);
-if *self.basis != *suspect.basis {
+        if *self.basis != *suspect.basis {
             self.basis = suspect.basis.as_slice().into();
         }
     }
@@ -284,16 +284,16 @@ if *self.basis != *suspect.basis {
 
     pub fn episode(&self) -> Option<&Episode> {
         self.state.episode()
-}
+    }
 
-pub fn episode_mut(&mut self) -> Option<&mut Episode> {
- match &mut self.state {
-  State::Absent => None,
-  State::Pending(wait) | State::Confirming(wait) => wait.episode.as_deref_mut(),
-  State::Firing(firing) => firing.episode.as_deref_mut(),
-  State::Restored { episode, .. } | State::Ending(episode) => Some(episode),
- }
-}
+    pub fn episode_mut(&mut self) -> Option<&mut Episode> {
+        match &mut self.state {
+            State::Absent => None,
+            State::Pending(wait) | State::Confirming(wait) => wait.episode.as_deref_mut(),
+            State::Firing(firing) => firing.episode.as_deref_mut(),
+            State::Restored { episode, .. } | State::Ending(episode) => Some(episode),
+        }
+    }
 }
 
 impl State {

@@ -63,10 +63,10 @@ impl Sink for Ledger {
     }
 
     fn hold(&mut self, check: &'static str, object: Root) {
- self.shared.at_fault.insert(succession::fault(check, object.into()));
-}
+        self.shared.at_fault.insert(succession::fault(check, object.into()));
+    }
 
-fn take(&mut self, suspicion: Suspicion, input: &SweepInput) {
+    fn take(&mut self, suspicion: Suspicion, input: &SweepInput) {
         let (suspect, context) = (&suspicion.suspect, &input.context);
         let is_known = self.entries.get(&suspect.key).is_some_and(Entry::is_suspected);
         // What was in scope stays so: an owner's namespace is not known once the owner has gone.
@@ -101,21 +101,25 @@ impl Ledger {
     }
 
     /// Only those that a new process would not give again by itself.
-pub fn save_alerts(&mut self, saver: &mut Saver) {
- let is_inherited = |(key, entry): &(&u64, &Entry)| entry.alerts.all.iter().any(|it| it.key != **key);
- if saver.wants(&mut self.shared.has_new_alerts) {
-  let inherited = self.entries.iter().filter(is_inherited).flat_map(|(_, entry)| &entry.alerts.all);
-  saver.put(ALERTS, Vec::from_iter(inherited.chain(&self.shared.saved_alerts)));
- }
-}
+    pub fn save_alerts(&mut self, saver: &mut Saver) {
+        let is_inherited =
+            |(key, entry): &(&u64, &Entry)| entry.alerts.all.iter().any(|it| it.key != **key);
+        if saver.wants(&mut self.shared.has_new_alerts) {
+            let inherited =
+                self.entries.iter().filter(is_inherited).flat_map(|(_, entry)| &entry.alerts.all);
+            saver.put(ALERTS, Vec::from_iter(inherited.chain(&self.shared.saved_alerts)));
+        }
+    }
 
-pub fn restore_alerts(&mut self, restorer: &mut Restorer) {
- self.shared.saved_alerts = restorer.take(ALERTS);
-}
+    pub fn restore_alerts(&mut self, restorer: &mut Restorer) {
+        self.shared.saved_alerts = restorer.take(ALERTS);
+    }
 
-pub fn has_new_alerts(&self) -> bool { self.shared.has_new_alerts }
+    pub fn has_new_alerts(&self) -> bool {
+        self.shared.has_new_alerts
+    }
 
-/// For a new config, under which the same suspicion may give another finding.
+    /// For a new config, under which the same suspicion may give another finding.
     pub fn render_all_again(&mut self) {
         self.entries.values_mut().filter_map(Entry::firing_mut).for_each(Firing::forget_rendering);
     }
@@ -156,7 +160,7 @@ pub fn has_new_alerts(&self) -> bool { self.shared.has_new_alerts }
         counters.overflows.extend(loss.map(|loss| (Suspicions::NAME, loss)));
 
         succession::hand_over(&mut self.entries, &mut self.shared, context);
-let now = context.now.steady;
+        let now = context.now.steady;
         let is_from_start = |(entry, wait): (&Entry, &Settling)| {
             let gives_up = wait.due.max(wait.counts_from).plus(MAX_CONFIRMATION);
             entry.is_reported && entry.is_from_first_sweep && !entry.is_frozen && now < gives_up
@@ -268,15 +272,22 @@ let now = context.now.steady;
             }
             match &firing.finding {
                 Some(finding) => {
- if severity > Severity::Info && !entry.alerts.is_plain(key) {
-  let without_objects = |it: &Alert| {
-    let share = Share { team: it.share.team.clone(), object: it.share.object.clone(), objects: Vec::new() };
-    Alert { share, ..*it }
-  };
-  snapshot.alerts.insert(finding.id.clone(), entry.alerts.all.iter().map(without_objects).collect());
- }
- snapshot.findings.push(finding.clone());
-}
+                    if severity > Severity::Info && !entry.alerts.is_plain(key) {
+                        let without_objects = |it: &Alert| {
+                            let share = Share {
+                                team: it.share.team.clone(),
+                                object: it.share.object.clone(),
+                                objects: Vec::new(),
+                            };
+                            Alert { share, ..*it }
+                        };
+                        snapshot.alerts.insert(
+                            finding.id.clone(),
+                            entry.alerts.all.iter().map(without_objects).collect(),
+                        );
+                    }
+                    snapshot.findings.push(finding.clone());
+                }
                 None => {
                     *snapshot.omitted.entry(check).or_default() += 1;
                     snapshot.unlisted.push(Unlisted { key, check, severity });

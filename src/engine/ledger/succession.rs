@@ -27,7 +27,10 @@ pub type Fault = (Option<DashboardTable>, u64);
 pub fn fault(check: &str, object: u64) -> Fault {
     let table = checks::descriptor(check).map(|check| check.listing.table);
     // What a webhook holds up is stuck.
-    (table.map(|it| if it == DashboardTable::Webhooks { DashboardTable::Stuck } else { it }), object)
+    (
+        table.map(|it| if it == DashboardTable::Webhooks { DashboardTable::Stuck } else { it }),
+        object,
+    )
 }
 
 /// What a finding's objects are now, and the alerts that they have.
@@ -49,9 +52,12 @@ struct Loose {
 impl Alerts {
     /// A restored finding names only its first objects.
     pub fn restored(key: u64, finding: &Finding) -> Self {
-        let others = finding.related.iter().filter(|it| matches!(it.role, Role::Sibling | Role::HeldUp));
+        let others =
+            finding.related.iter().filter(|it| matches!(it.role, Role::Sibling | Role::HeldUp));
         let mut share = Share::default();
-        share.add(others.map(|it| &it.object).chain([&finding.object]).map(|it| Root::from(it).into()));
+        share.add(
+            others.map(|it| &it.object).chain([&finding.object]).map(|it| Root::from(it).into()),
+        );
         let alert = Alert { key, check: finding.check, severity: Severity::Info, share };
         Self { shares: Box::default(), all: vec![alert], is_outdated: true }
     }
@@ -75,13 +81,18 @@ impl Alerts {
     fn adopt(&mut self, alert: &Alert) {
         let Some(share) = self.shares.iter().find(|it| it.team == alert.share.team) else { return };
         let is_free = |it: &u64| {
-            share.has(*it) && !self.all.iter().any(|own| own.severity > Severity::Info && own.share.has(*it))
+            share.has(*it)
+                && !self.all.iter().any(|own| own.severity > Severity::Info && own.share.has(*it))
         };
         let objects = Vec::from_iter(alert.share.objects.iter().copied().filter(is_free));
-        match self.all.iter_mut().find(|it| (it.key, it.severity, &it.share.team) == (alert.key, alert.severity, &share.team)) {
+        match self.all.iter_mut().find(|it| {
+            (it.key, it.severity, &it.share.team) == (alert.key, alert.severity, &share.team)
+        }) {
             Some(known) => known.share.add(objects),
             None if objects.is_empty() => {}
-            None => self.all.push(Alert { share: Share { objects, ..alert.share.clone() }, ..*alert }),
+            None => {
+                self.all.push(Alert { share: Share { objects, ..alert.share.clone() }, ..*alert })
+            }
         }
         self.is_outdated = true;
     }
@@ -90,25 +101,41 @@ impl Alerts {
     /// `own` describes the finding. `is_held` tells the objects that a successor may yet take over.
     fn update(&mut self, own: &Alert, is_held: impl Fn(u64) -> bool) {
         let mut earlier = std::mem::take(&mut self.all);
-        earlier.retain(|it| it.severity == own.severity || (it.key != own.key && it.severity < own.severity && it.severity > Severity::Info));
+        earlier.retain(|it| {
+            it.severity == own.severity
+                || (it.key != own.key && it.severity < own.severity && it.severity > Severity::Info)
+        });
         for share in &self.shares {
-            let mut alerts = Vec::from_iter(earlier.extract_if(.., |it| it.share.team == share.team));
-            alerts.iter_mut().for_each(|it| it.share.objects.retain(|it| share.has(*it) || is_held(*it)));
+            let mut alerts =
+                Vec::from_iter(earlier.extract_if(.., |it| it.share.team == share.team));
+            alerts
+                .iter_mut()
+                .for_each(|it| it.share.objects.retain(|it| share.has(*it) || is_held(*it)));
             // It takes the new objects, so that a finding that grows sends nothing.
             let rank = |it: &Alert| (it.share.objects.is_empty(), it.key != own.key);
-            let leading = (0..alerts.len()).filter(|at| alerts[*at].severity == own.severity).min_by_key(|at| rank(&alerts[*at]));
+            let leading = (0..alerts.len())
+                .filter(|at| alerts[*at].severity == own.severity)
+                .min_by_key(|at| rank(&alerts[*at]));
             let mut leading = leading.map_or_else(|| own.clone(), |at| alerts.remove(at));
             if leading.key == own.key {
-                (leading.share.team, leading.share.object) = (share.team.clone(), share.object.clone());
+                (leading.share.team, leading.share.object) =
+                    (share.team.clone(), share.object.clone());
             }
             alerts.retain(|it| !it.share.objects.is_empty());
-            leading.share.add(share.objects.iter().copied().filter(|it| !alerts.iter().any(|other| other.share.has(*it))));
+            leading.share.add(
+                share
+                    .objects
+                    .iter()
+                    .copied()
+                    .filter(|it| !alerts.iter().any(|other| other.share.has(*it))),
+            );
             self.all.extend(alerts.into_iter().chain([leading]));
         }
         earlier.iter_mut().for_each(|it| it.share.objects.retain(|it| is_held(*it)));
         self.all.extend(earlier.into_iter().filter(|it| !it.share.objects.is_empty()));
         self.all.shrink_to_fit();
-        self.is_outdated = self.all.iter().flat_map(|it| &it.share.objects).any(|it| !self.has(*it));
+        self.is_outdated =
+            self.all.iter().flat_map(|it| &it.share.objects).any(|it| !self.has(*it));
     }
 }
 
@@ -120,7 +147,10 @@ pub fn hand_over(entries: &mut HashMap<u64, Entry>, shared: &mut Shared, context
     let mut held = std::mem::take(&mut shared.at_fault);
     let mut successors: HashMap<u64, BTreeSet<u64>> = HashMap::new();
     for (position, heir) in find_successors(&loose, entries, &mut held, context) {
-        let (Loose { from, alert }, Some(entry)) = (&loose[position], entries.get_mut(&heir)) else { continue };
+        let (Loose { from, alert }, Some(entry)) = (&loose[position], entries.get_mut(&heir))
+        else {
+            continue;
+        };
         let Some(firing) = entry.firing_mut() else {
             from.inspect(|(key, _)| _ = successors.entry(*key).or_default().insert(heir));
             continue;
@@ -140,8 +170,12 @@ pub fn hand_over(entries: &mut HashMap<u64, Entry>, shared: &mut Shared, context
         entry.is_held = false;
         if let Some(severity) = entry.firing().filter(|_| is_reported).map(|it| it.tally.severity) {
             let alerts = &mut entry.alerts;
-            if alerts.is_outdated || alerts.all.iter().map(|it| it.severity).max() != Some(severity) {
-                alerts.update(&Alert { key: *key, check, severity, share: Share::default() }, is_held);
+            if alerts.is_outdated || alerts.all.iter().map(|it| it.severity).max() != Some(severity)
+            {
+                alerts.update(
+                    &Alert { key: *key, check, severity, share: Share::default() },
+                    is_held,
+                );
                 shared.has_new_alerts |= alerts.all.iter().any(|it| it.key != *key);
             }
         } else if !is_reported && may_be_succeeded(entry, shared, context) {
@@ -173,8 +207,10 @@ fn may_be_succeeded(entry: &Entry, shared: &Shared, context: &Context) -> bool {
 }
 
 fn loose_alerts(key: u64, entry: &Entry, shared: &Shared, context: &Context) -> Vec<Loose> {
-    let may_have_lost = !entry.is_reported || (entry.alerts.is_outdated && entry.firing().is_some());
-    let episode = entry.episode().filter(|_| may_have_lost && may_be_succeeded(entry, shared, context));
+    let may_have_lost =
+        !entry.is_reported || (entry.alerts.is_outdated && entry.firing().is_some());
+    let episode =
+        entry.episode().filter(|_| may_have_lost && may_be_succeeded(entry, shared, context));
     let Some(episode) = episode else { return Vec::new() };
     let loose = entry.alerts.all.iter().map(|alert| {
         let mut alert = alert.clone();
@@ -196,12 +232,17 @@ fn find_successors(
     let mut wanted: HashMap<Fault, Vec<usize>> = HashMap::new();
     for (position, Loose { alert, .. }) in loose.iter().enumerate() {
         let (family, _) = fault(alert.check, 0);
-        alert.share.objects.iter().for_each(|it| wanted.entry((family, *it)).or_default().push(position));
+        alert
+            .share
+            .objects
+            .iter()
+            .for_each(|it| wanted.entry((family, *it)).or_default().push(position));
     }
     let (mut pairs, mut taken) = (BTreeSet::new(), Vec::new());
     for (key, entry) in entries.iter().filter(|(_, it)| it.is_reported && !wanted.is_empty()) {
         let (family, _) = fault(entry.check, 0);
-        let is_settling = entry.wait().is_some_and(|it| context.now.steady.since(it.first_suspected) < MAX_HOLD);
+        let is_settling =
+            entry.wait().is_some_and(|it| context.now.steady.since(it.first_suspected) < MAX_HOLD);
         for object in entry.alerts.shares.iter().flat_map(|share| &share.objects) {
             let Some(positions) = wanted.get(&(family, *object)) else { continue };
             if is_settling {

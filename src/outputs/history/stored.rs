@@ -60,6 +60,7 @@ fn size(finding: &Finding) -> impl Ord {
 
 /// The fields that tell of the end come from the last state.
 fn ended_like(largest: Finding, last: &Finding) -> Finding {
-    let Finding { ended, ended_because, ended_detail, successors, expires, stale, .. } = last.clone();
+    let Finding { ended, ended_because, ended_detail, successors, expires, stale, .. } =
+        last.clone();
     Finding { ended, ended_because, ended_detail, successors, expires, stale, ..largest }
 }

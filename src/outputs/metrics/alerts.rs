@@ -49,10 +49,11 @@ fn add(scrape: &mut Scrape, id: &str, alert: &Alert, finding: &Finding) {
         ("cause", &finding.short_cause),
     ];
     let team = alert.share.team.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let identity = [id, alert.severity.name()].into_iter().chain(team.clone().flat_map(<[&str; 2]>::from));
-let alert_id = Finding::id_of(id_hash(&Vec::from_iter(identity)));
-let labels = own.into_iter().chain(team).chain([("alert_id", alert_id.as_str())]);
-scrape.flag(&metrics::ALERT, &Vec::from_iter(labels), true);
+    let identity =
+        [id, alert.severity.name()].into_iter().chain(team.clone().flat_map(<[&str; 2]>::from));
+    let alert_id = Finding::id_of(id_hash(&Vec::from_iter(identity)));
+    let labels = own.into_iter().chain(team).chain([("alert_id", alert_id.as_str())]);
+    scrape.flag(&metrics::ALERT, &Vec::from_iter(labels), true);
     text(scrape, &[("id", id), ("check", alert.check), ("namespace", &finding.namespace)], finding);
 }
 

@@ -18,8 +18,6 @@ const MAX_COUNTED: MaxGroups = MaxGroups { namespaces: 250, teams: 40 };
 /// Less, because each of these groups is an alert and up to three series.
 const MAX_OMITTED: MaxGroups = MaxGroups { namespaces: 60, teams: 20 };
 
-
-
 type Counts = BTreeMap<TallyKey, u64>;
 
 /// How many groups keep their namespace, and how many more keep their team labels.
@@ -49,7 +47,7 @@ pub fn collect(scrape: &mut Scrape, snapshot: &Snapshot, started: Wall, earlier:
         named_groups.insert(group);
     }
     counts(scrape, snapshot, &named_groups);
-alerts::collect(scrape, snapshot, &choice.named, &choice.unnamed);
+    alerts::collect(scrape, snapshot, &choice.named, &choice.unnamed);
 
     omitted.retain(|_, count| *count > 0);
     let omitted = fold(&omitted, MAX_OMITTED, &earlier.omitted_groups);
@@ -71,10 +69,7 @@ fn named(scrape: &mut Scrape, finding: &Finding, group: &TallyKey, started: Wall
     scrape.count(&metrics::SIZE, &identity, finding.count);
     scrape.time(&metrics::SINCE, &identity, finding.since);
     lifetime(scrape, &identity, started, finding.expires);
-    
 }
-
-
 
 /// Keeps the alert of a finding that has lost its name from resolving.
 fn still_firing(scrape: &mut Scrape, choice: &Choice, started: Wall) {
@@ -134,9 +129,9 @@ fn groups_left_out(scrape: &mut Scrape, omitted: &Counts, unnamed: &[&Finding], 
         let id = format!("more-{:016x}", xxh3_64(spelt_out.as_bytes()));
         scrape.count(&metrics::OMITTED, &labels(group, &[("id", &id)]), *count);
         if group.severity > Severity::Info {
-scrape.flag(&metrics::ALERT, &labels(group, &[("id", &id), ("alert_id", &id)]), true);
-}
-let expires = last_expiry.get(group.check).copied().flatten();
+            scrape.flag(&metrics::ALERT, &labels(group, &[("id", &id), ("alert_id", &id)]), true);
+        }
+        let expires = last_expiry.get(group.check).copied().flatten();
         lifetime(scrape, &identity(&id, group), started, expires);
     }
 }

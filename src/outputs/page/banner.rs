@@ -92,7 +92,7 @@ impl Banner {
         let (headline, tone) = match finding.ended_because {
             Some(EndReason::Fixed) => ("Ended: fixed", OVER),
             Some(EndReason::Superseded) => ("Not fixed: it goes on as another finding", UNSURE),
-Some(EndReason::Expired) => ("Ended: expired", OVER),
+            Some(EndReason::Expired) => ("Ended: expired", OVER),
             Some(EndReason::Ignored) => ("Ended: ignored", UNSURE),
             Some(EndReason::CheckOff) if is_off => ("Its check is off", UNSURE),
             Some(EndReason::CheckOff) => ("Ended: its check was off", UNSURE),

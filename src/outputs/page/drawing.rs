@@ -24,7 +24,7 @@ pub fn relations(finding: &Finding) -> Markup {
         return actors_above_object(finding);
     }
     let has_holders = finding.finalizer.is_some() || !finding.also_held_by.is_empty();
-if finding.related.is_empty() && !has_holders && finding.chain.len() < 2 {
+    if finding.related.is_empty() && !has_holders && finding.chain.len() < 2 {
         return html! {};
     }
     let with = |roles: &[Role]| -> Vec<&Related> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{file, table, update};
 use crate::checks::descriptors;
-use crate::finding::descriptor::{DashboardTable, Descriptor, Listing, Nature};
+use crate::finding::descriptor::{DashboardTable, Descriptor, Nature};
 
 fn nature(check: &Descriptor) -> &'static str {
     match check.nature {
@@ -30,7 +30,9 @@ fn the_charts_list_is_current() {
     let entry = |check: &Descriptor| {
         let Descriptor { name, alert, listing, .. } = check;
         format!(
-            "- check: {name}\n  alert: {alert}\n    summary: {}\n  dashboard: {}\n", json!(listing.summary), dashboard(check),
+            "- check: {name}\n  alert: {alert}\n    summary: {}\n  dashboard: {}\n",
+            json!(listing.summary),
+            dashboard(check),
         )
     };
     let entries: String = descriptors().into_iter().map(entry).collect();
@@ -93,10 +95,10 @@ fn rule_test(check: &Descriptor, namespace: &str, severity: &str) -> String {
     let Descriptor { name, alert, listing, .. } = check;
     let reason = check.reasons[0];
     let (object, place) = match namespace {
- "" => ("Widget web".to_owned(), String::new()),
- _ => (format!("Widget {namespace}/web"), format!(" in {namespace}")),
-};
-let mut labels = json!({ "full_name": object, "alert_id": "a",
+        "" => ("Widget web".to_owned(), String::new()),
+        _ => (format!("Widget {namespace}/web"), format!(" in {namespace}")),
+    };
+    let mut labels = json!({ "full_name": object, "alert_id": "a",
         "job": "p", "id": "1", "check": name, "reason": reason, "severity": severity,
         "namespace": namespace, "kind": "Widget", "name": "web", "cause": "a cause", "team": "sales",
     });
@@ -105,7 +107,7 @@ let mut labels = json!({ "full_name": object, "alert_id": "a",
     let selector = selector.join(", ");
     labels.as_object_mut().unwrap().retain(|_, value| value != "");
 
-let summary = listing.summary.replace("{object}", &object).replace("{name}", "web");
+    let summary = listing.summary.replace("{object}", &object).replace("{name}", "web");
     let summary = summary.replace("{ in namespace}", &place) + ": a cause.";
     assert!(!summary.contains('{'), "{name} has an unknown placeholder: {summary}");
     let description = "It says no. By: robot. First step: Look. Command: kubectl get pods";

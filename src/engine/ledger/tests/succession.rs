@@ -6,7 +6,9 @@ use serde_json::json;
 use crate::finding::{EndReason, Finding};
 use crate::tests::objects::*;
 use crate::tests::outputs::alerts_of;
-use crate::tests::stage::{CLEANUP, condition, crd, deleted, held, namespace, with_conditions, world};
+use crate::tests::stage::{
+    CLEANUP, condition, crd, deleted, held, namespace, with_conditions, world,
+};
 use crate::tests::world::{World, says};
 
 const TEAMS: &str = "teamLabels: {team: team}";
@@ -29,14 +31,22 @@ impl Pager {
         let mut messages = Vec::new();
         for _ in 0..seconds {
             world.wait(1.0);
-            let mut now = BTreeMap::from_iter(alerts_of(world.snapshot()).into_iter().map(|labels| {
-                (labels["alert_id"].clone(), labels.get("team").cloned().unwrap_or_default())
-            }));
+            let mut now =
+                BTreeMap::from_iter(alerts_of(world.snapshot()).into_iter().map(|labels| {
+                    (labels["alert_id"].clone(), labels.get("team").cloned().unwrap_or_default())
+                }));
             if !world.snapshot().settled {
                 now.extend(self.0.clone());
             }
-            let new = now.iter().filter(|(id, _)| !self.0.contains_key(*id)).map(|(_, team)| format!("+{team}"));
-            let gone = self.0.iter().filter(|(id, _)| !now.contains_key(*id)).map(|(_, team)| format!("-{team}"));
+            let new = now
+                .iter()
+                .filter(|(id, _)| !self.0.contains_key(*id))
+                .map(|(_, team)| format!("+{team}"));
+            let gone = self
+                .0
+                .iter()
+                .filter(|(id, _)| !now.contains_key(*id))
+                .map(|(_, team)| format!("-{team}"));
             messages.extend(new.chain(gone));
             self.0 = now;
         }
@@ -58,7 +68,10 @@ fn an_object_with_two_finalizers_shows_both_and_is_not_fixed_by_removing_one() {
     assert_eq!(pager.wait(&mut world, 10), [""; 0]);
     let second = world.expect(&["warning finalizer old ×1"]);
     assert_eq!(ended(&world)[0].ended_because, Some(EndReason::Superseded));
-    assert_eq!((&ended(&world)[0].successors[..], second.since), (&[second.id.clone()][..], first.since));
+    assert_eq!(
+        (&ended(&world)[0].successors[..], second.since),
+        (&[second.id.clone()][..], first.since)
+    );
 
     world.delete(&both);
     assert_eq!(pager.wait(&mut world, 3), ["-"]);
@@ -69,7 +82,9 @@ fn an_object_with_two_finalizers_shows_both_and_is_not_fixed_by_removing_one() {
 fn a_freed_namespace_is_fixed_once_it_is_gone_and_superseded_if_it_stays() {
     for stays in [false, true] {
         let (mut world, mut pager) = (world(""), Pager::default());
-        let billing = world.put(&deleted(&namespace("a"), &[]).with("/spec/finalizers", ["kubernetes"].as_slice()));
+        let billing = world.put(
+            &deleted(&namespace("a"), &[]).with("/spec/finalizers", ["kubernetes"].as_slice()),
+        );
         let holder = world.put(&held("a/db"));
         assert_eq!(pager.wait(&mut world, 10), ["+"]);
         let first = world.snapshot().findings[0].clone();
@@ -81,7 +96,10 @@ fn a_freed_namespace_is_fixed_once_it_is_gone_and_superseded_if_it_stays() {
         assert_eq!(pager.wait(&mut world, 100).len(), usize::from(!stays));
         let because = if stays { EndReason::Superseded } else { EndReason::Fixed };
         assert_eq!(ended(&world)[0].ended_because, Some(because));
-        assert_eq!(Vec::from_iter(world.snapshot().findings.iter().map(|it| it.since)), vec![first.since; usize::from(stays)]);
+        assert_eq!(
+            Vec::from_iter(world.snapshot().findings.iter().map(|it| it.since)),
+            vec![first.since; usize::from(stays)]
+        );
     }
 }
 
@@ -93,7 +111,10 @@ fn deleting_the_crd_of_a_stuck_object_fixes_nothing() {
     world.put(&crd().with("/metadata/deletionTimestamp", world.stamp(0)));
     world.wait(900.0);
     assert_eq!(world.snapshot().findings.len(), 1);
-    assert_eq!(Vec::from_iter(ended(&world).iter().map(|it| it.ended_because)), [Some(EndReason::Superseded)]);
+    assert_eq!(
+        Vec::from_iter(ended(&world).iter().map(|it| it.ended_because)),
+        [Some(EndReason::Superseded)]
+    );
 }
 
 fn failing(namespace: &str) -> Obj {
@@ -114,7 +135,10 @@ fn a_finding_that_grows_merges_splits_and_restarts_pages_each_team_once() {
     let c = world.put(&failing("c"));
     assert_eq!(pager.wait(&mut world, 10), [""; 0]);
     let merged = world.expect(&["warning failing db ×3"]);
-    assert!(ended(&world).iter().all(|it| it.successors == [merged.id.clone()]) && ended(&world).len() == 2);
+    assert!(
+        ended(&world).iter().all(|it| it.successors == [merged.id.clone()])
+            && ended(&world).len() == 2
+    );
     let d = world.put(&failing("d"));
     assert_eq!(pager.wait(&mut world, 10), ["+green"]);
     let green = alerts_of(world.snapshot()).into_iter().find(|it| it["team"] == "green").unwrap();
@@ -163,10 +187,17 @@ fn under_random_faults_and_fixes_nothing_ends_as_fixed_while_one_of_its_objects_
             let finalizers = Vec::from_iter(FINALIZERS.into_iter().filter(|_| random.bool()));
             let (object, is_fault) = match random.u8(..3) {
                 0 => (failing(name), random.u8(..3) > 0),
-                1 => (deleted(&config_map(&format!("{name}/old")), &finalizers), !finalizers.is_empty()),
+                1 => (
+                    deleted(&config_map(&format!("{name}/old")), &finalizers),
+                    !finalizers.is_empty(),
+                ),
                 _ => {
                     let ready = json!([{"type": "Ready", "status": "False", "reason": format!("Error{}", random.u8(..2)), "lastTransitionTime": world.stamp(-900)}]);
-                    (object("example.com/v1", "Gadget", &format!("{name}/g")).with("/status/conditions", ready), random.bool())
+                    (
+                        object("example.com/v1", "Gadget", &format!("{name}/g"))
+                            .with("/status/conditions", ready),
+                        random.bool(),
+                    )
                 }
             };
             if is_fault {
@@ -180,10 +211,16 @@ fn under_random_faults_and_fixes_nothing_ends_as_fixed_while_one_of_its_objects_
             for finding in ended(&world) {
                 let last = before.iter().find(|it| it.id == finding.id).unwrap_or(&finding);
                 let is_still_at_fault = last.objects().any(|it| at_fault.contains_key(&it.uid));
-                assert_eq!(finding.ended_because == Some(EndReason::Fixed), !is_still_at_fault, "seed {seed}, step {step}: {finding:#?}");
+                assert_eq!(
+                    finding.ended_because == Some(EndReason::Fixed),
+                    !is_still_at_fault,
+                    "seed {seed}, step {step}: {finding:#?}"
+                );
                 *(if is_still_at_fault { &mut superseded } else { &mut fixed }) += 1;
             }
-            let paged = BTreeSet::from_iter(alerts_of(world.snapshot()).into_iter().map(|it| it["team"].clone()));
+            let paged = BTreeSet::from_iter(
+                alerts_of(world.snapshot()).into_iter().map(|it| it["team"].clone()),
+            );
             let hit = BTreeSet::from_iter(at_fault.values().map(|(_, team)| (*team).to_owned()));
             assert_eq!(paged, hit, "seed {seed}, step {step}");
         }
