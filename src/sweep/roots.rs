@@ -3,11 +3,11 @@
 //! A suspicion that stands for some objects is kept back until the sweep ends. A later one that
 //! waits for any of them is not reported, and is listed in it instead.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::{Suspect, Suspicion};
 use crate::finding::text::{Text, text};
-use crate::finding::{MAX_RELATED, Role};
+use crate::finding::{MAX_RELATED, Role, Share};
 use crate::format::agree;
 use crate::waits::Root;
 
@@ -18,7 +18,7 @@ const MAX_OTHER_HOLDERS: usize = 5;
 #[derive(Default)]
 pub struct Roots {
     kept_back: Vec<Leader>,
-    /// The positions in `kept_back`. There is more than one where teams or severities differ.
+    /// The positions in `kept_back`. There is more than one where severities differ.
     leaders_of: HashMap<Root, Vec<u32>>,
 }
 
@@ -67,14 +67,14 @@ impl Roots {
         }
     }
 
-    /// No alert may be lost by joining, so the leader must be as severe, and reach the same team.
-    fn leader_for(&self, Suspicion { suspect, explanation, tags, .. }: &Suspicion) -> Option<u32> {
-        let leaders = suspect.waits_for.iter().rev().filter_map(|root| self.leaders_of.get(root));
-        leaders.flatten().copied().find(|position| {
-            let leader = &self.kept_back[*position as usize].suspicion;
-            leader.explanation.severity >= explanation.severity
-                && (tags.labels.is_empty() || tags.labels == leader.tags.labels)
-        })
+    /// No alert may be lost by joining, so the leader must be as severe.
+    fn leader_for(&self, Suspicion { suspect, explanation, .. }: &Suspicion) -> Option<u32> {
+        let leaders = |root: &Root| self.leaders_of.get(root).into_iter().flatten().copied();
+        let at = |position: &u32| &self.kept_back[*position as usize].suspicion;
+        let with_same_object = leaders(&(&suspect.object).into())
+            .filter(|it| is_another_holder(suspect, &at(it).suspect));
+        let mut all = suspect.waits_for.iter().rev().flat_map(leaders).chain(with_same_object);
+        all.find(|it| at(it).explanation.severity >= explanation.severity)
     }
 
     pub fn finish(self) -> impl Iterator<Item = Suspicion> {
@@ -90,12 +90,27 @@ impl Roots {
     }
 }
 
+/// A cause that spans namespaces is a finding of its own, whichever object it is named after.
+fn is_another_holder(one: &Suspect, other: &Suspect) -> bool {
+    let is_local = |it: &Suspect| !it.cluster_wide && !it.stands_for.is_empty();
+    (one.check, &one.object) == (other.check, &other.object) && is_local(one) && is_local(other)
+}
+
 impl Leader {
     fn join(
         &mut self,
         Suspicion { suspect: other, explanation: its_cause, tags: its_tags, .. }: Suspicion,
     ) {
         let Suspicion { suspect, explanation, tags, also_held_by, .. } = &mut self.suspicion;
+        let is_holder = is_another_holder(&other, suspect);
+        let objects = |shares: &[Share]| {
+            HashSet::<u64>::from_iter(shares.iter().flat_map(|it| it.objects.clone()))
+        };
+        let shared = if is_holder {
+            objects(&tags.shares).intersection(&objects(&its_tags.shares)).count() as u64
+        } else {
+            0
+        };
         for mut share in its_tags.shares {
             if share.team.is_empty() && other.namespace.is_empty() {
                 share.team = tags.labels.clone();
@@ -106,12 +121,9 @@ impl Leader {
                 None => tags.shares.push(share),
             }
         }
-        if (other.check, &other.object) == (suspect.check, &suspect.object)
-            && also_held_by.len() < MAX_OTHER_HOLDERS
-        {
+        if is_holder && also_held_by.len() < MAX_OTHER_HOLDERS {
             let holder =
                 its_cause.links.objects.last().filter(|it| !explanation.links.objects.contains(it));
-
             also_held_by.push(text!({holder.map(|it| text!({it} ": "))} {its_cause.short_cause}));
         }
         suspect.namespaces.extend(other.namespaces.iter().cloned());
@@ -122,9 +134,10 @@ impl Leader {
         }
         let role = if other.check == suspect.check { Role::Sibling } else { Role::HeldUp };
         let is_named = is_link
+            || is_holder
             || suspect.related.iter().any(|it| it.role == role && it.object == other.object);
-        let count = other.count - u64::from(is_named && other.count > 0);
-        self.joined += count;
+        let count = other.count.saturating_sub(shared.max(is_named.into()));
+        self.joined += if is_holder { 0 } else { count };
         suspect.count += if role == Role::Sibling { count } else { 0 };
         let Suspect { object, related, .. } = other;
         let is_new = |object: &_| suspect.related.iter().all(|it| it.object != *object);

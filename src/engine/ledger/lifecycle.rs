@@ -16,9 +16,9 @@ use std::time::Duration;
 use chrono::SubsecRound;
 use hashbrown::HashSet;
 
+use super::alerts::{Alerts, Fault};
 use super::episode::{Episode, Recorder, Tracked};
 use super::firing::{Cap, Firing};
-use super::succession::{Alerts, Fault};
 use crate::context::Context;
 use crate::finding::{Alert, Finding, Severity};
 use crate::model::observation::DISCOVERY;

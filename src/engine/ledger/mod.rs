@@ -4,6 +4,7 @@
 //! holds its finding, and `episode` makes the transitions that the history, the log and `run` read.
 //! `succession` follows objects and their alerts from one finding to the next.
 
+mod alerts;
 mod episode;
 mod firing;
 mod lifecycle;
@@ -63,7 +64,7 @@ impl Sink for Ledger {
     }
 
     fn hold(&mut self, check: &'static str, object: Root) {
-        self.shared.at_fault.insert(succession::fault(check, object.into()));
+        self.shared.at_fault.insert(alerts::fault(check, object.into()));
     }
 
     fn take(&mut self, suspicion: Suspicion, input: &SweepInput) {

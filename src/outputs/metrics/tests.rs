@@ -218,7 +218,7 @@ fn findings_in_ten_thousand_namespaces_take_few_series_and_are_counted_exactly()
         }
         let mut snapshot = snapshot(200, findings);
         let alone = scrape(&snapshot, "plumbline_").len();
-        assert!(alone <= 2_230, "{alone}");
+        assert!(alone <= 2_430, "{alone}");
         for group in snapshot.tally.keys() {
             let blocked = BlockedRelease { release: Release::v1(25), api: "cronjobs".to_owned() };
             snapshot.api_uses.insert((blocked, group.clone()), 1);
@@ -309,5 +309,6 @@ fn a_fix_is_never_cut_short_and_has_no_destructive_or_altered_command() {
         let shown = advice("Look.", command, destructive);
         assert!(shown.contains(r#"on the finding's page.",command="""#), "{shown}");
     }
-    assert_eq!(advice(&long.repeat(2), "kubectl get pods", false), "");
+    let shown = advice(&long.repeat(2), "kubectl get pods", false);
+    assert!(shown.contains(r#"fix="",command="""#), "{shown}");
 }

@@ -11,7 +11,7 @@ use crate::tests::world::{World, says};
 fn a_chain_is_reported_once_from_its_namespace_down_to_the_finalizers_manager() {
     let mut world = World::new();
     let now = world.stamp(0);
-    world.put(&namespace("a").terminating(&now, 0, &[]));
+    let home = world.put(&namespace("a").terminating(&now, 0, &[]));
     let top = world.put(&workload("Deployment", "a/web").terminating(&now, 0, FOREGROUND));
     let set = world.put(
         &object("apps/v1", "ReplicaSet", "a/web-1").owned_by(&top).terminating(&now, 0, FOREGROUND),
@@ -41,6 +41,9 @@ fn a_chain_is_reported_once_from_its_namespace_down_to_the_finalizers_manager() 
         world.wait(2.0);
     }
     world.wait(50.0);
+    world.expect(&["warning finalizer a ×4"]);
+    world.delete(&home);
+    world.wait(2.0);
     assert_eq!(world.started.len(), 1);
     world.expect(&[]);
 }

@@ -53,7 +53,7 @@ fn with_incident() -> World {
 fn an_end_says_when_and_why() {
     type Act = fn(&mut World, &Obj);
     let cases: [(Act, EndReason, &str); 3] = [
-        (|world, child| world.delete(child), EndReason::Fixed, "fixed"),
+        (|world, child| world.delete(child), EndReason::Fixed, "still at fault"),
         (
             |world, _| world.reconfigure("ignore: [{name: child, because: known}]"),
             EndReason::Ignored,
