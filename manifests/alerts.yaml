@@ -2,79 +2,44 @@
 groups:
   - name: plumbline-findings
     rules:
-      # One series for each finding that alerts. The rule reads its own last result, so that an
-      # alert outlives the process that reported it. It is one expression because a scrape can
-      # land between two rules.
+      # One series for each alert. The rule reads its own last result, so that an alert outlasts a restart.
       - record: plumbline:alerting_finding:info
         expr: |
-          # Still reported: keep the labels that it fired with, even if the wording has changed.
-          (
-            plumbline:alerting_finding:info
-            and ignoring (cause, kind, name, reason)
-            max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (
-              plumbline_finding_info{severity!="info"}
-              or plumbline_findings_omitted{severity!="info"} > 0
-            )
-          )
+          # Still reported: keep the labels that it fired with.
+          (plumbline:alerting_finding:info and on (cluster, job, alert_id) plumbline_alert_info)
           # New: take it from one replica.
-          or on (cluster, job, id) topk by (cluster, job, id) (
-            1,
-            max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (
-              plumbline_finding_info{severity!="info"}
-              or plumbline_findings_omitted{severity!="info"} > 0
-            )
+          or on (cluster, job, alert_id) topk by (cluster, job, alert_id) (
+            1, max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (plumbline_alert_info)
           )
           # Still firing, but the cap on series has taken its name.
-          or on (cluster, job, id) (
-            (
-              (plumbline:alerting_finding:info and on (cluster, job, id) plumbline_finding_reporter_start_timestamp_seconds)
-              or (plumbline:alerting_finding:info and on (cluster, job, check, severity) plumbline_untracked_findings{once_named="true"} > 0)
-            )
-            unless on (cluster, job, id) plumbline_finding_info
+          or on (cluster, job, alert_id) plumbline:alerting_finding:info and on (cluster, job, id) (
+            plumbline_finding_reporter_start_timestamp_seconds unless on (cluster, job, id) plumbline_finding_info
           )
-          # No longer reported: keep it while no replica can know that it is over.
-          or on (cluster, job, id) (
-            plumbline:alerting_finding:info
-            and on (cluster, job, id) (
-              # No replica has run long enough to have found it again.
-              (last_over_time(plumbline_finding_reporter_start_timestamp_seconds[6h]) unless on (cluster, job) plumbline_settled == 1)
-              # It may be among the findings that have no series at all.
-              or (plumbline:alerting_finding:info and on (cluster, job, check, severity) plumbline_untracked_findings > 0)
-              # A new process that has no saved state cannot find an incident again.
-              or last_over_time(plumbline_finding_expires_timestamp_seconds[6h]) > time()
-              # It may need 30 minutes to measure a storm again,
-              or last_over_time(plumbline_finding_expires_timestamp_seconds{check=~"rollout-storm|write-loop|request-storm|event-storm"}[6h]) > time() - 1800
-              # and must wait for a client's next call.
-              or last_over_time(plumbline_finding_reporter_start_timestamp_seconds{check=~"removed-api"}[6h])
-            )
-            # It is over if it has become info, or if a process that reported it still runs.
-            unless on (cluster, job, id) (
-              plumbline_finding_info
-              or last_over_time(plumbline_finding_reporter_start_timestamp_seconds[6h])
-              == on (cluster, job, instance) group_left ()
-              max by (cluster, job, instance) (plumbline_start_timestamp_seconds)
-            )
+          # Restarting: no replica has settled, and one was up within six hours.
+          or on (cluster, job, alert_id) plumbline:alerting_finding:info and on (cluster, job) (
+            last_over_time(plumbline_settled[6h]) unless on (cluster, job) plumbline_settled == 1
           )
       - alert: PlumblineBrokenOwnerReference
         expr: plumbline:alerting_finding:info{check="broken-owner-reference"}
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} has a broken owner reference: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} has a broken owner reference: {{ $labels.cause }}.
             {{- else }}More broken-owner-reference findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Children: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The garbage collector leaks such a child, or deletes it while its owner lives.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The garbage collector leaks such a child, or deletes it while its owner lives. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -84,21 +49,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} has lost its owner: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} has lost its owner: {{ $labels.cause }}.
             {{- else }}More orphaned-child findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Children: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            Nothing manages it or will clean it up, and an orphaned pod can stop a drain.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            Nothing manages it or will clean it up, and an orphaned pod can stop a drain. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -108,21 +74,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}The deletion of {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+            {{ if $labels.name }}The deletion of {{ $labels.full_name }} is stuck: {{ $labels.cause }}.
             {{- else }}More stuck-deletion findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects waiting: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            Its name stays taken, and whatever waits for it is stuck too.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            Its name stays taken, and whatever waits for it is stuck too. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -132,21 +99,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}The rollout of {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+            {{ if $labels.name }}The rollout of {{ $labels.full_name }} is stuck: {{ $labels.cause }}.
             {{- else }}More stuck-rollout findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Workloads: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The version that was asked for is not the one that runs.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The version that was asked for is not the one that runs. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -156,21 +124,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} is stuck: {{ $labels.cause }}.
             {{- else }}More stuck-owner findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects waiting: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            What was asked of it is not in effect, and Kubernetes raises no error for that.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            What was asked of it is not in effect, and Kubernetes raises no error for that. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -186,15 +155,16 @@ groups:
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Webhooks: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The API server refuses every request that needs this webhook.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The API server refuses every request that needs this webhook. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -204,21 +174,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} was force-deleted: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} was force-deleted: {{ $labels.cause }}.
             {{- else }}More force-delete findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Pods: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            Its processes may run on beside those of its replacement.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            Its processes may run on beside those of its replacement. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -228,21 +199,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is changed over and over: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} is changed over and over: {{ $labels.cause }}.
             {{- else }}More rollout-storm findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Changes: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            Its pods are replaced again and again.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            Its pods are replaced again and again. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -252,21 +224,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}Objects pile up at {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }}: {{ $labels.cause }}.
+            {{ if $labels.name }}Objects pile up at {{ $labels.full_name }}: {{ $labels.cause }}.
             {{- else }}More runaway-growth findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            They fill etcd, and slow down everything that lists them.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            They fill etcd, and slow down everything that lists them. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -276,21 +249,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} never comes to rest: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} never comes to rest: {{ $labels.cause }}.
             {{- else }}More write-loop findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Changes measured: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The writes load the API server and etcd, and wake every controller that watches the object.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The writes load the API server and etcd, and wake every controller that watches the object. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -300,21 +274,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} floods the API server with requests: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} floods the API server with requests: {{ $labels.cause }}.
             {{- else }}More request-storm findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Requests: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The requests load the API server, and crowd out those of other clients.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The requests load the API server, and crowd out those of other clients. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -324,21 +299,22 @@ groups:
         annotations:
           summary: >-
             {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-            {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is in an event storm: {{ $labels.cause }}.
+            {{ if $labels.name }}{{ $labels.full_name }} is in an event storm: {{ $labels.cause }}.
             {{- else }}More event-storm findings
             {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Events: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The Events load etcd and bury those that matter.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The Events load etcd and bury those that matter. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -354,15 +330,16 @@ groups:
           description: >-
             {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
             {{ if $labels.name -}}
-            {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Uses: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-            The client breaks on a Kubernetes release that no longer serves this API.
+            {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
             {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-            First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+            {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+            {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+            {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+            {{ with first . | label "command" }} Command: {{ . }}{{ end }}
             {{- else }}The finding's page has the fix.{{ end }}
             {{- else -}}
-            {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-            The client breaks on a Kubernetes release that no longer serves this API. Plumbline's page lists them, each with its fix.{{ end }}
+            {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+            Plumbline's page lists them, each with its fix.{{ end }}
           finding_url: >-
             http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
             {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}

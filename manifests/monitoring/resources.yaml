@@ -33,79 +33,44 @@ spec:
   groups:
     - name: plumbline-findings
       rules:
-        # One series for each finding that alerts. The rule reads its own last result, so that an
-        # alert outlives the process that reported it. It is one expression because a scrape can
-        # land between two rules.
+        # One series for each alert. The rule reads its own last result, so that an alert outlasts a restart.
         - record: plumbline:alerting_finding:info
           expr: |
-            # Still reported: keep the labels that it fired with, even if the wording has changed.
-            (
-              plumbline:alerting_finding:info{job="plumbline"}
-              and ignoring (cause, kind, name, reason)
-              max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (
-                plumbline_finding_info{job="plumbline", severity!="info"}
-                or plumbline_findings_omitted{job="plumbline", severity!="info"} > 0
-              )
-            )
+            # Still reported: keep the labels that it fired with.
+            (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, alert_id) plumbline_alert_info{job="plumbline"})
             # New: take it from one replica.
-            or on (cluster, job, id) topk by (cluster, job, id) (
-              1,
-              max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (
-                plumbline_finding_info{job="plumbline", severity!="info"}
-                or plumbline_findings_omitted{job="plumbline", severity!="info"} > 0
-              )
+            or on (cluster, job, alert_id) topk by (cluster, job, alert_id) (
+              1, max without (container, endpoint, instance, kubernetes_pod_name, node, pod, pod_template_hash, prometheus_replica, service) (plumbline_alert_info{job="plumbline"})
             )
             # Still firing, but the cap on series has taken its name.
-            or on (cluster, job, id) (
-              (
-                (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, id) plumbline_finding_reporter_start_timestamp_seconds{job="plumbline"})
-                or (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, check, severity) plumbline_untracked_findings{job="plumbline", once_named="true"} > 0)
-              )
-              unless on (cluster, job, id) plumbline_finding_info{job="plumbline"}
+            or on (cluster, job, alert_id) plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, id) (
+              plumbline_finding_reporter_start_timestamp_seconds{job="plumbline"} unless on (cluster, job, id) plumbline_finding_info{job="plumbline"}
             )
-            # No longer reported: keep it while no replica can know that it is over.
-            or on (cluster, job, id) (
-              plumbline:alerting_finding:info{job="plumbline"}
-              and on (cluster, job, id) (
-                # No replica has run long enough to have found it again.
-                (last_over_time(plumbline_finding_reporter_start_timestamp_seconds{job="plumbline"}[6h]) unless on (cluster, job) plumbline_settled{job="plumbline"} == 1)
-                # It may be among the findings that have no series at all.
-                or (plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job, check, severity) plumbline_untracked_findings{job="plumbline"} > 0)
-                # A new process that has no saved state cannot find an incident again.
-                or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline"}[6h]) > time()
-                # It may need 30 minutes to measure a storm again,
-                or last_over_time(plumbline_finding_expires_timestamp_seconds{job="plumbline", check=~"rollout-storm|write-loop|request-storm|event-storm"}[6h]) > time() - 1800
-                # and must wait for a client's next call.
-                or last_over_time(plumbline_finding_reporter_start_timestamp_seconds{job="plumbline", check=~"removed-api"}[6h])
-              )
-              # It is over if it has become info, or if a process that reported it still runs.
-              unless on (cluster, job, id) (
-                plumbline_finding_info{job="plumbline"}
-                or last_over_time(plumbline_finding_reporter_start_timestamp_seconds{job="plumbline"}[6h])
-                == on (cluster, job, instance) group_left ()
-                max by (cluster, job, instance) (plumbline_start_timestamp_seconds{job="plumbline"})
-              )
+            # Restarting: no replica has settled, and one was up within six hours.
+            or on (cluster, job, alert_id) plumbline:alerting_finding:info{job="plumbline"} and on (cluster, job) (
+              last_over_time(plumbline_settled{job="plumbline"}[6h]) unless on (cluster, job) plumbline_settled{job="plumbline"} == 1
             )
         - alert: PlumblineBrokenOwnerReference
           expr: plumbline:alerting_finding:info{job="plumbline", check="broken-owner-reference"}
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} has a broken owner reference: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} has a broken owner reference: {{ $labels.cause }}.
               {{- else }}More broken-owner-reference findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Children: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The garbage collector leaks such a child, or deletes it while its owner lives.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The garbage collector leaks such a child, or deletes it while its owner lives. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -115,21 +80,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} has lost its owner: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} has lost its owner: {{ $labels.cause }}.
               {{- else }}More orphaned-child findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Children: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              Nothing manages it or will clean it up, and an orphaned pod can stop a drain.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              Nothing manages it or will clean it up, and an orphaned pod can stop a drain. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -139,21 +105,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}The deletion of {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+              {{ if $labels.name }}The deletion of {{ $labels.full_name }} is stuck: {{ $labels.cause }}.
               {{- else }}More stuck-deletion findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects waiting: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              Its name stays taken, and whatever waits for it is stuck too.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              Its name stays taken, and whatever waits for it is stuck too. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -163,21 +130,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}The rollout of {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+              {{ if $labels.name }}The rollout of {{ $labels.full_name }} is stuck: {{ $labels.cause }}.
               {{- else }}More stuck-rollout findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Workloads: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The version that was asked for is not the one that runs.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The version that was asked for is not the one that runs. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -187,21 +155,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is stuck: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} is stuck: {{ $labels.cause }}.
               {{- else }}More stuck-owner findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects waiting: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              What was asked of it is not in effect, and Kubernetes raises no error for that.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              What was asked of it is not in effect, and Kubernetes raises no error for that. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -217,15 +186,16 @@ spec:
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Webhooks: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The API server refuses every request that needs this webhook.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The API server refuses every request that needs this webhook. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -235,21 +205,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} was force-deleted: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} was force-deleted: {{ $labels.cause }}.
               {{- else }}More force-delete findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Pods: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              Its processes may run on beside those of its replacement.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              Its processes may run on beside those of its replacement. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -259,21 +230,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is changed over and over: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} is changed over and over: {{ $labels.cause }}.
               {{- else }}More rollout-storm findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Changes: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              Its pods are replaced again and again.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              Its pods are replaced again and again. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -283,21 +255,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}Objects pile up at {{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }}: {{ $labels.cause }}.
+              {{ if $labels.name }}Objects pile up at {{ $labels.full_name }}: {{ $labels.cause }}.
               {{- else }}More runaway-growth findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Objects: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              They fill etcd, and slow down everything that lists them.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              They fill etcd, and slow down everything that lists them. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -307,21 +280,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} never comes to rest: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} never comes to rest: {{ $labels.cause }}.
               {{- else }}More write-loop findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Changes measured: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The writes load the API server and etcd, and wake every controller that watches the object.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The writes load the API server and etcd, and wake every controller that watches the object. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -331,21 +305,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} floods the API server with requests: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} floods the API server with requests: {{ $labels.cause }}.
               {{- else }}More request-storm findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Requests: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The requests load the API server, and crowd out those of other clients.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The requests load the API server, and crowd out those of other clients. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -355,21 +330,22 @@ spec:
           annotations:
             summary: >-
               {{ with (or $labels.cluster $externalLabels.cluster) }}[{{ . }}] {{ end -}}
-              {{ if $labels.name }}{{ $labels.kind }} {{ if and $labels.namespace (ne $labels.kind "Namespace") }}{{ $labels.namespace }}/{{ end }}{{ $labels.name }} is in an event storm: {{ $labels.cause }}.
+              {{ if $labels.name }}{{ $labels.full_name }} is in an event storm: {{ $labels.cause }}.
               {{- else }}More event-storm findings
               {{- if eq $labels.namespace "(other)" }} in other namespaces{{ else }}{{ with $labels.namespace }} in {{ . }}{{ end }}{{ end }} than the metrics can name.{{ end }}
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Events: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The Events load etcd and bury those that matter.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The Events load etcd and bury those that matter. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}
@@ -385,15 +361,16 @@ spec:
             description: >-
               {{ $finding := printf "id=%q, cluster=%q" $labels.id $labels.cluster -}}
               {{ if $labels.name -}}
-              {{ with printf "max(plumbline_finding_size{%s}) or max(last_over_time(plumbline_finding_size{%[1]s}[6h]))" $finding | query }}Uses: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              {{ with printf "plumbline_finding_info{%s, cause!=%q}" $finding $labels.cause | query }}Latest evidence: {{ first . | label "cause" }}. {{ end -}}
-              The client breaks on a Kubernetes release that no longer serves this API.
+              {{ with printf "plumbline_alert_info{%s, cause!=%q}" $finding $labels.cause | query }}Now: {{ first . | label "cause" }}. {{ end -}}
               {{ with printf "plumbline_finding_fix_info{%s} or on () last_over_time(plumbline_finding_fix_info{%[1]s}[6h])" $finding | query -}}
-              First step: {{ first . | label "fix" }}{{ with first . | label "command" }} Command: {{ . }}{{ end }}
+              {{ with first . | label "evidence" }}{{ reReplaceAll "[.]$" "" . }}. {{ end -}}
+              {{ with first . | label "actors" }}By: {{ . }}. {{ end -}}
+              {{ with first . | label "fix" }}First step: {{ . }}{{ else }}The finding's page has the fix.{{ end -}}
+              {{ with first . | label "command" }} Command: {{ . }}{{ end }}
               {{- else }}The finding's page has the fix.{{ end }}
               {{- else -}}
-              {{ with printf "max(plumbline_findings_omitted{%s}) or max(last_over_time(plumbline_findings_omitted{%[1]s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
-              The client breaks on a Kubernetes release that no longer serves this API. Plumbline's page lists them, each with its fix.{{ end }}
+              {{ with printf "max(last_over_time(plumbline_findings_omitted{%s}[6h]))" $finding | query }}Findings: {{ first . | value | printf "%.0f" }}. {{ end -}}
+              Plumbline's page lists them, each with its fix.{{ end }}
             finding_url: >-
               http://localhost:9753/{{ if $labels.name }}findings/{{ $labels.id }}{{ else }}?check={{ $labels.check }}
               {{- if ne $labels.namespace "(other)" }}&namespace={{ $labels.namespace }}{{ end }}{{ end }}

@@ -218,7 +218,7 @@ fn findings_in_ten_thousand_namespaces_take_few_series_and_are_counted_exactly()
         }
         let mut snapshot = snapshot(200, findings);
         let alone = scrape(&snapshot, "plumbline_").len();
-        assert!(alone <= 2_430, "{alone}");
+        assert!(alone <= 2_540, "{alone}");
         for group in snapshot.tally.keys() {
             let blocked = BlockedRelease { release: Release::v1(25), api: "cronjobs".to_owned() };
             snapshot.api_uses.insert((blocked, group.clone()), 1);

@@ -30,7 +30,7 @@ fn the_charts_list_is_current() {
     let entry = |check: &Descriptor| {
         let Descriptor { name, alert, listing, .. } = check;
         format!(
-            "- check: {name}\n  alert: {alert}\n    summary: {}\n  dashboard: {}\n",
+            "- check: {name}\n  alert: {alert}\n  summary: {}\n  dashboard: {}\n",
             json!(listing.summary),
             dashboard(check),
         )

@@ -244,7 +244,8 @@ fn a_deep_chain_is_counted_whole_and_told_from_its_last_links() {
 fn a_deep_chain_of_distinct_finalizers_gives_short_findings() {
     let world = deep_chain(100, |level| Some(format!("example.com/step-{level}")));
     let findings = world.snapshot().findings;
-    assert_eq!(findings.len(), 100);
+    // The first 16 are followed up to the same object, so they are one finding with several holders.
+    assert_eq!(findings.len(), 85);
     assert!(findings.iter().all(|finding| finding.count <= 16 && finding.cause.len() < 2000));
 }
 

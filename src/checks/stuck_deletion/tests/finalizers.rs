@@ -316,18 +316,11 @@ fn of_two_finalizers_the_words_go_to_the_speakers_own() {
     let mut world = world("");
     world.put(&written(&both, &entries));
     world.wait(6.0);
-    let findings = world.snapshot().findings;
-    let mut causes: Vec<_> =
-        findings.iter().map(|finding| (finding.reason, &*finding.short_cause)).collect();
-    causes.sort_unstable();
-    assert_eq!(
-        causes,
-        [
-            ("controller-waiting", "finalizer example.com/cleanup"),
-            ("finalizer", "finalizer backup.example/last")
-        ]
-    );
-    findings.iter().for_each(|finding| only_looks(finding));
+    let finding = world.expect(&["warning finalizer db ×1"]);
+    assert_eq!(finding.short_cause, "finalizer backup.example/last");
+    assert!(!finding.summary.contains("reports"), "{}", finding.summary);
+    says(&finding.also_held_by[0], &["finalizer example.com/cleanup"]);
+    only_looks(&finding);
 }
 
 #[test]

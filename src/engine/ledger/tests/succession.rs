@@ -137,7 +137,7 @@ fn a_finding_that_grows_merges_splits_and_restarts_pages_each_team_once() {
     let merged = world.expect(&["warning failing db ×3"]);
     assert!(
         ended(&world).iter().all(|it| it.successors == [merged.id.clone()])
-            && ended(&world).len() == 2
+            && ended(&world).len() == 1
     );
     let d = world.put(&failing("d"));
     assert_eq!(pager.wait(&mut world, 10), ["+green"]);
