@@ -44,11 +44,13 @@ pub fn run(flags: &Check) -> Outcome {
     let listener = flags.serve.then(|| bind(flags.listen)).transpose()?;
     let client_timeout = config.connection.client_timeout;
 
+    let mut manifests = None;
     let (mut snapshot, subject) = if flags.paths.is_empty() {
         block_on(look_at_cluster(flags, config))?
     } else {
         let paths = [&flags.paths[..], &flags.audit_logs].concat();
         let dump = Dump::for_checks(&paths, config, flags.cluster.namespaces())?;
+        manifests = dump.manifests();
         (dump.snapshot(), dump.subject())
     };
     if flags.trace_source {
@@ -57,7 +59,11 @@ pub fn run(flags: &Check) -> Outcome {
             Ok(())
         })?;
     }
-    let exit = deliver::report(&snapshot, &RunSummary { subject, one_look: true }, &flags.report)?;
+    let exit = deliver::report(
+        &snapshot,
+        &RunSummary { subject, one_look: true, manifests },
+        &flags.report,
+    )?;
     if let Some(listener) = listener {
         let hosts = AllowedHosts::new(&flags.allowed_hosts);
         block_on(serve(listener, hosts, snapshot, client_timeout))?;

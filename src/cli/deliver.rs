@@ -43,6 +43,8 @@ pub fn prepare<'a>(
 pub fn report(snapshot: &Snapshot, run: &RunSummary, flags: &ReportFlags) -> Outcome {
     let threshold = flags.fail_on.threshold();
     let layout = if file(flags).is_some() { Layout::PLAIN } else { output::layout() };
+    // What fails the build is not folded away.
+    let layout = Layout { verbose: flags.verbose || threshold == Some(Severity::Info), ..layout };
     let is_excused = |gap: &Gap| {
         flags.ignore_forbidden && gap.is_missing_permission() && !snapshot.has_read_nothing()
     };
@@ -61,7 +63,7 @@ pub fn report(snapshot: &Snapshot, run: &RunSummary, flags: &ReportFlags) -> Out
             std::fs::write(path, bytes).map_err(|error| unwritable(path, error))?;
             output::note(&format!(
                 "{} The report is in {}",
-                text::verdict(snapshot),
+                text::verdict(snapshot, run),
                 path.display()
             ));
         }

@@ -113,6 +113,13 @@ impl Dump {
             summary.time.map(|time| format!(", as of {}", format::time(time))).unwrap_or_default(),
         )
     }
+
+    /// How many there are, if it has nothing else. What a cluster has stored has a uid.
+    pub fn manifests(&self) -> Option<u64> {
+        let summary = &self.summary;
+        Some(summary.objects)
+            .filter(|all| *all > 0 && *all == summary.without_uid && summary.audit_records == 0)
+    }
 }
 
 /// A dump's own time is known only once it is read. So the reading happens before all of its

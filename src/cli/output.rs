@@ -16,6 +16,7 @@ pub fn layout() -> Layout {
     Layout {
         colour: AutoStream::choice(&stdout) != ColorChoice::Never,
         width: columns.filter(|count| *count > 0).unwrap_or(usize::MAX).min(Layout::PLAIN.width),
+        verbose: false,
     }
 }
 

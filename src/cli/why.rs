@@ -25,6 +25,7 @@ use crate::model::facts::{Facts, Field, ObjectFacts, Query, Selector};
 use crate::model::table::Entry;
 use crate::model::time::Now;
 use crate::model::uid::Uid;
+use crate::outputs::terminal::Layout;
 use crate::outputs::why::print::Answer;
 use crate::outputs::why::{WhyReport, findings, target, users};
 use crate::sources::cluster::Client;
@@ -53,7 +54,9 @@ pub fn run(flags: &Why) -> Outcome {
     };
     match flags.output.as_str() {
         "json" => output::print(&answer.json())?,
-        _ => output::print(answer.text(output::layout()).as_bytes())?,
+        _ => output::print(
+            answer.text(Layout { verbose: flags.verbose, ..output::layout() }).as_bytes(),
+        )?,
     }
     Ok(if answer.coverage.complete { Exit::Clean } else { Exit::Blind })
 }

@@ -13,7 +13,7 @@ use crate::finding::ChangeKind;
 use crate::finding::descriptor::Nature;
 use crate::finding::{Actor, EndReason, Finding, Role};
 use crate::model::coverage::{Gap, GapReason};
-use crate::outputs::{printable, text};
+use crate::outputs::{finding_text, printable};
 
 /// When the server goes away, every resource has the same gap.
 const MAX_NAMED: usize = 5;
@@ -95,7 +95,7 @@ pub fn transition(transition: &Transition) {
     let siblings = finding.related.iter().filter(|related| related.role == Role::Sibling);
     let others =
         joined(siblings.map(|sibling| sibling.object.name.clone())).filter(|_| is_incident);
-    let evidence = Some(text::evidence_line(finding)).filter(|line| !line.is_empty());
+    let evidence = Some(finding_text::evidence_line(finding)).filter(|line| !line.is_empty());
     tracing::info!(
         id,
         check,

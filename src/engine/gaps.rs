@@ -13,7 +13,7 @@ use crate::k8s::removals;
 use crate::k8s::resources::API_REQUEST_COUNTS;
 use crate::k8s::role::is_never_granted;
 use crate::model::catalog::{ApiType, api_version};
-use crate::model::coverage::{Gap, GapReason, SyncState, WatchStatus};
+use crate::model::coverage::{Gap, GapReason, SyncState, TARGET_VERSION, WatchStatus};
 use crate::model::observation::DISCOVERY;
 use crate::model::time::{Now, Steady};
 
@@ -82,7 +82,7 @@ impl Engine {
             let detail = format!(
                 "the table of removed APIs ends at Kubernetes {last}, so readiness for {target} cannot be judged in full; use a newer Plumbline"
             );
-            Gap::new("target-version", GapReason::NoSource, detail)
+            Gap::new(TARGET_VERSION, GapReason::NoSource, detail)
         })
     }
 

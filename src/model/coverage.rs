@@ -11,6 +11,9 @@ use super::Name;
 use super::catalog::ApiType;
 use super::time::{Steady, Wall};
 
+/// The gap for a target that lies beyond the table of removed APIs.
+pub const TARGET_VERSION: &str = "target-version";
+
 /// The API server needs a few seconds to serve a new CRD, and longer when it is busy.
 const NEW_FOR: Duration = Duration::from_secs(60);
 

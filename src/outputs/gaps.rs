@@ -1,17 +1,20 @@
-//! The gaps in a text report. A few are shown in full, and many are folded: JSON has them all.
+//! The gaps in a text report. Routine ones are folded to a line, unless all is asked for.
 
 use super::phrases;
 use super::terminal::{Style, TextWriter};
-use crate::model::coverage::{Gap, GapReason};
+use crate::model::coverage::{Gap, GapReason, TARGET_VERSION};
 
 const MAX_SHOWN_IN_FULL: usize = 3;
+/// No check needs them, so a short report does not name them.
+const NEVER_WATCHED: [&str; 2] = ["endpoints", "secrets"];
 const NO_ROLE: &str = "plumbline rbac prints a role that may read this cluster's resources.";
 
 pub fn write(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
     let (blind, rest): (Vec<Gap>, Vec<Gap>) =
-        gaps.iter().cloned().partition(|gap| gap.reason.is_blindness());
-    let is_one_role =
-        blind.len() > MAX_SHOWN_IN_FULL && blind.iter().all(Gap::is_missing_permission);
+        gaps.iter().map(in_plain_words).partition(|gap| gap.reason.is_blindness());
+    let is_one_role = !writer.is_verbose()
+        && blind.len() > MAX_SHOWN_IN_FULL
+        && blind.iter().all(Gap::is_missing_permission);
     if is_one_role {
         let places: Vec<String> = blind.iter().map(phrases::place).collect();
         let line = format!(
@@ -25,36 +28,47 @@ pub fn write(writer: &mut TextWriter, gaps: &[Gap], is_of_dump: bool) {
             writer.hang("  ", Style::Faint, NO_ROLE);
         }
     }
-    if rest.len() <= MAX_SHOWN_IN_FULL {
+    if writer.is_verbose() {
         return write_list(writer, Style::Bold, "Not looked at", &rest);
     }
-    if !is_one_role {
-        writer.blank_line();
-    }
-    write_briefly(writer, &rest);
-}
-
-/// For gaps that leave the coverage complete.
-pub fn write_briefly(writer: &mut TextWriter, gaps: &[Gap]) {
-    let (skipped, mut absent): (Vec<Gap>, Vec<Gap>) =
-        gaps.iter().cloned().partition(|gap| gap.reason == GapReason::Undecodable);
+    let (mut routine, skipped): (Vec<Gap>, Vec<Gap>) =
+        rest.into_iter().partition(|gap| is_routine(gap.reason));
     for group in phrases::gap_groups(&skipped) {
         let line = format!("{}: {}", group.first_places, group.detail);
         writer.hang("Skipped: ", Style::Plain, &line);
     }
-    if absent.is_empty() {
-        return;
-    }
-    // What the reader did not choose to leave out comes first, then the core resources.
-    absent.sort_by_key(|gap| {
-        (
-            gap.reason == GapReason::Excluded,
-            gap.reason == GapReason::Excluded && gap.resource.contains('.'),
-        )
+    routine.retain(|gap| {
+        !(gap.reason == GapReason::Excluded && NEVER_WATCHED.contains(&&*gap.resource))
     });
-    let places: Vec<String> = absent.iter().map(phrases::place).collect();
-    let line = format!("{}. The JSON report says why.", phrases::first_of(&places));
-    writer.hang("Not looked at: ", Style::Faint, &line);
+    // What the reader did not choose to leave out comes first, then the core resources.
+    routine
+        .sort_by_key(|gap| (gap.reason == GapReason::Excluded).then(|| gap.resource.contains('.')));
+    if !routine.is_empty() {
+        let places: Vec<String> = routine.iter().map(phrases::place).collect();
+        writer.hang(
+            "Not looked at: ",
+            Style::Faint,
+            &format!("{}. -v says why.", phrases::first_of(&places)),
+        );
+    }
+}
+
+fn is_routine(reason: GapReason) -> bool {
+    matches!(reason, GapReason::NoSource | GapReason::Excluded)
+}
+
+/// Some gaps are of no resource, and have a name for programs.
+fn in_plain_words(gap: &Gap) -> Gap {
+    let words = match gap.resource.as_str() {
+        "api-use" => "calls to removed APIs",
+        "dump-time" => "when the dump was taken",
+        "force-deletes" => "force deletes",
+        "managed-fields" => "field managers",
+        "shared-uids" => "objects that share a uid",
+        TARGET_VERSION => "the latest API removals",
+        other => other,
+    };
+    Gap { resource: words.to_owned(), ..gap.clone() }
 }
 
 fn write_list(writer: &mut TextWriter, style: Style, heading: &str, gaps: &[Gap]) {
@@ -64,8 +78,14 @@ fn write_list(writer: &mut TextWriter, style: Style, heading: &str, gaps: &[Gap]
     for group in phrases::gap_groups(gaps) {
         // Every broken file is named, since each must be mended.
         let is_files = group.reason == GapReason::Unreadable;
-        let places = if is_files { &group.places } else { &group.first_places };
-        let text = format!("{places} ({}): {}", group.reason.name(), group.detail);
+        let places =
+            if is_files || writer.is_verbose() { &group.places } else { &group.first_places };
+        let reason = if is_routine(group.reason) {
+            String::new()
+        } else {
+            format!(" ({})", group.reason.name())
+        };
+        let text = format!("{places}{reason}: {}", group.detail);
         writer.hang("  - ", Style::Plain, &text);
     }
 }
@@ -82,7 +102,7 @@ mod tests {
     }
 
     fn report(gaps: &[Vec<Gap>]) -> String {
-        let mut writer = TextWriter::new(Layout { colour: false, width: 1000 });
+        let mut writer = TextWriter::new(Layout { width: 1000, ..Layout::PLAIN });
         write(&mut writer, &gaps.concat(), false);
         writer.finish()
     }
@@ -98,8 +118,8 @@ mod tests {
             text,
             "Could not be read (forbidden): forbidden-0.example.com, forbidden-1.example.com, \
              forbidden-2.example.com and 9 more. See plumbline rbac, or --ignore-forbidden.\n\
-             Not looked at: api-use, excluded-0.example.com, excluded-1.example.com, \
-             excluded-2.example.com and 27 more. The JSON report says why.\n"
+             Not looked at: calls to removed APIs, excluded-0.example.com, excluded-1.example.com \
+             and 28 more. -v says why.\n"
         );
     }
 

@@ -2,7 +2,7 @@
 
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
-use super::{phrases, printable, text};
+use super::{finding_text, phrases, printable};
 use crate::finding::snapshot::Snapshot;
 use crate::finding::{Finding, Severity};
 use crate::model::coverage::Gap;
@@ -44,7 +44,7 @@ fn suite(name: &str, mut cases: Vec<TestCase>, when_empty: &str) -> TestSuite {
 fn finding_case(finding: &Finding, snapshot: &Snapshot, failing: Severity) -> TestCase {
     // Viewers merge cases of one name, and one object can have several findings.
     let name = printable(&format!("{} ({}, {})", finding.object, finding.reason, finding.id));
-    let details = text::finding(finding, snapshot.generated_at);
+    let details = finding_text::finding(finding, snapshot.generated_at);
     if let Some(because) = &finding.ignored_because {
         let mut status = TestCaseStatus::skipped();
         status.set_message(printable(because));

@@ -20,7 +20,7 @@ const MAX_CELL_CHARS: usize = 200;
 
 pub fn render(snapshot: &Snapshot, run: &RunSummary) -> String {
     let findings = &snapshot.findings;
-    let mut page = format!("## Plumbline\n\n**{}**\n", text::verdict(snapshot));
+    let mut page = format!("## Plumbline\n\n**{}**\n", text::verdict(snapshot, run));
     if !findings.is_empty() {
         page += "\n| # | Severity | Check | Object | Cause |\n|---|---|---|---|---|\n";
     }
@@ -29,7 +29,7 @@ pub fn render(snapshot: &Snapshot, run: &RunSummary) -> String {
 
     let notes = notes(snapshot, run);
     let sections = (1..).zip(findings).take(in_table).map(|(number, finding)| {
-        let details = code_block(&text::finding(finding, snapshot.generated_at));
+        let details = code_block(&super::finding_text::finding(finding, snapshot.generated_at));
         format!("\n### {number}. {}\n\n{details}", code(&finding.object.to_string()))
     });
     let mut body = String::new();
@@ -139,7 +139,7 @@ mod tests {
         };
         let gap = |number| Gap::new(words, GapReason::Unreadable, format!("{number} {words}"));
         snapshot.coverage.gaps = (0..gaps).map(gap).collect();
-        render(&snapshot, &RunSummary { subject: words.into(), one_look: true })
+        render(&snapshot, &RunSummary { subject: words.into(), one_look: true, manifests: None })
     }
 
     /// All that a reader takes for anything but code.

@@ -1,6 +1,7 @@
 //! All that reads a snapshot: the reports, the metrics, the page, the history, publishing, `top` and `why`.
 
 pub mod filter;
+pub mod finding_text;
 mod gaps;
 pub mod history;
 pub mod json;

@@ -106,10 +106,14 @@ pub fn earlier_change(EarlierChange { object, what, at, by }: &EarlierChange) ->
     format!("{object}: {what} at {}{by}", format::time(*at))
 }
 
-/// The related objects that the chain does not show already.
+/// The related objects that neither the finding nor its chain shows already.
 pub fn beside_chain(finding: &Finding) -> Vec<&Related> {
     let is_link = |object: &ObjectRef| finding.chain.iter().any(|link| link.object == *object);
-    finding.related.iter().filter(|related| !is_link(&related.object)).collect()
+    finding
+        .related
+        .iter()
+        .filter(|it| !is_link(&it.object) && it.object != finding.object)
+        .collect()
 }
 
 pub const DESTRUCTIVE: &str = "This command is destructive.";

@@ -9,10 +9,13 @@ use super::printable;
 pub struct Layout {
     pub colour: bool,
     pub width: usize,
+    /// Info findings and routine gaps are shown in full.
+    pub verbose: bool,
 }
 
 impl Layout {
-    pub const PLAIN: Self = Self { colour: false, width: 100 };
+    pub const PLAIN: Self = Self { colour: false, width: 100, verbose: false };
+    pub const IN_FULL: Self = Self { verbose: true, ..Self::PLAIN };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,14 +78,37 @@ impl TextWriter {
 
     /// The same, with a lead of their own for the lines after the first.
     pub fn hang_after(&mut self, first: &str, later: &str, style: Style, text: &str) {
+        for (index, line) in self.wrap(first, text).iter().enumerate() {
+            self.line(&[(Style::Faint, if index == 0 { first } else { later }), (style, line)]);
+        }
+    }
+
+    /// Bold text to the right of `lead`, and then `tag` at the right margin.
+    pub fn headline(&mut self, lead: (Style, &str), text: &str, tag: &str) {
+        let (indent, mut lines) = (" ".repeat(lead.1.len()), self.wrap(lead.1, text));
+        let room = self.layout.width.saturating_sub(indent.len() + tag.len());
+        if lines.last().is_some_and(|last| last.chars().count() + 2 > room) {
+            lines.push(String::new());
+        }
+        for (index, line) in lines.iter().enumerate() {
+            let gap = " ".repeat(room.saturating_sub(line.chars().count()));
+            let tag = if index + 1 == lines.len() { gap + tag } else { String::new() };
+            let lead = if index == 0 { lead } else { (Style::Plain, &*indent) };
+            self.line(&[lead, (Style::Bold, line), (Style::Faint, &tag)]);
+        }
+    }
+
+    fn wrap(&self, lead: &str, text: &str) -> Vec<String> {
         const NARROWEST: usize = 30;
-        let room = self.layout.width.saturating_sub(first.chars().count()).max(NARROWEST);
+        let room = self.layout.width.saturating_sub(lead.chars().count()).max(NARROWEST);
         let options = textwrap::Options::new(room)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        for (index, line) in textwrap::wrap(&printable(text), options).iter().enumerate() {
-            self.line(&[(Style::Faint, if index == 0 { first } else { later }), (style, line)]);
-        }
+        textwrap::wrap(&printable(text), options).into_iter().map(String::from).collect()
+    }
+
+    pub fn is_verbose(&self) -> bool {
+        self.layout.verbose
     }
 
     /// An empty line, unless there is one already or nothing to part from.
@@ -97,7 +123,10 @@ impl TextWriter {
         self.hang("", style, text);
     }
 
-    pub fn finish(self) -> String {
+    pub fn finish(mut self) -> String {
+        if self.text.ends_with("\n\n") {
+            self.text.pop();
+        }
         self.text
     }
 }

@@ -56,9 +56,9 @@ fn outputs_and_state(world: &mut World) -> String {
     let history = History::open(Some(folder.path()), &config(""), move || Some(now)).unwrap();
     history.record(world.transitions.clone());
     history.checkpoint(world.save().unwrap());
-    let occasion = RunSummary { subject: String::new(), one_look: false };
+    let occasion = RunSummary::default();
     let mut all = [json::render(&snapshot), sarif::render(&snapshot)].concat();
-    all.extend(text::render(&snapshot, &occasion, Layout::PLAIN).bytes());
+    all.extend(text::render(&snapshot, &occasion, Layout::IN_FULL).bytes());
     all.extend(markdown::render(&snapshot, &occasion).bytes());
     let published = world.published();
     assert!(published.contains("words-5be1"));

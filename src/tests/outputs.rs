@@ -28,11 +28,25 @@ const NOT_PINNED: [&str; 3] =
     ["plumbline_writes_total", "plumbline_coverage_sufficient", "plumbline_outage"];
 
 impl World {
-    /// Compares the text report with the stored snapshot of that name.
+    /// Compares the text report with the stored snapshot of that name. Info findings are in full.
     #[track_caller]
     pub fn pin_text(&self, name: &str) {
-        pin(&format!("{name}.txt"), &text::render(&self.snapshot(), &occasion(), Layout::PLAIN));
+        let snapshot = self.snapshot();
+        let verbose =
+            snapshot.findings.iter().any(|it| it.severity == crate::finding::Severity::Info);
+        pin(
+            &format!("{name}.txt"),
+            &text::render(&snapshot, &occasion(), Layout { verbose, ..Layout::PLAIN }),
+        );
     }
+}
+
+#[test]
+fn findings_take_55_words_at_the_median() {
+    let snapshot = with_every_kind_of_fault(checks::ALL.iter().collect()).snapshot();
+    let mut counts = Vec::from_iter(snapshot.findings.iter().map(|it| super::world::words(it)));
+    counts.sort_unstable();
+    assert!(counts.len() >= checks::ALL.len() && counts[counts.len() / 2] <= 55, "{counts:?}");
 }
 
 #[test]
@@ -129,7 +143,7 @@ fn add_repeated_changes(world: &mut World) {
 }
 
 fn occasion() -> RunSummary {
-    RunSummary { subject: "A made-up cluster.".to_owned(), one_look: false }
+    RunSummary { subject: "A made-up cluster.".to_owned(), ..RunSummary::default() }
 }
 
 #[track_caller]

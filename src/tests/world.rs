@@ -393,6 +393,8 @@ impl World {
             for transition in self.engine.take_transitions() {
                 if transition.kind == Some(crate::finding::ChangeKind::Started) {
                     assert_survives_storage(&transition.tracked.finding);
+                    let finding = &transition.tracked.finding;
+                    assert!(words(finding) <= 90, "{} words: {finding:#?}", words(finding));
                     self.started.push(transition.tracked.finding.clone());
                 }
                 record_finding(&transition.tracked.finding);
@@ -561,6 +563,14 @@ fn record_finding(finding: &Finding) {
         let line = serde_json::to_string(finding).unwrap() + "\n";
         std::io::Write::write_all(&mut file, line.as_bytes()).unwrap();
     }
+}
+
+/// Of its summary, cause and fix. No finding in any test may have more than 90.
+pub fn words(finding: &Finding) -> usize {
+    [&finding.summary, &finding.cause, &finding.fix.text]
+        .iter()
+        .flat_map(|it| it.split_whitespace())
+        .count()
 }
 
 /// The history would set its file aside for a finding that it cannot read back.

@@ -142,10 +142,7 @@ impl<'a> RootCause<'a> {
             Reason::Unknown,
             "nothing that Plumbline can see holds it",
             text!("waits for nothing that can be seen" {remark} "."),
-            look_at(
-                entry,
-                "Read its status and conditions, check that kube-controller-manager runs, and look at the coverage gaps.",
-            ),
+            look_at(entry, "Read its conditions, and check that kube-controller-manager runs."),
         )
         .inferred()
     }

@@ -167,11 +167,11 @@ impl<'a> RootCause<'a> {
 }
 
 fn cycle<'a>(entry: Entry) -> RootCause<'a> {
-    let advice = "Nothing in a cycle resolves by itself. If a webhook refuses its own pods, exempt their namespace with its namespaceSelector; otherwise remove one of the dependencies.";
+    let advice = "If a webhook refuses its own pods, exempt their namespace with its namespaceSelector; otherwise remove one of the dependencies.";
     RootCause::new(
         Reason::Unknown,
         "they wait for each other in a cycle",
-        "is already part of this chain, so they wait for each other in a cycle.",
+        "is already part of this chain: they wait in a cycle.",
         look_at(entry, advice),
     )
 }

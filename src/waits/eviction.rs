@@ -145,7 +145,7 @@ pub fn diagnose<'a>(
             text!("The budget belongs to " {owner.kind} " " {owner.name} ". Add a replica there, or have its controller move the pod, as by a switchover.")
         }
         None => text!(
-            "Add a replica, or relax the budget. Deleting the pod gets past it, at the cost of the outage that the budget is there to prevent."
+            "Add a replica, or relax the budget. Deleting the pod causes the outage that the budget prevents."
         ),
     };
     let headline = text!("PodDisruptionBudget " {entry.object.name} " allows no disruption");

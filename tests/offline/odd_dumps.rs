@@ -8,6 +8,7 @@ use plumbline_lab::{Query, Value, json};
 
 use crate::offline::samples::*;
 use crate::offline::support::*;
+use crate::support::commands::Finish;
 use crate::support::file;
 
 pub fn sample(name: &str) -> PathBuf {
@@ -205,6 +206,40 @@ fn a_clean_report_is_short_and_starts_with_its_verdict() {
         "{text}"
     );
     assert!(text.contains("Not looked at: ") && text.contains("events"), "{text}");
+}
+
+#[test]
+fn info_findings_take_a_line_each_and_fit_one_screen_unless_all_is_asked_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let manifest = |number| json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "metadata": {"name": format!("b{number}")}});
+    for number in 0..40 {
+        std::fs::write(folder.path().join(format!("{number}.json")), manifest(number).to_string())
+            .unwrap();
+    }
+    let report = |flags: &[&str]| {
+        let mut command = crate::support::plumbline(&["check", "--target-version", "1.21"]);
+        command.args(flags).arg(folder.path()).exits(0).stdout
+    };
+    let (short, full) = (report(&[]), report(&["-v"]));
+    assert!(
+        short.starts_with("No warnings, and 40 info findings.\n") && short.lines().count() <= 24,
+        "{short}"
+    );
+    assert!(short.contains("And 28 more. -v shows") && !short.contains("Cause"), "{short}");
+    assert_eq!(full.matches("\n  Cause  ").count(), 40, "{full}");
+    assert!(full.contains("  - field managers: ") && !full.contains("managed-fields:"), "{full}");
+}
+
+#[test]
+fn clean_manifests_have_a_verdict_of_their_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("app.yaml");
+    std::fs::write(&path, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\n").unwrap();
+    let text = crate::support::plumbline(&["check"]).arg(path).exits(0).stdout;
+    assert!(
+        text.starts_with("No removed APIs in 1 manifest.\n") && text.lines().count() == 3,
+        "{text}"
+    );
 }
 
 #[test]

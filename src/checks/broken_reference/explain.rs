@@ -36,7 +36,7 @@ impl Cause for Broken<'_> {
         }
     }
 
-    fn explain(&self, suspect: &Suspect) -> Explanation {
+    fn explain(&self, _: &Suspect) -> Explanation {
         let (child, reference) = self.first;
         let (owner, children) = (self.named_owner(), names(&self.children));
         let (summary, mut cause, short_cause) = match self.fault {
@@ -44,43 +44,39 @@ impl Cause for Broken<'_> {
                 let why = why_misdirected(reference, &owner, child.object.namespace());
                 (
                     text!({children} " may be deleted by mistake: the garbage collector cannot find the living owner, " {owner} "."),
-                    text!("The reference has the right uid, and still misses: " {why} ". The collector takes the owner for gone, and deletes a child that has no other."),
+                    text!("The reference has the right uid, and still misses: " {why} "."),
                     text!("reference misses " {Text::kind_and_name(&owner)}),
                 )
             }
             Fault::NamespacedOwner => (
-                text!({children} " can never be garbage-collected: a cluster-scoped object cannot be owned by the namespaced " {owner} "."),
-                text!(
-                    "The collector looks for an owner in its child's namespace, and this child has none. It gives up, so the child outlives its owner, and a foreground deletion of the owner can hang."
-                ),
+                text!({children} " can never be garbage-collected when the owner, " {owner} ", goes."),
+                text!("A cluster-scoped object cannot have a namespaced owner."),
                 text!("cluster-scoped child of a namespaced " {owner.kind}),
             ),
             Fault::UnresolvableType => {
                 let summary = match self.owner {
                     OwnerState::Gone(_) => {
-                        text!({children} " will never be garbage-collected, because of a broken reference to the deleted " {owner} ".")
+                        text!({children} " will never be garbage-collected, although " {owner} " is gone.")
                     }
                     _ => {
                         text!({children} " will be left behind when the owner, " {owner} ", is deleted.")
                     }
                 };
-                let (written, them) = (written_type(reference), agree(suspect.count, "it", "them"));
+                let written = written_type(reference);
                 let why = why_unresolvable(&self.cluster.catalog, reference);
                 let cause = text!(
-                    "The owner reference says " {written} ", but " {why} ". The garbage collector cannot resolve that type, "
-                    "so it will never delete " {them} ", and it says so only in its own log." {further_faults(&self.out_of_reach)}
+                    "The owner reference says " {written} ", but " {why} "." {further_faults(&self.out_of_reach)}
                 );
                 (summary, cause, text!({written} " does not resolve"))
             }
         };
         cause.push(match self.owner {
-            OwnerState::Alive(_) => Text::default(),
-            OwnerState::Gone(_) => text!(" No object has the owner's uid."),
+            OwnerState::Alive(_) | OwnerState::Gone(_) => Text::default(),
             OwnerState::Unseen(Some((api, _))) => {
-                text!(" The type " {api.resource} " cannot be read, so the owner may be gone already.")
+                text!(" The owner's type " {api.resource} " cannot be read.")
             }
             OwnerState::Unseen(None) => {
-                text!(" No object with the owner's uid can be seen, so it may be gone already.")
+                text!(" The owner is not in view, and may be gone.")
             }
         });
         let mut explanation =
@@ -104,22 +100,21 @@ impl Broken<'_> {
             }
             (Some(command), Some(read)) => Advice::destroy(with_command(), command, read),
             _ => {
-                let too_many = (repairs.len() > MAX_CHANGED)
-                    .then_some(" There are too many children to repair with one command.");
+                let too_many =
+                    (repairs.len() > MAX_CHANGED).then_some(" They are too many for one command.");
                 show_all(text!({ needed } { too_many }), &self.entries(), &SHOW_REFERENCES)
             }
         }
     }
 
     fn what_is_needed(&self) -> Text {
-        const FIX_THE_WRITER: &str =
-            " Fix the code or chart that writes it too, or it will come back.";
+        const FIX_THE_WRITER: &str = " Fix whatever writes it, too.";
         let correction = match self.owner {
             OwnerState::Gone(_) => {
-                return text!("Remove the reference, and the child's other owners decide when it goes: if none of them exists, that is at once." {FIX_THE_WRITER});
+                return text!("Remove the reference. If the child's other owners are gone too, it is deleted at once." {FIX_THE_WRITER});
             }
             OwnerState::Alive(owner) if owner.object.deletion.is_some() => text!(
-                "The owner is being deleted, so a corrected reference gets its child deleted at once. Correct it only if you want that."
+                "The owner is being deleted, so a corrected reference gets its child deleted at once."
             ),
             OwnerState::Alive(owner) => {
                 let name =
@@ -127,42 +122,37 @@ impl Broken<'_> {
                 text!("The reference should say apiVersion " {owner.api.api_version()} ", kind " {owner.api.kind} ", name " {name} ".")
             }
             OwnerState::Unseen(Some((api, _))) => text!(
-                "Going by discovery, the reference should say apiVersion " {api.api_version()} ", kind " {api.kind} ". "
-                "Correct it only while the owner exists, or the child is deleted at once."
+                "The reference should say apiVersion " {api.api_version()} ", kind " {api.kind} ". "
+                "If the owner is gone, that gets the child deleted at once."
             ),
             OwnerState::Unseen(None) => text!(
-                "Find the object that has the owner's uid, and put its apiVersion and kind into the reference. If it is gone, a corrected reference gets the child deleted at once."
+                "Correct the reference's apiVersion and kind. If the owner is gone, that gets the child deleted at once."
             ),
         };
         let mut needed = Text::default();
         if self.out_of_reach.len() < self.children.len() {
-            needed.push(text!({ correction } { FIX_THE_WRITER }));
+            needed.push(
+                text!({ correction } { self.out_of_reach.is_empty().then_some(FIX_THE_WRITER) }),
+            );
         }
         if !self.out_of_reach.is_empty() {
             needed.push(text!(
-                " No reference can tie " {names(&self.out_of_reach)} " to this owner. Have the owner's controller clean up "
-                "through a finalizer or a label instead; until then, delete by hand when the owner goes."
+                " Clean up " {names(&self.out_of_reach)} " through a finalizer instead."
             ));
         }
         needed
     }
 
+    /// Only what goes beyond, or falls short of, correcting every reference.
     fn what_the_command_does(&self) -> Text {
-        let (to_correct, to_remove) = (&self.repairs.to_correct, &self.repairs.to_remove);
-        let steps = [
-            self.repairs
-                .target
-                .as_ref()
-                .map(|_| text!("stops unless the owner exists with that uid")),
-            (!to_correct.is_empty()).then(|| text!("corrects " {names(to_correct)})),
-            (!to_remove.is_empty())
-                .then(|| text!("removes the reference from " {names(to_remove)})),
-        ];
+        let to_remove = &self.repairs.to_remove;
+        let removes = (!to_remove.is_empty() && !matches!(self.owner, OwnerState::Gone(_)))
+            .then(|| text!(" The command removes " {agree(to_remove.len() as u64, "that reference", "those references")} "."));
         let untouched = (self.children.len() - self.repairs.len()) as u64;
         let rest = (untouched > 0).then(
             || text!(" The command leaves " {Text::count(untouched, "other object")} " alone."),
         );
-        text!(" The command " {Text::join(steps.into_iter().flatten(), ", then ")} "." {rest})
+        text!({removes} {rest})
     }
 }
 
@@ -177,15 +167,12 @@ fn further_faults(out_of_reach: &[Child]) -> Text {
     let mut faults = Text::default();
     if !cluster_scoped.is_empty() {
         faults.push(text!(
-            " There is a second fault: a cluster-scoped object cannot have a namespaced owner, "
-            "so " {names(&cluster_scoped)} " would leak even with the right type."
+        " Being cluster-scoped, " {names(&cluster_scoped)} " would leak anyway."
         ));
     }
     if !elsewhere.is_empty() {
-        let ordinal = if cluster_scoped.is_empty() { "second" } else { "third" };
         faults.push(text!(
-            " There is a " {ordinal} " fault: an owner must be in its child's namespace, "
-            "so with the right type the collector would delete " {names(&elsewhere)} " at once."
+        " With the right type, " {names(&elsewhere)} " would be deleted."
         ));
     }
     faults
@@ -207,12 +194,11 @@ impl Cause for Collected<'_> {
             text!("it has the uid " {written_uid} ", while the owner of that name has " {owner.uid} ", as after a restore or a re-creation")
         };
         let advice = if ["", namespace].contains(&owner.namespace.as_str()) {
-            let prints = text!(" The command prints those four.").only(When::WithCommand);
-            text!("with the owner's present apiVersion, kind, name and uid, and fix whatever writes the reference." {prints})
-        } else {
             text!(
-                "without this reference, and have the owner's controller clean up through a finalizer or a label instead."
+                "with the owner's present apiVersion, kind, name and uid, and fix whatever writes the reference."
             )
+        } else {
+            text!("without this reference, and clean up through a finalizer instead.")
         };
         let children = Text::and_others(self.child, suspect.count, "object");
         let their = agree(suspect.count, "its", "their");
@@ -221,10 +207,10 @@ impl Cause for Collected<'_> {
             severity: Severity::Critical,
             confidence: self.incident.confidence,
             summary: text!("The garbage collector deleted " {children} " although " {their} " owner, " {owner} ", is alive."),
-            cause: text!("The owner reference is wrong: " {why} ". The collector took the owner for gone."),
+            cause: text!("The owner reference is wrong: " {why} "."),
             short_cause: text!("faulty reference to " {Text::kind_and_name(owner)}),
             fix: Advice::look(
-                text!("Create the child again " {advice} " Until then every such child is deleted as it appears."),
+                text!("Create the child again " {advice}),
                 kubectl(&owner.namespace, &["get", &target, "-o", SHOW_IDENTITY]),
             ),
             ..Explanation::default()

@@ -45,7 +45,7 @@ impl Cause for Outage<'_> {
         Explanation {
             severity: self.severity(),
             summary: text!("The API server cannot call " {webhooks} "."),
-            cause: text!("The call fails because " {webhook.explain(fault)} "." {self.root.text} {effects(&self.broken)} {held_up}),
+            cause: text!("The call fails: " {webhook.explain(fault)} "." {self.root.text} {effects(&self.broken)} {held_up}),
             short_cause: Text::from(match fault {
                 Fault::NoService => "its Service does not exist",
                 Fault::NoPort(_) => "its Service lacks the port",
@@ -102,14 +102,16 @@ fn effects(all: &[Broken]) -> Text {
         admission.into_iter().partition(|broken| broken.webhook.spec.ignores_failure);
     let mut text = Text::default();
     if !enforced.is_empty() {
-        text.push(text!(" So the API server refuses " {intercepted(&enforced)} "."));
+        text.push(text!(" That refuses " {intercepted(&enforced)} "."));
     }
     if !ignored.is_empty() {
         text.push(text!(" With failurePolicy Ignore, these pass without the webhook: " {intercepted(&ignored)} "."));
     }
     if !conversions.is_empty() {
         let resources = conversions.iter().map(|it| Text::value(&it.webhook.entry.object.name));
-        text.push(text!(" Objects of " {Text::list(resources)} " cannot be converted between versions, which can stop their lists, their garbage collection and the deletion of their namespaces."));
+        text.push(
+            text!(" Objects of " {Text::list(resources)} " cannot be converted between versions."),
+        );
     }
     text
 }

@@ -40,7 +40,7 @@ impl Cause for Storms<'_> {
         let quoted = text!(": \"" {message} "\"").beside(message);
         let reports = text!({source} " " {keeps} " reporting " {reason} {quoted} ".");
         let remedy = if event.warning {
-            "Its source fails and retries, and nothing else shows why. Fix what the message says, or read the source's log."
+            "Fix what the message says, or read the source's log."
         } else {
             "These Events are Normal. Make their source report changes only, not every pass."
         };
@@ -53,9 +53,9 @@ impl Cause for Storms<'_> {
                 let namespace = if suspect.cluster_wide { "" } else { namespace.as_str() };
                 command = list_events(namespace, None, reason);
                 (
-                    text!({reports} " It is one source and one reason on all of them."),
+                    reports,
                     text!({reason} " repeats from " {source}),
-                    text!("Look at " {source} " and at what these objects share, not at each object. " {remedy}),
+                    text!("Look at " {source} " and at what these objects share. " {remedy}),
                 )
             }
             (_, Reason::Rollouts) => {
@@ -143,7 +143,7 @@ impl Cause for Flood<'_> {
             summary: text!({source} " wrote " {events} {namespaces} " within " {self.burst.window} "."),
             cause: text!(
                 "Most have the reason " {typical.reason} ", on objects such as " {self.example()}
-                ", and no rollout or scaling explains them. Each is stored in etcd for an hour, so this loads the API server and buries other events."
+                ", and no rollout or scaling explains them."
             ),
             short_cause: text!("flood from " {source}),
             fix: Advice::look(

@@ -9,10 +9,9 @@ use crate::format::agree;
 use crate::model::request::DeleteRoute;
 use crate::sweep::{Cause, Suspect};
 
-const UNSET_THE_GRACE: &str =
-    "to leave the grace period unset, so that the pod gets the time that its spec asks for.";
-const CHECK_CONTAINERS: &str = "Make sure that the containers have really stopped.";
-const FENCE: &str = "On a node that does not answer, a graceful delete never ends. The safe way is to power the node off or fence it, and only then to taint it node.kubernetes.io/out-of-service=nodeshutdown:NoExecute; Kubernetes then deletes its pods and detaches their volumes.";
+const UNSET_THE_GRACE: &str = "to leave the grace period unset.";
+const CHECK_CONTAINERS: &str = "Make sure that the containers have stopped.";
+const FENCE: &str = "Next time, power a dead node off, and only then taint it node.kubernetes.io/out-of-service=nodeshutdown:NoExecute.";
 
 impl Cause for Diagnosis<'_> {
     type Reason = Reason;
@@ -36,15 +35,12 @@ impl Cause for Diagnosis<'_> {
         let find_the_client = text!("Find the client, and change it " {UNSET_THE_GRACE});
         let (who, remedy) = match self.culprit {
             Culprit::Spec => return zero_in_spec(&pods, common),
-            Culprit::Person => (
-                came_from,
-                text!(
-                    "A person may choose this. Without --force and --grace-period, the pod gets the time that its spec asks for."
-                ),
-            ),
+            Culprit::Person => {
+                (came_from, text!("Next time, leave out --force and --grace-period."))
+            }
             Culprit::Automation => (came_from, text!("Change that client " {UNSET_THE_GRACE})),
             Culprit::Unverified => (
-                text!("The admission webhook was told of " {callers} ". That is unverified: anyone who can reach it can send a review."),
+                text!("The admission webhook, which anyone can call, was told of " {callers} "."),
                 text!("Confirm the client, and change it " {UNSET_THE_GRACE}),
             ),
             Culprit::NotRecorded | Culprit::NoRequestSource if !self.deleters.is_empty() => (
@@ -52,14 +48,12 @@ impl Cause for Diagnosis<'_> {
                 text!("Confirm that client, and change it " {UNSET_THE_GRACE}),
             ),
             Culprit::NotRecorded => (
-                text!(
-                    "No audit or admission record of the request has arrived, so the actor is unknown; check that the audit policy logs pod deletes."
-                ),
+                text!("No audit record has arrived; check that the audit policy logs pod deletes."),
                 find_the_client,
             ),
             Culprit::NoRequestSource => (
                 text!(
-                    "A watch never says who: to learn the actor, give Plumbline --audit-log, the audit intake or the admission webhook."
+                    "Only --audit-log, the audit intake or the admission webhook can name the actor."
                 ),
                 find_the_client,
             ),
@@ -84,7 +78,7 @@ fn zero_in_spec(pods: &Text, common: Explanation) -> Explanation {
     Explanation {
         summary: text!("The spec of " {pods} " makes every delete a force delete."),
         cause: text!(
-            "terminationGracePeriodSeconds is 0, so even a plain delete removes the pod before its containers have stopped. Whoever deleted it is not at fault."
+            "terminationGracePeriodSeconds is 0, so even a plain delete removes the pod before its containers have stopped."
         ),
         short_cause: text!("terminationGracePeriodSeconds is 0"),
         fix: Advice::without_command(
@@ -119,15 +113,14 @@ fn what_happened(incident: &Incident) -> Text {
     };
     let what = match forced.reason {
         Reason::Escalated => "cut a graceful deletion short",
-        _ => "removed the pod without waiting for the kubelet",
+        _ => "removed the pod",
     };
     let nodes = match incident.nodes.len() {
         0 => text!("its node"),
         all => text!({agree(all as u64, "node ", "nodes ")} {Text::list(&incident.nodes)}),
     };
     let mut text = text!(
-        {request} " with grace period 0 " {what} ", last at " {incident.last}
-        ", so its processes may still run on " {nodes} "."
+        {request} " with grace period 0 " {what} ", so its processes may still run on " {nodes} "."
     );
     if let Some(on_unready) = &incident.first_on_unready_node {
         let overdue = on_unready.was_due.and_then(|due| (on_unready.at - due).to_std().ok());
@@ -135,10 +128,10 @@ fn what_happened(incident: &Incident) -> Text {
         text.push(text!(" Node " {on_unready.node} " was not ready" {overdue} "."));
     }
     if forced.stateful {
-        text.push(" The StatefulSet starts its replacement at once: two pods may now share one identity and volume.");
+        text.push(" Two pods may now share one identity and volume.");
     }
     if forced.sign == Sign::Request {
-        text.push(" The log does not show whether the pod was running; for a finished or unscheduled one this is harmless.");
+        text.push(" The log does not show whether the pod was running.");
     }
     text
 }
@@ -149,7 +142,7 @@ fn advise(incident: &Incident, remedy: &Text) -> Advice {
         0 => text!({remedy} " " {CHECK_CONTAINERS}),
         all if all == incident.count => text!({CHECK_CONTAINERS} " " {FENCE}),
         _ => text!(
-            {CHECK_CONTAINERS} " " {FENCE} " Other pods were on nodes that were ready. " {remedy}
+            {CHECK_CONTAINERS} " " {FENCE} " For the other pods: " {remedy}
         ),
     };
     match incident.first_on_unready_node.as_deref().unwrap_or(&incident.first).node.as_str() {

@@ -40,14 +40,14 @@ impl Cause for Orphaned<'_, '_> {
                 .map(|(one, many)| agree(suspect.count, one, many));
         let (why, named) = (self.why_they_remain(them), Text::kind_and_name(&owner));
         let (summary, cause, short_cause) = match self.replacement {
-            Some(new) => (
+            Some(_) => (
                 text!({children} " still " {belong} " to an earlier " {owner} ", which was deleted and created again."),
-                text!("The reference has the uid " {reference.uid_text()} ", and the new owner has " {new.object.uid_text()} ". " {why}),
+                why,
                 text!({named} " was replaced"),
             ),
             None => (
                 text!({children} " " {have} " outlived " {their} " owner, " {owner} "."),
-                text!("The owner no longer exists. " {why}),
+                why,
                 text!({named} " is gone"),
             ),
         };
@@ -62,8 +62,7 @@ impl Cause for Orphaned<'_, '_> {
             name_writer(&mut explanation, reference);
         } else if self.is_from_dump || matches!(self.refusal, Refusal::Suspects(_)) {
             explanation.confidence = Confidence::Inferred;
-            let caveat =
-                text!(" A dump is not taken in one instant, so check that this still holds.");
+            let caveat = text!(" Check that this still holds: a dump takes time.");
             explanation.cause.push(caveat.only(When::InDump));
         }
         explanation
@@ -83,12 +82,10 @@ impl Orphaned<'_, '_> {
                 text!("The garbage collector will never delete " {them} ": the owner reference says " {written} ", but " {why} ".")
             }
             (Some(Flaw::UnresolvableType), None) => text!(
-                "The cluster does not serve " {written} ", as when a CRD is deleted before the garbage collector has caught up, "
-                "so the collector will never delete " {them} "."
+                "The cluster does not serve " {written} ", so the garbage collector will never delete " {them} "."
             ),
             (None, _) => text!(
-                "The reference is sound, so the garbage collector should have deleted " {them} ". "
-                {self.refusal.explain(orphans.first)}
+                "The reference is sound. " {self.refusal.explain(orphans.first)}
             ),
         };
         let mut cluster_scoped = orphans.entries();
@@ -96,7 +93,7 @@ impl Orphaned<'_, '_> {
         cluster_scoped.retain(|child| is_namespaced && child.object.namespace().is_empty());
         let second_fault = cluster_scoped.first().map(|first| {
             let children = Text::and_others(first, cluster_scoped.len() as u64, "object");
-            text!(" There is a second fault: a cluster-scoped object cannot have a namespaced owner, so " {children} " would leak with any reference.")
+            text!(" Being cluster-scoped, " {children} " would leak with any reference.")
         });
         text!({ why } { second_fault })
     }
@@ -106,26 +103,24 @@ impl Orphaned<'_, '_> {
         let look = |advice| show_all(advice, &entries, &["-o", "wide"]);
         if let Remedy::Adopt(repairs) = &self.remedy {
             let advice = text!(
-                "Point the reference at the new owner, type and uid in one step, and fix whatever writes it. Correcting the type alone gets the child deleted at once."
+                "Correct the reference's type and uid in one step: the type alone gets the child deleted. Fix whatever writes it, too."
             );
             let Some(command) = repairs.command(self.cluster) else { return look(advice) };
             let reach = (repairs.len() < entries.len()).then(|| text!(
-                " It covers " {repairs.len()} " of the " {entries.len()} " children: "
-                "no reference can tie the others to this owner, so delete those by hand when it goes."
-            ));
-            let does = text!(" The command does that if the new owner still exists." {reach});
-            return Advice::repair(text!({advice} {does.only(When::WithCommand)}), command);
+                " The command covers " {repairs.len()} " of the " {entries.len()} "; no reference can tie the others to this owner."
+            ).only(When::WithCommand));
+            return Advice::repair(text!({advice} {reach}), command);
         }
         if let Remedy::Delete(read) = self.remedy
             && let Some(command) = delete_all(&entries, &orphans.reference.uid_text())
         {
-            let advice = text!("Nothing runs there any more, so delete " {them} ", as the command does; a finished pod's logs go with it. The command stops if an owner has changed since.");
+            let advice = text!("Nothing runs there any more, so delete " {them} ". A finished pod's logs go with it.");
             return Advice::destroy(advice, command, read);
         }
         if orphans.flaw.is_some() {
             return look(text!(
                 "Check for data or live work there, then delete " {them} ", or remove the reference to keep " {them} ". "
-                "Do not repair the reference unless you want that delete: it gets the child deleted at once."
+                "A repaired reference gets the child deleted at once."
             ));
         }
         if let Refusal::Broken(webhook, fault) = &self.refusal {
@@ -134,11 +129,11 @@ impl Orphaned<'_, '_> {
             return advice;
         }
         let live = text!(
-            "Find out what refuses the delete: the command is a dry run, which deletes nothing, and its error names the policy or webhook. "
-            "If it passes, check that kube-controller-manager runs. "
-            "The collector deletes " {them} " as soon as it can; to keep " {them} ", remove the reference first."
+            "A dry run names what refuses the delete. If it passes, check that kube-controller-manager runs. "
+            "To keep a child, remove its reference first."
         );
-        let in_dump = text!("If this still holds, find out what refuses the delete. To keep " {them} ", remove the reference first.");
+        let in_dump =
+            text!("Find out what refuses the delete. To keep a child, remove its reference first.");
         Advice::look(
             text!({live.only(When::Live)} {in_dump.only(When::InDump)}),
             kubectl_on("delete", orphans.first, &["--dry-run=server"]),
@@ -153,11 +148,10 @@ impl Refusal<'_> {
                 text!("A delete of " {child} " must pass " {webhook} ", which cannot be called: " {webhook.explain(fault)} ".")
             }
             Self::Suspects(webhooks) => text!(
-                "The suspect is " {Text::list(webhooks)} ", which may refuse a delete of " {child} ". "
-                "If it does not, an admission policy does, or the collector is not running."
+                "The suspect is " {Text::list(webhooks)} ", which may refuse a delete of " {child} "."
             ),
             Self::Unknown => text!(
-                "Either something refuses the delete, such as an admission policy or webhook, or the collector is not running."
+                "Either admission refuses the delete, or the garbage collector is not running."
             ),
         }
     }
@@ -175,7 +169,7 @@ impl Cause for Stalled<'_, '_> {
             self.children.iter().map(|it| it.object.namespace()).collect();
         let why = match &self.refusal {
             Refusal::Unknown => text!(
-                "The controller manager is down, its collector waits for an API that it cannot list, or an admission policy or webhook refuses its deletes."
+                "The collector is down, waits for an API that it cannot list, or is refused by admission."
             ),
             refusal => refusal.explain(self.example.first),
         };
@@ -183,9 +177,7 @@ impl Cause for Stalled<'_, '_> {
             Refusal::Broken(webhook, fault) => webhook.fix(fault),
             _ => Advice::look(
                 text!(
-                    "Check that kube-controller-manager runs, and read its log for garbage collector errors. "
-                    "An unavailable APIService" {text!(", which the command shows,").only(When::WithCommand)}
-                    " or a CRD with a dead conversion webhook is the usual cause. The children go by themselves once it works."
+                    "Check that kube-controller-manager runs, and look for an unavailable APIService or a dead conversion webhook."
                 ),
                 kubectl("", &["get", "apiservices"]),
             ),
@@ -198,7 +190,7 @@ impl Cause for Stalled<'_, '_> {
                 " of " {Text::count(self.owners as u64, "deleted owner")}
                 " remain in " {Text::count(namespaces.len() as u64, "namespace")} "."
             ),
-            cause: text!("Their references are sound, and nothing has been collected since those owners went. " {why}),
+            cause: text!("Their references are sound. " {why}),
             short_cause: text!("garbage collector is not working"),
             fix,
             ..Explanation::default()
@@ -231,17 +223,10 @@ impl Cause for Released<'_> {
                 "The controller cannot be read, so it is unknown whether it was deleted with --cascade=orphan or has let go."
             }
             Controller::Gone if orphans_by_default => {
-                "The controller was probably deleted with --cascade=orphan, or through the API with no propagation policy, which for a Job or ReplicationController does the same."
+                "The controller was probably deleted with --cascade=orphan, or through the API with no propagation policy."
             }
-            Controller::Gone => {
-                "The controller was probably deleted with --cascade=orphan, which strips the reference from its children."
-            }
+            Controller::Gone => "The controller was probably deleted with --cascade=orphan.",
         };
-        let harm = (kind == "Pod").then_some(
-            " A pod with no controller is never replaced, and stops a plain kubectl drain.",
-        );
-        let source =
-            (!self.was_seen).then_some(" This is read from the marks that the controller left.");
         let keep = match self.state {
             Controller::Exists => "restore the labels",
             Controller::Gone => "create the controller again with the same selector",
@@ -251,12 +236,12 @@ impl Cause for Released<'_> {
         let advice = if runs {
             text!("To have " {them} " adopted, " {keep} ". Otherwise delete " {them} ", which stops whatever runs there.")
         } else {
-            text!("Nothing will clean " {them} " up. Create the owner again if its controller adopts what it left. Otherwise delete " {them} " once nothing needs what is there.")
+            text!("Create the owner again if its controller adopts what it left. Otherwise delete " {them} " once nothing needs what is there.")
         };
         Explanation {
             confidence: if self.was_seen { Confidence::Observed } else { Confidence::Inferred },
-            summary: text!({children} " " {have} " lost " {their} " controller, " {either} {self.controller} ", and nothing manages " {them} " now."),
-            cause: text!({ why } { harm } { source }),
+            summary: text!({children} " " {have} " lost " {their} " controller, " {either} {self.controller} "."),
+            cause: why.into(),
             short_cause: text!("released by " {self.name}),
             // As a rule they were let go to keep them running, so the command only looks.
             fix: show_all(advice, &self.children, &["--show-labels"]),

@@ -135,7 +135,7 @@ impl Called<'_> {
         let used = self.used;
         let outlook = match self.removal {
             _ if self.follows_discovery => {
-                "It only lists and watches, and does so for many deprecated APIs, so it follows discovery and will probably survive the upgrade."
+                "It only lists and watches, many deprecated APIs alike, so it probably follows discovery."
             }
             _ if self.is_platform() => {
                 "It is a part of the platform, and is upgraded with the cluster."
@@ -220,19 +220,15 @@ impl Cause for Written<'_> {
                 text!("The last-applied annotation has apiVersion " {version} ", with no time or writer."),
             ),
         };
-        const MAY_BE_OLD: &str = " Such a record may be old: the writer may have moved on since.";
         let outlook = match self.removal {
             _ if *is_leftover => text!(
-                " The server no longer has this API, so the record is old and blocks no upgrade. A manifest that still has this version will fail when it is next applied."
+                " The record is old and blocks no upgrade, but a manifest with this version fails."
             ),
-            Removal::Undated => {
-                text!({MAY_BE_OLD} " No removal is announced, so such writes still work.")
-            }
-            _ => text!({MAY_BE_OLD} " If it has not, its writes get 404 after the upgrade."),
+            _ => text!(" The record may be old."),
         };
-        let calls = self.unnamed.map(|used| {
-            text!(" The API server also counts " {requests(used)} " to this API and names no caller; they may include other clients'.")
-        });
+        let calls = self.unnamed.map(
+            |used| text!(" The API server also counts " {requests(used)} " from unnamed callers."),
+        );
         let show = kubectl_on("get", self.first, &["-o", "yaml", "--show-managed-fields"]);
         Explanation {
             severity: if *is_leftover { Severity::Info } else { self.removal.severity() },
@@ -253,18 +249,18 @@ fn advise_writer(Writes { manager, fate, .. }: &Writes) -> Text {
         Some(manager) => (
             text!("the manifest, chart or code behind " {manager}),
             text!(
-                "any change under that manager's name through the new version clears it, "
-                "such as kubectl annotate with " {quote(&format!("--field-manager={manager}"))}
+                "kubectl annotate clears the record with " {quote(&format!("--field-manager={manager}"))}
             ),
         ),
         None => (
             text!("the manifest that was applied"),
-            text!("kubectl apply of the new manifest clears it"),
+            text!("kubectl apply of the new manifest clears the record"),
         ),
     };
-    let more = fate.replacement.caveat().map(|caveat| {
-        text!({caveat} " If that is done already, the record is a leftover, and " {clearing} ".")
-    });
+    let more = fate
+        .replacement
+        .caveat()
+        .map(|caveat| text!({caveat} " If that is done already, " {clearing} "."));
     text!("Change " {source} " " {fate.replacement.change()} "." {more})
 }
 
@@ -323,7 +319,7 @@ impl Cause for StoredVersions<'_> {
             summary: text!({self.entry} " may still have objects stored as " {names} "."),
             cause: text!(
                 {states} ", and status.storedVersions still lists " {agree(suspect.count, "it", "them")} ". "
-                "The API server refuses an update of the CRD that drops a version listed there, so the upgrade that does so will fail."
+                "An upgrade of the CRD that drops a listed version will fail."
             ),
             short_cause: text!({names} " in storedVersions"),
             fix,
@@ -360,7 +356,7 @@ impl StoredVersions<'_> {
         ];
         let advice = text!(
             "Before upgrading the CRD, have every object stored again as " {storage} ", and only then cut status.storedVersions "
-            "down to " {storage} ". If the CRD's project has a migration tool of its own, prefer that."
+            "down to " {storage} ". Prefer the project's own migration tool."
         );
         Some(Advice::repair(advice, Text::join(steps, " && ")))
     }

@@ -10,7 +10,7 @@ use super::diagnose::{
 use super::state::{Failure, Link, TimeSource, Trigger};
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl};
-use crate::finding::text::{Text, ToText, When, text};
+use crate::finding::text::{Text, ToText, text};
 use crate::finding::{Confidence, Severity};
 use crate::sweep::{Cause, Suspect, Symptom};
 
@@ -45,7 +45,7 @@ impl Cause for Rollouts<'_> {
         let mut explanation = self.explain_driver(suspect);
         let Explanation { cause, confidence, .. } = &mut explanation;
         if let Some(accounts) = self.writers.culprits.accounts() {
-            cause.push(text!(" The audit log shows " {accounts} " writing it at those times."));
+            cause.push(text!(" The audit log shows " {accounts} " writing it."));
         }
         if !self.writers.culprits.is_empty() && !self.writers.culprits.are_certain() {
             cause.push(text!(" " {self.writers.culprits.tell("writes it", false)}));
@@ -199,13 +199,12 @@ impl Rollouts<'_> {
         let (kind, target) =
             (config.kind.kind(), format!("{}/{}", config.kind.resource(), config.name));
         let writes = r#"jsonpath={range .metadata.managedFields[*]}{.time} {.manager}{"\n"}{end}"#;
-        let shows = text!(" The command shows who writes it and when.").only(When::WithCommand);
         Explanation {
             confidence,
             cause: text!({trigger.object()} " was changed" {by} " before " {links.len()} " of the rollouts. " {tie} ", in " {self.change()} "." {shared}),
             short_cause: text!({kind} " " {Text::in_namespace(namespace, config.name.to_string())} " keeps changing"),
             fix: Advice::look(
-                text!("The workload is not at fault. Stop " {editors} " from rewriting the " {kind} ", or split it, so that a change rolls only what needs it." {shows}),
+                text!("Stop " {editors} " from rewriting the " {kind} ", or split it."),
                 kubectl(namespace, &["get", &target, "--show-managed-fields", "-o", writes]),
             ),
             ..Explanation::default()
@@ -255,7 +254,7 @@ impl Cause for ReplicaFight<'_> {
             cause: text!("Each undoes the other: " {Text::list(claims)} "." {unnamed}),
             short_cause: text!({Text::list(names)} " fight over replicas"),
             fix: Advice::look(
-                "Let one of them own the count. To leave it to an autoscaler, take replicas out of the other's manifest or resource; the first apply without it can drop the count to 1 for a moment.",
+                "Let one of them own the count. Taking replicas out of a manifest can drop it to 1 for a moment.",
                 self.storm.show_managers(suspect),
             ),
             actors: self.sides.iter().flat_map(|(.., named)| named.actors.clone()).collect(),
@@ -309,19 +308,16 @@ fn pods_fail(Failure { reason, .. }: &Failure) -> Text {
 
 /// A remark for the cause, and the advice.
 fn revert_fight(sides: Sides, writers: &Text) -> (&'static str, Text) {
-    let one_owner = text!(
-        "Give the field one owner: have the other writer ignore it, or make both agree on its value."
-    );
+    let one_owner = text!("Give the field one owner, or make both writers agree on its value.");
     match sides {
         Sides::One => (
             " Both states come from the same writer.",
             text!("Find why " {writers} " wants two states: two copies of it may run, or two of its sources may describe this workload."),
         ),
         Sides::Several => ("", one_owner),
-        Sides::OneRemoves => (
-            " Something removes it again, and a removal records no manager; that is often a GitOps tool or an operator that restores its own version.",
-            one_owner,
-        ),
+        Sides::OneRemoves => {
+            (" Something removes it again, and a removal records no manager.", one_owner)
+        }
         Sides::Unknown => ("", text!("Find who writes each state, and give the field one owner.")),
     }
 }

@@ -10,7 +10,7 @@ use super::diagnose::{
 use super::leaks::{DAY, LATELY, Leak};
 use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl, kubectl_on};
-use crate::finding::text::{Text, ToText, When, text};
+use crate::finding::text::{Text, ToText, text};
 use crate::finding::{Confidence, Severity};
 use crate::model::catalog::ApiType;
 use crate::model::table::Entry;
@@ -98,7 +98,7 @@ impl Runaway<'_> {
                 text!("Stop " {creator} " first, or have it reuse or delete what it makes."),
             ),
             _ => (
-                "That is usually a controller that does not recognise the child it made, and makes another at each reconcile, or two owners that undo each other's result.",
+                "Usually a controller does not recognise the child that it made.",
                 text!("Read the owner's status and the log of " {creator} ", and stop the loop first."),
             ),
         };
@@ -108,7 +108,7 @@ impl Runaway<'_> {
         };
 
         Explanation {
-            cause: text!({created} " They are still there. " {pattern}),
+            cause: text!({created} " " {pattern}),
             short_cause: text!({api.kind} " objects pile up"),
             fix: list_by_age(
                 text!({advice} " Then delete the objects that are not needed."),
@@ -164,8 +164,7 @@ impl Runaway<'_> {
 fn list_by_age(advice: Text, api: &ApiType, namespace: &str) -> Advice {
     let mut arguments = vec!["get", &api.resource, "--sort-by=.metadata.creationTimestamp"];
     arguments.extend((api.namespaced && namespace.is_empty()).then_some("--all-namespaces"));
-    let lists = text!(" The command lists that kind by age.").only(When::WithCommand);
-    Advice::look(text!({ advice } { lists }), kubectl(namespace, &arguments))
+    Advice::look(advice, kubectl(namespace, &arguments))
 }
 
 impl Cause for SlowLeak<'_, '_> {
@@ -274,7 +273,7 @@ impl Cause for Failures<'_> {
             cause: text!("They failed with " {failure(self.reason)} {place} "." {pace} {pattern}),
             short_cause: text!("pods fail with " {failure(self.reason)}),
             fix: Advice::look(
-                text!({advice} " Delete the Failed pods only after that: they are the evidence, and more would follow."),
+                text!({advice} " Delete the Failed pods only after that."),
                 kubectl_on("describe", self.oldest, &[]),
             ),
             ..Explanation::default()

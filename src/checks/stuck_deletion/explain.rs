@@ -24,25 +24,19 @@ impl Cause for Stuck<'_> {
         let summary = text!({subject} " " {state} ": " {self.cause.headline} ".");
 
         let named = self.named_links();
-        let unnamed = (self.links.len() - named.len()) as u64;
-        let mut lead =
-            text!({self.top} " was due to go at " {self.top.object.deletion_due()} ". It ");
-        if unnamed > 0 {
-            let objects = Text::count(unnamed, "object");
-            lead.push(text!("waits for a chain of " {objects} ", whose last one "));
-        }
-        named.iter().for_each(|link| lead.push(text!("waits for " {link} ", which ")));
-
+        let lead = match self.links.len() as u64 {
+            0 => text!("It "),
+            1 => text!("It waits for " {self.bottom} ", which "),
+            all => {
+                text!("It waits, through " {Text::count(all - 1, "object")} ", for " {self.bottom} ", which ")
+            }
+        };
         let links = self.cause.links([self.top].into_iter().chain(named.iter().copied()));
         let mut explanation = self.cause.explain(summary, text!({lead} {self.cause.text}), links);
         self.deleter.add_to(&mut explanation.actors, "asked for the deletion");
         if (1..self.ends.len()).contains(&self.covered.len()) {
-            let mut covered = self.covered.clone();
-            covered.dedup_by_key(|entry| entry.object.uid);
-            let reach = text!(
-                " The command covers " {self.covered.len()} " of the " {self.ends.len()} ", for "
-                {Text::list(covered)} "; the finding then moves on to the rest."
-            );
+            let reach =
+                text!(" The command covers " {self.covered.len()} " of the " {self.ends.len()} ".");
             explanation.fix.text.push(reach.only(When::WithCommand));
         }
         explanation

@@ -32,37 +32,35 @@ impl Cause for StuckWorkload<'_> {
 
     fn explain(&self, suspect: &Suspect) -> Explanation {
         let summary = self.summary(suspect.count);
-        let stuck = match self.began {
-            Some(began) => text!("It has been stuck since " {began}),
-            None => text!("It is stuck"),
-        };
         let read_conditions = "Read its events and conditions.";
         let (short_cause, rest, advice, confidence) = match &self.cause {
             WaitsFor::Admission(chain) => {
                 return chain.cause.explain(summary, chain.tell("It"), chain.links());
             }
             WaitsFor::Pod { pod, chain, tally } => {
-                let node = pod.object.pod().and_then(|pod| pod.node.as_ref());
+                // A cause that is the node names it.
+                let is_node = chain.cause.below.iter().any(|it| it.kind == "Node");
+                let node = pod.object.pod().and_then(|pod| pod.node.as_ref()).filter(|_| !is_node);
                 let place = node.map(|node| text!(" on node " {node}));
                 let subject = text!({pod.api.kind} " " {pod.object.name} {place});
-                let cause = text!({stuck} ", with " {tally} ". " {chain.tell_from(1, subject)});
+                let cause = text!("It has " {tally} ". " {chain.tell_from(1, subject)});
                 return chain.cause.explain(summary, cause, chain.links());
             }
             WaitsFor::NextPod if self.rollout.workload.is_none() => (
                 "no new pod is left",
-                ". None of its pods waits now, so its controller has removed the new ones or has made none.",
+                "None of its pods waits now, so its controller has removed the new ones or has made none.",
                 read_conditions,
                 Confidence::Inferred,
             ),
             WaitsFor::NextPod => (
                 "no new pod is created",
-                ", and none of its pods is seen waiting, so the next one is not being created.",
+                "None of its pods is seen waiting, so the next one is not being created.",
                 read_conditions,
                 Confidence::Inferred,
             ),
             WaitsFor::UnseenPods => (
                 "its pods are not in view",
-                ". Its pods are not in view, so what they wait for is unknown.",
+                "Its pods are not in view, so what they wait for is unknown.",
                 "Read its events, and those of its pods.",
                 Confidence::Observed,
             ),
@@ -70,7 +68,7 @@ impl Cause for StuckWorkload<'_> {
         Explanation {
             confidence,
             summary,
-            cause: text!({stuck} {rest}),
+            cause: rest.into(),
             short_cause: short_cause.into(),
             fix: Advice::look(advice, kubectl_on("describe", self.rollout.entry, &[])),
             ..Explanation::default()
@@ -121,7 +119,7 @@ impl Cause for NotObserved<'_> {
             ),
             short_cause: text!("controller has not seen the change"),
             fix: Advice::look(
-                "Check that kube-controller-manager runs and renews its lease, and read its log. The rollout goes on by itself once it does.",
+                "Check that kube-controller-manager runs and renews its lease, and read its log.",
                 kubectl("kube-system", &["get", "lease", "kube-controller-manager", "-o", "yaml"]),
             ),
             ..Explanation::default()

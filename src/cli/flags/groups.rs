@@ -142,6 +142,9 @@ pub struct ReportFlags {
     /// The report's format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
+    /// Show info findings and gaps in full
+    #[arg(short, long)]
+    pub verbose: bool,
     /// Write the report to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,

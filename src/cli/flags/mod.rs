@@ -184,6 +184,9 @@ pub struct Why {
     /// Text for people, or JSON
     #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
     pub output: String,
+    /// Show info findings and gaps in full
+    #[arg(short, long)]
+    pub verbose: bool,
     #[command(flatten)]
     pub log: LogFlags,
     #[command(flatten)]

@@ -77,7 +77,7 @@ async fn on_existing_cluster(
             ending.code
         );
         let subject = scope.explain(&mut snapshot, subject);
-        deliver::report(&snapshot, &RunSummary { subject, one_look: false }, &flags.report)
+        deliver::report(&snapshot, &RunSummary { subject, ..RunSummary::default() }, &flags.report)
     };
     Ok((ending, verdict.await))
 }

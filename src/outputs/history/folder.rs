@@ -26,6 +26,13 @@ pub struct Folder {
     measured: Option<(i64, Instant)>,
 }
 
+impl Drop for Folder {
+    /// Closing is not enough: a child process that is just being started has a copy of the file.
+    fn drop(&mut self) {
+        let _ = self.lock.as_ref().map(File::unlock);
+    }
+}
+
 impl Folder {
     /// Fails only for what no change of the disk would cure. Otherwise it may not be locked yet.
     pub fn open(path: &Path) -> Result<Self, OpenError> {

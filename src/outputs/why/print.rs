@@ -14,7 +14,7 @@ use crate::finding::text::Audience;
 use crate::model::time::Wall;
 use crate::outputs::gaps;
 use crate::outputs::terminal::{Layout, Style, TextWriter};
-use crate::outputs::{json, phrases, text};
+use crate::outputs::{finding_text, json, phrases};
 
 /// In one list of the text. The JSON has them all.
 const MAX_LINES: usize = 30;
@@ -53,10 +53,11 @@ impl Answer {
         if self.findings.is_empty() {
             writer.hang("  ", Style::Faint, "One look shows no finding on it.");
         }
-        for finding in self.findings.iter().take(MAX_LINES) {
-            writer.blank_line();
-            text::write_finding(&mut writer, finding, self.generated_at);
-        }
+        finding_text::write_all(
+            &mut writer,
+            self.findings.iter().take(MAX_LINES).map(|it| &**it),
+            self.generated_at,
+        );
         write_rest(&mut writer, self.findings.len(), "");
         if let Some(blockers) = &why.deletion {
             writer.heading(Style::Bold, "It is being deleted");
@@ -86,12 +87,8 @@ impl Answer {
             write_tree(&mut writer, relatives, "  ");
         }
         write_delete_impact(&mut writer, &why.if_deleted, among);
-        if self.dump.is_some() && self.coverage.complete {
-            writer.blank_line();
-            gaps::write_briefly(&mut writer, &self.coverage.gaps);
-        } else {
-            gaps::write(&mut writer, &self.coverage.gaps, self.dump.is_some());
-        }
+        writer.blank_line();
+        gaps::write(&mut writer, &self.coverage.gaps, self.dump.is_some());
         if let Some(subject) = &self.dump {
             writer.heading(Style::Faint, subject);
         }

@@ -37,6 +37,7 @@ pub struct Summary {
     /// The files that contained Kubernetes data.
     pub files: u64,
     pub objects: u64,
+    pub without_uid: u64,
     pub audit_records: u64,
 }
 
@@ -290,6 +291,7 @@ impl<'a> Inventory<'a> {
             time: self.clock.now(),
             files: self.files.with_data,
             objects: self.kinds.iter().map(|kind| kind.objects).sum(),
+            without_uid: self.uid_problems.missing_uids,
             audit_records: self.audit_records,
         }
     }

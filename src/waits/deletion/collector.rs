@@ -8,7 +8,7 @@ use crate::evidence::references::{can_own, why_unresolvable, written_type};
 use crate::evidence::repairs::Repairs;
 use crate::evidence::statement::Statement;
 use crate::finding::fix::{Advice, kubectl};
-use crate::finding::text::{When, text};
+use crate::finding::text::text;
 use crate::k8s::control_plane::Component;
 use crate::k8s::finalizers::{FOREGROUND, ORPHAN};
 use crate::model::catalog::Extent;
@@ -19,8 +19,7 @@ use crate::waits::cause::{Category, Precedence, Reason, Repair, RootCause, look_
 use crate::waits::webhooks::{Call, Mention, Obstacle, Operation};
 use crate::waits::{Blocker, Wait};
 
-const CHECK_MANAGER: &str =
-    "Check that kube-controller-manager runs, and read its log for garbage collector errors.";
+const CHECK_MANAGER: &str = "Check that kube-controller-manager runs, and read its log.";
 
 pub fn foreground_waits<'a>(deletions: &Deletions<'a, '_>, owner: Entry<'a>) -> Vec<Wait<'a>> {
     let cluster = deletions.cluster;
@@ -83,21 +82,21 @@ fn request_refused<'a>(owner: Entry, child: Option<Entry>, refusal: &Statement) 
         text!("waits for the garbage collector to " {task} ", but " {refusal} "."),
         look_at(
             child.unwrap_or(owner),
-            "Change what refuses the request, if the deletion is wanted. The collector then goes on by itself.",
+            "Change what refuses the request, if the deletion is wanted.",
         ),
     )
 }
 
 fn child_not_deleted<'a>(owner: Entry, child: Entry) -> RootCause<'a> {
     let recreated = (child.object.created() > Some(owner.object.deletion_requested())).then_some(
-        " This child was created after the deletion began, so a controller may be making it again each time that it is deleted.",
+        " The child is newer than the deletion, so a controller may be making it again.",
     );
     RootCause::new(
         Reason::Collector,
         "the garbage collector has not deleted a child",
         text!(
             "waits for " {child}
-            ", whose deletion was never asked for. The garbage collector should have asked: it is not running, is stalled, or is refused by admission."
+            ", whose deletion was never asked for. The collector is down, stalled or refused."
             {recreated}
         ),
         look_at(
@@ -112,13 +111,12 @@ fn child_not_deleted<'a>(owner: Entry, child: Entry) -> RootCause<'a> {
 }
 
 fn finalizer_not_removed<'a>() -> RootCause<'a> {
-    let shown = text!(", which the command shows,").only(When::WithCommand);
     RootCause::new(
         Reason::Collector,
         "the garbage collector has not removed its finalizer",
-        "has only the garbage collector's own finalizer left to wait for. The collector is not running, is stalled, or may not update a child; or the child is a Secret, which is not watched.",
+        "waits for no child in view. The collector is down, stalled or refused, or the child is a Secret.",
         Advice::look(
-            text!({CHECK_MANAGER} " An unavailable APIService" {shown} " can stall it."),
+            text!({CHECK_MANAGER} " An unavailable APIService can stall it."),
             kubectl("", &["get", "apiservices"]),
         ),
     )
@@ -176,31 +174,26 @@ fn repair_advice<'a>(
     target: Option<Entry<'a>>,
     investigation: &Investigation,
 ) -> Advice {
-    let as_shown = text!(", as the command does").only(When::WithCommand);
     let text = match repair {
         Repair::RemoveFromItself => {
             text!("Remove the reference to itself, and the deletion finishes.")
         }
-        Repair::Remove { names_blocked: true } => text!(
-            "Remove the reference" {as_shown}
-            ", and the deletion finishes. The child stays: delete it yourself if it is no longer needed."
-        ),
-        Repair::Remove { names_blocked: false } => text!(
-            "Remove the reference" {as_shown}
-            ". The collector then deletes the child, and the deletion finishes."
-        ),
+        Repair::Remove { names_blocked: true } => {
+            text!("Remove the reference. The child stays: delete it if it is not needed.")
+        }
+        Repair::Remove { names_blocked: false } => {
+            text!("Remove the reference. The collector then deletes the child.")
+        }
         Repair::Correct { names_blocked: true } => text!(
-            "Correct the reference" {as_shown}
-            ". The collector then deletes the child, and the deletion finishes. To keep the child, remove the reference instead."
+            "Correct the reference. The collector then deletes the child. To keep the child, remove the reference instead."
         ),
-        Repair::Correct { names_blocked: false } => text!(
-            "Correct the reference" {as_shown}
-            ". The child then stays with that other owner, and the deletion finishes."
-        ),
+        Repair::Correct { names_blocked: false } => {
+            text!("Correct the reference. The child then stays with that other owner.")
+        }
         Repair::CorrectByHand => {
             return look_at(
                 child,
-                "Correct the reference's apiVersion and kind, and the deletion finishes. Plumbline cannot see the owner that it means.",
+                "Correct the reference's apiVersion and kind. Plumbline cannot see the owner that it means.",
             );
         }
     };
@@ -230,9 +223,7 @@ pub fn behind_webhook<'a>(
     let (report, obstacle) = obstacle_to(Operation::Update, owner, owner, investigation);
     let mut cause = refused::by(&obstacle?, owner, Need::Finalize, report.as_ref(), investigation);
     if report.is_none() {
-        cause.text.push(
-            " It could also wait for a child of a type that Plumbline cannot list: see the gaps.",
-        );
+        cause.text.push(" It could also wait for a child that Plumbline cannot list.");
     }
     Some(cause)
 }

@@ -18,7 +18,7 @@ use crate::waits::Wait;
 use crate::waits::cause::{Reason, RootCause, look_at};
 use crate::waits::webhooks::Obstacle;
 
-const KEEP_FINALIZER: &str = "Leave the CRD's finalizer in place: without it the objects stay in etcd, and come back with the CRD.";
+const KEEP_FINALIZER: &str = "Leave the CRD's finalizer in place.";
 
 /// A CRD has its resource's name.
 pub fn waits<'a>(deletions: &Deletions<'a, '_>, crd: Entry) -> Vec<Wait<'a>> {
@@ -45,7 +45,7 @@ pub fn diagnose<'a>(
     }
     let advice = |step: &'static str| text!({step} " " {KEEP_FINALIZER});
     if let Some(failure) = failure {
-        let step = "Resolve the error in that condition, and the API server goes on by itself.";
+        let step = "Resolve that error.";
         return RootCause::new(
             Reason::ControllerWaiting,
             "the API server cannot delete its objects",
@@ -97,7 +97,7 @@ fn unseen_object_fails<'a>(event: &Event, investigation: &mut Investigation) -> 
             " has had the Warning " {event.reason} {quoted(&event.message)} "."
         ),
         Advice::look(
-            "Resolve what the controller reports, and it finishes the deletion by itself. Leave the finalizers in place: they keep data or outside resources from being lost.",
+            "Resolve what the controller reports. Leave the finalizers in place.",
             kubectl(&about.namespace, &["describe", "--", &target]),
         ),
     );

@@ -18,7 +18,8 @@ use crate::waits::webhooks::{Call, Obstacle, Operation};
 /// The kubelet's Events about a pod that it cannot stop or clean up after.
 const FAILURES: &[&str] =
     &["FailedKillPod", "ExceededGracePeriod", "FailedUnMount", "FailedUnmapDevice"];
-const READ_LOGS: &str = "Read the logs of the kubelet and the container runtime on that node. A force delete hides the pod and may leave it running.";
+const READ_LOGS: &str =
+    "Read that node's kubelet and runtime logs. A force delete may leave the pod running.";
 
 /// `None` unless it is a pod that a kubelet has yet to finish.
 pub fn blocker<'a>(
@@ -61,7 +62,7 @@ pub fn node_unresponsive<'a>(
     node: Option<Entry<'a>>,
     investigation: &mut Investigation,
 ) -> RootCause<'a> {
-    const BRING_BACK: &str = "Bring the node back. If it is really shut down, taint it node.kubernetes.io/out-of-service or delete the Node, and the controller manager removes its pods. Do neither, and force no delete, while it may still be running them.";
+    const BRING_BACK: &str = "Bring the node back. Only if it is really shut down, taint it node.kubernetes.io/out-of-service. Force no delete while it may run.";
     let is_in_view = node.is_some() || investigation.context.cluster.coverage.is_listed(NODES, "");
     let (state, fix) = match node {
         Some(node) => {
@@ -84,7 +85,7 @@ pub fn node_unresponsive<'a>(
             ("not responding", Advice::look(BRING_BACK, show))
         }
         None => {
-            let advice = "The controller manager removes the pods of a deleted Node within about a minute. Check that it runs, and read its log for errors of the pod garbage collector.";
+            let advice = "Check that kube-controller-manager runs: it removes the pods of a deleted Node within about a minute.";
             let on_node = format!("--field-selector=spec.nodeName={name}");
             let command = kubectl("", &["get", "pods", "--all-namespaces", &on_node]);
             ("gone", Advice::look(advice, command))
@@ -116,10 +117,7 @@ pub fn diagnose<'a>(
     RootCause::new(
         Reason::Unknown,
         text!("the kubelet on " {node} " has not finished the pod"),
-        text!(
-            "is past its grace period, but the kubelet on " {node}
-            " has not confirmed that it stopped. A container or a volume unmount may hang there."
-        ),
+        text!("is past its grace period. A container or a volume unmount may hang."),
         look_at(pod, READ_LOGS),
     )
     .inferred()
@@ -136,11 +134,10 @@ pub fn reported_failure<'a>(
             && event.last.is_none_or(|at| at >= pod.object.deletion_requested())
     })?;
     investigation.cite_event(event);
-    let fails = text!("the kubelet on " {node} " fails to stop ");
     let cause = RootCause::new(
         Reason::ControllerWaiting,
-        text!({fails} "the pod"),
-        text!("is past its grace period, and " {fails} "it: " {Statement::Event(event.clone())} "."),
+        text!("the kubelet on " {node} " fails to stop the pod"),
+        text!("is past its grace period: " {Statement::Event(event.clone())} "."),
         look_at(pod, READ_LOGS),
     );
     let events = vec![(pod.object.uid, event.reason.clone())];

@@ -7,7 +7,7 @@ use crate::evidence::Investigation;
 use crate::evidence::repairs::delete;
 use crate::evidence::statement::{Statement, quoted};
 use crate::finding::fix::{Advice, kubectl};
-use crate::finding::text::{Text, When, text};
+use crate::finding::text::{Text, text};
 use crate::finding::{HoldingFinalizer, ObjectRef};
 use crate::k8s::finalizers::{NAMESPACE_CONTENT, domain};
 use crate::k8s::resources::API_SERVICES;
@@ -21,7 +21,7 @@ use crate::waits::cause::{Reason, RootCause, look_at};
 use crate::waits::webhooks::{Call, Obstacle, Operation};
 use crate::waits::{Blocker, Wait};
 
-const KEEP_FINALIZER: &str = " Do not strip the namespace's finalizer: its content would stay in etcd, and come back with a namespace of the same name.";
+const KEEP_FINALIZER: &str = " Do not strip the namespace's finalizer.";
 
 /// Beside the finalizers in its metadata.
 pub fn waits<'a>(deletions: &Deletions<'a, '_>, namespace: Entry<'a>) -> Vec<Wait<'a>> {
@@ -89,14 +89,14 @@ pub fn spec_finalizer<'a>(
     investigation.cite_field(namespace, text!("spec.finalizers has " {name}));
     let advice = text!(
         "Check that the controller of " {Text::value(domain(name))}
-        " runs, and read its log; once it runs, it carries out its clean-up for the namespace. If it is gone for good, this one entry can be removed through the namespace's finalize subresource, which skips that clean-up. Leave the entry `kubernetes` alone."
+        " runs. If it is gone for good, remove this one entry through the finalize subresource, which skips its clean-up."
     );
     let cause = RootCause::new(
         Reason::Finalizer,
         text!("finalizer " {name} " is not being removed"),
         text!(
             "has " {name}
-            " in spec.finalizers, which only that finalizer's own controller removes. Nothing shows whether it is running."
+            " in spec.finalizers. Nothing shows whether its controller runs."
         ),
         look_at(namespace, advice),
     );
@@ -116,7 +116,7 @@ pub fn unseen_finalizer<'a>(
     cite_if_true(namespace, "NamespaceFinalizersRemaining", investigation);
     let resources = remaining(status.content.as_ref());
     let advice = text!(
-        "Read those objects' conditions and Events, which tell whether a controller is still at work on them. If Plumbline may list their type, it does that itself."
+        "Read those objects' conditions and Events, or let Plumbline list their type."
         {KEEP_FINALIZER}
     );
     let fix = if resources.is_empty() || resources.iter().any(|it| it.starts_with('-')) {
@@ -124,15 +124,11 @@ pub fn unseen_finalizer<'a>(
     } else {
         Advice::look(advice, kubectl(&namespace.object.name, &["describe", &resources.join(",")]))
     };
+    let names = listed(": ", &remaining(status.finalizers.as_ref()));
     RootCause::new(
         Reason::Finalizer,
-        "finalizers hold content that Plumbline cannot see",
-        text!(
-            "holds objects that Plumbline cannot see" {listed(", of type ", &resources)}
-            ". The namespace controller reports finalizers on them"
-            {listed(": ", &remaining(status.finalizers.as_ref()))}
-            ". Nothing shows whether their controllers are running."
-        ),
+        text!("finalizers hold its content" {names}),
+        text!("holds objects that Plumbline cannot see" {listed(", of type ", &resources)} "."),
         fix,
     )
     .inferred()
@@ -147,12 +143,12 @@ pub fn content_failure<'a>(
     if let Some(obstacle) = Obstacle::named_in(failure, investigation) {
         return refused::by(&obstacle, namespace, Need::Emptying, report.as_ref(), investigation);
     }
-    let advice = "Resolve the error in that condition, and the controller goes on by itself.";
+    let advice = "Resolve that error.";
     RootCause::new(
         Reason::ControllerWaiting,
         "the namespace controller cannot delete some of its content",
         text!(
-            "cannot be emptied: the namespace controller reports NamespaceDeletionContentFailure"
+            "reports NamespaceDeletionContentFailure"
             {quoted(failure)} "."
         ),
         look_at(namespace, text!({advice} {KEEP_FINALIZER})),
@@ -164,8 +160,7 @@ pub fn unavailable_api<'a>(
     service: Option<Entry<'a>>,
     investigation: &mut Investigation,
 ) -> RootCause<'a> {
-    const CANNOT_BE_EMPTIED: &str =
-        "cannot be emptied while the discovery of an API group fails, however little it holds";
+    const CANNOT_BE_EMPTIED: &str = "cannot be emptied while the discovery of an API fails";
     cite_if_true(namespace, "NamespaceDeletionDiscoveryFailure", investigation);
     let Some(service) = service else {
         let report = status(namespace).and_then(|status| status.undiscoverable.as_ref());
@@ -175,7 +170,7 @@ pub fn unavailable_api<'a>(
             "an API is unavailable",
             text!(
                 {CANNOT_BE_EMPTIED}
-                ". The namespace controller reports NamespaceDeletionDiscoveryFailure"
+                ". It reports NamespaceDeletionDiscoveryFailure"
                 {report.map(quoted)} "."
             ),
             Advice::look(text!({advice} {KEEP_FINALIZER}), kubectl("", &["get", "apiservices"])),
@@ -191,20 +186,17 @@ pub fn unavailable_api<'a>(
     let fix = match investigation.fully_read().filter(|_| is_uninstalled) {
         Some(read) => {
             let advice = text!(
-                "Its Service no longer exists. Install its software again if it is still wanted. If it was uninstalled on purpose, delete the APIService"
-                {text!(", as the command does").only(When::WithCommand)}
-                "; objects that it stored are then not cleaned up." {KEEP_FINALIZER}
+                "Install its software again. If it was uninstalled on purpose, delete the APIService; its objects are then not cleaned up." {KEEP_FINALIZER}
             );
             Advice::destroy(advice, delete(service), read)
         }
         None => {
-            let advice = "Get the server behind it running and reachable from the API server; its Available condition says what fails.";
+            let advice = "Get the server behind it running and reachable from the API server.";
             look_at(service, text!({advice} {KEEP_FINALIZER}))
         }
     };
     let headline = text!("APIService " {service.object.name} " is unavailable");
-    let outage = outage.map(|reason| text!(" (" {reason} ")"));
-    let text = text!({CANNOT_BE_EMPTIED} ", and " {headline} {outage} ".");
+    let text = text!({CANNOT_BE_EMPTIED} {outage.map(|reason| text!(" (" {reason} ")"))} ".");
     let cause = RootCause::new(Reason::UnavailableApi, headline, text, fix).blocked_by([service]);
     let facts = investigation.object(service);
     let backend = facts

@@ -60,14 +60,14 @@ pub fn by<'a>(
     let check_reachable = look(match webhook {
         Some(_) => error.advice(),
         None => {
-            "Plumbline sees no such webhook now. If it has just been removed, the next attempt succeeds; if not, check that it runs and can be reached."
+            "No such webhook is in view. Unless it was just removed, check that it can be reached."
         }
     });
     let (headline, but, fix) = match obstacle {
         Obstacle::Broken { webhook, fault, .. } => {
             let mut fix = webhook.fix(fault);
             if matches!(need, Need::Removal(_)) {
-                fix.text.push(" Until then the finalizer cannot be removed by hand either. Its controller may have gone with the webhook.");
+                fix.text.push(" Until then the finalizer cannot be removed by hand either.");
             }
             let but = text!("but " {webhook} " cannot be called: " {webhook.explain(fault)});
             (text!({webhook.short()} " cannot be called"), but, fix)
@@ -75,15 +75,13 @@ pub fn by<'a>(
         Obstacle::Named(mention @ Mention::Denied { name, .. }) => (
             text!("webhook " {name} " denies a request"),
             text!("but " {mention} " denies the request"),
-            look(
-                "Read its log for the reason, and change what it objects to, or its rules so that this request passes. The deletion then goes on by itself.",
-            ),
+            look("Change what it objects to, or its rules so that this request passes."),
         ),
         Obstacle::Named(mention @ Mention::PolicyDenied { name }) => (
             text!({mention} " denies a request"),
             text!("but " {mention} " denies the request"),
             Advice::look(
-                "Change what the policy objects to, or its binding so that this request passes. The deletion then goes on by itself.",
+                "Change what the policy objects to, or its binding so that this request passes.",
                 kubectl("", &["get", &format!("validatingadmissionpolicies/{name}"), "-o", "yaml"]),
             ),
         ),
@@ -97,12 +95,10 @@ pub fn by<'a>(
         Obstacle::Suspects(webhooks) => (
             text!({Text::list(webhooks.iter().map(|it| it.short()))} " may refuse a request"),
             text!(
-                "which has not come, although Kubernetes normally sends it at once. The request must pass "
-                {Text::list(webhooks)}
-                ", which may deny it. No refusal was seen, so the sender may be down instead"
+                "which must pass " {Text::list(webhooks)} ". No refusal was seen, so its sender may be down instead"
             ),
             look(
-                "Read the webhook's log, and the sender's (kube-controller-manager, or the kubelet for a pod's last delete), for a denial. If there is one, change the webhook so that this request passes: the same request by hand would be refused too.",
+                "Look for a denial in the webhook's log, and change the webhook so that this request passes.",
             ),
         ),
     };

@@ -9,7 +9,7 @@ use crate::evidence::repairs::delete;
 use crate::evidence::statement::Statement;
 use crate::finding::HoldingFinalizer;
 use crate::finding::fix::Advice;
-use crate::finding::text::{Text, When, text};
+use crate::finding::text::{Text, text};
 use crate::format::agree;
 use crate::k8s::finalizers::{ATTACHER, Builtin, PV_PROTECTION, PVC_PROTECTION, SNAPSHOT_SOURCE};
 use crate::k8s::resources::{
@@ -26,8 +26,7 @@ use crate::waits::{Blocker, Wait};
 /// A command that deletes more pods than this is too long to check.
 const MAX_DELETED_PODS: usize = 20;
 const MAX_CITED_PODS: usize = 10;
-const DATA_GOES: &str =
-    "its data goes with it unless the PersistentVolume's reclaim policy is Retain";
+const DATA_GOES: &str = "its data with it, unless the reclaim policy is Retain";
 
 /// The pods that the protection controller counts for each protected PVC: every scheduled pod
 /// that names it, finished or not, and an ephemeral volume's pod until its kubelet lets it go.
@@ -91,17 +90,14 @@ pub fn mounted<'a>(
     let (category, precedence, fix) = match investigation.fully_read().filter(|_| can_be_deleted) {
         Some(read) => {
             let advice = text!(
-                "Delete the finished pods" {text!(", as the command does").only(When::WithCommand)}
-                "; their logs go with them. That lifts the PVC's protection, and " {DATA_GOES} "."
+                "Delete the finished pods, with their logs. The PVC then goes, and " {DATA_GOES} "."
             );
             let command = Text::join(pods.iter().map(|pod| delete(*pod)), "; ");
             (Category::FinishedPods, Precedence::Ordinary, Advice::destroy(advice, command, read))
         }
         None => {
             let advice = text!(
-                "A deletion cannot be taken back: the PVC goes once all those pods are deleted, and "
-                {DATA_GOES}
-                ". If the data is wanted, set that policy or copy the data first. Otherwise stop those pods through their workloads. Leave the finalizer in place."
+                "Save the data if it is wanted, then stop those pods. The PVC then goes, and " {DATA_GOES} "."
             );
             (Category::Other, Precedence::InUse, look_at(pvc, advice))
         }
@@ -120,8 +116,7 @@ pub fn mounted<'a>(
             " the PVC"
         ),
         text!(
-            "is used by " {Text::join(by_running.iter().chain(&by_finished), ", and by ")}
-            ". A PVC is protected while any scheduled pod names it, even a finished one."
+            "is used by " {Text::join(by_running.iter().chain(&by_finished), ", and by ")} "."
         ),
         fix,
     );
@@ -187,8 +182,7 @@ pub fn bound<'a>(
     }
     let claim = pvc.map_or(text!("a PVC"), |pvc| text!({ pvc }));
     let advice = text!(
-        "The volume works on until its PVC is deleted. It then goes at once, and " {DATA_GOES}
-        ". Delete the PVC only if that is wanted, and leave the finalizer in place."
+        "Delete the PVC only if the volume is to go, and " {DATA_GOES} ". Leave the finalizer in place."
     );
     RootCause::new(
         Reason::VolumeInUse,
@@ -225,18 +219,17 @@ pub fn attached<'a>(
     let (opening, step) = if is_detaching {
         (
             text!("stays until the CSI driver has detached its volume from " {place} {state} "."),
-            "Read the log of the CSI driver's external-attacher, and resolve what keeps it from detaching the volume.",
+            "Read the log of the CSI driver's external-attacher.",
         )
     } else {
         (
             text!(
-                "is held by " {attachment} ", which attaches it to " {place} {state}
-                ". Nothing has asked for that attachment's deletion."
+                "is held by " {attachment} ", which attaches it to " {place} {state} "."
             ),
-            "Check whether a pod on that node still uses the volume. If none does, deleting the VolumeAttachment asks the CSI driver to detach it.",
+            "If no pod on that node still uses the volume, delete the VolumeAttachment.",
         )
     };
-    let keep = " Leave the finalizers in place while the storage system has the volume attached: a second node could then write to it.";
+    let keep = " Leave the finalizers in place, or a second node could write to it.";
     RootCause::new(
         Reason::VolumeAttached,
         text!("the volume is still attached to " {place}),
@@ -291,11 +284,11 @@ fn detached<'a>(
         text!("finalizer " {name} " is not being removed"),
         text!(
             "is held by the finalizer " {name}
-            ", although no VolumeAttachment for it remains. The CSI driver's external-attacher has missed that, or does not run."
+            ", although no VolumeAttachment for it remains."
         ),
         look_at(
             pv,
-            "Restart the CSI driver's external-attacher, which then looks at every volume again and removes the finalizer. If the driver is uninstalled, make sure in the storage system that the volume is detached before you remove the finalizer by hand.",
+            "Restart the CSI driver's external-attacher. If it is uninstalled, remove the finalizer only once the storage system shows the volume detached.",
         ),
     );
     let controller = Builtin::of(finalizer).map(|builtin| builtin.controller.to_owned());
@@ -328,16 +321,14 @@ fn unready_snapshots<'a>(
 
     let snapshots: Vec<Entry> = unready.iter().map(|(snapshot, _)| *snapshot).collect();
     let advice = text!(
-        "Fix what keeps the snapshot from being taken, or delete it if it is not wanted. The PVC then goes, and "
-        {DATA_GOES} ". Leave the finalizer in place."
+        "Fix the snapshot, or delete it. The PVC then goes, and "
+        {DATA_GOES} "."
     );
     let cause = RootCause::new(
         Reason::VolumeInUse,
         text!("VolumeSnapshot " {first.object.name} " is not ready"),
         text!(
-            "is the source of " {Text::list(&snapshots)} ", which "
-            {agree(snapshots.len() as u64, "is", "are")}
-            " not ready. A PVC is protected until every snapshot of it is ready or gone."
+            "is the source of " {Text::list(&snapshots)} "."
             {error.as_ref().map(|error| text!(" On " {first.object.name} ", " {error} "."))}
         ),
         look_at(first, advice),

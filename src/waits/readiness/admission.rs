@@ -14,7 +14,7 @@ use crate::waits::cause::{Category, RootCause, look_at};
 use crate::waits::webhooks::{Call, CallError, Match, Mention, Obstacle, Operation, matching};
 
 /// A controller's wait between retries grows to 1000 s.
-const RETRIES: &str = " The controller then retries by itself, within about 17 minutes.";
+const RETRIES: &str = " The controller retries within about 17 minutes.";
 
 /// One of Kubernetes' or OpenShift's own admission plugins.
 struct Plugin {

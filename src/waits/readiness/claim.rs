@@ -40,7 +40,7 @@ pub fn diagnose<'a>(
     if let Some(name) = missing_class(pvc, investigation) {
         let headline = text!("StorageClass " {name} " does not exist");
         let advice = text!(
-            "Create StorageClass " {name} ", or if its volumes are made by hand, a PersistentVolume with that class name that fits. If the name is wrong, correct it where the PVC is made from, and delete the PVC: its class cannot be changed, and it holds no data yet."
+            "Create StorageClass " {name} ", or a PersistentVolume of that class. If the name is wrong, correct it at its source and delete the PVC, which holds no data yet."
         );
         let cause = pending(
             headline.clone(),

@@ -60,13 +60,13 @@ impl CallError {
     pub fn advice(self) -> &'static str {
         match self {
             Self::UnknownAuthority => {
-                "Put the CA that signed the webhook's serving certificate into its caBundle. If a controller injects it, find out why that has not; a caBundle from another install never fits."
+                "Put the CA that signed the webhook's serving certificate into its caBundle. If a controller injects it, check that controller."
             }
             Self::Certificate => {
                 "Renew the webhook's serving certificate for its Service's name, have its pods load it, and check that caBundle has its CA."
             }
             Self::Unreachable => {
-                "Check the path from the API server to the webhook's pods: firewall rules, NetworkPolicies and the Service's targetPort. If that is open, the webhook is too slow, and its log shows why."
+                "Check the path from the API server to the webhook's pods: firewall rules, NetworkPolicies and the Service's targetPort. If that is open, the webhook is too slow."
             }
             Self::Other => {
                 "Check the webhook's log, its serving certificate and caBundle, and the network path from the API server to it."
@@ -122,15 +122,14 @@ impl Webhook<'_> {
         let service = self.service().unwrap_or_default();
         let beside_service = |arguments: &[&str]| kubectl(&service.namespace, arguments);
         let if_removed = if self.is_conversion() {
-            "If it is gone for good, set the CRD's spec.conversion.strategy to None, but only if its versions have the same fields; otherwise objects lose data."
+            "If it is gone for good, set spec.conversion.strategy to None, which loses data unless the versions have the same fields."
         } else {
-            "If it was uninstalled on purpose, delete the webhook configuration that it left behind; requests then pass without its checks and changes."
+            "If it was uninstalled on purpose, delete its webhook configuration, and requests pass unchecked."
         };
         match fault {
-            Fault::NoService => Advice::look(
-                text!("Restore " {service} " and what runs behind it. " {if_removed}),
-                self.show(),
-            ),
+            Fault::NoService => {
+                Advice::look(text!("Restore " {service} ". " {if_removed}), self.show())
+            }
             Fault::NoPort(port) => Advice::look(
                 text!("Add port " {port} " to " {service} ", or correct the webhook's clientConfig.service.port."),
                 beside_service(&["get", &format!("services/{}", service.name), "-o", "yaml"]),
@@ -147,7 +146,7 @@ impl Webhook<'_> {
             },
             Fault::CallFails(error) => Advice::look(error.advice(), self.show()),
             Fault::ExpiredCa(_) => Advice::look(
-                "Renew the CA and the webhook's serving certificate, and put the new CA into caBundle. If a controller injects it, find out why that has stopped.",
+                "Renew the CA and the serving certificate, and put the new CA into caBundle.",
                 self.show(),
             ),
         }

@@ -121,7 +121,7 @@ fn no_advice_shortens_the_grace_period_that_a_pod_asks_for() {
         force(&mut world, &pod("a/db-0").with("/spec/terminationGracePeriodSeconds", 120));
         world.wait(1.0);
         let advice = &world.started[0].fix.text;
-        says(advice, &["the time that its spec asks for"]);
+        says(advice, &["leave the grace period unset"]);
         assert!(!advice.contains("1 second") && !advice.contains("--now"), "{advice}");
     }
 }

@@ -109,13 +109,13 @@ fn a_dead_webhook_explains_a_stalled_collector() {
     ));
     assert_eq!(finding.reason, "collector-stalled");
     says(&finding.cause, &["guard.example.com"]);
-    assert!(!finding.cause.contains("controller manager is down"));
+    assert!(!finding.cause.contains("collector is down"));
 
     let only_in_a = json!({"matchLabels": {"kubernetes.io/metadata.name": "a"}});
     let narrow = dead_webhook().with("/webhooks/0/namespaceSelector", only_in_a);
     let finding =
         orphan_finding(&world_with(Mode::Live, &[child("a"), child("b"), child("c"), narrow]));
-    says(&finding.cause, &["controller manager is down"]);
+    says(&finding.cause, &["collector is down"]);
 }
 
 #[test]

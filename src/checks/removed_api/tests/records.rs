@@ -206,7 +206,7 @@ fn the_servers_metric_adds_no_unknown_client_beside_a_manager() {
     let count = ServerCount { api, removed_in: Release::v1(25), by_verb };
     world.apply(Observation::ServerCounts(vec![count]));
     world.wait(2.0);
-    says(&world.expect(&[&line("warning", 1)]).cause, &["3 requests (watch)", "other clients"]);
+    says(&world.expect(&[&line("warning", 1)]).cause, &["3 requests (watch)", "unnamed callers"]);
     world.delete(&web);
     world.wait(2.0);
     says(

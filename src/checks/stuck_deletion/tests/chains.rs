@@ -132,7 +132,7 @@ fn one_dead_api_service_holds_many_namespaces() {
     }
     world.wait(2.0);
     says(
-        &world.expect(&["warning unavailable-api a ×3"]).cause,
+        &super::story(&world.expect(&["warning unavailable-api a ×3"])),
         &["v1.dead.example.com", "ServiceNotFound"],
     );
     world.pin_text("unavailable-api");
@@ -150,7 +150,7 @@ fn a_namespace_held_by_unseen_content_quotes_its_controller() {
     world.put(&namespace("b").terminating(&world.stamp(-700), 0, &[]));
     world.wait(2.0);
     says(
-        &world.expect(&["warning finalizer a ×1", "warning unknown b ×1"]).cause,
+        &super::story(&world.expect(&["warning finalizer a ×1", "warning unknown b ×1"])),
         &["example.com/cleanup"],
     );
     world.pin_text("unknown");
@@ -212,7 +212,7 @@ fn a_child_made_after_a_foreground_deletion_began_is_said_to_be() {
         world.put(&child.with("/metadata/creationTimestamp", world.stamp(created)));
         world.wait(2.0);
         let finding = world.expect(&["warning collector owner ×1"]);
-        assert_eq!(finding.cause.contains("created after the deletion began"), is_later);
+        assert_eq!(finding.cause.contains("newer than the deletion"), is_later);
     }
 }
 
@@ -237,7 +237,7 @@ fn a_deep_chain_is_counted_whole_and_told_from_its_last_links() {
     let finding = world.expect(&["warning finalizer link-0 ×100"]);
     let told = links(&finding, Role::WaitsFor);
     assert_eq!((told.len(), told[0], told[19]), (20, "link-80", "link-99"));
-    says(&finding.cause, &["a chain of 79 objects, whose last one waits for Widget a/link-80"]);
+    says(&finding.cause, &["through 98 objects, for Widget a/link-99"]);
 }
 
 #[test]

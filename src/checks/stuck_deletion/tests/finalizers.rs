@@ -190,7 +190,10 @@ fn the_kubelet_does_not_speak_for_a_pods_finalizer() {
     only_looks(&found(&[&running], SILENT));
     let failure = warning(&running, "FailedKillPod", "kubelet", "failed to destroy network", 60);
     for pod in [running.clone(), running.terminating(&at(30), 30, &[])] {
-        says(&found(&[&pod, &failure], FAILING).cause, &["node-1", "failed to destroy network"]);
+        says(
+            &super::story(&found(&[&pod, &failure], FAILING)),
+            &["node-1", "failed to destroy network"],
+        );
     }
 }
 
@@ -203,9 +206,10 @@ fn whatever_applied_a_manifest_is_not_taken_for_the_controller() {
         applied["fieldsV1"]["f:spec"] = json!({});
         let db = written(&held("a/db"), &[applied.clone(), status_write("app-controller", -900)]);
         let finding = found(&[&db], SILENT);
+        says(&finding.cause, &["app-controller writes its status"]);
         says(
             &finding.fix.text,
-            &["example.com, which writes as app-controller", "may delete what the object manages"],
+            &["controller of example.com", "may delete what the object manages"],
         );
         assert_eq!(finding.actors, [crate::finding::Actor::manager("app-controller")]);
         assert!(!found(&[&written(&db, &[applied])], SILENT).fix.text.contains(tool));
@@ -262,7 +266,7 @@ fn without_all_of_the_evidence_the_command_only_looks() {
     let mut failing = world("");
     failing.evidence_fails = true;
     let finding = found_in(failing, &[&held("a/db")], SILENT);
-    says(&finding.cause, &["Nothing that could be read"]);
+    says(&finding.cause, &["could not be read"]);
     assert!(!finding.unread_evidence.is_empty());
     only_looks(&finding);
     for resource in ["events", "validatingwebhookconfigurations.admissionregistration.k8s.io"] {

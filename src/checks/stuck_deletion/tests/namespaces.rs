@@ -44,7 +44,7 @@ fn a_namespace_with_a_hold_of_its_own_is_not_folded_into_a_later_outage() {
         world.put(&stuck);
         world.wait(6.0);
         let before = world.expect(&["warning finalizer a ×1"]);
-        says(&before.cause, &["x.example/y"]);
+        says(&before.short_cause, &["x.example/y"]);
         let mut conditions = stuck.0["status"]["conditions"].as_array().unwrap().clone();
         conditions.push(outage());
         world.put(&dead_api("ServiceNotFound"));

@@ -194,5 +194,5 @@ fn a_webhook_on_the_collectors_update_is_named_though_another_type_is_forbidden(
     world.forbidden.push("gadgets.example.com");
     let objects = [&deleted(&widget("a/route"), FOREGROUND), &live("UPDATE", "widgets")];
     let finding = found_in(world, &objects, &["warning webhook route ×1"]);
-    says(&finding.cause, &["gate.example.com", "see the gaps"]);
+    says(&finding.cause, &["gate.example.com", "cannot list"]);
 }

@@ -103,7 +103,10 @@ impl State {
         };
         self.inputs.add(change, context, counters);
         self.requests.note_change(key, written);
-        self.metrics.count(resource, manager, now.steady, counters);
+        // Whoever watches some namespaces does not ask about the rest of the cluster.
+        if context.scope.namespaces.is_empty() || !object.namespace().is_empty() {
+            self.metrics.count(resource, manager, now.steady, counters);
+        }
         has_enough
     }
 

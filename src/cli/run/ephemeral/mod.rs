@@ -60,7 +60,7 @@ pub async fn run(flags: &Run, config: Arc<Config>) -> Result<(Ending, Outcome), 
     let (snapshot, subject) =
         summary::sum_up(clusters, &shared.config, ended_at - shared.started, ending.code);
     let verdict =
-        deliver::report(&snapshot, &RunSummary { subject, one_look: false }, &flags.report);
+        deliver::report(&snapshot, &RunSummary { subject, ..RunSummary::default() }, &flags.report);
     if verdict.is_ok() && !has_watched {
         return Ok((ending, Err(Failure(NO_CLUSTER.to_owned()))));
     }

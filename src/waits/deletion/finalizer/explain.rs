@@ -10,7 +10,7 @@ use crate::evidence::controller::{AddedBy, Candidate, Runner};
 use crate::evidence::vocabulary::shares_word;
 use crate::finding::evidence::FullyRead;
 use crate::finding::fix::{Advice, kubectl_on};
-use crate::finding::text::{Text, When, text};
+use crate::finding::text::{Text, text};
 use crate::finding::{Actor, HoldingFinalizer, Severity};
 use crate::k8s::finalizers::domain;
 use crate::k8s::resources::NAMESPACES;
@@ -18,10 +18,8 @@ use crate::model::table::Entry;
 use crate::waits::cause::{Category, Precedence, Reason, RootCause, look_at};
 use crate::waits::{Root, Waits};
 
-const IF_STARTED: &str = "A controller that is started again carries out the deletion, with all the clean-up that the finalizer stands for: it may delete what the object manages, in the cluster and outside. Make sure first that this is wanted.";
-const IF_REMOVED: &str = "skips its clean-up, and can leave outside resources behind";
-const LEAVE_GUARD: &str =
-    "Leave the finalizer in place: it keeps data or outside resources from being lost.";
+const IF_STARTED: &str = "Its clean-up may delete what the object manages.";
+const LEAVE: &str = "Leave the finalizer in place.";
 
 impl<'a> Finalizer<'a> {
     pub(super) fn explain(
@@ -44,26 +42,22 @@ impl<'a> Finalizer<'a> {
         };
         let cause = match state {
             CleanupState::Failing(_) => {
-                let advice = text!(
-                    "Resolve what the controller reports, and it finishes the deletion by itself. "
-                    {LEAVE_GUARD}
-                    " If the report does not change after that, check that the controller still runs."
-                );
+                let advice = text!("Resolve what the controller reports. " {LEAVE});
                 RootCause::new(
                     Reason::ControllerWaiting,
                     text!("the controller of finalizer " {name} " reports a block or a failure"),
-                    text!({opening} {who} " reports a block or a failure" {says} "." {workload}),
+                    text!({opening} {who} " says" {says} "." {workload}),
                     look_at(*entry, advice),
                 )
                 .with_precedence(Precedence::ReportedFailure)
             }
             CleanupState::Working { last_seen, .. } => {
-                let advice = "Wait, or read the controller's log. Leave the finalizer in place: the clean-up is under way.";
+                let advice = text!("Wait, or read the controller's log. " {LEAVE});
                 let cause = RootCause::new(
                     Reason::ControllerWaiting,
                     text!("the controller of finalizer " {name} " is still at work"),
                     text!(
-                        {opening} {who} " has taken up the deletion and reports no failure" {says} "."
+                        {opening} {who} " reports no failure" {says} "."
                         {last_seen.map(|at| text!(" Its last sign was at " {at} "."))}
                         {self.awaited_child()} {workload}
                     ),
@@ -78,17 +72,14 @@ impl<'a> Finalizer<'a> {
                     None => text!("Nothing shows when it last acted."),
                 };
                 not_removed(text!(
-                    {opening} {who} " took up the deletion" {says} ". " {since}
-                    " It may still be waiting, or may have stopped." {workload}
+                    {opening} {who} " took up the deletion" {says} ". " {since} {workload}
                 ))
                 .with_precedence(Precedence::ControllerFellSilent)
             }
             CleanupState::Silent { .. } => {
-                let no_events = is_namespace_deleted
-                    .then_some(" It cannot post Events, since the namespace is being deleted.");
                 let is_abandoned = self.objection.is_none();
                 not_removed(text!(
-                    {opening} {self.silence(read)} {no_events} {self.other_suspects()} {workload}
+                    {opening} {self.silence(read)} {self.other_suspects()} {workload}
                 ))
                 .with_precedence(if is_abandoned {
                     Precedence::Ordinary
@@ -116,7 +107,7 @@ impl<'a> Finalizer<'a> {
             cause.controller = None;
             waits.go_on_to(&mut cause, runner, investigation);
             if cause.fix != own_fix {
-                cause.fix.text.push(text!(" " {IF_STARTED} " Do not remove the finalizer by hand, which " {IF_REMOVED} "."));
+                cause.fix.text.push(text!(" The controller's clean-up may then delete what the object manages. " {LEAVE}));
             }
         }
         cause
@@ -157,17 +148,17 @@ impl<'a> Finalizer<'a> {
         }
         let status_writer = (controller.manager.as_ref())
             .filter(|manager| Some(*manager) != actor.as_ref())
-            .map(|manager| text!(". " {manager} " writes the object's status"));
+            .map(|manager| text!(". " {manager} " writes its status"));
         match &controller.added_by {
             AddedBy::Controller(manager) => {
-                text!(", which " {manager} " added and has not removed")
+                text!(", which " {manager} " added")
             }
             AddedBy::Applier(manager) => text!(
-                ", which " {manager} " wrote along with the spec, perhaps from a manifest"
+                ", which " {manager} " wrote with the spec"
                 {status_writer}
             ),
             AddedBy::Tool(tool) => {
-                text!(", which came from a manifest or a command, through " {tool} {status_writer})
+                text!(", set through " {tool} {status_writer})
             }
             AddedBy::Unknown => text!({ status_writer }),
         }
@@ -176,26 +167,24 @@ impl<'a> Finalizer<'a> {
     fn silence(&self, read: Option<FullyRead>) -> Text {
         if let Some(Objection::NotItsTurn(other)) = self.objection {
             return text!(
-                "Its controller has given no sign, and may be waiting for that of " {other}
-                ", which has."
+                "Its controller may be waiting for that of " {other} "."
             );
         }
         let silence = if read.is_some() && self.runner.as_ref().is_some_and(Candidate::is_likely) {
             "Its controller has not acted since the deletion."
         } else if read.is_some() {
-            "No condition, Event or write shows that its controller has acted since the deletion. It may be down or uninstalled, or may fail and say so only in its log."
+            "Its controller has given no sign since the deletion."
         } else {
-            "Nothing that could be read shows whether its controller is running."
+            "Whether its controller runs could not be read."
         };
-        let other_failure = self.state.statement().map(|failure| {
-            text!(" The object also has a failure that is older, or from another source: " {failure} ".")
-        });
+        let other_failure =
+            self.state.statement().map(|failure| text!(" Perhaps unrelated: " {failure} "."));
         text!({silence} {other_failure})
     }
 
     fn awaited_child(&self) -> Option<Text> {
         let Some(Objection::Child(child)) = self.objection else { return None };
-        Some(text!(" It may be waiting for " {child} ", a child that is being deleted too."))
+        Some(text!(" It may be waiting for its child " {child} "."))
     }
 
     fn other_suspects(&self) -> Text {
@@ -210,8 +199,7 @@ impl<'a> Finalizer<'a> {
         };
         if !self.webhooks.is_empty() {
             text.push(text!(
-                " The update that removes it must also pass " {Text::list(&self.webhooks)}
-                ", which may refuse it."
+" Its removal must also pass " {Text::list(self.webhooks.iter().map(|it| it.short()))} ", which may refuse it."
             ));
         }
         text
@@ -222,10 +210,7 @@ impl<'a> Finalizer<'a> {
         let workload = runner.as_ref().and_then(|it| it.runner.entry());
         let whom = match controller.builtin {
             Some(builtin) => text!({ builtin.controller }),
-            None => text!(
-                "the controller of " {Text::value(domain(name))}
-                {controller.manager.as_ref().map(|manager| text!(", which writes as " {manager} ","))}
-            ),
+            None => text!("the controller of " {Text::value(domain(name))}),
         };
         let may_be_deleted =
             is_namespace_deleted && controller.builtin.is_none() && runner.is_none();
@@ -233,15 +218,14 @@ impl<'a> Finalizer<'a> {
             .as_ref()
             .is_some_and(|it| it.is_likely() && matches!(it.runner, Runner::Deleted(_)));
         let mut text = text!(
-            {if is_deleted { text!("Install " {whom} " again.") } else { text!("Check that " {whom} " runs, and read its log.") }}
-            {may_be_deleted.then_some(" If it ran in this namespace, it was deleted with it.")}
+            {if is_deleted { text!("Install " {whom} " again.") } else { text!("Check that " {whom} " runs.") }}
+            {may_be_deleted.then_some(" It may have gone with this namespace.")}
             " " {IF_STARTED} " "
         );
         if let (None, Some(read)) = (objection, read) {
             text.push(text!(
-                "As a last resort, if the controller is gone for good, remove the finalizer"
-                {text!(", as the command does").only(When::WithCommand)} ": that " {IF_REMOVED} "."
-                {has_children.then_some(" The objects that it owns are then deleted.")}
+                "If it is gone for good, remove the finalizer, which skips its clean-up"
+                {has_children.then_some(" and deletes the object's children")} "."
             ));
             let (manager, has_children) = (controller.manager.clone(), *has_children);
             return (
@@ -249,12 +233,7 @@ impl<'a> Finalizer<'a> {
                 Advice::destroy(text, removal_command(*entry, name), read),
             );
         }
-        text.push(match objection {
-            Some(Objection::Guard) => text!({ LEAVE_GUARD }),
-            _ => text!(
-                "The evidence does not justify removing the finalizer by hand, which " {IF_REMOVED} "."
-            ),
-        });
+        text.push(LEAVE);
         let fix = match workload {
             Some(workload) if workload.object.workload().is_some_and(|it| it.ready > 0) => {
                 Advice::look(
