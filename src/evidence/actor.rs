@@ -15,6 +15,7 @@ use crate::model::object::OwnerRef;
 
 /// Something that points to who did one thing. The strongest come first.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a few are made for a finding, and none is kept")]
 pub enum Clue {
     /// The caller in an audit record.
     Audit(Trace),

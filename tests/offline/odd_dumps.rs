@@ -8,8 +8,7 @@ use plumbline_lab::{Query, Value, json};
 
 use crate::offline::samples::*;
 use crate::offline::support::*;
-use crate::support::commands::Finish;
-use crate::support::file;
+use crate::support::{Finish, file, plumbline};
 
 pub fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/offline/dumps").join(name)
@@ -217,7 +216,7 @@ fn info_findings_take_a_line_each_and_fit_one_screen_unless_all_is_asked_for() {
             .unwrap();
     }
     let report = |flags: &[&str]| {
-        let mut command = crate::support::plumbline(&["check", "--target-version", "1.21"]);
+        let mut command = plumbline(&["check", "--target-version", "1.21"]);
         command.args(flags).arg(folder.path()).exits(0).stdout
     };
     let (short, full) = (report(&[]), report(&["-v"]));
@@ -235,7 +234,7 @@ fn clean_manifests_have_a_verdict_of_their_own() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("app.yaml");
     std::fs::write(&path, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\n").unwrap();
-    let text = crate::support::plumbline(&["check"]).arg(path).exits(0).stdout;
+    let text = plumbline(&["check"]).arg(path).exits(0).stdout;
     assert!(
         text.starts_with("No removed APIs in 1 manifest.\n") && text.lines().count() == 3,
         "{text}"

@@ -64,7 +64,7 @@ impl Check for RequestStorm {
         let context = sweep.context;
         self.0.expire(&context);
         // The pods of one account are one finding, and so is a list that follows each short watch.
-        let mut groups: BTreeMap<(&Name, Option<&Name>), Vec<(&Repeats, Burst)>> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Vec<(&Repeats, Burst)>> = BTreeMap::new();
         for repeats in self.0.repeats.values().filter(|repeats| !repeats.is_survey()) {
             let Some(burst) = repeats.storm.filter(|burst| burst.is_reported(&context)) else {
                 continue;

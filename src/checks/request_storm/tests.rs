@@ -101,7 +101,8 @@ fn a_saved_log_shows_a_storm_that_is_long_over() {
 #[test]
 fn pages_selectors_probes_long_watches_and_surveys_are_quiet() {
     let mut world = World::new().audited();
-    let requests: [(fn(usize) -> String, u16, f64); 7] = [
+    type Path = fn(usize) -> String;
+    let requests: [(Path, u16, f64); 7] = [
         (|page| format!("list /api/v1/pods?limit=500&continue=page-{page}"), 200, 0.1),
         (|job| format!("list /api/v1/pods?labelSelector=job%3D{job}"), 200, 0.1),
         (|_| "list /api/v1/namespaces?limit=1".to_owned(), 200, 0.1),
