@@ -53,6 +53,9 @@ fn write_limits(writer: &mut TextWriter, snapshot: &Snapshot, run: &RunSummary) 
     });
     write_terminating(writer, snapshot);
     write_left_out(writer, snapshot);
+    if !snapshot.terminating.is_empty() {
+        writer.blank_line();
+    }
     gaps::write(writer, &gaps, snapshot.is_of_dump());
     if is_of_manifests {
         writer.hang("", Style::Faint, "The other checks need a cluster, or a dump of one.");

@@ -11,13 +11,13 @@ use crate::support::{Finish, LAB, in_terminal, items, plumbline, plumbline_on};
 
 #[test]
 fn the_text_gives_cause_and_fix_and_what_one_look_cannot_show() {
-    let done = plumbline_on(&STAGED.lab, &["check"]).args(QUICK).exits(1);
+    let done = plumbline_on(&STAGED.lab, &["check", "-v"]).args(QUICK).exits(1);
     done.says(&[
         "broken-owner-reference (unresolvable-type)",
         "operator.openshift.io/v1",
         "└─ Database orders/orders",
         "kubectl -n orders patch databases.db.example.com/orders",
-        "- secrets (excluded)",
+        "- secrets: ",
         "Needs time",
         "- force-delete:",
     ]);

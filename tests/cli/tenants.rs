@@ -44,7 +44,8 @@ fn a_tenants_report_has_the_finding_first_and_a_few_lines_after_it() {
     let tenant = kubeconfig_in("payments", &viewer("payments"));
     ReleasedPods::stage(&LAB, "payments");
     let done = acting(&tenant, "check -n payments").args(QUICK).exits(1);
-    let (finding, rest) = done.stdout.split_once("\n\n").unwrap();
+    let (_verdict, body) = done.stdout.split_once("\n\n").unwrap();
+    let (finding, rest) = body.split_once("\n\n").unwrap();
     assert!(finding.starts_with("WARNING") && rest.lines().count() <= 9, "{}", done.stdout);
     done.says(&["Could not be read (forbidden)", "--ignore-forbidden", "Not looked at: "]);
 

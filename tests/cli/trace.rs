@@ -102,16 +102,18 @@ fn a_must_gather_leads_from_the_api_to_the_account_pod_image_and_commit() {
     let pushed = REGISTRIES.push("release/autoscaler", true, labels);
     let image = format!("{}/release/autoscaler@{}", REGISTRIES.open, text(&pushed["digest"]));
     let folder = Scratch::new();
-    plumbline(&["check", "--trace-source"]).arg(must_gather(&folder, &image)).exits(1).says(&[
-        "poddisruptionbudgets",
-        "1.25",
-        "user: system:serviceaccount:machine-api:cluster-autoscaler",
-        "pod: autoscaler-7d-x",
-        "workload: Deployment/autoscaler",
-        &format!("image: {image}"),
-        &format!("repository: {REPOSITORY}"),
-        &format!("commit: {COMMIT}"),
-    ]);
+    plumbline(&["check", "-v", "--trace-source"]).arg(must_gather(&folder, &image)).exits(1).says(
+        &[
+            "poddisruptionbudgets",
+            "1.25",
+            "user: system:serviceaccount:machine-api:cluster-autoscaler",
+            "pod: autoscaler-7d-x",
+            "workload: Deployment/autoscaler",
+            &format!("image: {image}"),
+            &format!("repository: {REPOSITORY}"),
+            &format!("commit: {COMMIT}"),
+        ],
+    );
 }
 
 #[test]

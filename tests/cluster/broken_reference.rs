@@ -418,8 +418,10 @@ fn a_cluster_role_among_many_children(case: &Case) {
     let role = child(cluster_role(&case.ns));
     let maps: Vec<_> =
         (0..7).map(|number| child(objects::config_map(&case.ns, &format!("c{number}")))).collect();
-    let both =
-        case.finding("broken-owner-reference", "unresolvable-type").count(8).saying("second fault");
+    let both = case
+        .finding("broken-owner-reference", "unresolvable-type")
+        .count(8)
+        .saying("would leak anyway");
     case.shipped().expect(&both.clone().field("/fix/destructive", false));
     let finding = case.expect(&both.field("/fix/destructive", true));
     case.run_fix(&finding);

@@ -169,7 +169,7 @@ fn a_stateful_sets_pod_relabelled(case: &Case) {
 
 fn pods_lose_their_controller(case: &Case) {
     let released = ReleasedPods::stage(&case.lab, &case.ns);
-    let finding = case.expect_only(&released.expected().saying("frontend").saying("drain"));
+    let finding = case.expect_only(&released.expected().saying("frontend").saying("adopted"));
     assert!(released.pods.iter().all(|pod| finding.involves("Pod", pod.name())), "{finding:?}");
     released.mend(&case.lab);
     case.expect_end(&finding);

@@ -40,7 +40,12 @@ fn a_list_loop(case: &Case) {
 }
 
 fn a_watch_from_an_expired_version(case: &Case) {
-    let path = format!("/api/v1/namespaces/{}/configmaps?watch=true&resourceVersion=1", case.ns);
+    // The cache of a built-in resource can be as old as the first version. That of a CRD cannot.
+    create_widget(case, "first");
+    let path = format!(
+        "/apis/parts.example.com/v1/namespaces/{}/widgets?watch=true&resourceVersion=1",
+        case.ns
+    );
     storm(case, &User::service_account(&case.ns, "watcher"), "watch-loop", &path);
 }
 

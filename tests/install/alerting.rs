@@ -130,8 +130,9 @@ fn a_finding_that_grows_merges_splits_and_survives_a_restart_pages_each_team_onc
     let fail = |namespace: &str, team: &str| {
         let labels = json!({"metadata": {"labels": {"example.com/team": team}}});
         lab.admin().create(objects::namespace(namespace).with(labels));
-        let widget =
-            lab.admin().create(objects::object("parts.example.com/v1", "Widget", namespace, "db"));
+        // The server records no field managers for an object that is created with no fields.
+        let widget = objects::object("parts.example.com/v1", "Widget", namespace, "db");
+        let widget = lab.admin().create(widget.with(json!({"spec": {"version": 1}})));
         let failed = json!({"type": "Ready", "status": "False", "reason": "InvalidVersion",
             "message": "version 1 is not supported", "lastTransitionTime": "2020-01-01T00:00:00Z"});
         lab.admin()
@@ -140,7 +141,12 @@ fn a_finding_that_grows_merges_splits_and_survives_a_restart_pages_each_team_onc
     };
 
     let (a, b) = (fail("a", "red"), fail("b", "blue"));
-    let first = alertmanager.notifications(2).remove(0);
+    // The other one's finding is the one that the rest will join.
+    let first = alertmanager
+        .notifications(2)
+        .into_iter()
+        .find(|it| it["labels"]["team"] == "blue")
+        .unwrap();
     let description = text(&first["annotations"]["description"]);
     for fact in ["version 1 is not supported", "By: widget-operator.", "First step: "] {
         assert!(description.contains(fact), "{first:#}");

@@ -210,8 +210,21 @@ fn a_clean_report_is_short_and_starts_with_its_verdict() {
 #[test]
 fn info_findings_take_a_line_each_and_fit_one_screen_unless_all_is_asked_for() {
     let folder = tempfile::tempdir().unwrap();
-    let manifest = |number| json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "metadata": {"name": format!("b{number}")}});
-    for number in 0..40 {
+    let types = [
+        ("policy", "PodDisruptionBudget PodSecurityPolicy"),
+        ("batch", "CronJob"),
+        ("networking.k8s.io", "Ingress IngressClass"),
+        ("rbac.authorization.k8s.io", "Role RoleBinding ClusterRole ClusterRoleBinding"),
+        ("storage.k8s.io", "StorageClass CSIDriver CSINode VolumeAttachment"),
+    ];
+    let types = Vec::from_iter(
+        types.iter().flat_map(|(group, kinds)| kinds.split(' ').map(move |it| (group, it))),
+    );
+    let manifest = |number: usize| {
+        let (group, kind) = types[number % 13];
+        json!({"apiVersion": format!("{group}/v1beta1"), "kind": kind, "metadata": {"name": format!("b{number}")}})
+    };
+    for number in 0..39 {
         std::fs::write(folder.path().join(format!("{number}.json")), manifest(number).to_string())
             .unwrap();
     }
@@ -221,11 +234,16 @@ fn info_findings_take_a_line_each_and_fit_one_screen_unless_all_is_asked_for() {
     };
     let (short, full) = (report(&[]), report(&["-v"]));
     assert!(
-        short.starts_with("No warnings, and 40 info findings.\n") && short.lines().count() <= 24,
+        short.starts_with("No warnings, and 39 info findings.\n") && short.lines().count() <= 24,
         "{short}"
     );
-    assert!(short.contains("And 28 more. -v shows") && !short.contains("Cause"), "{short}");
-    assert_eq!(full.matches("\n  Cause  ").count(), 40, "{full}");
+    assert!(
+        short.contains("And 2 more like it.")
+            && short.contains("And 3 more. -v shows")
+            && !short.contains("Cause"),
+        "{short}"
+    );
+    assert_eq!(full.matches("\n  Cause  ").count(), 39, "{full}");
     assert!(full.contains("  - field managers: ") && !full.contains("managed-fields:"), "{full}");
 }
 

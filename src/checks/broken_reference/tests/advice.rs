@@ -45,7 +45,7 @@ fn an_owner_that_cannot_be_read_gets_its_type_from_discovery_behind_a_check() {
     assert!(!command(&finding).contains("remove") && !command(&finding).contains("clusterroles"));
     says(command(&finding), &[r#""value":"example.com/v1""#]);
     says(&finding.unread_evidence[0], &["widgets.example.com", "may not list"]);
-    says(&finding.cause, &["ClusterRole role would leak even with the right type"]);
+    says(&finding.cause, &["ClusterRole role would leak anyway"]);
 }
 
 #[test]

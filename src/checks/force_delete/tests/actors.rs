@@ -121,7 +121,14 @@ fn no_advice_shortens_the_grace_period_that_a_pod_asks_for() {
         force(&mut world, &pod("a/db-0").with("/spec/terminationGracePeriodSeconds", 120));
         world.wait(1.0);
         let advice = &world.started[0].fix.text;
-        says(advice, &["leave the grace period unset"]);
+        says(
+            advice,
+            &[if user == Some("alice") {
+                "leave out --force"
+            } else {
+                "leave the grace period unset"
+            }],
+        );
         assert!(!advice.contains("1 second") && !advice.contains("--now"), "{advice}");
     }
 }

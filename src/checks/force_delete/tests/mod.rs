@@ -83,7 +83,7 @@ fn each_stream_of_a_force_delete_fires_at_once_and_expires() {
             pod("a/p").with("/spec/terminationGracePeriodSeconds", 0),
             &[(0, "Running")],
             "info zero-in-spec p ×1",
-            "not at fault",
+            "even a plain delete",
         ),
     ] {
         let mut world = World::new();

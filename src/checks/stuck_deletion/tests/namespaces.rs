@@ -150,3 +150,33 @@ fn warnings_of_too_many_types_are_counted_as_dropped_and_most_are_kept() {
     let dropped = world.snapshot().counters.dropped["deletion-warnings"];
     assert_eq!(dropped as usize, DeletionWarnings::ENTRIES / 4);
 }
+
+#[test]
+fn an_outage_among_terminating_namespaces_reads_the_same_to_a_new_process() {
+    for held_too in [8, 7, 0] {
+        let (mut running, mut fresh) = (world(""), world(""));
+        let names = Vec::from_iter((0..8).map(|number| format!("n{number}")));
+        for world in [&mut running, &mut fresh] {
+            for name in &names[..held_too] {
+                world.put(&held(&format!("{name}/db")));
+            }
+        }
+        names.iter().for_each(|name| _ = running.put(&emptying(name, &[])));
+        running.wait(300.0);
+        fresh.wait(300.0);
+        let broke = chrono::SubsecRound::trunc_subsecs(running.now().wall, 0);
+        let outcomes = [running, fresh].map(|mut world| {
+            world.put(
+                &dead_api("ServiceNotFound").with("/metadata/creationTimestamp", world.stamp(0)),
+            );
+            names.iter().for_each(|name| _ = world.put(&emptying(name, &[outage()])));
+            world.wait(200.0);
+            let mut all = world.snapshot().findings.into_iter();
+            let finding = all.find(|it| it.reason == "unavailable-api").unwrap();
+            (finding.id.clone(), finding.count, finding.since)
+        });
+        let [(id, count, _), (fresh_id, fresh_count, since)] = outcomes;
+        assert_eq!((id, count), (fresh_id, fresh_count), "{held_too}");
+        assert!(since >= broke, "{held_too}: {since}");
+    }
+}
