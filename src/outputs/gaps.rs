@@ -64,6 +64,7 @@ fn in_plain_words(gap: &Gap) -> Gap {
         "dump-time" => "when the dump was taken",
         "force-deletes" => "force deletes",
         "managed-fields" => "field managers",
+        "further-files" | "other-files" => "other files",
         "shared-uids" => "objects that share a uid",
         TARGET_VERSION => "the latest API removals",
         other => other,

@@ -8,6 +8,7 @@ use crate::finding::explanation::Explanation;
 use crate::finding::fix::{Advice, kubectl_on};
 use crate::finding::text::{Text, text};
 use crate::finding::{Actor, Confidence, HoldingFinalizer, Links, ObjectRef, Severity};
+use crate::k8s::finalizers::FOREGROUND;
 use crate::model::Name;
 use crate::model::table::Entry;
 use crate::model::time::Wall;
@@ -138,10 +139,14 @@ impl<'a> RootCause<'a> {
     }
 
     pub(super) fn unknown(entry: Entry, remark: Option<Text>) -> Self {
+        let in_foreground = entry
+            .object
+            .has_finalizer(FOREGROUND)
+            .then_some("still has the garbage collector's finalizer foregroundDeletion, and ");
         Self::new(
             Reason::Unknown,
             "nothing that Plumbline can see holds it",
-            text!("waits for nothing that can be seen" {remark} "."),
+            text!({in_foreground} "waits for nothing that can be seen" {remark} "."),
             look_at(entry, "Read its conditions, and check that kube-controller-manager runs."),
         )
         .inferred()

@@ -43,10 +43,18 @@ pub struct Stuck<'a> {
 
 pub enum Subject<'a> {
     Resource(Health),
-    Job { job: Entry<'a>, schedule: Option<Schedule<'a>>, read: Option<FullyRead> },
-    Claim { pod: Option<Entry<'a>> },
+    Job {
+        job: Entry<'a>,
+        schedule: Option<Schedule<'a>>,
+        read: Option<FullyRead>,
+    },
+    Claim {
+        pod: Option<Entry<'a>>,
+    },
     Node,
     Workload,
+    /// A custom resource that tells of no trouble.
+    PodOwner,
 }
 
 /// The CronJob that made a Job.
@@ -90,6 +98,7 @@ impl Cause for Stuck<'_> {
             }
             Subject::Node => text!("cannot be drained"),
             Subject::Workload => text!("has no ready pod"),
+            Subject::PodOwner => text!("has a pod that cannot start"),
         };
         let objects = Text::and_others(chain.top, suspect.count, "object");
         let summary = text!({objects} " " {state} ": " {links.root_cause} ".");

@@ -18,7 +18,7 @@ use crate::finding::snapshot::Counters;
 use crate::model::marks::Mark;
 use crate::sweep::Sweep;
 use crate::waits::{Deletions, Waits};
-use detect::{claims, drains, jobs, resources, unseen, workloads};
+use detect::{claims, drains, jobs, pods, resources, unseen, workloads};
 use explain::Reason;
 use state::State;
 
@@ -67,6 +67,7 @@ impl Check for StuckOwner {
             claims::report(waits, sweep);
             workloads::report(&mut state.outages, waits, sweep);
             resources::report(&mut state.resources, waits, sweep);
+            pods::report(waits, sweep);
             unseen::report(&state.warnings, sweep);
         }
     }

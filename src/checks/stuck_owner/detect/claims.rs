@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 
-use super::{after_rollouts, excuse_until_due, not_ready, note_no_cause, suspect};
+use super::{after_rollouts, excuse_until_due, is_queued, not_ready, note_no_cause, suspect};
 use crate::checks::stuck_owner::explain::{Reason, Stuck, Subject};
 use crate::finding::{Role, Severity};
 use crate::k8s::resources::{PODS, PVCS};
@@ -31,11 +31,7 @@ pub fn report<'a>(waits: &Waits<'a, '_>, sweep: &mut Sweep<'a, '_>) {
             pod.inspect(|_| excuse_until_due(pvc, since, sweep));
             continue;
         }
-        let state = pod.and_then(|pod| pod.object.pod()?.common.waiting.as_deref());
-        if state == Some("SchedulingGated")
-            || pvc.object.deletion.is_some()
-            || sweep.leave_to_root(pvc)
-        {
+        if pod.is_some_and(is_queued) || pvc.object.deletion.is_some() || sweep.leave_to_root(pvc) {
             sweep.follow_all_changes();
             continue;
         }

@@ -4,6 +4,7 @@
 pub mod claims;
 pub mod drains;
 pub mod jobs;
+pub mod pods;
 pub mod resources;
 pub mod unseen;
 pub mod workloads;
@@ -24,6 +25,11 @@ use crate::waits::Root;
 fn not_ready<'a>(resource: &str, sweep: &Sweep<'a, '_>) -> Vec<Entry<'a>> {
     let marked = sweep.context.cluster.marked_of(resource, Mark::NotReady);
     marked.filter(|entry| !sweep.index.is_being_deleted(*entry)).collect()
+}
+
+/// A pod that a scheduling gate holds back on purpose.
+fn is_queued(entry: Entry) -> bool {
+    entry.object.pod().is_some_and(|pod| pod.common.waiting.as_deref() == Some("SchedulingGated"))
 }
 
 /// A rollout's own deadline is `stuckAfter` too by default, and its finding should come first.

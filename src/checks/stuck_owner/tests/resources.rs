@@ -274,3 +274,28 @@ fn two_kinds_of_one_name_in_different_groups_are_no_common_root() {
     });
     assert_ne!(links[0], links[1]);
 }
+
+#[test]
+fn a_pod_that_cannot_start_is_told_even_if_its_owner_says_that_it_is_ready() {
+    for (reason, expected) in
+        [("ImagePullBackOff", &["info not-ready main ×1"][..]), ("SchedulingGated", &[])]
+    {
+        let mut world = world("");
+        let owner =
+            world.put(&reporting(&widget("a/main"), &[fresh(&world, "Ready", "True", "", "")]));
+        let pod = waiting("a/head", reason)
+            .owned_by(&owner)
+            .with("/metadata/creationTimestamp", world.stamp(0));
+        let gated = json!([{"type": "PodScheduled", "status": "False", "reason": reason}]);
+        let gated = pod.clone().with("/status", json!({"phase": "Pending", "conditions": gated}));
+        let pod = world.put(if expected.is_empty() { &gated } else { &pod });
+        world.wait(600.0);
+        world.expect(&[]);
+        world.wait(120.0);
+        let finding = world.expect(expected);
+        assert_eq!(finding.cause.contains("Pod a/head, which cannot pull"), !expected.is_empty());
+        world.delete(&pod);
+        world.wait(120.0);
+        world.expect(&[]);
+    }
+}
