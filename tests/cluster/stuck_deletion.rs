@@ -206,7 +206,10 @@ fn a_living_controller_or_a_volume_in_use_keeps_its_finalizer() {
 /// A dead conversion webhook holds every namespace, so these have a lab of their own.
 #[test]
 fn a_dead_webhook_is_named_as_what_holds_a_namespace_or_a_crd() {
-    Cluster::start(Lab::builder()).run(rows![a_dead_admission_webhook, a_dead_conversion_webhook]);
+    let cluster = Cluster::start(Lab::builder());
+    cluster.run(rows![a_dead_admission_webhook]);
+    // It holds every namespace that is deleted, so it comes last.
+    cluster.run(rows![a_dead_conversion_webhook]);
 }
 
 fn stuck(case: &Case, reason: &str) -> Query {
@@ -241,8 +244,8 @@ fn user_of_claim(case: &Case, name: &str) -> Value {
 }
 
 /// The API server looks the Service up in its own cache, and so calls nothing.
-fn missing_service() -> Value {
-    json!({"service": {"namespace": "default", "name": "uninstalled"}})
+fn missing_service(name: &str) -> Value {
+    json!({"service": {"namespace": "default", "name": name}})
 }
 
 fn wait_for_refusal(case: &Case, method: &str, object: &Value) {
@@ -474,7 +477,7 @@ fn a_live_webhook_that_refuses_the_job_controller(case: &Case) {
 
 fn a_dead_admission_webhook(case: &Case) {
     let content = case.create(objects::config_map(&case.ns, "settings"));
-    webhook(case, ("", "configmaps"), "DELETE", missing_service());
+    webhook(case, ("", "configmaps"), "DELETE", missing_service("uninstalled"));
     wait_for_refusal(case, "DELETE", &content);
     case.admin().delete(&objects::namespace(&case.ns));
     let query = stuck(case, "webhook")
@@ -492,7 +495,8 @@ fn a_dead_admission_webhook(case: &Case) {
 fn a_dead_conversion_webhook(case: &Case) {
     let crd = case.lab.install_crd(objects::crd("converted.example.com", "Relic", &["v1", "v2"]));
     case.create(objects::object("converted.example.com/v1", "Relic", &case.ns, "old"));
-    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": missing_service()});
+    let webhook =
+        json!({"conversionReviewVersions": ["v1"], "clientConfig": missing_service("converter")});
     case.admin().update(&crd, |crd| {
         crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
         crd["spec"]["versions"][0]["storage"] = false.into();
@@ -506,9 +510,13 @@ fn a_dead_conversion_webhook(case: &Case) {
         .reason("webhook")
         .name(crd.name())
         .involving("Namespace", &case.ns);
-    let query = query.saying("Service default/uninstalled does not exist");
-    only_looks(&case.expect(&query));
-    only_looks(&case.shipped().expect(&query));
+    let query = query.saying("Service default/converter does not exist");
+    let alone = watch(&case.lab).config("checks: {broken-webhook: false}").start();
+    only_looks(&alone.wait_for(&query));
+    let holding = Query::check("broken-webhook").name(crd.name()).involving("Namespace", &case.ns);
+    only_looks(&case.expect(&holding));
+    only_looks(&case.shipped().expect(&holding));
+    case.expect_none(|| case.matching(&query));
 }
 
 #[test]

@@ -41,7 +41,14 @@ pub fn diagnose<'a>(
         .or_else(|| Obstacle::to_conversion(resource, investigation));
     let failure = failure.map(Statement::Condition);
     if let Some(obstacle) = obstacle {
-        return refused::by(&obstacle, crd, Need::Emptying, failure.as_ref(), investigation);
+        let cause = refused::by(&obstacle, crd, Need::Emptying, failure.as_ref(), investigation);
+        // The root stays the same during an attempt, or each would start a finding of its own.
+        return match &obstacle {
+            Obstacle::Broken { webhook, fault, is_certain: false } => {
+                cause.behind_webhook(*webhook, Some(fault))
+            }
+            _ => cause,
+        };
     }
     let advice = |step: &'static str| text!({step} " " {KEEP_FINALIZER});
     if let Some(failure) = failure {

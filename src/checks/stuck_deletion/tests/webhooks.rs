@@ -77,10 +77,19 @@ fn a_dead_conversion_webhook_is_one_finding_for_its_crd_and_a_namespace() {
     let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"service": {"namespace": "ops", "name": "convert"}}}});
     let versions = json!([{"name": "v1", "served": true, "storage": true}, {"name": "v1beta1", "served": true}]);
     let crd = crd().with("/spec", json!({"conversion": conversion, "versions": versions}));
-    let crd = with_conditions(
-        &crd,
-        &[condition("Terminating", "True", "InstanceDeletionFailed", error, 1)],
-    );
+    let saying = |reason, message| {
+        with_conditions(&crd, &[condition("Terminating", "True", reason, message, 1)])
+    };
+    let crd = saying("InstanceDeletionFailed", error);
+    // The API server takes the error out of the condition each time that it tries again.
+    for crd in [&crd, &saying("InstanceDeletionInProgress", "")] {
+        let mut world = world("");
+        world.put(crd);
+        world.put(&failing("a", error));
+        world.wait(130.0);
+        let finding = world.expect(&["warning no-service widgets.example.com ×1"]);
+        assert_eq!(links(&finding, Role::HeldUp), ["a"]);
+    }
     let finding = found(&[&crd, &failing("a", error)], &["warning webhook widgets.example.com ×2"]);
     says(&finding.cause, &["conversion webhook", "Service ops/convert does not exist"]);
     says(&evidence(&finding), &["Terminating is True", "NamespaceDeletionContentFailure is True"]);
