@@ -149,7 +149,7 @@ fn a_restore(case: &Case) -> Option<Query> {
 
 /// It keeps a result for each of its pods.
 fn a_workflow(case: &Case) -> Option<Query> {
-    case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Manual);
+    case.lab.kubelet().set_pods(&case.ns, "", Behaviour::Succeeds);
     let (workflow, controller) = (case.create(widget(case, "workflow")), case.writer("workflows"));
     for serial in 0..2 * LIMIT {
         let name = format!("step-{serial}");
