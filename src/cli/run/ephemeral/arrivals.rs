@@ -31,6 +31,8 @@ pub struct Arrivals {
     following: HashSet<u64>,
     /// A context for each cluster that has one now.
     named: HashMap<u64, String>,
+    /// The cluster that each context named last, also once the context is removed.
+    last_named_by: HashMap<String, u64>,
     left: HashMap<u64, Instant>,
     pub latest: Option<Instant>,
     /// Why the last look at the kubeconfig failed.
@@ -59,6 +61,7 @@ impl Arrivals {
                 continue;
             }
             self.named.entry(*cluster).or_insert_with(|| name.clone());
+            self.last_named_by.insert(name.clone(), *cluster);
             let is_back = self.left.remove(cluster).is_some_and(|left| now - left >= MIN_ABSENCE);
             if self.seen.insert((*cluster, *credentials)) || is_back {
                 self.maybe_replaced.insert(*cluster);
@@ -99,8 +102,9 @@ impl Arrivals {
         self.left_at(cluster).is_some_and(|left| now - left >= MIN_ABSENCE)
     }
 
-    pub fn has_context(&self, name: &str) -> bool {
-        self.named.values().any(|known| known == name)
+    /// Whether its context has named another cluster since.
+    pub fn was_replaced(&self, arrival: &Arrival) -> bool {
+        self.last_named_by.get(&arrival.context) != Some(&arrival.cluster)
     }
 
     /// The cluster is gone, and another may take its address.
@@ -163,6 +167,18 @@ mod tests {
     fn an_old_address_is_doubted_when_it_returns_or_gets_new_credentials() {
         assert_eq!(arrivals(None, &["minikube:1:1", "", "", "minikube:1:1"]), "minikube?");
         assert_eq!(arrivals(None, &["minikube:1:1", "minikube:1:2"]), "minikube?");
+    }
+
+    #[test]
+    fn a_cluster_stays_replaced_once_its_successor_has_left_too() {
+        for (later, is_replaced) in [("kind:4:4", true), ("other:4:4", false), ("", false)] {
+            let (mut arrivals, now) = (Arrivals::default(), Instant::now());
+            let first = arrivals.update(&kubeconfig("kind:3:3"), now).remove(0);
+            for state in [later, ""] {
+                arrivals.update(&kubeconfig(state), now);
+                assert_eq!(arrivals.was_replaced(&first), is_replaced, "{later}");
+            }
+        }
     }
 
     #[test]

@@ -91,7 +91,7 @@ pub async fn follow(shared: &Shared<'_>, arrival: Arrival) -> Option<WatchedClus
     if arrivals.left_at(arrival.cluster).is_some() {
         arrivals.release(arrival.cluster);
         // A kubeconfig is often written in steps, or edited once it is there.
-        if arrivals.has_context(&watched.name) {
+        if arrivals.was_replaced(&arrival) {
             gap.reason = GapReason::NoSource;
             gap.detail = format!("its context was rewritten before it could be read: {cause}");
         }
