@@ -475,6 +475,16 @@ fn a_live_webhook_that_refuses_the_job_controller(case: &Case) {
     case.admin().delete(&configuration);
 }
 
+/// The stuck deletion is a finding of its own only where `broken-webhook` is off.
+fn expect_held_by_webhook(case: &Case, deletion: &Query, webhook: Query) {
+    let alone = watch(&case.lab).config("checks: {broken-webhook: false}").start();
+    only_looks(&alone.wait_for(deletion));
+    let holding = webhook.involving("Namespace", &case.ns);
+    only_looks(&case.expect(&holding));
+    only_looks(&case.shipped().expect(&holding));
+    case.expect_none(|| case.matching(deletion));
+}
+
 fn a_dead_admission_webhook(case: &Case) {
     let content = case.create(objects::config_map(&case.ns, "settings"));
     webhook(case, ("", "configmaps"), "DELETE", missing_service("uninstalled"));
@@ -484,12 +494,7 @@ fn a_dead_admission_webhook(case: &Case) {
         .saying("NamespaceDeletionContentFailure")
         .saying("Service default/uninstalled does not exist");
     let query = query.involving("ValidatingWebhookConfiguration", &case.ns);
-    let alone = watch(&case.lab).config("checks: {broken-webhook: false}").start();
-    only_looks(&alone.wait_for(&query));
-    let holding = Query::check("broken-webhook").involving("Namespace", &case.ns);
-    only_looks(&case.expect(&holding));
-    only_looks(&case.shipped().expect(&holding));
-    case.expect_none(|| case.matching(&query));
+    expect_held_by_webhook(case, &query, Query::check("broken-webhook"));
 }
 
 fn a_dead_conversion_webhook(case: &Case) {
@@ -511,12 +516,7 @@ fn a_dead_conversion_webhook(case: &Case) {
         .name(crd.name())
         .involving("Namespace", &case.ns);
     let query = query.saying("Service default/converter does not exist");
-    let alone = watch(&case.lab).config("checks: {broken-webhook: false}").start();
-    only_looks(&alone.wait_for(&query));
-    let holding = Query::check("broken-webhook").name(crd.name()).involving("Namespace", &case.ns);
-    only_looks(&case.expect(&holding));
-    only_looks(&case.shipped().expect(&holding));
-    case.expect_none(|| case.matching(&query));
+    expect_held_by_webhook(case, &query, Query::check("broken-webhook").name(crd.name()));
 }
 
 #[test]
